@@ -1,0 +1,3 @@
+// Every collector, in the order of --help. Each line names the function, in a file of this folder, that returns its Spec.
+COLLECTOR(switch_collector)
+COLLECTOR(hca_collector)

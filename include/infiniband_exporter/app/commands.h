@@ -1,0 +1,16 @@
+#pragma once
+
+#include "infiniband_exporter/app/config.h"
+
+namespace ibx::app {
+
+// Serves until SIGTERM or SIGINT.
+Result<> run_daemon(const Config& config);
+
+// A failing fabric is no error here: the file says so.
+Result<> run_once(const Config& config);
+
+// The contents of docs/metrics.md.
+std::string metric_reference();
+
+}  // namespace ibx::app

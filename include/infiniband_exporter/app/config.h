@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/fabric/backend.h"
+#include "infiniband_exporter/fabric/topology_cache.h"
+
+namespace ibx::app {
+
+enum class Mode : std::uint8_t { daemon, runonce, metrics, print };
+
+struct Config {
+  Mode mode = Mode::daemon;
+  std::string text_to_print;  // --help or --version.
+
+  collectors::Settings collectors;
+  fabric::BackendOptions backend;
+  fabric::CacheOptions cache;
+  fabric::Shard shard;
+  std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
+  std::string m_key_path;
+
+  std::string output_path;
+  std::string lock_path = "/tmp/infiniband_exporter.lock";
+
+  std::vector<std::string> listen_addresses;
+  bool exporter_metrics = true;
+
+  log::Level log_level = log::Level::info;
+  log::Format log_format = log::Format::logfmt;
+};
+
+// Checks the flags alone, and opens no file.
+Result<Config> parse_command_line(const std::vector<std::string>& arguments);
+
+}  // namespace ibx::app

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "infiniband_exporter/app/exporter.h"
+#include "infiniband_exporter/web/handler_metrics.h"
+#include "infiniband_exporter/web/http.h"
+
+namespace ibx::app {
+
+// What the daemon serves. Thread-safe.
+class Routes {
+ public:
+  Routes(const Config& config, Exporter& exporter) : config_(config), exporter_(exporter) {}
+
+  web::Response handle(const web::Request& request);
+
+ private:
+  web::Response metrics(const web::Request& request);
+  Time deadline_for(const web::Request& request) const;
+
+  const Config& config_;
+  Exporter& exporter_;
+  web::HandlerMetrics handler_metrics_;
+};
+
+}  // namespace ibx::app

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cstdint>
+#include <string>
+#include <tl/expected.hpp>
+#include <utility>
+
+namespace ibx {
+
+struct Error {
+  enum class Cause : std::uint8_t {
+    failed,
+    timed_out,
+    unavailable,  // Nothing is broken: the thing is not there, or is not ours to open.
+  };
+
+  std::string message;  // One line that an operator can act on.
+  Cause cause = Cause::failed;
+};
+
+template <class T = void>
+using Result = tl::expected<T, Error>;
+
+inline tl::unexpected<Error> fail(Error error) { return tl::unexpected<Error>(std::move(error)); }
+
+template <class... Args>
+tl::unexpected<Error> fail(Error::Cause cause, fmt::format_string<Args...> format, Args&&... args) {
+  return fail(Error{fmt::format(format, std::forward<Args>(args)...), cause});
+}
+
+template <class... Args>
+tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
+  return fail(Error{fmt::format(format, std::forward<Args>(args)...)});
+}
+
+// strerror, safe to call from any thread.
+std::string errno_text(int number);
+
+}  // namespace ibx

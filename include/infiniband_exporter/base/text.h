@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ibx {
+
+std::string_view trim(std::string_view text);
+
+// Removes `prefix` from the front of `text`, if it is there.
+bool consume(std::string_view& text, std::string_view prefix);
+
+// Removes and returns the first word of `text`; empty at the end.
+std::string_view next_word(std::string_view& text);
+
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+// Lines end in LF, CRLF or CR; the last one needs no ending.
+std::vector<std::string_view> split_lines(std::string_view text);
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+std::string to_lower(std::string_view text);
+
+// The whole text must be the number. Leading zeros never mean octal.
+std::optional<std::uint64_t> parse_decimal(std::string_view text);
+std::optional<std::uint64_t> parse_hex(std::string_view text);      // "0x" is optional.
+std::optional<std::uint64_t> parse_integer(std::string_view text);  // Hexadecimal after "0x", else decimal.
+std::optional<double> parse_double(std::string_view text);          // Finite values only.
+
+// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
+std::string valid_utf8(std::string_view text);
+
+// Valid UTF-8 that cannot steer a terminal: control and bidirectional characters become \u escapes.
+std::string printable(std::string_view text);
+
+void append_utf8(std::string& text, char32_t code_point);
+
+}  // namespace ibx

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "infiniband_exporter/fabric/reading.h"
+#include "infiniband_exporter/metrics/batch.h"
+
+namespace ibx::collectors {
+
+// What the collectors of one scrape want read. It is read once, for all of them.
+struct Needs {
+  bool fabric = false;
+  fabric::Plan plan;
+};
+
+// Whatever a collector declared is there, even if reading it failed.
+struct Readings {
+  std::shared_ptr<const fabric::FabricReading> fabric;
+};
+
+// Becomes the infiniband_exporter_collect_* series.
+struct Health {
+  unsigned errors = 0;
+  unsigned timeouts = 0;
+  Duration reading_time{};
+};
+
+// Turns readings into samples. It may be called from several scrapes at once.
+class Collector {
+ public:
+  virtual ~Collector() = default;
+  virtual void declare(Needs& needs) const = 0;
+  virtual Health collect(const Readings& readings, metrics::Batch& batch) = 0;
+};
+
+struct Settings {
+  std::set<std::string, std::less<>> enabled;  // Collectors and their options: "switch", "switch.base-metrics".
+  bool runonce = false;
+
+  bool has(std::string_view name) const { return enabled.contains(name); }
+
+  // The value of the `collector` label.
+  std::string label(std::string_view name) const { return std::string(name) + (runonce ? "-runonce" : ""); }
+};
+
+// Becomes --[no-]collector.COLLECTOR.NAME.
+struct Option {
+  std::string_view name;
+  bool on_by_default = false;
+  std::string_view help;
+};
+
+enum class Default : std::uint8_t {
+  off,
+  on,
+  unless_split,  // On, except in the textfile half of a split set-up, which would serve its series twice.
+  with_fabric,   // The same, but only if `switch` or `hca` is on.
+};
+
+struct Spec {
+  std::string_view name;
+  std::string_view help;
+  Default enabled = Default::off;
+  std::vector<Option> options{};
+  const metrics::Catalogue* catalogue = nullptr;
+  std::function<std::unique_ptr<Collector>(const Settings&)> make;
+};
+
+}  // namespace ibx::collectors

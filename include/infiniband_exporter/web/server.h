@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/web/http.h"
+
+struct mg_context;
+struct mg_connection;
+
+namespace ibx::web {
+
+// An HTTP server on CivetWeb. Every request goes to the one handler, from many threads. Destroying the server
+// waits for the requests in progress.
+class Server {
+ public:
+  // With `tls_context` (an SSL_CTX that outlives the server), every address speaks HTTPS only.
+  static Result<std::unique_ptr<Server>> start(const std::vector<std::string>& addresses, Handler handler,
+                                               void* tls_context = nullptr);
+  ~Server();
+
+  std::vector<int> ports() const;
+
+ private:
+  Server() = default;
+  static int on_request(mg_connection* connection);
+  static int on_message(const mg_connection* connection, const char* message);
+  static int on_tls_context(void** context, void* server);
+
+  Handler handler_;
+  void* tls_context_ = nullptr;
+  mg_context* context_ = nullptr;
+};
+
+}  // namespace ibx::web

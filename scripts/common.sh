@@ -1,0 +1,20 @@
+# shellcheck shell=bash disable=SC2034
+# Shared by the scripts of this folder.
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/infiniband_exporter
+python=/usr/bin/python3 # The one that sees Debian's modules.
+export PATH=$PATH:/usr/sbin:/sbin PYTHONDONTWRITEBYTECODE=1
+
+die() {
+  echo "${0##*/}: $*" >&2
+  exit 1
+}
+
+# build DIRECTORY [CMAKE OPTION...]
+build() {
+  local directory=$root/$1 generator=(-G Ninja)
+  shift
+  [[ -f $directory/CMakeCache.txt ]] && generator=()
+  cmake -S "$root" -B "$directory" "${generator[@]}" "$@" >/dev/null
+  cmake --build "$directory" --parallel "$(nproc)"
+}

@@ -1,0 +1,216 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include "infiniband_exporter/app/config.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/fabric/mad_engine.h"
+#include "infiniband_exporter/version.h"
+
+namespace ibx::app {
+namespace {
+
+// CLI11 with Prometheus' conventions. Values are parsed here, because CLI11 reads 010 as 8.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void group(std::string title) { group_ = std::move(title); }
+
+  void boolean(const std::string& name, const std::string& help, const std::function<void(bool)>& set) {
+    // Both forms are flags of their own, run in the order given, so that the last one wins.
+    const auto on = [set](std::int64_t count) { set(count > 0); };
+    const auto off = [set](std::int64_t count) { set(count <= 0); };
+    app_.add_flag_function("--" + name, on, help)->trigger_on_parse()->group(group_);
+    app_.add_flag_function("--no-" + name, off)->trigger_on_parse()->group("");
+  }
+
+  void boolean(const std::string& name, bool& target, const std::string& help) {
+    boolean(name, help, [&target](bool value) { target = value; });
+  }
+
+  // `set` runs each time that the flag is given.
+  void value(const std::string& name, const std::string& type, const std::string& help,
+             const std::function<Result<>(const std::string&)>& set) {
+    const auto apply = [name, set](const std::string& text) {
+      if (const auto result = set(text); !result) throw CLI::ValidationError("--" + name, result.error().message);
+    };
+    app_.add_option_function<std::string>("--" + name, apply, help)->trigger_on_parse()->type_name(type)->group(group_);
+    takes_value_.insert("--" + name + "=");
+  }
+
+  template <class Target, class Parse>
+  void parsed(const std::string& name, Target& target, const std::string& type, const std::string& help, Parse parse) {
+    value(name, type, help, [&target, parse](const std::string& text) -> Result<> {
+      auto result = parse(text);
+      if (!result) return fail(result.error());
+      target = static_cast<Target>(std::move(*result));
+      return {};
+    });
+  }
+
+  template <class Target>
+  void text(const std::string& name, Target& target, const std::string& type, const std::string& help) {
+    parsed(name, target, type, help, [](const std::string& given) { return Result<std::string>(given); });
+  }
+
+  void duration(const std::string& name, Duration& target, const std::string& help, bool may_be_zero = false) {
+    parsed(name, target, "DURATION", fmt::format("{} [{}]", help, format_duration(target)),
+           [may_be_zero](const std::string& given) -> Result<Duration> {
+             const auto result = parse_duration(given);
+             if (result == Duration::zero() && !may_be_zero) return fail("it must be more than 0");
+             return result;
+           });
+  }
+
+  template <class Target>
+  void number(const std::string& name, Target& target, unsigned lowest, unsigned highest, const std::string& help) {
+    parsed(name, target, "N", help, [=](const std::string& given) -> Result<unsigned> {
+      const auto result = parse_decimal(given);
+      if (result && *result >= lowest && *result <= highest) return static_cast<unsigned>(*result);
+      return fail("\"{}\" is not a whole number from {} to {}", given, lowest, highest);
+    });
+  }
+
+  // `names` are in the order of the target's values.
+  template <class Target>
+  void choice(const std::string& name, Target& target, const std::vector<std::string>& names, const std::string& help) {
+    parsed(name, target, join(names, "|"), fmt::format("{} [{}]", help, names[static_cast<std::size_t>(target)]),
+           [names](const std::string& given) -> Result<std::ptrdiff_t> {
+             const auto found = std::ranges::find(names, given);
+             if (found == names.end()) return fail("\"{}\" is not one of {}", given, join(names, ", "));
+             return found - names.begin();
+           });
+  }
+
+  void parse(const std::vector<std::string>& arguments) {
+    std::vector<std::string> reversed;
+    for (const std::string& argument : arguments) {
+      // CLI11 would give `--flag=` the next argument as its value.
+      const bool empty_value = takes_value_.contains(argument);
+      reversed.push_back(empty_value ? argument.substr(0, argument.size() - 1) : argument);
+      if (empty_value) reversed.emplace_back();
+    }
+    std::ranges::reverse(reversed);
+    app_.parse(reversed);
+  }
+
+ private:
+  CLI::App& app_;
+  std::string group_;
+  std::set<std::string> takes_value_;
+};
+
+// What was given that is not yet a setting.
+struct Given {
+  std::map<std::string, bool> collectors;
+  bool disable_defaults = false;
+  bool systemd_socket = false;
+};
+
+void add_collector_flags(Flags& flags, Config& /*config*/, Given& given) {
+  flags.group("Collectors");
+  const auto add = [&](const std::string& name, std::string_view help, bool on) {
+    flags.boolean("collector." + name, fmt::format("{} [{}]", help, on ? "on" : "off"),
+                  [&given, name](bool value) { given.collectors[name] = value; });
+  };
+  for (const collectors::Spec& spec : collectors::all_specs()) {
+    add(std::string(spec.name), spec.help, spec.enabled != collectors::Default::off);
+    for (const collectors::Option& option : spec.options) {
+      add(fmt::format("{}.{}", spec.name, option.name), option.help, option.on_by_default);
+    }
+  }
+  flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
+}
+
+void add_fabric_flags(Flags& flags, Config& config) {
+  fabric::BackendOptions& backend = config.backend;
+  constexpr unsigned kMostInFlight = fabric::EngineOptions::kMostInFlight;
+  flags.group("Fabric");
+  flags.text("fabric.device", backend.device, "NAME", "Local adapter to use [the first usable one]");
+  flags.number("fabric.port", backend.port, 0, 254, "Its port [the first usable one]");
+  flags.number("fabric.max-in-flight", backend.max_in_flight, 1, kMostInFlight,
+               "Most requests in flight; at most 4 go to one device [64]");
+  flags.text("fabric.m-key-file", config.m_key_path, "FILE", "File that holds the fabric's M_Key");
+  flags.parsed("fabric.shard", config.shard, "K/N", "Poll only the devices whose GUID hashes to K [1/1]",
+               fabric::Shard::parse);
+  flags.duration("fabric.forget-after", config.cache.forget_after, "How long a vanished link or device is reported",
+                 true);
+  flags.text("ibnetdiscover.node-name-map", config.name_map_path, "FILE",
+             "Names by node GUID [/etc/rdma/ib-node-name-map, if present]");
+  flags.duration("ibnetdiscover.timeout", backend.discovery_timeout, "Limit on one discovery");
+  flags.duration("ibnetdiscover.cache-ttl", config.cache.ttl,
+                 "Age at which the topology is discovered again; 0: on every scrape", true);
+  flags.duration("perfquery.timeout", backend.device_timeout, "Limit on one device");
+  flags.number("perfquery.retries", backend.retries, 0, 10, "Retries of each MAD [1]");
+  flags.number("perfquery.max-concurrent", backend.max_devices, 1, 65536,
+               "Most devices queried at once [native: --fabric.max-in-flight; tools: 4]");
+}
+
+void add_output_flags(Flags& flags, Config& config, Given& given) {
+  flags.group("Output");
+  flags.boolean("exporter.runonce", config.collectors.runonce, "Collect once into a textfile, and exit");
+  flags.text("exporter.output", config.output_path, "FILE", "The textfile; - is standard output");
+  flags.text("exporter.lockfile", config.lock_path, "FILE", fmt::format("Keeps runs apart [{}]", config.lock_path));
+  flags.value("web.listen-address", "ADDRESS", "Where to listen; repeatable [:9315]", [&](const std::string& address) {
+    config.listen_addresses.push_back(address);
+    return Result<>();
+  });
+  flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
+                [&](bool disabled) { config.exporter_metrics = !disabled; });
+  flags.boolean("web.systemd-socket", given.systemd_socket, "Not supported; use --web.listen-address");
+  flags.choice("log.level", config.log_level, {"debug", "info", "warn", "error"}, "Lowest level to log");
+  flags.choice("log.format", config.log_format, {"logfmt", "json"}, "Format of the log");
+}
+
+Result<> settle(Config& config, const Given& given) {
+  config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
+  if (config.listen_addresses.empty()) config.listen_addresses = {":9315"};
+  if (given.systemd_socket) {
+    return fail("--web.systemd-socket is not supported; use --web.listen-address, and no .socket unit");
+  }
+  if (config.mode == Mode::daemon && config.collectors.runonce) config.mode = Mode::runonce;
+  if (config.mode == Mode::runonce && config.output_path.empty()) {
+    return fail("--exporter.runonce needs --exporter.output (- is standard output)");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
+  Config config;
+  Given given;
+  CLI::App app("Prometheus exporter for InfiniBand and RoCE fabrics.", "infiniband_exporter");
+  app.footer("Every switch has a --no- form. Durations are written as 500ms, 5s or 1m30s.");
+  app.get_formatter()->column_width(48);
+  app.set_version_flag("--version", fmt::format("infiniband_exporter, version {} (revision: {})", kVersion, kRevision));
+  app.fallthrough()->require_subcommand(0, 1);
+  app.add_subcommand("metrics", "Print the metric reference, as Markdown")->callback([&] {
+    config.mode = Mode::metrics;
+  });
+  Flags flags(app);
+  add_collector_flags(flags, config, given);
+  add_fabric_flags(flags, config);
+  add_output_flags(flags, config, given);
+
+  const auto print = [&](std::string text) {
+    config.mode = Mode::print;
+    config.text_to_print = std::move(text);
+    return config;
+  };
+  try {
+    flags.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    app.clear();  // The commands take the same flags, so they share the help.
+    return print(app.help());
+  } catch (const CLI::CallForVersion& version) {
+    return print(fmt::format("{}\n", version.what()));
+  } catch (const CLI::ParseError& error) {
+    return fail("{} (see --help)", error.what());
+  }
+  return settle(config, given).map([&] { return config; });
+}
+
+}  // namespace ibx::app

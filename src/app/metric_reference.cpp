@@ -1,0 +1,39 @@
+#include "infiniband_exporter/app/commands.h"
+#include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/metrics/process.h"
+#include "infiniband_exporter/web/handler_metrics.h"
+
+namespace ibx::app {
+namespace {
+
+constexpr std::string_view kIntroduction = R"(# Metrics
+
+`infiniband_exporter metrics` prints this page.
+
+- A value that could not be read is left out, never written as 0.
+- `guid` is the port GUID, so each port of a dual-port HCA is a device of its own.
+- Only ports with a link have counters, rates and `uplink_info`. Data counters are in bytes.
+- `collector` is `ibnetdiscover` or a collector's name. Runonce appends `-runonce`. In the status of a device,
+  each optional group of counters then appends `-rcv-err`, `-xmit-discard`, `-vl-xmit-wait` or `-fec`.
+)";
+
+std::string section(std::string_view title, std::string_view text, const metrics::Catalogue& catalogue) {
+  return fmt::format("\n## {}\n\n{}\n\n{}", title, text, catalogue.to_markdown());
+}
+
+}  // namespace
+
+std::string metric_reference() {
+  std::string page(kIntroduction);
+  page += section("The exporter", "Whichever collectors run.", collectors::common_catalogue());
+  for (const collectors::Spec& spec : collectors::all_specs()) {
+    const bool on = spec.enabled != collectors::Default::off;
+    page += section(fmt::format("Collector `{}`", spec.name),
+                    fmt::format("{}. {} by default.", spec.help, on ? "On" : "Off"), *spec.catalogue);
+  }
+  constexpr std::string_view kDaemonOnly = "Daemon only. `--web.disable-exporter-metrics` leaves them out.";
+  return page + section("The process", kDaemonOnly, metrics::process_catalogue()) +
+         section("The HTTP handler", kDaemonOnly, web::HandlerMetrics::catalogue());
+}
+
+}  // namespace ibx::app

@@ -1,0 +1,58 @@
+#include "infiniband_exporter/app/routes.h"
+
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/metrics/process.h"
+
+namespace ibx::app {
+namespace {
+
+using web::Response;
+
+constexpr Duration kTimeAfterDiscovery = 40s;  // For a client that names no timeout.
+constexpr double kLongestTimeoutSeconds = 3600;
+
+}  // namespace
+
+Response Routes::handle(const web::Request& request) {
+  if (request.method != "GET" && request.method != "HEAD") {
+    return {.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .text = "Only GET and HEAD are served.\n"};
+  }
+  const std::string& path = request.path;
+  if (path == "/metrics") return metrics(request);
+  if (path == "/-/healthy" || path == "/healthz") return Response::plain(200, "Healthy.");
+  if (path == "/-/ready") {
+    return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
+  }
+  if (path == "/") {
+    return {.content_type = "text/html; charset=utf-8",
+            .text = "<!doctype html><title>InfiniBand exporter</title><a href=\"metrics\">Metrics</a>\n"};
+  }
+  return Response::plain(404, "Not found.");
+}
+
+Time Routes::deadline_for(const web::Request& request) const {
+  const double seconds = parse_double(trim(request.header("x-prometheus-scrape-timeout-seconds"))).value_or(0);
+  if (seconds <= 0) return Clock::now() + config_.backend.discovery_timeout + kTimeAfterDiscovery;
+  const auto timeout = std::chrono::duration_cast<Duration>(std::min(seconds, kLongestTimeoutSeconds) * 1.0s);
+  const Duration time_to_send = std::min<Duration>(timeout / 5, 2s);
+  return Clock::now() + timeout - time_to_send;
+}
+
+Response Routes::metrics(const web::Request& request) {
+  auto scrape = handler_metrics_.begin_scrape();
+  auto batch = exporter_.scrape({.deadline = deadline_for(request),
+                                 .only = request.parameters("collect[]"),
+                                 .except = request.parameters("exclude[]")});
+  if (batch && config_.exporter_metrics) {
+    metrics::collect_process(*batch);
+    handler_metrics_.collect(*batch);
+  }
+  handler_metrics_.count(batch ? 200 : 400);
+  if (!batch) return Response::plain(400, printable(batch.error().message));
+  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+          .stream = [samples = std::move(*batch), scrape = std::move(scrape)](const metrics::Sink& sink) {
+            return samples.write(sink);
+          }};
+}
+
+}  // namespace ibx::app

@@ -1,0 +1,38 @@
+#include "infiniband_exporter/app/setup.h"
+
+#include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/fabric/native_discovery.h"
+#include "infiniband_exporter/fabric/native_poller.h"
+#include "infiniband_exporter/fabric/umad.h"
+
+namespace ibx::app {
+namespace {
+
+std::string name_map_path(const Config& config) {
+  constexpr const char* kSystemMap = "/etc/rdma/ib-node-name-map";
+  return config.name_map_path.value_or(::access(kSystemMap, R_OK) == 0 ? kSystemMap : "");
+}
+
+}  // namespace
+
+Result<fabric::NameMap> load_name_map(const Config& config) {
+  const std::string path = name_map_path(config);
+  return path.empty() ? fabric::NameMap{} : fabric::NameMap::load(path);
+}
+
+Result<std::uint64_t> load_m_key(const Config& config) {
+  if (config.m_key_path.empty()) return 0;
+  const auto text = read_text_file(config.m_key_path, kMebibyte);
+  if (!text) return fail(text.error());
+  const auto key = parse_integer(trim(*text));
+  if (!key) return fail("{} must hold one 64-bit number, such as 0x1234", config.m_key_path);
+  return *key;
+}
+
+fabric::Backend make_backend(const Config& config) {
+  return {[options = config.backend](const auto& cancelled) { return fabric::discover_in_child(options, cancelled); },
+          std::make_unique<fabric::NativePoller>(config.backend, fabric::open_umad_transport)};
+}
+
+}  // namespace ibx::app

@@ -1,0 +1,157 @@
+#include "infiniband_exporter/web/server.h"
+
+#include <civetweb.h>
+#include <sys/socket.h>
+
+#include <array>
+
+#include "infiniband_exporter/base/descriptor.h"
+#include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/web/listen_address.h"
+
+namespace ibx::web {
+namespace {
+
+// Debian's binary has no IPv6, and crashes on its first HTTPS request.
+#ifdef INFINIBAND_EXPORTER_OWN_CIVETWEB
+constexpr bool kOwnCivetWeb = true;
+#else
+constexpr bool kOwnCivetWeb = false;
+#endif
+
+// An idle or slow client holds a worker, so there are many, and each is given up on in time.
+constexpr const char* kWorkers = "64";
+constexpr const char* kIdleMilliseconds = "10000";
+constexpr const char* kRequestBytes = "16384";
+constexpr Duration kLongestBody = 1min;
+
+// CivetWeb tells why it could not start only through its log, on the starting thread.
+thread_local std::string* start_error = nullptr;
+
+bool ipv6_works() { return kOwnCivetWeb && Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+
+Request read_request(const mg_request_info& info) {
+  Request request{info.request_method, info.local_uri != nullptr ? info.local_uri : ""};
+  if (info.query_string != nullptr) request.query = parse_query(info.query_string);
+  for (int index = 0; index < info.num_headers; ++index) {
+    request.headers.emplace(to_lower(info.http_headers[index].name), info.http_headers[index].value);
+  }
+  return request;
+}
+
+bool write(mg_connection* connection, std::string_view bytes) {
+  return bytes.empty() || mg_write(connection, bytes.data(), bytes.size()) == static_cast<int>(bytes.size());
+}
+
+void send_stream(mg_connection* connection, const Response::Body& body, bool gzip, bool chunked) {
+  const Time deadline = Clock::now() + kLongestBody;
+  const metrics::Sink sink = [&](std::string_view bytes) {
+    if (Clock::now() > deadline) return false;
+    if (!chunked || bytes.empty()) return write(connection, bytes);
+    return write(connection, fmt::format("{:x}\r\n", bytes.size())) && write(connection, bytes) &&
+           write(connection, "\r\n");
+  };
+  // Without its last chunk, a client knows that the body was cut short.
+  if ((gzip ? write_gzipped(body, sink) : body(sink)) && chunked) write(connection, "0\r\n\r\n");
+}
+
+void send(mg_connection* connection, const Request& request, Response response) {
+  const bool chunked = std::string_view(mg_get_request_info(connection)->http_version) != "1.0";
+  const bool gzip = request.accepts_gzip();
+  Headers& headers = response.headers;
+  headers.insert({{"Content-Type", response.content_type},
+                  {"Connection", "close"},
+                  {"Cache-Control", "no-store"},
+                  {"X-Content-Type-Options", "nosniff"}});
+  if (!response.stream) headers["Content-Length"] = std::to_string(response.text.size());
+  if (response.stream && chunked) headers["Transfer-Encoding"] = "chunked";
+  if (response.stream && gzip) headers["Content-Encoding"] = "gzip";
+
+  std::string head =
+      fmt::format("HTTP/1.1 {} {}\r\n", response.status, mg_get_response_code_text(connection, response.status));
+  for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
+  if (!write(connection, head + "\r\n") || request.method == "HEAD") return;
+  if (response.stream) {
+    send_stream(connection, response.stream, gzip, chunked);
+  } else {
+    write(connection, response.text);
+  }
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& addresses, Handler handler,
+                                              void* tls_context) {
+  if (tls_context != nullptr && !kOwnCivetWeb) {
+    return fail("this build uses the system's CivetWeb, whose TLS is broken; run scripts/setup and build again");
+  }
+  std::vector<std::string> listeners;
+  for (const std::string& address : addresses) {
+    const auto listener = to_civetweb_address(address, ipv6_works());
+    if (!listener) return fail(listener.error());
+    listeners.push_back(*listener + (tls_context != nullptr ? "s" : ""));
+  }
+  const std::string listening_ports = join(listeners, ",");
+  auto options = std::to_array<const char*>({"listening_ports", listening_ports.c_str(), "num_threads", kWorkers,
+                                             "request_timeout_ms", kIdleMilliseconds, "max_request_size", kRequestBytes,
+                                             "tcp_nodelay", "1", "decode_query_string", "no", nullptr});
+  mg_callbacks callbacks{};
+  callbacks.begin_request = on_request;
+  callbacks.log_message = on_message;
+  callbacks.external_ssl_ctx = on_tls_context;
+
+  std::unique_ptr<Server> server(new Server);
+  server->handler_ = std::move(handler);
+  server->tls_context_ = tls_context;
+  mg_init_library(tls_context != nullptr ? MG_FEATURES_TLS : MG_FEATURES_DEFAULT);
+  std::string error;
+  start_error = &error;
+  server->context_ = mg_start(&callbacks, server.get(), options.data());
+  start_error = nullptr;
+  if (server->context_ == nullptr) return fail("cannot listen on {}: {}", join(addresses, ", "), error);
+  return server;
+}
+
+Server::~Server() {
+  if (context_ != nullptr) mg_stop(context_);
+}
+
+std::vector<int> Server::ports() const {
+  std::array<mg_server_port, 64> listeners{};
+  const int count = mg_get_server_ports(context_, listeners.size(), listeners.data());
+  std::vector<int> numbers;
+  for (const mg_server_port& listener : std::span(listeners).first(std::max(count, 0)))
+    numbers.push_back(listener.port);
+  return numbers;
+}
+
+int Server::on_request(mg_connection* connection) {
+  const mg_request_info& info = *mg_get_request_info(connection);
+  try {
+    const Request request = read_request(info);
+    Response response = static_cast<Server*>(info.user_data)->handler_(request);
+    const int status = response.status;
+    send(connection, request, std::move(response));
+    return status;
+  } catch (const std::exception& exception) {
+    log::error("a request failed", {{"err", exception.what()}});
+    return 500;
+  }
+}
+
+int Server::on_message(const mg_connection* /*connection*/, const char* message) {
+  if (start_error == nullptr) {
+    log::debug("web server", {{"text", message}});
+  } else if (start_error->empty()) {
+    *start_error = message;
+  }
+  return 1;
+}
+
+int Server::on_tls_context(void** context, void* server) {
+  *context = static_cast<Server*>(server)->tls_context_;
+  return *context != nullptr ? 1 : 0;
+}
+
+}  // namespace ibx::web

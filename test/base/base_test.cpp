@@ -1,0 +1,67 @@
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <thread>
+
+#include "infiniband_exporter/base/subprocess.h"
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx {
+namespace {
+
+using testing::HasSubstr;
+
+TEST(DurationTest, FollowsGo) {
+  EXPECT_EQ(parse_duration("1m30s"), 90s);
+  EXPECT_EQ(parse_duration("1.5h"), 90min);
+  EXPECT_EQ(parse_duration(".5ms"), 500us);
+  EXPECT_EQ(parse_duration("0"), 0s);
+  for (const char* bad : {"", "5", "s", "-1s", "1d", "1 s", "1.2.3s", "1e3s", "99999999999999999999h"}) {
+    EXPECT_FALSE(parse_duration(bad)) << bad;
+  }
+}
+
+TEST(TextTest, InvalidUtf8IsReplaced) {
+  EXPECT_EQ(valid_utf8("a\xc3\xa9\xf0\x9f\x98\x80"), "a\xc3\xa9\xf0\x9f\x98\x80");
+  EXPECT_EQ(valid_utf8("\xc0\x80|\xed\xa0\x80|\xe2\x82"), "\ufffd\ufffd|\ufffd\ufffd\ufffd|\ufffd\ufffd");
+}
+
+TEST(TextTest, NothingPrintableSteersATerminal) {
+  std::string text = "\x1b[2J\r\xc2\x9b";
+  append_utf8(text, 0x202e);
+  EXPECT_EQ(printable(text), R"(\u001b[2J\u000d\u009b\u202e)");
+}
+
+bool ends_soon(const std::string& pid) {
+  for (int attempt = 0; attempt < 1000; ++attempt) {
+    const auto status = read_file(fmt::format("/proc/{}/stat", trim(pid)), kMebibyte);
+    if (!status || status->find(") Z ") != std::string::npos) return true;
+    std::this_thread::sleep_for(10ms);
+  }
+  return false;
+}
+
+TEST(SubprocessTest, AHungChildIsEndedWithItsChildren) {
+  const auto output = run_command({.argv = {"sh", "-c", "trap '' TERM; sleep 60 & echo $!; wait"}, .timeout = 500ms});
+  EXPECT_EQ(output.error.value_or(Error{}).cause, Error::Cause::timed_out);
+  ASSERT_TRUE(parse_decimal(trim(output.out)));
+  EXPECT_TRUE(ends_soon(output.out));
+}
+
+TEST(SubprocessTest, AGrandchildThatHoldsThePipeDoesNotBlock) {
+  const auto output = run_command({.argv = {"sh", "-c", "sleep 60 & echo $!"}, .timeout = 30s});
+  EXPECT_FALSE(output.error);
+  EXPECT_TRUE(ends_soon(output.out));
+}
+
+TEST(SubprocessTest, FailuresSayWhy) {
+  const auto message = [](std::vector<std::string> argv) {
+    return run_command({.argv = std::move(argv)}).error.value_or(Error{}).message;
+  };
+  EXPECT_THAT(message({"yes"}), HasSubstr("more than the limit of 1 MiB"));
+  EXPECT_THAT(message({"no-such-program"}), HasSubstr("No such file"));
+  EXPECT_EQ(message({"sh", "-c", "echo first >&2; echo last >&2; exit 3"}), "sh exited with 3: last");
+}
+
+}  // namespace
+}  // namespace ibx

@@ -1,0 +1,25 @@
+import pytest
+from rig import SHARED_DATA
+from rig.simulator import Fabric
+from rig.topologies import fat_tree, read_topology
+
+
+@pytest.fixture
+def fabric():
+    """Leaves 0 to 3 with hosts on ports 1 to 4, and spines 4 and 5. We sit on host 0, at leaf 0 port 1."""
+    with Fabric(fat_tree()) as simulated:
+        yield simulated
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip("the public data in ../shared is not here")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def selene(shared_data):
+    """Shared between tests, which must leave it as they found it."""
+    with Fabric(read_topology(shared_data / "topologies/selene-compute.topo.gz")) as simulated:
+        yield simulated

@@ -1,0 +1,9 @@
+"""What the end-to-end tests, the benchmarks and the demonstration run on."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / "build"
+BINARY = str(Path(os.environ.get("EXPORTER_BINARY", BUILD / "infiniband_exporter")).resolve())
+SHARED_DATA = ROOT.parent / "shared" / "data"

@@ -1,0 +1,86 @@
+"""Fabrics in ibnetdiscover's format, which ibsim loads."""
+
+from __future__ import annotations
+
+import gzip
+import random
+from pathlib import Path
+
+SWITCH_GUID = 0x0002C90300100000
+HCA_GUID = 0x0002C90300800000
+
+
+def switch_id(index: int) -> str:
+    return f"S-{SWITCH_GUID + index:016x}"
+
+
+def hca_id(index: int) -> str:
+    return f"H-{HCA_GUID + 4 * index:016x}"
+
+
+def switch_guid(index: int) -> str:
+    return f"{SWITCH_GUID + index:#018x}"
+
+
+def hca_guid(index: int, port: int = 1) -> str:
+    """ibsim derives a port's GUID from its node's."""
+    return f"{HCA_GUID + 4 * index + port:#018x}"
+
+
+class Cabling:
+    """A fabric, one cable at a time. Clients attach at host 0."""
+
+    def __init__(self) -> None:
+        self._nodes: dict[str, tuple[str, int, list[str]]] = {}
+
+    def add_switch(self, index: int, name: str, ports: int) -> str:
+        self._nodes[switch_id(index)] = (name, ports, [])
+        return switch_id(index)
+
+    def add_host(self, index: int, name: str, ports: int = 1) -> str:
+        self._nodes[hca_id(index)] = (name, ports, [])
+        return hca_id(index)
+
+    def connect(self, first: str, first_port: int, second: str, second_port: int, rate: str = "4xEDR") -> None:
+        for node, port, peer, peer_port in (first, first_port, second, second_port), (second, second_port, first, first_port):
+            own_lid = "lid 0 lmc 0 " if node.startswith("H") else ""
+            self._nodes[node][2].append(f'[{port}]\t"{peer}"[{peer_port}]\t# {own_lid}"{self._nodes[peer][0]}" lid 0 {rate}\n')
+
+    def text(self) -> str:
+        records = []
+        for node in sorted(self._nodes, key=lambda node: (node != hca_id(0), node.startswith("H"), node)):
+            name, ports, cables = self._nodes[node]
+            guid = f"0x{node[2:]}"
+            if node.startswith("S"):
+                head = f'devid=0xcf08\nsysimgguid={guid}\nswitchguid={guid}\nSwitch\t{ports} "{node}"\t# "{name}" enhanced port 0 lid 0 lmc 0'
+            else:
+                head = f'devid=0x1017\nsysimgguid={guid}\ncaguid={guid}\nCa\t{ports} "{node}"\t# "{name}"'
+            records.append(f"vendid=0x2c9\n{head}\n{''.join(cables)}")
+        return "\n".join(records)
+
+
+def fat_tree(switches: int = 6, radix: int = 8, rates: dict[tuple[int, int], str] | None = None) -> str:
+    """Two thirds of the switches are leaves, with hosts on their lower ports. `rates` is keyed by leaf and port."""
+    spines = max(1, switches // 3)
+    leaves, half = switches - spines, radix // 2
+    rates = rates or {}
+    cabling = Cabling()
+    for index in range(switches):
+        cabling.add_switch(index, f"leaf{index:04d}" if index < leaves else f"spine{index - leaves:04d}", radix)
+    for host in range(leaves * half):
+        leaf, port = host // half, host % half + 1
+        cabling.add_host(host, f"node{host:05d} mlx5_0")
+        cabling.connect(switch_id(leaf), port, hca_id(host), 1, rates.get((leaf, port), "4xEDR"))
+    free = [(leaves + spine, port) for port in range(1, radix + 1) for spine in range(spines)]
+    uplinks = [(leaf, port) for leaf in range(leaves) for port in range(half + 1, radix + 1)]
+    if spines > half:  # Shuffled uplinks keep the diameter small at any size.
+        random.Random(1).shuffle(free)
+        uplinks.sort(key=lambda uplink: uplink[1])
+    for (leaf, up), (spine, down) in zip(uplinks, free):
+        cabling.connect(switch_id(leaf), up, switch_id(spine), down, rates.get((leaf, up), "4xEDR"))
+    return cabling.text()
+
+
+def read_topology(path: Path) -> str:
+    data = path.read_bytes()
+    return (gzip.decompress(data) if path.suffix == ".gz" else data).decode(errors="replace")
