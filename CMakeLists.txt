@@ -27,7 +27,7 @@ find_package(CLI11 REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(system REQUIRED IMPORTED_TARGET libibumad libibmad libibnetdisc libisal prometheus-cpp-core)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET libibumad libibmad libibnetdisc libibverbs libmnl libisal prometheus-cpp-core)
 include(cmake/CivetWeb.cmake)
 
 if(NOT REVISION)

@@ -109,7 +109,7 @@ struct Given {
   bool systemd_socket = false;
 };
 
-void add_collector_flags(Flags& flags, Config& /*config*/, Given& given) {
+void add_collector_flags(Flags& flags, Config& config, Given& given) {
   flags.group("Collectors");
   const auto add = [&](const std::string& name, std::string_view help, bool on) {
     flags.boolean("collector." + name, fmt::format("{} [{}]", help, on ? "on" : "off"),
@@ -122,6 +122,11 @@ void add_collector_flags(Flags& flags, Config& /*config*/, Given& given) {
     }
   }
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
+  flags.text("collector.host.device-include", config.host.include, "REGEX", "Read only the devices that match");
+  flags.text("collector.host.device-exclude", config.host.exclude, "REGEX", "Never open the devices that match");
+  flags.number("collector.roce.priority", config.host.roce_priority, 0, host::kPriorities - 1,
+               "The priority that must be lossless [inferred]");
+  flags.text("path.sysfs", config.host.sysfs, "DIRECTORY", "Where host and roce find sysfs [/sys]");
 }
 
 void add_fabric_flags(Flags& flags, Config& config) {
@@ -166,6 +171,7 @@ void add_output_flags(Flags& flags, Config& config, Given& given) {
 
 Result<> settle(Config& config, const Given& given) {
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
+  config.host.roce = config.collectors.has("roce");
   if (config.listen_addresses.empty()) config.listen_addresses = {":9315"};
   if (given.systemd_socket) {
     return fail("--web.systemd-socket is not supported; use --web.listen-address, and no .socket unit");

@@ -10,11 +10,13 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   config.backend.m_key = *m_key;
   const auto names = load_name_map(config);
   if (!names) return fail(names.error());
-  return std::unique_ptr<Exporter>(new Exporter(std::move(config), *names));
+  auto host = host::Host::create(config.host);
+  if (!host) return fail(host.error());
+  return std::unique_ptr<Exporter>(new Exporter(std::move(config), *names, std::move(*host)));
 }
 
-Exporter::Exporter(Config config, const fabric::NameMap& names)
-    : config_(std::move(config)), registry_(config_.collectors) {
+Exporter::Exporter(Config config, const fabric::NameMap& names, std::unique_ptr<host::Host> host)
+    : config_(std::move(config)), registry_(config_.collectors), host_(std::move(host)) {
   if (collectors::Registry::needs_of(*registry_.select()).fabric) {
     fabric_ = std::make_unique<fabric::Fabric>(make_backend(config_), config_.cache, names, config_.shard);
   }
@@ -25,7 +27,9 @@ Result<metrics::Batch> Exporter::scrape(const ScrapeRequest& request) {
   if (!selection) return fail(selection.error());
   const collectors::Needs needs = collectors::Registry::needs_of(*selection);
   collectors::Readings readings;
+  const host::Host::Pending host = needs.host ? host_->start() : nullptr;
   if (needs.fabric) readings.fabric = fabric_->read(needs.plan, request.deadline);
+  if (host) readings.host = host(request.deadline);
   metrics::Batch batch;
   registry_.collect(*selection, readings, batch);
   return batch;

@@ -8,6 +8,7 @@
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/fabric/backend.h"
 #include "infiniband_exporter/fabric/topology_cache.h"
+#include "infiniband_exporter/host/device_reader.h"
 
 namespace ibx::app {
 
@@ -18,6 +19,7 @@ struct Config {
   std::string text_to_print;  // --help or --version.
 
   collectors::Settings collectors;
+  host::HostOptions host;
   fabric::BackendOptions backend;
   fabric::CacheOptions cache;
   fabric::Shard shard;

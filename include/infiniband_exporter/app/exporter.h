@@ -5,6 +5,7 @@
 #include "infiniband_exporter/app/config.h"
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/fabric/fabric.h"
+#include "infiniband_exporter/host/host.h"
 
 namespace ibx::app {
 
@@ -29,10 +30,11 @@ class Exporter {
   void reload();
 
  private:
-  Exporter(Config config, const fabric::NameMap& names);
+  Exporter(Config config, const fabric::NameMap& names, std::unique_ptr<host::Host> host);
 
   const Config config_;
   collectors::Registry registry_;
+  std::unique_ptr<host::Host> host_;
   std::unique_ptr<fabric::Fabric> fabric_;  // Null without a fabric collector.
 };
 

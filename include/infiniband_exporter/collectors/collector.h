@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "infiniband_exporter/fabric/reading.h"
+#include "infiniband_exporter/host/reading.h"
 #include "infiniband_exporter/metrics/batch.h"
 
 namespace ibx::collectors {
@@ -16,11 +17,13 @@ namespace ibx::collectors {
 struct Needs {
   bool fabric = false;
   fabric::Plan plan;
+  bool host = false;
 };
 
 // Whatever a collector declared is there, even if reading it failed.
 struct Readings {
   std::shared_ptr<const fabric::FabricReading> fabric;
+  std::shared_ptr<const host::HostReading> host;
 };
 
 // Becomes the infiniband_exporter_collect_* series.

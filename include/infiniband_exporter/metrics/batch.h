@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,12 @@ class Batch {
     add(family, LabelValues(labels), value);
   }
   void add(const Family& family, LabelValues labels, Value value);
+
+  // A value that could not be read adds nothing.
+  template <class Number>
+  void add(const Family& family, std::initializer_list<std::string_view> labels, const std::optional<Number>& value) {
+    if (value) add(family, labels, *value);
+  }
 
   // For a family with a sample per port: `generator` runs while the body is sent, so those samples are never
   // held in memory. It must own what it reads.

@@ -1,0 +1,134 @@
+#!/bin/bash
+# Runs in the virtual machine, as root. It takes Soft-RoCE devices through one fault after another, and saves what
+# the exporter, running as nobody, and the usual tools say at each step into /mnt.
+#   rxe0, rxe1   the two ends of a veth pair
+#   rxe_bond_0   on an LACP bond, whose partner is a second bond
+#   rxe_dcb      on a VLAN on an active-backup bond of two devices with DCB
+set -eux
+modprobe -a rdma_rxe rdma_ucm veth sch_netem crc32_generic 8021q configfs
+modprobe bonding max_bonds=0
+insmod /mnt/dcb_nic.ko
+mount -t configfs none /sys/kernel/config
+ip -batch - <<END
+link set lo up
+link add v0 mtu 4200 type veth peer name v1 mtu 4200
+addr add 192.0.2.1/24 dev v0
+addr add 192.0.2.2/24 dev v1
+link set v0 up
+link set v1 up
+rule add pref 100 lookup local
+rule del pref 0
+rule add pref 10 iif v0 lookup local
+rule add pref 11 iif v1 lookup local
+rule add pref 20 from 192.0.2.1 to 192.0.2.2 lookup 20
+rule add pref 21 from 192.0.2.2 to 192.0.2.1 lookup 21
+route add 192.0.2.2 dev v0 table 20
+route add 192.0.2.1 dev v1 table 21
+link add a0 type veth peer name b0
+link add a1 type veth peer name b1
+link add bond0 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
+link add bond1 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast
+link add bond2 mtu 4200 type bond mode active-backup
+link set a0 master bond0
+link set a1 master bond0
+link set b0 master bond1
+link set b1 master bond1
+link set nic0 master bond2
+link set nic1 master bond2
+link add link bond2 name vlan7 type vlan id 7
+link set bond0 up
+link set bond1 up
+link set bond2 up
+link set vlan7 up
+addr add 198.51.100.1/24 dev bond0
+addr add 203.0.113.1/24 dev vlan7
+END
+# With the rules above, these send traffic between two local addresses over the veth.
+for name in all v0 v1; do
+  echo 1 >/proc/sys/net/ipv4/conf/$name/accept_local
+  echo 0 >/proc/sys/net/ipv4/conf/$name/rp_filter
+done
+rdma link add rxe0 type rxe netdev v0
+rdma link add rxe1 type rxe netdev v1
+rdma link add rxe_bond_0 type rxe netdev bond0
+rdma link add rxe_dcb type rxe netdev bond2
+for nic in nic0 nic1; do
+  dcb pfc set dev $nic prio-pfc 3:on 4:on
+  dcb app add dev $nic dscp-prio 26:3 48:6
+  dcb ets set dev $nic prio-tc all:0 3:1 tc-tsa all:strict 0:ets 1:ets tc-bw all:0 0:30 1:70
+done
+mkdir /sys/kernel/config/rdma_cm/rxe_dcb
+echo 106 >/sys/kernel/config/rdma_cm/rxe_dcb/ports/1/default_roce_tos
+
+install /mnt/infiniband_exporter /tmp/
+exporter=(setpriv --reuid=65534 --regid=65534 --clear-groups /tmp/infiniband_exporter)
+"${exporter[@]}" --web.listen-address=127.0.0.1:9315 2>/mnt/daemon.log &
+
+wait_until() {
+  for _ in {1..300}; do
+    if "$@"; then return; fi
+    sleep .1
+  done
+  return 1
+}
+listening() { ss -ltn | grep -q ":$1"; }
+says() { [[ $(<"/sys/class/net/$1") == "$2" ]]; }
+both_active() { says bond0/bonding/ad_num_ports 2 && says a0/bonding_slave/state active && says a1/bonding_slave/state active; }
+
+save() {
+  /run/busybox wget -qO "/mnt/$1.prom" http://127.0.0.1:9315/metrics
+  /run/busybox wget -qO "/mnt/$1.findings" http://127.0.0.1:9315/api/v1/findings || true
+  rdma -j statistic show link >"/mnt/$1.statistic"
+  ibv_devinfo -v >"/mnt/$1.devinfo"
+}
+
+ipv4_gid() { basename "$(grep -l ffff:c000:020 /sys/class/infiniband/"$1"/ports/1/gids/? | head -1)"; }
+serve_pingpong() {
+  timeout 100 ibv_rc_pingpong -d rxe1 -g "$(ipv4_gid rxe1)" -n "$1" -s 4096 >/dev/null &
+  server=$!
+  wait_until listening 18515
+}
+run_pingpong() {
+  timeout 100 ibv_rc_pingpong -d rxe0 -g "$(ipv4_gid rxe0)" -n "$1" -s 4096 127.0.0.1
+  # Under loss the server can miss its last ACK, and then waits in vain.
+  kill "$server" 2>/dev/null || true
+  wait "$server" || true
+}
+
+wait_until listening 9315
+wait_until both_active
+serve_pingpong 200
+save start
+rdma -j resource show rxe1 >/mnt/start.resource
+run_pingpong 200
+save clean
+ethtool -S nic0 >/mnt/clean.ethtool
+# shellcheck disable=SC2016
+unshare --net --mount sh -c 'mount -t sysfs none /sys && ls /sys/class/infiniband/rxe0/ports/1 >/mnt/namespace.ls && exec "$@"' sh \
+  "${exporter[@]}" --no-collector.switch --exporter.runonce --exporter.output=- >/mnt/namespace.prom
+
+ip link set v0 mtu 1500
+save small_mtu
+ip link set v0 mtu 4200
+
+dcb pfc set dev nic1 prio-pfc 3:off
+save pfc_off
+dcb pfc set dev nic1 prio-pfc 3:on
+
+ip link set b1 down
+wait_until says a1/bonding_slave/mii_status down
+save member_down
+
+ip link set b1 nomaster
+ip link set b1 up
+wait_until says a1/bonding_slave/mii_status up
+wait_until says bond0/bonding/ad_num_ports 1
+wait_until says a1/bonding_slave/state backup
+save silent_partner
+
+tc qdisc add dev v0 root netem loss 5%
+serve_pingpong 150
+run_pingpong 150
+echo 900000000 >/sys/module/dcb_nic/parameters/paused_us
+sleep 1
+save loss
