@@ -24,10 +24,12 @@ endif()
 find_package(Threads REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(yaml-cpp REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(tl-expected REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(system REQUIRED IMPORTED_TARGET libibumad libibmad libibnetdisc libibverbs libmnl libisal prometheus-cpp-core)
+pkg_check_modules(system REQUIRED IMPORTED_TARGET libibumad libibmad libibnetdisc libibverbs libmnl libisal libcrypt prometheus-cpp-core)
 include(cmake/CivetWeb.cmake)
 
 if(NOT REVISION)
@@ -44,7 +46,7 @@ add_library(exporter STATIC ${sources})
 target_include_directories(exporter PUBLIC include "${PROJECT_BINARY_DIR}/generated")
 target_link_libraries(exporter
   PUBLIC fmt::fmt tl::expected Threads::Threads PkgConfig::system
-  PRIVATE civetweb CLI11::CLI11 spdlog::spdlog)
+  PRIVATE civetweb CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog yaml-cpp)
 
 add_executable(infiniband_exporter src/main.cpp)
 target_link_libraries(infiniband_exporter PRIVATE exporter)

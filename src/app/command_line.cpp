@@ -102,11 +102,17 @@ class Flags {
   std::set<std::string> takes_value_;
 };
 
+enum class BackendChoice : std::uint8_t { automatic, native, tools };
+
 // What was given that is not yet a setting.
 struct Given {
   std::map<std::string, bool> collectors;
   bool disable_defaults = false;
   bool systemd_socket = false;
+  BackendChoice backend = BackendChoice::automatic;
+  bool sudo = false;
+  std::optional<std::string> ibnetdiscover;
+  std::optional<std::string> perfquery;
 };
 
 void add_collector_flags(Flags& flags, Config& config, Given& given) {
@@ -153,6 +159,20 @@ void add_fabric_flags(Flags& flags, Config& config) {
                "Most devices queried at once [native: --fabric.max-in-flight; tools: 4]");
 }
 
+void add_tool_flags(Flags& flags, Config& config, Given& given) {
+  fabric::IbswinfoOptions& ibswinfo = config.collectors.ibswinfo;
+  flags.group("External tools");
+  flags.choice("fabric.backend", given.backend, {"auto", "native", "tools"},
+               "Own MADs, or ibnetdiscover and perfquery");
+  flags.boolean("sudo", given.sudo, "Run the tools under sudo; selects the tools backend");
+  flags.text("ibnetdiscover.path", given.ibnetdiscover, "PATH", "Selects the tools backend");
+  flags.text("perfquery.path", given.perfquery, "PATH", "Selects the tools backend");
+  flags.text("ibswinfo.path", ibswinfo.path, "PATH", "The ibswinfo script [ibswinfo]");
+  flags.duration("ibswinfo.timeout", ibswinfo.timeout, "Limit on one switch");
+  flags.number("ibswinfo.max-concurrent", ibswinfo.max_concurrent, 1, 1024, "Most switches read at once [1]");
+  flags.duration("ibswinfo.refresh-interval", ibswinfo.refresh_interval, "The daemon's rest between two rounds", true);
+}
+
 void add_output_flags(Flags& flags, Config& config, Given& given) {
   flags.group("Output");
   flags.boolean("exporter.runonce", config.collectors.runonce, "Collect once into a textfile, and exit");
@@ -162,11 +182,32 @@ void add_output_flags(Flags& flags, Config& config, Given& given) {
     config.listen_addresses.push_back(address);
     return Result<>();
   });
+  flags.text("web.config.file", config.web_config_path, "FILE", "TLS and basic auth, in exporter-toolkit's YAML");
   flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
                 [&](bool disabled) { config.exporter_metrics = !disabled; });
   flags.boolean("web.systemd-socket", given.systemd_socket, "Not supported; use --web.listen-address");
   flags.choice("log.level", config.log_level, {"debug", "info", "warn", "error"}, "Lowest level to log");
   flags.choice("log.format", config.log_format, {"logfmt", "json"}, "Format of the log");
+}
+
+Result<> settle_backend(Config& config, const Given& given) {
+  config.collectors.ibswinfo.sudo = given.sudo;
+  const bool names_tools = given.sudo || given.ibnetdiscover || given.perfquery;
+  if (given.backend == BackendChoice::native || (given.backend == BackendChoice::automatic && !names_tools)) return {};
+  fabric::ToolOptions& tools = config.tools.emplace(fabric::ToolOptions{.sudo = given.sudo});
+  tools.ibnetdiscover = given.ibnetdiscover.value_or(tools.ibnetdiscover);
+  tools.perfquery = given.perfquery.value_or(tools.perfquery);
+  if (!given.collectors.contains("sm")) config.collectors.enabled.erase("sm");
+  for (const std::string& name : config.collectors.enabled) {
+    if (name == "sm" || name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") ||
+        name.ends_with(".fec")) {
+      return fail("--collector.{} needs the native backend, and the tools backend is selected", name);
+    }
+  }
+  if (!config.m_key_path.empty()) {
+    return fail("--fabric.m-key-file needs the native backend; the tools take m_key from their ibdiag.conf");
+  }
+  return {};
 }
 
 Result<> settle(Config& config, const Given& given) {
@@ -180,7 +221,7 @@ Result<> settle(Config& config, const Given& given) {
   if (config.mode == Mode::runonce && config.output_path.empty()) {
     return fail("--exporter.runonce needs --exporter.output (- is standard output)");
   }
-  return {};
+  return settle_backend(config, given);
 }
 
 }  // namespace
@@ -199,6 +240,7 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
   Flags flags(app);
   add_collector_flags(flags, config, given);
   add_fabric_flags(flags, config);
+  add_tool_flags(flags, config, given);
   add_output_flags(flags, config, given);
 
   const auto print = [&](std::string text) {

@@ -10,6 +10,7 @@
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/version.h"
+#include "infiniband_exporter/web/guard.h"
 #include "infiniband_exporter/web/server.h"
 
 namespace ibx::app {
@@ -51,17 +52,22 @@ void exit_soon() {
 
 Result<> run_daemon(const Config& config) {
   const sigset_t signals = block_signals();
+  const auto guard = config.web_config_path.empty() ? nullptr : web::Guard::create(config.web_config_path);
+  if (!guard) return fail(guard.error());
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
   Routes routes(config, **exporter);
-  const auto server =
-      web::Server::start(config.listen_addresses, [&](const web::Request& request) { return routes.handle(request); });
+  const web::Handler open = [&](const web::Request& request) { return routes.handle(request); };
+  const web::Handler guarded = [&](const web::Request& request) { return (*guard)->handle(request, open); };
+  void* const tls_context = *guard ? (*guard)->tls_context() : nullptr;
+  const auto server = web::Server::start(config.listen_addresses, *guard ? guarded : open, tls_context);
   if (!server) return fail(server.error());
 
   std::vector<std::string> ports;
   for (const int port : (*server)->ports()) ports.push_back(std::to_string(port));
   log::info("listening", {{"address", join(config.listen_addresses, ",")},
                           {"port", join(ports, ",")},
+                          {"tls", tls_context != nullptr ? "true" : "false"},
                           {"version", std::string(kVersion)}});
   notify_systemd("READY=1");
 

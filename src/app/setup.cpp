@@ -31,6 +31,11 @@ Result<std::uint64_t> load_m_key(const Config& config) {
 }
 
 fabric::Backend make_backend(const Config& config) {
+  if (config.tools) {
+    fabric::ToolOptions tools = *config.tools;
+    tools.needs_node_guids = !name_map_path(config).empty();
+    return fabric::make_tools_backend(config.backend, tools);
+  }
   return {[options = config.backend](const auto& cancelled) { return fabric::discover_in_child(options, cancelled); },
           std::make_unique<fabric::NativePoller>(config.backend, fabric::open_umad_transport)};
 }

@@ -7,6 +7,7 @@
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/fabric/backend.h"
+#include "infiniband_exporter/fabric/tools_backend.h"
 #include "infiniband_exporter/fabric/topology_cache.h"
 #include "infiniband_exporter/host/device_reader.h"
 
@@ -21,6 +22,7 @@ struct Config {
   collectors::Settings collectors;
   host::HostOptions host;
   fabric::BackendOptions backend;
+  std::optional<fabric::ToolOptions> tools;  // Set for the tools backend.
   fabric::CacheOptions cache;
   fabric::Shard shard;
   std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
@@ -30,6 +32,7 @@ struct Config {
   std::string lock_path = "/tmp/infiniband_exporter.lock";
 
   std::vector<std::string> listen_addresses;
+  std::string web_config_path;
   bool exporter_metrics = true;
 
   log::Level log_level = log::Level::info;

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "infiniband_exporter/fabric/ibswinfo.h"
 #include "infiniband_exporter/fabric/reading.h"
 #include "infiniband_exporter/host/reading.h"
 #include "infiniband_exporter/metrics/batch.h"
@@ -44,6 +45,7 @@ class Collector {
 struct Settings {
   std::set<std::string, std::less<>> enabled;  // Collectors and their options: "switch", "switch.base-metrics".
   bool runonce = false;
+  fabric::IbswinfoOptions ibswinfo;
 
   bool has(std::string_view name) const { return enabled.contains(name); }
 

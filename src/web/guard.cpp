@@ -1,0 +1,110 @@
+#include "infiniband_exporter/web/guard.h"
+
+#include <algorithm>
+
+#include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/web/basic_auth.h"
+
+namespace ibx::web {
+namespace {
+
+constexpr std::size_t kFileLimit = 4 * kMebibyte;
+
+std::optional<std::string> contents(const Result<std::string>& file) {
+  return file ? std::optional(*file) : std::nullopt;
+}
+
+}  // namespace
+
+struct Guard::Settings {
+  Settings(WebConfig parsed, TlsContext context)
+      : config(std::move(parsed)), tls(std::move(context)), auth(config.users) {}
+
+  const WebConfig config;
+  const TlsContext tls;
+  BasicAuth auth;
+};
+
+Guard::Guard(std::string path) : path_(std::move(path)), current_tls_([this] { return current()->tls; }) {}
+
+Guard::~Guard() = default;
+
+Result<std::unique_ptr<Guard>> Guard::create(const std::string& path) {
+  std::unique_ptr<Guard> guard(new Guard(path));
+  auto settings = guard->load();
+  if (!settings) return fail("{}: {}", path, settings.error().message);
+  guard->settings_ = std::move(*settings);
+  if (guard->settings_->tls) guard->listener_context_ = make_listener_context(guard->current_tls_);
+  return guard;
+}
+
+Result<std::shared_ptr<Guard::Settings>> Guard::load() {
+  files_.clear();
+  const auto read = [&](const std::string& path) {
+    auto text = read_text_file(path, kFileLimit);
+    files_[path] = contents(text);
+    return text;
+  };
+  const auto yaml = read(path_);
+  if (!yaml) return fail(yaml.error());
+  // An editor that truncates and then writes must not open the door in between.
+  if (settings_ && trim(*yaml).empty()) return fail("it is empty");
+  const std::string directory = path_.substr(0, path_.rfind('/') + 1);
+  auto config = parse_web_config(
+      *yaml, [&](const std::string& path) { return read(path.starts_with('/') ? path : directory + path); });
+  if (!config) return fail(config.error());
+  if (settings_ && config->tls.has_value() != (settings_->tls != nullptr)) {
+    return fail("tls_server_config: switching TLS on or off takes a restart");
+  }
+  auto tls = config->tls ? make_tls_context(*config->tls) : TlsContext();
+  if (!tls) return fail(tls.error());
+  return std::make_shared<Settings>(std::move(*config), std::move(*tls));
+}
+
+// Contents are compared, not times: the files are small, and a time can miss a quick second edit.
+std::shared_ptr<Guard::Settings> Guard::current() {
+  const std::scoped_lock lock(mutex_);
+  const auto is_unchanged = [](const auto& file) {
+    return contents(read_text_file(file.first, kFileLimit)) == file.second;
+  };
+  if (std::ranges::all_of(files_, is_unchanged)) return settings_;
+  if (auto settings = load()) {
+    settings_ = std::move(*settings);
+    log::info("reloaded the web configuration", {{"file", path_}});
+  } else {
+    log::error("keeping the last good web configuration", {{"file", path_}, {"err", settings.error().message}});
+  }
+  return settings_;
+}
+
+bool Guard::is_within_rate(const RateLimit& limit) {
+  if (limit.interval == Duration::zero()) return true;
+  const Time now = Clock::now();
+  const std::scoped_lock lock(mutex_);
+  const Time full_at = std::max(bucket_full_at_, now) + limit.interval;
+  if (full_at - now > limit.interval * static_cast<Duration::rep>(limit.burst)) return false;
+  bucket_full_at_ = full_at;
+  return true;
+}
+
+Response Guard::handle(const Request& request, const Handler& handler) {
+  const std::shared_ptr<Settings> settings = current();
+  Response response;
+  if (!is_within_rate(settings->config.rate_limit)) {
+    response = Response::plain(429, "Too many requests.");
+  } else if (!settings->auth.allows(request.header("authorization"))) {
+    response = Response::plain(401, "Unauthorized.");
+    response.headers["WWW-Authenticate"] = "Basic realm=\"infiniband_exporter\"";
+  } else {
+    response = handler(request);
+  }
+  for (const auto& [name, value] : settings->config.headers) {
+    std::string& header = response.headers[name];
+    header += header.empty() ? value : ", " + value;  // Two policies both apply, so the page keeps its own.
+  }
+  return response;
+}
+
+}  // namespace ibx::web
