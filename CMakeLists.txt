@@ -41,6 +41,8 @@ if(NOT REVISION)
 endif()
 configure_file(cmake/version.h.in generated/infiniband_exporter/version.h)
 
+include(cmake/EmbedPage.cmake)
+
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp collectors/*.cpp)
 add_library(exporter STATIC ${sources})
 target_include_directories(exporter PUBLIC include "${PROJECT_BINARY_DIR}/generated")
@@ -50,6 +52,8 @@ target_link_libraries(exporter
 
 add_executable(infiniband_exporter src/main.cpp)
 target_link_libraries(infiniband_exporter PRIVATE exporter)
+
+include(cmake/Install.cmake)
 
 if(BUILD_TESTING)
   enable_testing()

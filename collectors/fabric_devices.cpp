@@ -187,7 +187,7 @@ void DeviceCollector::add_devices(const FabricReading& reading, metrics::Batch& 
     if (device.type != families_.type || !reading.owns(device)) continue;
     const std::string guid = fabric::format_guid(device.guid);
     batch.add(families_.info, {guid, std::to_string(device.lid), device.name}, 1);
-    const Contact contact = reading.devices[index] ? reading.devices[index]->contact : Contact::unknown;
+    const Contact contact = reading.contact_with(index);
     if (contact == Contact::answered || contact == Contact::silent) {
       batch.add(families_.up, {guid, device.name}, contact == Contact::answered);
     }

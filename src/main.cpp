@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -11,16 +12,20 @@
 namespace ibx::app {
 namespace {
 
-Result<> run(const Config& config) {
+// The exit status, if it worked.
+Result<int> run(const Config& config) {
+  const auto success = [] { return EXIT_SUCCESS; };
   switch (config.mode) {
     case Mode::print:
-      return write_all(STDOUT_FILENO, config.text_to_print);
+      return write_all(STDOUT_FILENO, config.text_to_print).map(success);
     case Mode::metrics:
-      return write_all(STDOUT_FILENO, metric_reference());
+      return write_all(STDOUT_FILENO, metric_reference()).map(success);
+    case Mode::check:
+      return run_check(config).map([](CheckStatus status) { return static_cast<int>(status); });
     case Mode::runonce:
-      return run_once(config);
+      return run_once(config).map(success);
     default:
-      return run_daemon(config);
+      return run_daemon(config).map(success);
   }
 }
 
@@ -29,14 +34,16 @@ int run(const std::vector<std::string>& arguments) {
     return fabric::run_discovery_child(std::span(arguments).subspan(1));
   }
   const auto config = parse_command_line(arguments);
+  const bool checking = config ? config->mode == Mode::check : std::ranges::count(arguments, "check") > 0;
+  const int failure = checking ? static_cast<int>(CheckStatus::unknown) : EXIT_FAILURE;
   if (!config) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));
-    return EXIT_FAILURE;
+    return failure;
   }
   log::configure(config->log_level, config->log_format);
   const auto result = run(*config);
   if (!result) log::error(result.error().message);
-  return result ? EXIT_SUCCESS : EXIT_FAILURE;
+  return result.value_or(failure);
 }
 
 }  // namespace

@@ -159,6 +159,48 @@ void add_fabric_flags(Flags& flags, Config& config) {
                "Most devices queried at once [native: --fabric.max-in-flight; tools: 4]");
 }
 
+void add_findings_flags(Flags& flags, Config& config) {
+  diagnosis::Options& options = config.findings;
+  const auto threshold = [&](const std::string& name, std::uint64_t& target, std::string_view help) {
+    flags.number("findings." + name, target, 1, std::numeric_limits<unsigned>::max(),
+                 fmt::format("{} [{}]", help, target));
+  };
+  flags.group("Findings");
+  flags.text("fabric.expected-topology", config.expected_topology_path, "FILE",
+             "Saved ibnetdiscover output to compare with");
+  flags.duration("findings.window", options.window, "How far back counters are compared");
+  threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
+  threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
+  threshold("discards", options.discards, "Discards in a window that make link_congested");
+  threshold("transmit-wait", options.wait_ticks_per_second, "Ticks of waiting a second that make link_congested");
+  threshold("retransmissions", options.retransmissions, "Signs of loss in a window that make roce_retransmitting");
+  flags.number("findings.paused-percent", options.paused_percent, 1, 100,
+               "Share of time paused that makes roce_pause_storm [10]");
+  flags.value("findings.ignore", "CHECK", "Leave this check out; repeatable", [&](const std::string& name) -> Result<> {
+    const auto check = diagnosis::parse_check(name);
+    if (!check) return fail("there is no check \"{}\"", name);
+    options.ignored.insert(*check);
+    return {};
+  });
+  flags.group("The check command");
+  flags.choice("format", config.check_format, {"text", "json"}, "Format of the report");
+  flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once", true);
+}
+
+// Both readings see the fabric anew, and the report takes the place of the log.
+Result<> settle_check(Config& config, const CLI::App& app) {
+  if (config.mode != Mode::check) {
+    if (app.count("--format") + app.count("--interval") > 0)
+      return fail("--format and --interval belong to the check command");
+    return {};
+  }
+  config.cache.ttl = Duration::zero();
+  config.findings.window = std::max(config.findings.window, config.check_interval);
+  config.collectors.enabled.erase("ibswinfo");
+  if (app.count("--log.level") == 0) config.log_level = log::Level::error;
+  return {};
+}
+
 void add_tool_flags(Flags& flags, Config& config, Given& given) {
   fabric::IbswinfoOptions& ibswinfo = config.collectors.ibswinfo;
   flags.group("External tools");
@@ -237,9 +279,13 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
   app.add_subcommand("metrics", "Print the metric reference, as Markdown")->callback([&] {
     config.mode = Mode::metrics;
   });
+  app.add_subcommand("check", "Say what is wrong; exit 0 fine, 1 warning, 2 critical, 3 unknown")->callback([&] {
+    config.mode = Mode::check;
+  });
   Flags flags(app);
   add_collector_flags(flags, config, given);
   add_fabric_flags(flags, config);
+  add_findings_flags(flags, config);
   add_tool_flags(flags, config, given);
   add_output_flags(flags, config, given);
 
@@ -258,7 +304,7 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
   } catch (const CLI::ParseError& error) {
     return fail("{} (see --help)", error.what());
   }
-  return settle(config, given).map([&] { return config; });
+  return settle(config, given).and_then([&] { return settle_check(config, app); }).map([&] { return config; });
 }
 
 }  // namespace ibx::app

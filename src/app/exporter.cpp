@@ -1,6 +1,9 @@
 #include "infiniband_exporter/app/exporter.h"
 
+#include <algorithm>
+
 #include "infiniband_exporter/app/setup.h"
+#include "infiniband_exporter/fabric/local_port.h"
 
 namespace ibx::app {
 
@@ -8,43 +11,65 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   const auto m_key = load_m_key(config);
   if (!m_key) return fail(m_key.error());
   config.backend.m_key = *m_key;
-  const auto names = load_name_map(config);
-  if (!names) return fail(names.error());
+  auto files = load_files(config);
+  if (!files) return fail(files.error());
   auto host = host::Host::create(config.host);
   if (!host) return fail(host.error());
-  return std::unique_ptr<Exporter>(new Exporter(std::move(config), *names, std::move(*host)));
-}
-
-Exporter::Exporter(Config config, const fabric::NameMap& names, std::unique_ptr<host::Host> host)
-    : config_(std::move(config)), registry_(config_.collectors), host_(std::move(host)) {
-  if (collectors::Registry::needs_of(*registry_.select()).fabric) {
-    fabric_ = std::make_unique<fabric::Fabric>(make_backend(config_), config_.cache, names, config_.shard);
+  if (config.tools && config.mode != Mode::check) {
+    log::info(
+        "using ibnetdiscover and perfquery; with access to umad, drop --sudo and the .path flags for the far faster "
+        "native backend, which sm, xmit-discard-details, vl-xmit-wait and fec need");
   }
+  std::unique_ptr<Exporter> exporter(new Exporter);
+  exporter->main_ = std::make_unique<Observer>(config, *files, std::move(*host));
+  exporter->config_ = std::move(config);
+  exporter->names_ = std::move(files->names);
+  return exporter;
 }
 
-Result<metrics::Batch> Exporter::scrape(const ScrapeRequest& request) {
-  const auto selection = registry_.select(request.only, request.except);
-  if (!selection) return fail(selection.error());
-  const collectors::Needs needs = collectors::Registry::needs_of(*selection);
-  collectors::Readings readings;
-  const host::Host::Pending host = needs.host ? host_->start() : nullptr;
-  if (needs.fabric) readings.fabric = fabric_->read(needs.plan, request.deadline);
-  if (host) readings.host = host(request.deadline);
-  metrics::Batch batch;
-  registry_.collect(*selection, readings, batch);
-  return batch;
+Result<Observer*> Exporter::observer_at(const std::string& device, const std::string& port, Time deadline) {
+  if (device.empty() && port.empty()) return main_.get();
+  fabric::TopologyCache* cache = main_->topology();
+  if (cache == nullptr) return fail("device and port need a fabric collector");
+  std::vector<fabric::LocalCandidate> ports = fabric::list_local_ports();
+  std::erase_if(ports, [&](const fabric::LocalCandidate& local) {
+    return !local.infiniband || (!device.empty() && local.device != device) ||
+           (!port.empty() && std::to_string(local.number) != port);
+  });
+  if (ports.empty()) return fail("this host has no InfiniBand port with device \"{}\" and port \"{}\"", device, port);
+  const fabric::LocalCandidate& chosen = ports.front();  // Whatever its state, so that one URL is always one fabric.
+
+  const auto topology = (is_ready() ? cache->peek() : cache->get(deadline)).topology;
+  if (topology && topology->local_port.device == chosen.device && topology->local_port.number == chosen.number)
+    return main_.get();
+
+  const std::scoped_lock lock(mutex_);
+  std::unique_ptr<Observer>& observer = others_[{chosen.device, chosen.number}];
+  if (!observer) {
+    Config config = config_;
+    config.backend.device = chosen.device;
+    config.backend.port = chosen.number;
+    // The host's series, and the expected topology, belong to the main target.
+    config.collectors.enabled.erase("host");
+    config.collectors.enabled.erase("roce");
+    observer = std::make_unique<Observer>(std::move(config), Files{names_, nullptr}, nullptr);
+  }
+  return observer.get();
 }
 
-bool Exporter::is_ready() { return !fabric_ || fabric_->topology().peek().status.count > 0; }
+bool Exporter::is_ready() { return main_->topology() == nullptr || main_->topology()->peek().status.count > 0; }
 
 void Exporter::reload() {
-  const auto names = load_name_map(config_);
-  if (!names) {
-    log::error("keeping the old node names", {{"err", names.error().message}});
+  const auto files = load_files(config_);
+  if (!files) {
+    log::error("keeping the old node names and expected topology", {{"err", files.error().message}});
     return;
   }
-  if (fabric_) fabric_->topology().rename(*names);
-  log::info("reloaded", {{"names", std::to_string(names->names.size())}});
+  main_->use(*files);
+  const std::scoped_lock lock(mutex_);
+  names_ = files->names;
+  for (const auto& [port, observer] : others_) observer->use({names_, nullptr});
+  log::info("reloaded", {{"names", std::to_string(names_.names.size())}});
 }
 
 }  // namespace ibx::app

@@ -1,7 +1,9 @@
 #include "infiniband_exporter/app/routes.h"
 
+#include "infiniband_exporter/app/json_views.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/metrics/process.h"
+#include "infiniband_exporter/web/page.h"
 
 namespace ibx::app {
 namespace {
@@ -10,6 +12,7 @@ using web::Response;
 
 constexpr Duration kTimeAfterDiscovery = 40s;  // For a client that names no timeout.
 constexpr double kLongestTimeoutSeconds = 3600;
+constexpr Duration kStaleAfter = 15s;  // However many tabs are open, they cost one sweep in this time at most.
 
 }  // namespace
 
@@ -23,11 +26,26 @@ Response Routes::handle(const web::Request& request) {
   if (path == "/-/ready") {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
-  if (path == "/") {
-    return {.content_type = "text/html; charset=utf-8",
-            .text = "<!doctype html><title>InfiniBand exporter</title><a href=\"metrics\">Metrics</a>\n"};
-  }
-  return Response::plain(404, "Not found.");
+  if (path == "/api/v1/findings" || path == "/api/v1/topology" || path == "/api/v1/host") return api(request);
+  return web::page_asset(path).value_or(Response::plain(404, "Not found."));
+}
+
+Result<Observer*> Routes::observer_for(const web::Request& request, Time deadline) {
+  const auto only = [&](std::string_view name) { return join(request.parameters(name), ","); };
+  return exporter_.observer_at(only("device"), only("port"), deadline);
+}
+
+Response Routes::api(const web::Request& request) {
+  const Time deadline = deadline_for(request);
+  const auto observer = observer_for(request, deadline);
+  if (!observer) return Response::plain(400, printable(observer.error().message));
+  return {.content_type = "application/json",
+          .stream = [path = request.path,
+                     observation = (*observer)->observe(kStaleAfter, deadline)](const metrics::Sink& sink) {
+            if (path.ends_with("topology")) return write_topology_json(observation, sink);
+            return sink(path.ends_with("host") ? host_json(observation)
+                                               : findings_json(observation, observation.diagnose()));
+          }};
 }
 
 Time Routes::deadline_for(const web::Request& request) const {
@@ -40,9 +58,10 @@ Time Routes::deadline_for(const web::Request& request) const {
 
 Response Routes::metrics(const web::Request& request) {
   auto scrape = handler_metrics_.begin_scrape();
-  auto batch = exporter_.scrape({.deadline = deadline_for(request),
-                                 .only = request.parameters("collect[]"),
-                                 .except = request.parameters("exclude[]")});
+  const Time deadline = deadline_for(request);
+  auto batch = observer_for(request, deadline).and_then([&](Observer* observer) {
+    return observer->scrape({deadline, request.parameters("collect[]"), request.parameters("exclude[]")});
+  });
   if (batch && config_.exporter_metrics) {
     metrics::collect_process(*batch);
     handler_metrics_.collect(*batch);

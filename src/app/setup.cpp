@@ -4,6 +4,7 @@
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/fabric/native_discovery.h"
 #include "infiniband_exporter/fabric/native_poller.h"
+#include "infiniband_exporter/fabric/topology_text.h"
 #include "infiniband_exporter/fabric/umad.h"
 
 namespace ibx::app {
@@ -16,9 +17,15 @@ std::string name_map_path(const Config& config) {
 
 }  // namespace
 
-Result<fabric::NameMap> load_name_map(const Config& config) {
+Result<Files> load_files(const Config& config) {
   const std::string path = name_map_path(config);
-  return path.empty() ? fabric::NameMap{} : fabric::NameMap::load(path);
+  auto names = path.empty() ? fabric::NameMap{} : fabric::NameMap::load(path);
+  if (!names) return fail(names.error());
+  if (config.expected_topology_path.empty()) return Files{std::move(*names), nullptr};
+  auto expected = fabric::load_topology(config.expected_topology_path);
+  if (!expected) return fail(expected.error());
+  names->apply(*expected);
+  return Files{std::move(*names), std::make_shared<const fabric::Topology>(std::move(*expected))};
 }
 
 Result<std::uint64_t> load_m_key(const Config& config) {

@@ -84,6 +84,11 @@ const LostLink* Topology::find_lost_link(Guid guid, std::uint8_t port) const {
   return found != lost_links.end() && place(*found) == std::pair(guid, port) ? &*found : nullptr;
 }
 
+bool Topology::is_filed_at_peer(const LostLink& link) const {
+  return std::pair(link.peer.guid, link.peer_port) < std::pair(link.guid, link.port) && find(link.peer.guid) &&
+         find_lost_link(link.peer.guid, link.peer_port) != nullptr;
+}
+
 std::size_t Topology::silent_peer_count() const {
   std::size_t count = 0;
   for (const Device& device : devices) count += std::ranges::count(device.ports, true, &Port::peer_is_silent);

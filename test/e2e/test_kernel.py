@@ -1,31 +1,11 @@
 """The host collectors on a real kernel: one boot under QEMU runs rig/guest/scenario.sh."""
 
 import json
-import os
-import platform
 import re
-import shutil
-import subprocess
 
 import pytest
-from rig import BINARY, CACHE, ROOT
 from rig.exporter import Samples
 from rig.prometheus import assert_parses
-
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the guest runs this machine's programs, and is x86-64")
-
-
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    out, guest = tmp_path_factory.mktemp("vm"), ROOT / "test/rig/guest"
-    shutil.copy(BINARY, out / "infiniband_exporter")
-    shutil.copy(guest / "dcb_nic.c", out)
-    (out / "Kbuild").write_text("obj-m := dcb_nic.o\n")
-    [headers] = (CACHE / "kernel/usr/src").glob("*-amd64")
-    subprocess.run(["make", "-s", "-C", headers, f"M={out}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"], check=True)
-    machine = subprocess.run([ROOT / "test/rig/vm.sh", CACHE / "kernel", guest / "scenario.sh", out], env={**os.environ, "TIMEOUT": "500"})
-    assert machine.returncode == 0, (out / "log").read_text()[-3000:]
-    return lambda name: (out / name).read_text()
 
 
 def assert_counters_match(samples, statistic):
@@ -43,6 +23,10 @@ def assert_mtus_match(samples, devinfo):
     devices = re.findall(r"hca_id:\s+(\S+).*?max_mtu:\s+(\d+).*?active_mtu:\s+(\d+)", devinfo, re.S)
     assert samples.by("infiniband_host_max_mtu_bytes", "device") == {name: int(mtu) for name, mtu, _ in devices}
     assert samples.by("infiniband_host_active_mtu_bytes", "device") == {name: int(mtu) for name, _, mtu in devices}
+
+
+def findings(saved, step):
+    return {(found["check"], found["severity"], found["device"], found["netdev"]) for found in json.loads(saved(f"{step}.findings"))["findings"]}
 
 
 def test_clean_traffic(saved):
@@ -122,3 +106,26 @@ def test_ethtool(saved):
     changed = Samples(saved("pfc_off.prom"))  # Its string table has shrunk.
     assert set(changed.by("infiniband_roce_pause_frames_total", "priority", netdev="nic1")) == {"4"}
     assert changed.value("infiniband_roce_ecn_marked_packets_total", netdev="nic1", priority=7) == 27
+
+
+MEMBER = ("bond_degraded", "warning", "rxe_bond_0", "a1")
+
+
+@pytest.mark.parametrize(
+    "step, expected",
+    [
+        ("clean", set()),
+        ("small_mtu", {("roce_mtu", "info", "rxe0", "v0")}),
+        ("pfc_off", {("roce_pfc_off", "warning", "rxe_dcb", "nic1")}),
+        ("member_down", {MEMBER}),
+        ("silent_partner", {MEMBER}),
+    ],
+)
+def test_findings(saved, step, expected):
+    assert findings(saved, step) == expected
+
+
+def test_findings_of_loss_and_pauses(saved):
+    receiver = ("roce_retransmitting", "warning", "rxe1", "v1")  # Whether it, too, passes the threshold is chance.
+    expected = {MEMBER, ("roce_retransmitting", "warning", "rxe0", "v0"), ("roce_pause_storm", "warning", "rxe_dcb", "nic0")}
+    assert findings(saved, "loss") - {receiver} == expected

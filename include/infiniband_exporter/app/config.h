@@ -6,6 +6,7 @@
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/diagnosis/diagnose.h"
 #include "infiniband_exporter/fabric/backend.h"
 #include "infiniband_exporter/fabric/tools_backend.h"
 #include "infiniband_exporter/fabric/topology_cache.h"
@@ -13,7 +14,8 @@
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, metrics, print };
+enum class Mode : std::uint8_t { daemon, runonce, check, metrics, print };
+enum class CheckFormat : std::uint8_t { text, json };
 
 struct Config {
   Mode mode = Mode::daemon;
@@ -27,6 +29,11 @@ struct Config {
   fabric::Shard shard;
   std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
   std::string m_key_path;
+  std::string expected_topology_path;
+
+  diagnosis::Options findings;
+  CheckFormat check_format = CheckFormat::text;
+  Duration check_interval = 5s;
 
   std::string output_path;
   std::string lock_path = "/tmp/infiniband_exporter.lock";

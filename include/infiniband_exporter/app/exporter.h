@@ -1,41 +1,37 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <mutex>
 
-#include "infiniband_exporter/app/config.h"
-#include "infiniband_exporter/collectors/registry.h"
-#include "infiniband_exporter/fabric/fabric.h"
-#include "infiniband_exporter/host/host.h"
+#include "infiniband_exporter/app/observer.h"
 
 namespace ibx::app {
 
-struct ScrapeRequest {
-  Time deadline;
-  std::vector<std::string> only{};    // collect[]
-  std::vector<std::string> except{};  // exclude[]
-};
-
-// Connects the sources of readings to the collectors. Thread-safe.
+// The observer that the flags describe, and one for each further local port that a scrape has asked for. Thread-safe.
 class Exporter {
  public:
-  // Reads the files that the flags name, and starts the first discovery.
+  // Reads the files that the flags name.
   static Result<std::unique_ptr<Exporter>> create(Config config);
 
-  // Fails only for a request that makes no sense.
-  Result<metrics::Batch> scrape(const ScrapeRequest& request);
+  Observer& main() { return *main_; }
+
+  // For /metrics?device=...&port=...; either may be empty. Only this host's InfiniBand ports are accepted.
+  Result<Observer*> observer_at(const std::string& device, const std::string& port, Time deadline);
 
   bool is_ready();
 
-  // Reads the name map again. A bad file leaves the old names.
+  // Reads the name map and the expected topology again. A bad file changes nothing.
   void reload();
 
  private:
-  Exporter(Config config, const fabric::NameMap& names, std::unique_ptr<host::Host> host);
+  Exporter() = default;
 
-  const Config config_;
-  collectors::Registry registry_;
-  std::unique_ptr<host::Host> host_;
-  std::unique_ptr<fabric::Fabric> fabric_;  // Null without a fabric collector.
+  Config config_;
+  std::unique_ptr<Observer> main_;
+  std::mutex mutex_;
+  fabric::NameMap names_;
+  std::map<std::pair<std::string, unsigned>, std::unique_ptr<Observer>> others_;
 };
 
 }  // namespace ibx::app

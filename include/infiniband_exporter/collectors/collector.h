@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "infiniband_exporter/diagnosis/finding.h"
 #include "infiniband_exporter/fabric/ibswinfo.h"
 #include "infiniband_exporter/fabric/reading.h"
 #include "infiniband_exporter/host/reading.h"
@@ -25,6 +26,7 @@ struct Needs {
 struct Readings {
   std::shared_ptr<const fabric::FabricReading> fabric;
   std::shared_ptr<const host::HostReading> host;
+  std::function<diagnosis::Report()> diagnose;  // Of these readings; what this scrape left out, of the latest.
 };
 
 // Becomes the infiniband_exporter_collect_* series.

@@ -136,6 +136,9 @@ struct FabricReading {
   bool topology_is_current() const;
 
   bool is_up() const;
+  Contact contact_with(DeviceIndex device) const {
+    return devices[device] ? devices[device]->contact : Contact::unknown;
+  }
   PortState state_of(DeviceIndex device, const Port& port) const;
   const PortReading* find_port(DeviceIndex device, std::uint8_t number) const;
 };

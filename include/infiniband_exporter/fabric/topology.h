@@ -114,6 +114,9 @@ struct Topology {
   const LostLink* find_lost_link(Guid guid, std::uint8_t port) const;
   std::size_t silent_peer_count() const;
 
+  // A link between two switches that are both still there is remembered at both ends, and reported at the lower.
+  bool is_filed_at_peer(const LostLink& link) const;
+
   // Call once all devices are added: sorts them, marks repeated GUIDs and works out the routes.
   void finish();
 };

@@ -77,7 +77,7 @@ both_active() { says bond0/bonding/ad_num_ports 2 && says a0/bonding_slave/state
 
 save() {
   /run/busybox wget -qO "/mnt/$1.prom" http://127.0.0.1:9315/metrics
-  /run/busybox wget -qO "/mnt/$1.findings" http://127.0.0.1:9315/api/v1/findings || true
+  /run/busybox wget -qO "/mnt/$1.findings" http://127.0.0.1:9315/api/v1/findings
   rdma -j statistic show link >"/mnt/$1.statistic"
   ibv_devinfo -v >"/mnt/$1.devinfo"
 }

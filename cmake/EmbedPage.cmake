@@ -1,0 +1,10 @@
+# Writes page_assets.inc: each file of page/, and the runbook, as a name and a raw string literal.
+file(GLOB page_files CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/page/*" "${PROJECT_SOURCE_DIR}/docs/findings.md")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
+set(page_assets "")
+foreach(file IN LISTS page_files)
+  get_filename_component(name "${file}" NAME)
+  file(READ "${file}" contents)
+  string(APPEND page_assets "{\"/page/${name}\", R\"asset(${contents})asset\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/page_assets.inc CONTENT "@page_assets@" @ONLY)

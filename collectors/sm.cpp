@@ -1,0 +1,45 @@
+#include "infiniband_exporter/collectors/collector.h"
+
+namespace ibx::collectors {
+namespace {
+
+metrics::Catalogue catalogue;
+const auto& kInfo = catalogue.gauge("infiniband_sm_info", {"guid", "lid", "name", "priority", "state"},
+                                    "A subnet manager; state is master, standby, discovering or inactive. Always 1.");
+const auto& kActivity = catalogue.counter("infiniband_sm_activity_total", {"guid"},
+                                          "The subnet manager's heartbeat, which rises with its work (ActCount).");
+
+class SubnetManagerCollector final : public Collector {
+ public:
+  void declare(Needs& needs) const override { needs.fabric = needs.plan.subnet_managers = true; }
+
+  Health collect(const Readings& readings, metrics::Batch& batch) override {
+    const fabric::FabricReading& reading = *readings.fabric;
+    const fabric::SubnetManagers& managers = reading.subnet_managers;
+    if (!reading.shard.reports_whole_fabric()) return {};
+    for (const fabric::SubnetManager& manager : managers.found) {
+      const fabric::Device& device = reading.topology->devices[manager.device];
+      const std::string guid = fabric::format_guid(device.guid);
+      batch.add(
+          kInfo,
+          {guid, std::to_string(device.lid), device.name, std::to_string(manager.priority), to_string(manager.state)},
+          1);
+      batch.add(kActivity, {guid}, manager.activity);
+    }
+    return {.errors = managers.complete ? 0U : 1U,
+            .timeouts = static_cast<unsigned>(managers.silent.size()),
+            .reading_time = reading.duration};
+  }
+};
+
+}  // namespace
+
+Spec sm_collector() {
+  return {.name = "sm",
+          .help = "Subnet managers, whenever switch or hca runs",
+          .enabled = Default::with_fabric,
+          .catalogue = &catalogue,
+          .make = [](const Settings& /*settings*/) { return std::make_unique<SubnetManagerCollector>(); }};
+}
+
+}  // namespace ibx::collectors

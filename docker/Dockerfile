@@ -1,0 +1,11 @@
+# From the project's root: docker build -f docker/Dockerfile -t infiniband_exporter .
+FROM debian:12-slim AS build
+COPY . /src
+RUN /src/scripts/package deb
+
+FROM debian:12-slim
+COPY --from=build /src/dist/*.deb /tmp/
+RUN apt-get update && apt-get install -y --no-install-recommends /tmp/*.deb ibverbs-providers && rm -rf /tmp/*.deb /var/lib/apt/lists/*
+# No USER, so that a umad device that only root may open works. docs/installation.md shows the safer way.
+EXPOSE 9315
+ENTRYPOINT ["/usr/bin/infiniband_exporter"]

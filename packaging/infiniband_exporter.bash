@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Flags come from --help, so that they are always those of the binary at hand.
+_infiniband_exporter() {
+  local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} help words
+  help=$("$1" --help 2>/dev/null)
+  # Bash splits --flag=value into three words.
+  if [[ $current == = ]]; then
+    current=
+  elif [[ $previous == = ]]; then
+    previous=${COMP_WORDS[COMP_CWORD - 2]}
+  fi
+  if awk -v flag="$previous" '$1 == flag && /^  --[^ ]+ [^ ]/ { found = 1 } END { exit !found }' <<<"$help"; then
+    # Its choices, if it has any; otherwise file names.
+    words=$(awk -v flag="$previous" '$1 == flag && $2 ~ /\|/ { gsub(/\|/, " ", $2); print $2 }' <<<"$help")
+  else
+    words="check metrics --help $(sed -nE 's/^  (--[^ ]+) [^ ].*/\1/p; s/^  --([^ ]+)  .*/--\1 --no-\1/p' <<<"$help")"
+  fi
+  mapfile -t COMPREPLY < <(compgen -W "${words/--no-version/}" -- "$current")
+}
+complete -o default -F _infiniband_exporter infiniband_exporter

@@ -1,0 +1,32 @@
+# For scripts/package, which stages the files and defines the macros in capitals.
+%global __provides_exclude_from ^/usr/lib/infiniband_exporter/
+%global __requires_exclude ^lib(%{BUNDLED})[.]
+%global _build_id_links none
+
+Name: infiniband_exporter
+Version: %{VERSION_NUMBER}
+Release: 1
+Summary: Prometheus exporter for InfiniBand and RoCE fabrics
+License: Apache-2.0
+Requires(post): shadow-utils
+
+%description
+Reads the counters of an InfiniBand fabric and of a host's RDMA adapters, and says what is wrong and where.
+
+%install
+cp -a %{STAGE}/. %{buildroot}
+
+%post -f %{PACKAGING}/after-install
+
+%preun -f %{PACKAGING}/before-remove
+
+%files
+%config(noreplace) /etc/sysconfig/infiniband_exporter
+/usr/bin/infiniband_exporter
+/usr/lib/infiniband_exporter
+/usr/lib/systemd/system/*
+/usr/lib/sysusers.d/*
+/usr/lib/udev/rules.d/*
+/usr/share/bash-completion/completions/*
+/usr/share/doc/infiniband-exporter
+/usr/share/man/man1/*

@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "infiniband_exporter/diagnosis/checks.h"
+
+// What does not answer, and which links are down. A dead switch is one finding: nothing is said of its links, nor
+// of what can only be reached through it.
+namespace ibx::diagnosis {
+namespace {
+
+using enum Check;
+using fabric::Device;
+using fabric::DeviceIndex;
+using fabric::LostLink;
+using fabric::PortState;
+
+class Presence {
+ public:
+  Presence(const FabricCase& fabric, Report& report)
+      : fabric_(fabric), reading_(fabric.reading), topology_(fabric.topology), report_(report) {}
+
+  void check() {
+    report_.ran.insert(device_unresponsive);
+    if (fabric_.history != nullptr) report_.ran.insert(link_down);
+    report_.skip({link_down}, kNeedsTwoReadings);
+    find_reachable();
+    for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
+      check_silent_switch(index);
+      for (const fabric::Port& port : topology_.devices[index].ports) {
+        if (!port.has_peer()) check_port_without_peer(index, port);
+      }
+    }
+    for (const Link& link : fabric_.links) check_link(link);
+    for (const auto& [guid, links] : lost_switches_) {
+      const LostLink& first = *links.front();
+      if (!reading_.shard.owns(guid)) continue;
+      report_.add(
+          device_unresponsive, place_of(first.peer),
+          fmt::format("the switch has stopped answering discovery, over all {} of its known links", links.size()));
+    }
+  }
+
+ private:
+  bool is_dead_switch(const End& end) const { return end.device->is_switch() && fabric_.is_silent(end.index); }
+
+  void find_reachable() {
+    reachable_.assign(topology_.devices.size(), !topology_.local_device);
+    if (!topology_.local_device) return;
+    std::vector<DeviceIndex> queue{*topology_.local_device};
+    reachable_[queue.front()] = true;
+    for (std::size_t next = 0; next < queue.size(); ++next) {
+      if (next > 0 && fabric_.is_silent(queue[next])) continue;
+      for (const fabric::Port& port : topology_.devices[queue[next]].ports) {
+        if (!port.has_peer() || reachable_[port.peer]) continue;
+        reachable_[port.peer] = true;
+        queue.push_back(port.peer);
+      }
+    }
+  }
+
+  void check_silent_switch(DeviceIndex index) {
+    const Device& device = topology_.devices[index];
+    if (device.is_switch() && fabric_.is_silent(index) && reachable_[index] && reading_.owns(device)) {
+      report_.add(device_unresponsive, place_of(device),
+                  fmt::format("the switch does not answer at LID {}", device.lid));
+    }
+  }
+
+  void check_link(const Link& link) {
+    if (is_dead_switch(link.near) || is_dead_switch(link.far)) return;
+    if (fabric_.is_down(link)) {
+      if (reading_.owns(*link.near.device)) add_link_down(link.place(), *link.far.device);
+    } else if (fabric_.is_silent(link.far.index) && reachable_[link.far.index]) {
+      report_.add(device_unresponsive, Severity::warning, link.place(),
+                  fmt::format("the link is up, but the adapter does not answer at LID {}", link.far.device->lid));
+    }
+  }
+
+  void check_port_without_peer(DeviceIndex index, const fabric::Port& port) {
+    const Device& device = topology_.devices[index];
+    const LostLink* lost = topology_.find_lost_link(device.guid, port.number);
+    if (lost != nullptr && lost->forget_at <= reading_.time) lost = nullptr;
+    if (lost != nullptr && lost->peer.is_switch() && !topology_.find(lost->peer.guid)) {
+      lost_switches_[lost->peer.guid].push_back(lost);
+      return;
+    }
+    if (!reading_.owns(device) || fabric_.is_silent(index) || (lost != nullptr && topology_.is_filed_at_peer(*lost)))
+      return;
+    const PortState state = reading_.state_of(index, port);
+    const auto place = [&] { return place_of(device, port.number, lost != nullptr ? lost->peer.name : ""); };
+    if (state == PortState::down && lost != nullptr) {
+      add_link_down(place(), lost->peer);
+    } else if (port.peer_is_silent && has_link(state)) {
+      report_.add(device_unresponsive, Severity::warning, place(), "the link is up, but the far end ignores discovery");
+    }
+  }
+
+  void add_link_down(Place place, const fabric::Identity& peer) {
+    const bool to_host = peer.type == fabric::NodeType::hca;
+    report_.add(link_down, to_host ? Severity::info : Severity::warning, std::move(place),
+                "the link was up, and is down");
+  }
+
+  const FabricCase& fabric_;
+  const fabric::FabricReading& reading_;
+  const fabric::Topology& topology_;
+  Report& report_;
+  std::vector<bool> reachable_;
+  std::map<fabric::Guid, std::vector<const LostLink*>> lost_switches_;
+};
+
+}  // namespace
+
+void check_presence(const FabricCase& fabric, Report& report) { Presence(fabric, report).check(); }
+
+}  // namespace ibx::diagnosis
