@@ -1,0 +1,117 @@
+# Links lead to the status page of the exporter that was scraped. Change `http` if it speaks TLS.
+groups:
+  - name: infiniband-recording
+    rules:
+      - record: infiniband:switch_port_transmit_bytes:rate5m
+        expr: rate(infiniband_switch_port_transmit_data_bytes_total[5m])
+      - record: infiniband:switch_port_transmit_load:ratio
+        expr: infiniband:switch_port_transmit_bytes:rate5m / infiniband_switch_port_rate_bytes_per_second
+      # 1 for each RoCE v2 GID that can be routed.
+      - record: infiniband:host_roce_v2_gid:present
+        expr: max by (job, instance, device, port, index) (infiniband_host_gid_info{type="roce_v2", gid!~"fe80:.*"})
+
+  - name: infiniband-findings
+    rules:
+      - alert: InfiniBandCritical
+        expr: infiniband_finding_info{severity="critical"}
+        for: 1m
+        annotations: &finding
+          summary: >-
+            {{ $labels.check }}:
+            {{ if $labels.device }}{{ $labels.instance }} {{ $labels.device }}{{ else }}{{ or $labels.name $labels.guid "the fabric" }}{{ end }}
+            {{- with $labels.port }} port {{ . }}{{ end }}
+            {{- with $labels.peer }} to {{ . }}{{ end }}
+            {{- with $labels.netdev }} ({{ . }}){{ end }}
+          page_url: >-
+            http://{{ $labels.instance }}/#/
+            {{- if $labels.device }}host{{ else if $labels.guid }}device/{{ $labels.guid }}{{ with $labels.port }}?port={{ . }}{{ end }}{{ end }}
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
+      - alert: InfiniBandWarning
+        expr: infiniband_finding_info{severity="warning"}
+        for: 2m # Well inside the five minutes for which a burst of errors stays a finding.
+        annotations: *finding
+
+  - name: infiniband-fleet
+    rules:
+      - alert: RoCEPFCDiffers
+        expr: abs(infiniband_roce_pfc_enabled - on (job, priority) group_left avg by (job, priority) (infiniband_roce_pfc_enabled)) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.netdev }}: PFC on priority {{ $labels.priority }} differs from most hosts"
+          runbook_url: &fleet "http://{{ $labels.instance }}/#/runbook/fleet_difference"
+      - alert: RoCEECNDiffers
+        expr: >-
+          abs(infiniband_roce_ecn_enabled - on (job, priority, role) group_left
+          avg by (job, priority, role) (infiniband_roce_ecn_enabled)) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.netdev }}: ECN ({{ $labels.role }}) on priority {{ $labels.priority }} differs from most hosts"
+          runbook_url: *fleet
+      # Each port that has no RoCE v2 GID at the index where more than half of all ports have one.
+      - alert: RoCEGIDIndexDiffers
+        expr: >-
+          max without (index) (infiniband:host_roce_v2_gid:present)
+          * on (job) group_left (index) topk by (job) (1,
+            count by (job, index) (infiniband:host_roce_v2_gid:present)
+            > on (job) group_left count by (job) (max without (index) (infiniband:host_roce_v2_gid:present)) / 2)
+          unless infiniband:host_roce_v2_gid:present
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.device }} port {{ $labels.port }}: no RoCE v2 GID at index {{ $labels.index }}, unlike most hosts"
+          runbook_url: *fleet
+      - alert: RDMAMTUDiffers
+        expr: >-
+          (infiniband_host_active_mtu_bytes * on (job, instance, device, port) group_left (link_layer) infiniband_host_port_info
+            and on (job, instance, device, port) infiniband_host_state_id == 4)
+          != on (job, link_layer) group_left quantile by (job, link_layer) (0.5,
+            infiniband_host_active_mtu_bytes * on (job, instance, device, port) group_left (link_layer) infiniband_host_port_info
+            and on (job, instance, device, port) infiniband_host_state_id == 4)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.device }} port {{ $labels.port }}: an RDMA MTU of {{ $value }} differs from most hosts"
+          runbook_url: *fleet
+      - alert: RDMAFirmwareDiffers
+        expr: >-
+          infiniband_host_info{firmware_version!=""} and on (job, board_id, firmware_version) (
+            count by (job, board_id, firmware_version) (infiniband_host_info)
+            < on (job, board_id) group_left max by (job, board_id) (count by (job, board_id, firmware_version) (infiniband_host_info)))
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} {{ $labels.device }}: firmware {{ $labels.firmware_version }} differs from most {{ $labels.board_id }} boards"
+          runbook_url: *fleet
+
+  - name: infiniband-exporter
+    rules:
+      - alert: InfiniBandExporterDown
+        expr: up{job=~"infiniband.*"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: the exporter cannot be scraped"
+          runbook_url: &no_data "http://{{ $labels.instance }}/#/runbook/no_data"
+      - alert: InfiniBandFabricUnreadable
+        expr: infiniband_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: the exporter cannot read the fabric"
+          runbook_url: *no_data
+      - alert: InfiniBandCollectionTimesOut
+        expr: infiniband_exporter_collect_timeouts > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }}: the {{ $labels.collector }} collector keeps running out of time"
+          runbook_url: *no_data
+      - alert: InfiniBandTextfileStale
+        expr: time() - min without (collector) (infiniband_exporter_last_execution) > 1800
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: the InfiniBand textfile was last written {{ $value | humanizeDuration }} ago"
+          # This instance is node_exporter; the entry is no_data.
+          runbook_url: file:///usr/share/doc/infiniband-exporter/docs/findings.md#no_data

@@ -1,0 +1,115 @@
+# promtool test rules rules_test.yml. In each test only `bad` may fire, and not before its time.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+tests:
+  - name: findings
+    interval: 1m
+    input_series:
+      - series: infiniband_finding_info{instance="head:9315", check="link_errors", severity="warning", guid="0x1", port="7", name="leaf3", peer="node42 mlx5_0"}
+        values: 1x5
+      - series: infiniband_finding_info{instance="head:9315", check="sm_missing", severity="critical"}
+        values: 1x5
+      - series: infiniband_finding_info{instance="gpu1:9315", check="port_down", severity="critical", port="1", device="mlx5_0", netdev="ib0"}
+        values: 1x5
+      - series: infiniband_finding_info{instance="head:9315", check="sm_no_standby", severity="info"}
+        values: 1x5
+    alert_rule_test:
+      - {eval_time: 0m, alertname: InfiniBandCritical}
+      - {eval_time: 1m, alertname: InfiniBandWarning}
+      - eval_time: 3m
+        alertname: InfiniBandWarning
+        exp_alerts:
+          - exp_labels: {instance: "head:9315", check: link_errors, severity: warning, guid: "0x1", port: "7", name: leaf3, peer: node42 mlx5_0}
+            exp_annotations:
+              summary: "link_errors: leaf3 port 7 to node42 mlx5_0"
+              page_url: http://head:9315/#/device/0x1?port=7
+              runbook_url: http://head:9315/#/runbook/link_errors
+      - eval_time: 3m
+        alertname: InfiniBandCritical
+        exp_alerts:
+          - exp_labels: {instance: "head:9315", check: sm_missing, severity: critical}
+            exp_annotations:
+              summary: "sm_missing: the fabric"
+              page_url: http://head:9315/#/
+              runbook_url: http://head:9315/#/runbook/sm_missing
+          - exp_labels: {instance: "gpu1:9315", check: port_down, severity: critical, port: "1", device: mlx5_0, netdev: ib0}
+            exp_annotations:
+              summary: "port_down: gpu1:9315 mlx5_0 port 1 (ib0)"
+              page_url: http://gpu1:9315/#/host
+              runbook_url: http://gpu1:9315/#/runbook/port_down
+
+  - name: fleet
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_roce_pfc_enabled{instance="a", priority="3"}', values: 1x20}
+      - {series: 'infiniband_roce_pfc_enabled{instance="b", priority="3"}', values: 1x20}
+      - {series: 'infiniband_roce_pfc_enabled{instance="bad", priority="3"}', values: 0x20}
+      - {series: 'infiniband_roce_pfc_enabled{instance="a", priority="4"}', values: 0x20}
+      - {series: 'infiniband_roce_ecn_enabled{instance="a", priority="3", role="rp"}', values: 1x20}
+      - {series: 'infiniband_roce_ecn_enabled{instance="b", priority="3", role="rp"}', values: 1x20}
+      - {series: 'infiniband_roce_ecn_enabled{instance="bad", priority="3", role="rp"}', values: 0x20}
+      - {series: 'infiniband_roce_ecn_enabled{instance="other_job", job="lossy", priority="3", role="rp"}', values: 0x20}
+      - {series: 'infiniband_host_gid_info{instance="a", index="3", type="roce_v2", gid="0000:1"}', values: 1x20}
+      - {series: 'infiniband_host_gid_info{instance="b", index="3", type="roce_v2", gid="0000:2"}', values: 1x20}
+      - {series: 'infiniband_host_gid_info{instance="b", index="7", type="roce_v2", gid="2001:2"}', values: 1x20}
+      - {series: 'infiniband_host_gid_info{instance="bad", index="3", type="roce_v2", gid="fe80:3"}', values: 1x20}
+      - {series: 'infiniband_host_gid_info{instance="bad", index="5", type="roce_v2", gid="0000:3"}', values: 1x20}
+      - {series: 'infiniband_host_port_info{instance="a", link_layer="Ethernet"}', values: 1x20}
+      - {series: 'infiniband_host_port_info{instance="b", link_layer="Ethernet"}', values: 1x20}
+      - {series: 'infiniband_host_port_info{instance="bad", link_layer="Ethernet"}', values: 1x20}
+      - {series: 'infiniband_host_port_info{instance="spare", link_layer="Ethernet"}', values: 1x20}
+      - {series: 'infiniband_host_state_id{instance="a"}', values: 4x20}
+      - {series: 'infiniband_host_state_id{instance="b"}', values: 4x20}
+      - {series: 'infiniband_host_state_id{instance="bad"}', values: 4x20}
+      - {series: 'infiniband_host_state_id{instance="spare"}', values: 1x20}
+      - {series: 'infiniband_host_active_mtu_bytes{instance="a"}', values: 4096x20}
+      - {series: 'infiniband_host_active_mtu_bytes{instance="b"}', values: 4096x20}
+      - {series: 'infiniband_host_active_mtu_bytes{instance="bad"}', values: 1024x20}
+      - {series: 'infiniband_host_active_mtu_bytes{instance="spare"}', values: 1024x20}
+      - {series: 'infiniband_host_info{instance="a", board_id="X", firmware_version="2"}', values: 1x20}
+      - {series: 'infiniband_host_info{instance="b", board_id="X", firmware_version="2"}', values: 1x20}
+      - {series: 'infiniband_host_info{instance="bad", board_id="X", firmware_version="1"}', values: 1x20}
+      - {series: 'infiniband_host_info{instance="other_board", board_id="Y", firmware_version="9"}', values: 1x20}
+    promql_expr_test:
+      - {eval_time: 10m, expr: &firing 'count by (alertname, instance) (ALERTS{alertstate="firing"})'}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RoCEPFCDiffers", instance="bad"}', value: 1}
+          - {labels: '{alertname="RoCEECNDiffers", instance="bad"}', value: 1}
+          - {labels: '{alertname="RoCEGIDIndexDiffers", instance="bad"}', value: 1}
+          - {labels: '{alertname="RDMAMTUDiffers", instance="bad"}', value: 1}
+          - {labels: '{alertname="RDMAFirmwareDiffers", instance="bad"}', value: 1}
+
+  - name: exporter
+    interval: 1m
+    input_series:
+      - {series: 'up{job="infiniband", instance="good"}', values: 1x40}
+      - {series: 'up{job="infiniband", instance="bad"}', values: 0x40}
+      - {series: 'up{job="node", instance="not_ours"}', values: 0x40}
+      - {series: 'infiniband_up{instance="good"}', values: 1x40}
+      - {series: 'infiniband_up{instance="bad"}', values: 0x40}
+      - {series: 'infiniband_exporter_collect_timeouts{instance="good"}', values: 1 0x39}
+      - {series: 'infiniband_exporter_collect_timeouts{instance="bad"}', values: 3x40}
+      - {series: 'infiniband_exporter_last_execution{instance="good", collector="switch-runonce"}', values: 0+60x40}
+      - {series: 'infiniband_exporter_last_execution{instance="bad", collector="switch-runonce"}', values: 0x40}
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing}
+      - eval_time: 35m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="InfiniBandExporterDown", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandFabricUnreadable", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandCollectionTimesOut", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandTextfileStale", instance="bad"}', value: 1}
+
+  - name: load
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_switch_port_transmit_data_bytes_total{guid="0x1", port="1"}', values: 0+1500x10}
+      - {series: 'infiniband_switch_port_rate_bytes_per_second{guid="0x1", port="1"}', values: 100x10}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: infiniband:switch_port_transmit_load:ratio
+        exp_samples:
+          - {labels: 'infiniband:switch_port_transmit_load:ratio{guid="0x1", port="1"}', value: 0.25}

@@ -1,0 +1,98 @@
+"""The rules and the dashboards."""
+
+import json
+import re
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+import yaml
+from rig import ROOT
+from rig.exporter import Daemon, eventually, run
+from rig.prometheus import Prometheus
+from rig.sysfs import roce_adapter, under, write_tree
+from rig.topologies import switch_guid, switch_id
+
+RULES = ROOT / "monitoring/prometheus/rules.yml"
+DASHBOARDS = sorted((ROOT / "monitoring/grafana").glob("*.json"))
+MLX5_COUNTERS = """roce_adp_retrans local_ack_timeout_err packet_seq_err out_of_sequence rnr_nak_retry_err np_cnp_sent
+    rp_cnp_handled rp_cnp_ignored out_of_buffer""".split()
+
+
+def rules():
+    return [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
+
+
+def queries_of(path):
+    dashboard = json.loads(path.read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        queries.append(re.fullmatch(r"label_values\((.*), \w+\)|query_result\((.*)\)", variable["query"]).expand(r"\1\2"))
+    return queries
+
+
+def test_each_alert_fires_and_stays_quiet():
+    tests = RULES.with_name("rules_test.yml")
+    subprocess.run(["promtool", "test", "rules", tests], check=True)
+    assert all(rule["alert"] in tests.read_text() for rule in rules() if "alert" in rule)
+
+
+def test_each_alert_links_to_an_entry_of_the_runbook():
+    entries = {*re.findall(r"^#{3,4} (\w+)$", (ROOT / "docs/findings.md").read_text(), re.M), "{{ $labels.check }}"}
+    assert {re.split("[#/]", rule["annotations"]["runbook_url"])[-1] for rule in rules() if "alert" in rule} <= entries
+
+
+def test_only_metrics_of_the_catalogue_are_named():
+    catalogue = set(re.findall(r"^\| `(\w+)`", run("metrics").stdout, re.M)) | {rule.get("record") for rule in rules()}
+    queries = [rule["expr"] for rule in rules()] + [query for path in DASHBOARDS for query in queries_of(path)]
+    named = {name for query in queries for name in re.findall(r"\b(?:infiniband|node|process)[_:][\w:]+", query)}
+    assert len(DASHBOARDS) == 3 and len(named) > 30 and named - catalogue == set()
+
+
+@pytest.mark.parametrize("path", DASHBOARDS, ids=lambda path: path.stem)
+def test_panels_use_the_variable_and_never_draw_every_port(path):
+    dashboard = json.loads(path.read_text())
+    assert dashboard["templating"]["list"][0]["type"] == "datasource"
+    assert {panel["datasource"]["uid"] for panel in dashboard["panels"]} == {"${datasource}"}
+    for query in queries_of(path):
+        assert "_switch_port_" not in query or "$switch" in query or re.match(r"(topk|sum|count)\(", query), query
+
+
+@pytest.fixture
+def replay(saved):
+    """Serves what the exporter said on the real kernel: only there does it have PFC, pauses, bonds and an MTU."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(saved("loss.prom").encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield server.server_port
+        server.shutdown()
+
+
+def test_every_dashboard_query_returns_data(fabric, replay, tmp_path):
+    counters = under("hw_counters", dict.fromkeys(MLX5_COUNTERS, 1)) | under("counters", {"port_xmit_data": 1, "port_rcv_data": 1})
+    host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
+    values = {"$job": ".*", "$instance": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
+    unanswered = [query for path in DASHBOARDS for query in queries_of(path)]
+
+    def ask_again():
+        for query in list(unanswered):
+            if prometheus.query(re.sub(r"\$\w+", lambda variable: values[variable[0]], query)):
+                unanswered.remove(query)
+        return unanswered
+
+    with Daemon(host, fabric=fabric) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
+        eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
+        fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50, PortXmitWait=1000, PortXmitDiscards=20, PortRcvErrors=5, LinkErrorRecoveryCounter=1)
+        fabric.set_counters(switch_id(1), 3, LinkDownedCounter=1)
+        try:
+            eventually(lambda: not ask_again(), 30)
+        finally:
+            print("without data:", *unanswered, sep="\n")
+        eventually(lambda: prometheus.query('ALERTS{alertname="InfiniBandWarning", check="link_errors", name="leaf0001", port="2"}'))
