@@ -6,6 +6,7 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 option(BUILD_TESTING "Build the unit tests" OFF)
+option(FUZZ "Build the libFuzzer targets; needs clang" OFF)
 set(SANITIZE "" CACHE STRING "Value of -fsanitize, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -54,6 +55,12 @@ add_executable(infiniband_exporter src/main.cpp)
 target_link_libraries(infiniband_exporter PRIVATE exporter)
 
 include(cmake/Install.cmake)
+
+if(FUZZ)
+  add_executable(fuzz test/fuzz/fuzz.cpp test/rig/fake_fabric.cpp)
+  target_include_directories(fuzz PRIVATE test)
+  target_link_libraries(fuzz PRIVATE exporter -fsanitize=fuzzer)
+endif()
 
 if(BUILD_TESTING)
   enable_testing()

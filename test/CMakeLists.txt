@@ -1,18 +1,25 @@
 find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 
+add_library(fake_fabric STATIC rig/fake_fabric.cpp)
+target_include_directories(fake_fabric PUBLIC .)
+target_link_libraries(fake_fabric PUBLIC exporter)
+
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
-add_executable(unit_tests ${unit_sources} rig/fake_fabric.cpp)
-target_include_directories(unit_tests PRIVATE .)
+add_executable(unit_tests ${unit_sources})
 target_compile_options(unit_tests PRIVATE -O0) # They compile several times faster, and run for a moment.
-target_compile_definitions(unit_tests PRIVATE SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
 target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h> <tl/expected.hpp> <chrono>)
-target_link_libraries(unit_tests PRIVATE exporter GTest::gmock_main rapidcheck)
+target_link_libraries(unit_tests PRIVATE fake_fabric GTest::gmock_main rapidcheck)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 if(NOT SANITIZE)
-  add_library(wire MODULE rig/wire.c)
+  add_library(wire MODULE rig/wire.c rig/reattach.c)
   add_executable(madfloor rig/madfloor.c)
   target_link_libraries(wire PRIVATE ibumad)
   target_link_libraries(madfloor PRIVATE ibumad)
+
+  add_executable(large_fabric bench/large_fabric.cpp)
+  add_library(fuzz_targets OBJECT fuzz/fuzz.cpp) # Only so that they keep compiling; scripts/fuzz runs them.
+  target_link_libraries(large_fabric PRIVATE fake_fabric)
+  target_link_libraries(fuzz_targets PRIVATE fake_fabric)
 endif()

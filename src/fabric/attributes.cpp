@@ -56,6 +56,11 @@ LinkModes decode_modes(std::uint32_t widths, std::uint32_t speeds, std::uint32_t
 // libibmad 44 has no field for LinkSpeedExtActive2.
 unsigned extended_speed2(const std::uint8_t* port_info) { return port_info[56] >> 5U & 3U; }
 
+// libibmad 44 places QP1Dropped two bytes too far, on VL15Dropped.
+std::uint32_t narrow_field(const std::uint8_t* data, MAD_FIELDS name) {
+  return name == IB_PC_QP1_DROP_F ? data[20] * 256U + data[21] : field(data, name);
+}
+
 std::uint8_t decode_data_lanes(std::uint32_t code) {
   constexpr std::array<std::uint8_t, 6> kLanes{0, 1, 2, 4, 8, 15};
   return code < kLanes.size() ? kLanes[code] : 0;
@@ -120,7 +125,7 @@ Capabilities Capabilities::from_masks(std::uint32_t mask, std::uint32_t mask2) {
   if (result.wide != 0 && (mask2 & kWideErrors) != 0) result.wide |= counters_of(Group::base) & ~kTrafficCounters;
   result.narrow = kNarrowBase & ~result.wide;
   if ((mask & kHasTransmitWait) == 0) result.narrow &= ~bit(kTransmitWait);
-  if ((mask & kHasQp1Dropped) == 0) result.narrow &= ~bit(counter_id("port_qp1_dropped_total"));
+  if ((mask & kHasQp1Dropped) == 0) result.narrow &= ~bit(kQp1Dropped);
   return result;
 }
 
@@ -150,7 +155,7 @@ void decode_counters(const std::uint8_t* data, CounterSet wanted, Layout layout,
     std::uint64_t sum = 0;
     bool stuck = false;
     for (unsigned lane = 0; lane < fields; ++lane) {
-      const std::uint32_t value = field(data, static_cast<MAD_FIELDS>(first + lane));
+      const std::uint32_t value = narrow_field(data, static_cast<MAD_FIELDS>(first + lane));
       sum += value;
       stuck = stuck || is_saturated(id, value);
     }

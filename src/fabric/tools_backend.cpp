@@ -81,7 +81,8 @@ class ToolQuery {
     const PerfqueryOutput narrow = perfquery({"-l"}, ports);
     const bool has_wide = capabilities(narrow).wide != 0;
     // If the wide counters exist but failed, the narrow ones must not stand in: the two can disagree.
-    if (filled != 0 || !has_wide) store(narrow, capabilities(narrow).narrow, Layout::narrow);
+    // And what perfquery prints as QP1Dropped here is a second copy of VL15Dropped.
+    if (filled != 0 || !has_wide) store(narrow, capabilities(narrow).narrow & ~bit(kQp1Dropped), Layout::narrow);
     if (has_wide) status_->error = status_->error || wide_status.error;
   }
 

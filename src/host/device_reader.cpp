@@ -82,22 +82,21 @@ void read_temperatures(const Directory& hwmon, Device& device) {
   }
 }
 
-void read_adapter(const Directory& root, const Directory& directory, Device& device) {
+PcieLink read_pcie(const Directory& adapter, const std::string& kind) {
+  PcieLink link{parse_giga(adapter.text(kind + "_link_speed")), adapter.number(kind + "_link_width")};
+  if (link.lanes == 0 || link.lanes > 32) link.lanes.reset();  // What a function without a link reports.
+  return link;
+}
+
+void identify_adapter(const Directory& root, const Directory& directory, Device& device) {
   const Directory adapter = directory / "device";
   if (!adapter) return;
-  const auto pcie = [&](const std::string& kind) {
-    PcieLink link{parse_giga(adapter.text(kind + "_link_speed")), adapter.number(kind + "_link_width")};
-    if (link.lanes == 0 || link.lanes > 32) link.lanes.reset();  // What a function without a link reports.
-    return link;
-  };
-  device.pcie = pcie("current");
-  device.pcie_maximum = pcie("max");
+  device.pcie_maximum = read_pcie(adapter, "max");
   device.numa_node = adapter.number("numa_node");
   device.is_virtual_function = adapter.has("physfn");
   device.pci_address = directory.link_target("device");
   device.driver = adapter.link_target("driver");
   if (!device.driver.empty()) device.driver_version = root.text("module/" + device.driver + "/version");
-  read_temperatures(adapter / "hwmon", device);
 }
 
 }  // namespace
@@ -107,14 +106,29 @@ std::optional<Device> DeviceReader::read() {
   const Directory directory = root / ("class/infiniband/" + name_);
   const Directory ports = directory / "ports";
   if (!ports) return std::nullopt;
-  Device device{name_, directory.text("board_id"), directory.text("fw_ver"), directory.text("hca_type"),
-                directory.text("node_guid")};
-  read_adapter(root, directory, device);
+  auto [expires, device, iwarp] = identify(root, directory);
+  const Directory adapter = directory / "device";
+  device.pcie = read_pcie(adapter, "current");
+  read_temperatures(adapter / "hwmon", device);
   device.hw_counters = (directory / "hw_counters").counters();
   const auto resources = [&] { return kernel_->rdma_resources(name_); };
-  device.resources = gate_.pass("resources", resources, ReadGate::Retry::with_back_off).value_or(Counters{});
-  for (const unsigned number : ports.list_numbers()) device.ports.push_back(read_port(root, directory, number));
-  return device;
+  device.resources =
+      gate_.pass(ReadGate::Key("resources"), resources, ReadGate::Retry::with_back_off).value_or(Counters{});
+  for (const unsigned number : ports.list_numbers()) device.ports.push_back(read_port(root, directory, number, iwarp));
+  return std::move(device);
+}
+
+DeviceReader::Identity DeviceReader::identify(const Directory& root, const Directory& directory) {
+  std::unique_lock lock(mutex_);
+  if (identity_.expires > Clock::now()) return identity_;
+  lock.unlock();
+  Identity identity{Clock::now() + kMemoryLife,
+                    {name_, directory.text("board_id"), directory.text("fw_ver"), directory.text("hca_type"),
+                     directory.text("node_guid")},
+                    directory.number("node_type") == kIwarpNode};
+  identify_adapter(root, directory, identity.device);
+  lock.lock();
+  return identity_ = identity;
 }
 
 DeviceReader::PortMemory DeviceReader::recall(const Port& port) {
@@ -124,9 +138,8 @@ DeviceReader::PortMemory DeviceReader::recall(const Port& port) {
   return {.expires = Clock::now() + kMemoryLife, .state = port.state};
 }
 
-Port DeviceReader::read_port(const Directory& root, const Directory& device, unsigned number) {
+Port DeviceReader::read_port(const Directory& root, const Directory& device, unsigned number, bool iwarp) {
   const Directory directory = device / fmt::format("ports/{}", number);
-  const bool iwarp = device.number("node_type") == kIwarpNode;
   Port port{number, directory.number("state"), directory.number("phys_state")};
   if (const auto bits = parse_giga(directory.text("rate"))) port.bytes_per_second = *bits / 8;
   port.link_layer = directory.text("link_layer");
@@ -145,7 +158,8 @@ Port DeviceReader::read_port(const Directory& root, const Directory& device, uns
   } else {
     const auto ask = [&] { return kernel_->rdma_counters(name_, number); };
     port.hw_counters =
-        gate_.pass(fmt::format("counters {}", number), ask, ReadGate::Retry::with_back_off).value_or(Counters{});
+        gate_.pass(ReadGate::Key("counters") / std::to_string(number), ask, ReadGate::Retry::with_back_off)
+            .value_or(Counters{});
     foreign_namespace = !port.hw_counters.empty();
   }
 
@@ -155,7 +169,8 @@ Port DeviceReader::read_port(const Directory& root, const Directory& device, uns
   if (!port.gids.empty()) port.netdev = port.gids.front().netdev;
   if (!foreign_namespace) read_network(root, device, port);
   if (!memory.mtu_was_read || memory.netdev_mtu != port.netdev_mtu) {
-    memory.mtu = gate_.pass(fmt::format("mtu {}", number), [&] { return kernel_->rdma_mtu(name_, number); });
+    memory.mtu =
+        gate_.pass(ReadGate::Key("mtu") / std::to_string(number), [&] { return kernel_->rdma_mtu(name_, number); });
     memory.netdev_mtu = port.netdev_mtu;
     memory.mtu_was_read = true;
   }
@@ -166,17 +181,18 @@ Port DeviceReader::read_port(const Directory& root, const Directory& device, uns
 }
 
 void DeviceReader::read_network(const Directory& root, const Directory& device, Port& port) {
-  const Directory net = root / "class/net";
   if (port.netdev.empty()) {
     const Directory adapter_net = device / "device/net";
     const std::vector<std::string> interfaces = interfaces_of(adapter_net, port);
-    port.netdev = interfaces.empty() ? device.text("parent") : interfaces.front();
+    if (!interfaces.empty()) port.netdev = interfaces.front();
+    if (port.netdev.empty() && port.is_roce) port.netdev = device.text("parent");  // Soft-RoCE
     for (const std::string& name : interfaces) {
       if (auto ipoib = read_ipoib(adapter_net, name)) port.ipoib.push_back(std::move(*ipoib));
     }
   }
   if (port.netdev.empty() || port.link_layer != "Ethernet") return;
 
+  const Directory net = root / "class/net";
   port.bond = read_bond(net, base_interface(net, port.netdev));
   for (const Gid& gid : port.gids) {
     if (!port.bond && !gid.netdev.empty() && gid.netdev != port.netdev)

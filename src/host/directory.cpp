@@ -16,20 +16,24 @@ constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 }  // namespace
 
 Directory::Directory(const std::string& path, ReadGate& gate)
-    : Directory(Descriptor(::open(path.c_str(), kDirectoryFlags)), "", gate) {}
+    : Directory(Descriptor(::open(path.c_str(), kDirectoryFlags)), ReadGate::Key(""), gate) {}
 
 Directory Directory::operator/(const std::string& name) const {
-  return {Descriptor(fd_ ? ::openat(fd_.get(), name.c_str(), kDirectoryFlags) : -1), path_ + name + '/', *gate_};
+  return {Descriptor(fd_ ? ::openat(fd_.get(), name.c_str(), kDirectoryFlags) : -1), key_ / name, *gate_};
 }
 
+// Without opendir, which would cost five more system calls for each directory.
 std::vector<std::string> Directory::list() const {
   std::vector<std::string> names;
-  DIR* stream = fd_ ? ::fdopendir(::openat(fd_.get(), ".", kDirectoryFlags)) : nullptr;
-  if (stream == nullptr) return names;
-  while (const dirent* entry = ::readdir(stream)) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  if (!fd_ || ::lseek(fd_.get(), 0, SEEK_SET) != 0) return names;
+  alignas(dirent64) std::array<char, 8192> buffer;  // NOLINT(*-member-init)
+  for (ssize_t size = 0; (size = ::getdents64(fd_.get(), buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
+      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+      at += entry->d_reclen;
+    }
   }
-  ::closedir(stream);
   std::ranges::sort(names);
   return names;
 }
@@ -60,7 +64,7 @@ std::optional<std::string> Directory::read(const std::string& name) const {
 }
 
 std::string Directory::text(const std::string& name) const {
-  return fd_ ? gate_->pass(path_ + name, [&] { return read(name); }).value_or("") : "";
+  return fd_ ? gate_->pass(key_ / name, [&] { return read(name); }).value_or("") : "";
 }
 
 std::optional<std::uint64_t> Directory::number(const std::string& name) const {
@@ -70,12 +74,13 @@ std::optional<std::uint64_t> Directory::number(const std::string& name) const {
 
 Counters Directory::counters(std::string_view first) const {
   std::vector<std::string> names = list();
-  if (const auto found = std::ranges::find(names, first); found != names.end()) std::iter_swap(found, names.begin());
+  if (const auto found = std::ranges::find(names, first); found != names.end())
+    std::rotate(names.begin(), found, found + 1);
   Counters values;
   for (std::string& name : names) {
     const auto read_counter = [&] { return parse_decimal(read(name).value_or("")); };
-    if (const auto value = gate_->pass(path_ + name, read_counter, ReadGate::Retry::with_back_off)) {
-      values.emplace(std::move(name), *value);
+    if (const auto value = gate_->pass(key_ / name, read_counter, ReadGate::Retry::with_back_off)) {
+      values.emplace_hint(values.end(), std::move(name), *value);
     }
   }
   return values;

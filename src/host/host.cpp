@@ -12,7 +12,8 @@ namespace {
 
 constexpr Duration kPatience = 500ms;  // With one read. A firmware command takes about a millisecond.
 constexpr Duration kCheckInterval = 50ms;
-constexpr unsigned kMostThreads = 4;  // For one device, stuck ones included.
+constexpr Duration kIdleLimit = 2min;  // This is also what ends the thread of a device that is gone.
+constexpr unsigned kMostThreads = 4;   // For one device, stuck ones included.
 
 Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
   try {
@@ -37,10 +38,12 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
 
   // Returns the number of the reading to wait for.
   std::uint64_t start() {
-    const std::scoped_lock lock(mutex_);
-    if (wanted_ == finished_) ++wanted_;
+    std::unique_lock lock(mutex_);
+    const std::uint64_t reading = wanted_ = finished_ + 1;
     keep_going();
-    return wanted_;
+    lock.unlock();
+    changed_.notify_all();
+    return reading;
   }
 
   Outcome wait(std::uint64_t reading, Time deadline) {
@@ -58,20 +61,26 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
   bool keep_going() {
     if (threads_ > stuck_threads()) return true;
     if (threads_ >= kMostThreads) return false;
-    std::thread([self = shared_from_this(), reading = wanted_] { self->read(reading); }).detach();
+    std::thread([self = shared_from_this()] { self->work(); }).detach();
     ++threads_;
     return true;
   }
 
-  void read(std::uint64_t reading) {
-    std::optional<Device> device = reader_.read();
-    const std::scoped_lock lock(mutex_);
-    --threads_;
-    if (reading > finished_) {  // Otherwise it hung, and another thread has done its work.
-      finished_ = reading;
-      latest_ = device ? std::make_shared<const Device>(std::move(*device)) : nullptr;
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (changed_.wait_for(lock, kIdleLimit, [&] { return wanted_ > finished_; })) {
+      const std::uint64_t reading = wanted_;
+      lock.unlock();
+      std::optional<Device> device = reader_.read();
+      lock.lock();
+      if (reading > finished_) {  // Otherwise it hung, and another thread has done its work.
+        finished_ = reading;
+        latest_ = device ? std::make_shared<const Device>(std::move(*device)) : nullptr;
+        changed_.notify_all();
+      }
+      if (threads_ > stuck_threads() + 1) break;  // One that can work is enough.
     }
-    changed_.notify_all();
+    --threads_;
   }
 
   DeviceReader reader_;

@@ -11,16 +11,18 @@ constexpr unsigned kMostDoublings = 4;
 
 }  // namespace
 
-bool ReadGate::enter(const std::string& key) {
+bool ReadGate::enter(std::size_t key) {
   const Time now = Clock::now();
   const std::scoped_lock lock(mutex_);
   if (const auto failed = failures_.find(key); failed != failures_.end() && failed->second.retry_at > now) return false;
-  return pending_.emplace(key, now).second;
+  if (std::ranges::count(pending_, key, &Pending::key) > 0) return false;
+  pending_.push_back({key, now});
+  return true;
 }
 
-void ReadGate::leave(const std::string& key, bool failed) {
+void ReadGate::leave(std::size_t key, bool failed) {
   const std::scoped_lock lock(mutex_);
-  pending_.erase(key);
+  std::erase_if(pending_, [&](const Pending& read) { return read.key == key; });
   if (!failed) {
     failures_.erase(key);
   } else if (Failures& failures = failures_[key]; ++failures.count >= kFailuresBeforeBackOff) {
@@ -31,7 +33,7 @@ void ReadGate::leave(const std::string& key, bool failed) {
 
 std::size_t ReadGate::pending_since(Time time) const {
   const std::scoped_lock lock(mutex_);
-  return std::ranges::count_if(pending_, [&](const auto& read) { return read.second < time; });
+  return std::ranges::count_if(pending_, [&](const Pending& read) { return read.since < time; });
 }
 
 }  // namespace ibx::host

@@ -63,8 +63,9 @@ RoceLink DeviceReader::read_roce_link(const Directory& net, const std::string& n
   link.mtu = directory.number("mtu");
   link.ecn_notification = read_switches(directory / "ecn/roce_np/enable");
   link.ecn_reaction = read_switches(directory / "ecn/roce_rp/enable");
-  link.dcb = gate_.pass("dcb " + netdev, [&] { return kernel_->dcb(netdev); });
-  if (const auto all = gate_.pass("ethtool " + netdev, [&] { return kernel_->ethtool_statistics(netdev); })) {
+  link.dcb = gate_.pass(ReadGate::Key("dcb") / netdev, [&] { return kernel_->dcb(netdev); });
+  if (const auto all =
+          gate_.pass(ReadGate::Key("ethtool") / netdev, [&] { return kernel_->ethtool_statistics(netdev); })) {
     link.statistics = normalise_statistics(*all);
   }
   return link;

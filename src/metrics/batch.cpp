@@ -8,9 +8,14 @@ Batch::Entry& Batch::entry_for(const Family& family) {
 }
 
 void Batch::add(const Family& family, LabelValues labels, Value value) {
-  std::string rendered;
-  append_labels(rendered, family, labels);
-  entry_for(family).samples.emplace_back(std::move(rendered), value);
+  Entry& entry = entry_for(family);
+  const std::size_t start = entry.labels.size();
+  if (start == 0) {  // Enough for a host's adapters.
+    entry.labels.reserve(512);
+    entry.samples.reserve(16);
+  }
+  append_labels(entry.labels, family, labels);
+  entry.samples.emplace_back(entry.labels.size() - start, value);
 }
 
 void Batch::stream(const Family& family, Generator generator) {
@@ -28,7 +33,11 @@ bool Batch::write(Sink sink) const {
   for (const auto& [name, entry] : entries_) {
     if (writer.reader_is_gone()) break;
     writer.begin(entry.family);
-    for (const auto& [labels, value] : entry.samples) writer.rendered_sample(labels, {}, value);
+    std::string_view labels = entry.labels;
+    for (const auto& [length, value] : entry.samples) {
+      writer.rendered_sample(labels.substr(0, length), {}, value);
+      labels.remove_prefix(length);
+    }
     for (const Generator& generator : entry.generators) generator(writer);
   }
   return writer.finish();

@@ -10,7 +10,7 @@ namespace {
 
 constexpr CounterId kSymbolErrors = counter_id("port_symbol_error_total");
 constexpr CounterId kUnicast = counter_id("port_unicast_receive_packets_total");
-constexpr CounterId kQp1Dropped = counter_id("port_qp1_dropped_total");
+
 constexpr CounterId kLooping = counter_id("port_looping_errors_total");
 constexpr CounterId kFecCorrected = counter_id("port_fec_corrected_blocks_total");
 constexpr std::uint64_t kFromExtended = 0x1d1d1d1d1d1d1d1d;

@@ -128,6 +128,7 @@ class Wire:
         service_us: int = 0,
         silent_lids: Sequence[int] = (),
         modern: bool = False,
+        loss_percent: int = 0,
         m_key: int = 0,
         rename: dict[str, bytes] | None = None,
     ) -> None:
@@ -142,6 +143,7 @@ class Wire:
             "WIRE_STATS": str(self._stats),
             "WIRE_SERVICE_US": str(service_us),
             "WIRE_SILENT_LIDS": ",".join(map(str, silent_lids)),
+            "WIRE_LOSS_PERCENT": str(loss_percent),
             "WIRE_M_KEY": str(m_key),
             "WIRE_RENAME": str(home / "rename"),
             **({"WIRE_MODERN": "1"} if modern else {}),

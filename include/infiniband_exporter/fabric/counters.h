@@ -146,6 +146,7 @@ inline constexpr CounterId kReceiveData = counter_id("port_receive_data_bytes_to
 inline constexpr CounterId kTransmitWait = counter_id("port_transmit_wait_total");
 inline constexpr CounterId kTransmitDiscards = counter_id("port_transmit_discards_total");
 inline constexpr CounterId kLinkDowned = counter_id("port_link_downed_total");
+inline constexpr CounterId kQp1Dropped = counter_id("port_qp1_dropped_total");
 inline constexpr CounterSet kTrafficCounters = bit(counter_id("port_symbol_error_total")) - 1;
 
 }  // namespace ibx::fabric

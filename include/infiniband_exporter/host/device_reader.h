@@ -43,7 +43,15 @@ class DeviceReader {
     std::optional<Mtu> mtu{};
   };
 
-  Port read_port(const Directory& root, const Directory& device, unsigned number);
+  // What changes only when the driver loads. Refreshed once a minute.
+  struct Identity {
+    Time expires{};
+    Device device{};
+    bool iwarp = false;
+  };
+
+  Identity identify(const Directory& root, const Directory& directory);
+  Port read_port(const Directory& root, const Directory& device, unsigned number, bool iwarp);
   void read_network(const Directory& root, const Directory& device, Port& port);
   Roce read_roce(const Directory& root, const Directory& device, const Port& port);
   RoceLink read_roce_link(const Directory& net, const std::string& netdev);
@@ -54,6 +62,7 @@ class DeviceReader {
   const std::shared_ptr<Kernel> kernel_;
   ReadGate gate_;
   std::mutex mutex_;
+  Identity identity_;
   std::map<unsigned, PortMemory> ports_;
 };
 

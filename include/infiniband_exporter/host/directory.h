@@ -31,12 +31,11 @@ class Directory {
   Counters counters(std::string_view first = {}) const;
 
  private:
-  Directory(Descriptor fd, std::string path, ReadGate& gate)
-      : fd_(std::move(fd)), path_(std::move(path)), gate_(&gate) {}
+  Directory(Descriptor fd, ReadGate::Key key, ReadGate& gate) : fd_(std::move(fd)), key_(key), gate_(&gate) {}
   std::optional<std::string> read(const std::string& name) const;
 
   Descriptor fd_;
-  std::string path_;
+  ReadGate::Key key_;
   ReadGate* gate_;
 };
 

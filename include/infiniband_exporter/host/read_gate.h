@@ -3,7 +3,8 @@
 #include <map>
 #include <mutex>
 #include <optional>
-#include <string>
+#include <string_view>
+#include <vector>
 
 #include "infiniband_exporter/base/time.h"
 
@@ -15,12 +16,21 @@ class ReadGate {
  public:
   enum class Retry : std::uint8_t { always, with_back_off };
 
+  // Names a read by a hash of its path, so that no path has to be built.
+  struct Key {
+    explicit Key(std::string_view name, std::size_t parent = 0)
+        : hash(parent * 1000003 + std::hash<std::string_view>()(name)) {}
+    Key operator/(std::string_view name) const { return Key(name, hash); }
+
+    std::size_t hash;
+  };
+
   // `read` returns an optional. It is skipped while an earlier read of `key` has not returned.
   template <class Read>
-  auto pass(const std::string& key, Read read, Retry retry = Retry::always) -> decltype(read()) {
-    if (!enter(key)) return std::nullopt;
+  auto pass(Key key, Read read, Retry retry = Retry::always) -> decltype(read()) {
+    if (!enter(key.hash)) return std::nullopt;
     auto result = read();
-    leave(key, retry == Retry::with_back_off && !result);
+    leave(key.hash, retry == Retry::with_back_off && !result);
     return result;
   }
 
@@ -33,12 +43,17 @@ class ReadGate {
     Time retry_at{};
   };
 
-  bool enter(const std::string& key);
-  void leave(const std::string& key, bool failed);
+  struct Pending {
+    std::size_t key;
+    Time since;
+  };
+
+  bool enter(std::size_t key);
+  void leave(std::size_t key, bool failed);
 
   mutable std::mutex mutex_;
-  std::map<std::string, Time> pending_;
-  std::map<std::string, Failures> failures_;
+  std::vector<Pending> pending_;
+  std::map<std::size_t, Failures> failures_;
 };
 
 }  // namespace ibx::host

@@ -40,7 +40,8 @@ class Batch {
  private:
   struct Entry {
     Family family;
-    std::vector<std::pair<std::string, Value>> samples{};
+    std::string labels{};                                  // Of all samples, back to back.
+    std::vector<std::pair<std::size_t, Value>> samples{};  // Each with the length of its labels.
     std::vector<Generator> generators{};
   };
 

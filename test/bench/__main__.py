@@ -1,0 +1,46 @@
+"""Prints one line of JSON for each benchmark that is named, or for all."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+
+from rig import BUILD, SHARED_DATA
+from rig.topologies import fat_tree, read_topology
+
+from . import Figures, fabric, host
+
+
+def selene() -> str:
+    return read_topology(SHARED_DATA / "topologies/selene-compute.topo.gz")
+
+
+def large() -> Figures:
+    return dict(json.loads(subprocess.run([BUILD / "test/large_fabric"], check=True, capture_output=True).stdout))
+
+
+BENCHMARKS: dict[str, Callable[[], Figures]] = {
+    "peers": lambda: fabric.beside_peers(fat_tree(109, 36), rounds=5),
+    "details": lambda: fabric.details_and_silence(fat_tree(109, 36)),
+    "scaling": fabric.scaling,
+    "large": large,
+    "selene": lambda: fabric.beside_peers(selene(), rounds=3),
+    "page": lambda: fabric.page(selene()),
+    "host": host.beside_node_exporter,
+}
+NEED_PUBLIC_DATA = ("selene", "page", "host")
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
+    for name in sys.argv[1:] or BENCHMARKS:
+        if name in NEED_PUBLIC_DATA and not SHARED_DATA.is_dir():
+            print(f"{name}: skipped, as the public data in ../shared is not here")
+        else:
+            print(f"{name}:", json.dumps({key: round(value, 3) for key, value in BENCHMARKS[name]().items()}), flush=True)
+
+
+main()

@@ -1,0 +1,138 @@
+"""The fabric collectors on ibsim. Devices answer like current hardware: 64-bit error counters, 200 us a request."""
+
+from __future__ import annotations
+
+import gzip
+import re
+import time
+from collections.abc import Callable
+
+from rig import BINARY, BUILD
+from rig.browser import start_browser, texts
+from rig.exporter import Daemon, eventually
+from rig.simulator import Fabric, Wire
+from rig.topologies import fat_tree, switch_guid
+
+from . import Figures, medians, timed
+
+SERVICE_US = 200
+HEADERS = {"Accept-Encoding": "gzip", "X-Prometheus-Scrape-Timeout-Seconds": "300"}
+
+
+def linked_switch_ports(listing: str) -> list[tuple[str, str, str]]:
+    """LID, port and GUID."""
+    return re.findall(r"^SW +(\d+) +(\d+) (\S+) +\S+ +\S+ - ", listing, re.M)
+
+
+class Setup:
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.wire = fabric, Wire(fabric, service_us=SERVICE_US, modern=True)
+        self.ports = linked_switch_ports(fabric.run(["ibnetdiscover", "-o", "8", "--ports"]).stdout)
+
+    def daemon(self, *flags: str) -> Daemon:
+        return Daemon(*flags, fabric=self.fabric, env=self.wire.env)
+
+    def scraper(self, daemon: Daemon, counter: str = "symbol_error") -> Callable[[], float]:
+        """Warms the daemon up. A scrape counts only if it is a fresh read of every port."""
+
+        def scrape() -> float:
+            sent, start = self.wire.counts()["perf"], time.perf_counter()
+            body = daemon.get("/metrics", HEADERS)[1]
+            elapsed = time.perf_counter() - start
+            ports = gzip.decompress(body).count(f"\ninfiniband_switch_port_{counter}_total{{".encode())
+            if ports != len(self.ports) or self.wire.counts()["perf"] - sent < ports:
+                raise RuntimeError(f"the scrape was not a fresh read of all {len(self.ports)} ports (it has {ports})")
+            return elapsed
+
+        scrape()
+        return scrape
+
+    def ibqueryerrors(self) -> float:
+        for _ in range(3):  # It sometimes crashes on ibsim. Status 1 only means that it saw errors.
+            start = time.perf_counter()
+            if self.fabric.run(["ibqueryerrors", "--switch", "--data", "--counters", "--report-port"], env=self.wire.env).returncode in (0, 1):
+                return time.perf_counter() - start
+        raise RuntimeError("ibqueryerrors keeps failing")
+
+    def tool_sequence(self) -> None:
+        """What exporters that wrap the tools run on every scrape."""
+        by_switch: dict[str, list[str]] = {}
+        for _, port, guid in linked_switch_ports(self.fabric.run(["ibnetdiscover", "--ports"], env=self.wire.env).stdout):
+            by_switch.setdefault(guid, []).append(port)
+        for guid, ports in by_switch.items():
+            self.fabric.run(["perfquery", "-l", "-x", "-G", guid, ",".join(ports)], env=self.wire.env).check_returncode()
+
+    def round_trips(self) -> float:
+        targets = "".join(f"{lid} {port}\n" for lid, port, _ in sorted(self.ports, key=lambda row: int(row[1])))
+        return float(self.fabric.run([str(BUILD / "test/madfloor"), "64"], input=targets, env=self.wire.env).stdout.split()[0])
+
+    def runonce(self) -> None:
+        flags = ["--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock"]
+        self.fabric.run([BINARY, *flags], env=self.wire.env).check_returncode()
+
+    def discovery_mb(self) -> float:
+        result = self.fabric.run(["/usr/bin/time", "--format=%M", BINARY, "internal-discover", "", "0"])
+        return int(result.stderr.split()[-1]) / 1024
+
+
+def beside_peers(topology: str, rounds: int) -> Figures:
+    with Fabric(topology) as fabric, (setup := Setup(fabric)).daemon() as daemon:
+        times = medians(
+            rounds,
+            scrape_s=setup.scraper(daemon),
+            round_trips_s=setup.round_trips,
+            runonce_s=timed(setup.runonce),
+            ibqueryerrors_s=setup.ibqueryerrors,
+            tool_sequence_s=timed(setup.tool_sequence),
+        )
+        return {
+            "ports": len(setup.ports),
+            **times,
+            "faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["scrape_s"],
+            "faster_than_tool_sequence": times["tool_sequence_s"] / times["scrape_s"],
+            "times_round_trips": times["scrape_s"] / times["round_trips_s"],
+            "runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["runonce_s"],
+            "peak_mb": daemon.memory_kb("VmHWM") / 1024,
+        }
+
+
+def details_and_silence(topology: str) -> Figures:
+    with Fabric(topology) as fabric:
+        setup, lids = Setup(fabric), fabric.lids()
+        silent = Wire(fabric, service_us=SERVICE_US, modern=True, silent_lids=[lids[switch_guid(index)] for index in range(10, 15)])
+        with setup.daemon() as base, setup.daemon("--collector.switch.rcv-err-details") as details:
+            times = medians(15, base_s=setup.scraper(base), details_s=setup.scraper(details, "looping_errors"))
+        with Daemon(fabric=fabric, env=silent.env) as daemon:
+            eventually(lambda: daemon.get("/-/ready")[0].status == 200)
+            scrape = timed(lambda: daemon.get("/metrics", HEADERS))
+            silence = {"five_silent_first_s": scrape(), **medians(3, five_silent_later_s=scrape)}
+    return {**times, "details_times_base": times["details_s"] / times["base_s"], **silence}
+
+
+def scaling() -> Figures:
+    with Fabric(fat_tree(109, 36)) as small, Fabric(fat_tree(1090, 36)) as large:
+        setups = {"109": Setup(small), "1090": Setup(large)}
+        with setups["109"].daemon() as first, setups["1090"].daemon() as second:
+            figures = medians(9, scrape_s_109=setups["109"].scraper(first), scrape_s_1090=setups["1090"].scraper(second))
+            for size, daemon in ("109", first), ("1090", second):
+                figures[f"peak_mb_{size}"] = daemon.memory_kb("VmHWM") / 1024
+                figures[f"discovery_s_{size}"] = daemon.scrape().by("infiniband_exporter_collector_duration_seconds", "collector")["ibnetdiscover"]
+                figures[f"discovery_mb_{size}"] = setups[size].discovery_mb()
+    names = ("scrape_s", "peak_mb", "discovery_s", "discovery_mb")
+    return figures | {f"{name}_growth": figures[f"{name}_1090"] / figures[f"{name}_109"] for name in names}
+
+
+def page(topology: str) -> Figures:
+    """From the request until the map has all its switches and a frame has been painted, after a recent scrape."""
+
+    def load() -> float:
+        browser.get("about:blank")
+        daemon.get("/metrics", HEADERS)
+        start = time.perf_counter()
+        browser.get(f"http://127.0.0.1:{daemon.port}/")
+        eventually(lambda: texts(browser, ".node"))
+        browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
+        return time.perf_counter() - start
+
+    with Fabric(topology) as fabric, Daemon(fabric=fabric) as daemon, start_browser() as browser:
+        return medians(5, usable_s=load)

@@ -1,0 +1,54 @@
+"""The host collectors beside node_exporter's infiniband collector, on a capture of a host with nine adapters."""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from rig import SHARED_DATA
+from rig.exporter import Daemon, eventually, free_port, get, is_listening
+
+from . import Figures, medians
+
+SCRAPES = 500
+
+
+def cpu_ticks(pid: int) -> int:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return int(fields[11]) + int(fields[12])
+
+
+def cpu_us_per_sample(pid: int, port: int, prefix: bytes) -> float:
+    """Only the adapters' samples count, and each exporter pays for all else that it serves."""
+    samples = get(port, "/metrics")[1].count(b"\n" + prefix)
+    before = cpu_ticks(pid)
+    for _ in range(SCRAPES):
+        get(port, "/metrics", {"Accept-Encoding": "gzip"})
+    return (cpu_ticks(pid) - before) * 1e4 / SCRAPES / samples
+
+
+def peak_mb(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
+
+
+def beside_node_exporter() -> Figures:
+    with tempfile.TemporaryDirectory() as root:
+        subprocess.run(["tar", "-xf", SHARED_DATA / "sysfs/h100.tar.gz", "-C", root], check=True)
+        common, port = [f"--path.sysfs={root}/sys", "--web.disable-exporter-metrics"], free_port()
+        only_infiniband = ["--collector.disable-defaults", "--collector.infiniband", "--log.level=error"]
+        peer = subprocess.Popen(["prometheus-node-exporter", f"--web.listen-address=127.0.0.1:{port}", *only_infiniband, *common])
+        try:
+            with Daemon("--no-collector.switch", *common) as ours:
+                eventually(lambda: is_listening(port))
+                figures = medians(
+                    3,
+                    cpu_us_per_sample=lambda: cpu_us_per_sample(ours.process.pid, ours.port, b"infiniband_host_"),
+                    node_exporter_cpu_us_per_sample=lambda: cpu_us_per_sample(peer.pid, port, b"node_infiniband_"),
+                )
+                figures["cpu_ratio"] = figures["cpu_us_per_sample"] / figures["node_exporter_cpu_us_per_sample"]
+                return figures | {"peak_mb": peak_mb(ours.process.pid), "node_exporter_peak_mb": peak_mb(peer.pid)}
+        finally:
+            peer.terminate()
+            peer.wait()
