@@ -11,7 +11,7 @@ from selenium.webdriver.chrome.service import Service
 
 
 def start_browser(width: int = 1360, height: int = 1000) -> Any:
-    options = webdriver.ChromeOptions()
+    options: Any = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or "chromium"
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic", "--no-first-run"]
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []

@@ -117,8 +117,8 @@ class Daemon:
         self.port = free_port()
         self._log = tempfile.NamedTemporaryFile()
         command = [*launcher, BINARY, f"--web.listen-address=127.0.0.1:{self.port}", *flags]
-        spawn: Callable[..., subprocess.Popen[Any]] = fabric.spawn if fabric else subprocess.Popen
-        self.process = spawn(command, stderr=self._log, **options)
+        options["stderr"] = self._log
+        self.process: subprocess.Popen[str] = fabric.spawn(command, **options) if fabric else subprocess.Popen(command, **options)
 
     def __enter__(self) -> Daemon:
         eventually(lambda: "listening" in self.log() or self.process.poll() is not None)

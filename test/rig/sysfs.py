@@ -23,9 +23,9 @@ def under(directory: str, files: dict[str, object]) -> dict[str, object]:
 
 def adapter(name: str, port: dict[str, object] | None = None, device: dict[str, object] | None = None) -> dict[str, object]:
     """A healthy InfiniBand adapter, but for the files given."""
-    ports = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "200 Gb/sec (4X HDR)", "link_layer": "InfiniBand", "lid": "0x1f"}
-    pcie = {f"{kind}_link_{what}": text for kind in ("current", "max") for what, text in (("speed", "16.0 GT/s PCIe"), ("width", 16))}
-    files = {"fw_ver": "20.39.1002", "node_type": "1: CA", **under("device", {**pcie}), **under("ports/1", {**ports, **(port or {})})}
+    ports: dict[str, object] = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "rate": "200 Gb/sec (4X HDR)", "link_layer": "InfiniBand", "lid": "0x1f"}
+    pcie: dict[str, object] = {f"{kind}_link_{what}": text for kind in ("current", "max") for what, text in (("speed", "16.0 GT/s PCIe"), ("width", 16))}
+    files: dict[str, object] = {"fw_ver": "20.39.1002", "node_type": "1: CA", **under("device", pcie), **under("ports/1", {**ports, **(port or {})})}
     return under(f"class/infiniband/{name}", {**files, **(device or {})})
 
 
