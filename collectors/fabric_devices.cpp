@@ -63,7 +63,7 @@ void write_counter(const FabricReading& reading, NodeType type, fabric::CounterI
         .append("\"")
         .append(lane);
     for (const fabric::PortReading& port : reading.devices[index]->ports) {
-      if (!port.has(id) || port.state == fabric::PortState::down) continue;
+      if (!port.has(id) || (port.state && !has_link(*port.state))) continue;
       writer.rendered_sample(labels, kPortTexts[port.number].label, {port.values[id], counter.scale});
     }
   }

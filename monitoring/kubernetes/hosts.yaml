@@ -1,4 +1,5 @@
 # The host and roce collectors on every node, without privilege. Build docker/Dockerfile, and set `image` to it.
+# The RDMA MTU is absent unless the pod also gets /dev/infiniband/uverbs*, as from an RDMA device plugin.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -31,10 +31,13 @@ groups:
         for: 2m # Well inside the five minutes for which a burst of errors stays a finding.
         annotations: *finding
 
+  # An adapter is compared with those of the same name, since a host's adapters can serve different networks.
   - name: infiniband-fleet
     rules:
       - alert: RoCEPFCDiffers
-        expr: abs(infiniband_roce_pfc_enabled - on (job, priority) group_left avg by (job, priority) (infiniband_roce_pfc_enabled)) > 0.5
+        expr: >-
+          abs(infiniband_roce_pfc_enabled - on (job, device, priority) group_left
+          avg by (job, device, priority) (infiniband_roce_pfc_enabled)) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -42,8 +45,8 @@ groups:
           runbook_url: &fleet "http://{{ $labels.instance }}/#/runbook/fleet_difference"
       - alert: RoCEECNDiffers
         expr: >-
-          abs(infiniband_roce_ecn_enabled - on (job, priority, role) group_left
-          avg by (job, priority, role) (infiniband_roce_ecn_enabled)) > 0.5
+          abs(infiniband_roce_ecn_enabled - on (job, device, priority, role) group_left
+          avg by (job, device, priority, role) (infiniband_roce_ecn_enabled)) > 0.5
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -53,9 +56,9 @@ groups:
       - alert: RoCEGIDIndexDiffers
         expr: >-
           max without (index) (infiniband:host_roce_v2_gid:present)
-          * on (job) group_left (index) topk by (job) (1,
-            count by (job, index) (infiniband:host_roce_v2_gid:present)
-            > on (job) group_left count by (job) (max without (index) (infiniband:host_roce_v2_gid:present)) / 2)
+          * on (job, device) group_left (index) topk by (job, device) (1,
+            count by (job, device, index) (infiniband:host_roce_v2_gid:present)
+            > on (job, device) group_left count by (job, device) (max without (index) (infiniband:host_roce_v2_gid:present)) / 2)
           unless infiniband:host_roce_v2_gid:present
         for: 15m
         labels: {severity: warning}
@@ -64,11 +67,9 @@ groups:
           runbook_url: *fleet
       - alert: RDMAMTUDiffers
         expr: >-
-          (infiniband_host_active_mtu_bytes * on (job, instance, device, port) group_left (link_layer) infiniband_host_port_info
-            and on (job, instance, device, port) infiniband_host_state_id == 4)
-          != on (job, link_layer) group_left quantile by (job, link_layer) (0.5,
-            infiniband_host_active_mtu_bytes * on (job, instance, device, port) group_left (link_layer) infiniband_host_port_info
-            and on (job, instance, device, port) infiniband_host_state_id == 4)
+          (infiniband_host_active_mtu_bytes and infiniband_host_state_id == 4)
+          != on (job, device, port) group_left
+          quantile by (job, device, port) (0.5, infiniband_host_active_mtu_bytes and infiniband_host_state_id == 4)
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -93,14 +94,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the exporter cannot be scraped"
-          runbook_url: &no_data "http://{{ $labels.instance }}/#/runbook/no_data"
+          runbook_url: &installed_copy file:///usr/share/doc/infiniband-exporter/docs/findings.md#no_data
       - alert: InfiniBandFabricUnreadable
         expr: infiniband_up == 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the exporter cannot read the fabric"
-          runbook_url: *no_data
+          runbook_url: &no_data "http://{{ $labels.instance }}/#/runbook/no_data"
       - alert: InfiniBandCollectionTimesOut
         expr: infiniband_exporter_collect_timeouts > 0
         for: 30m
@@ -113,5 +114,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the InfiniBand textfile was last written {{ $value | humanizeDuration }} ago"
-          # This instance is node_exporter; the entry is no_data.
-          runbook_url: file:///usr/share/doc/infiniband-exporter/docs/findings.md#no_data
+          runbook_url: *installed_copy # This instance is node_exporter.

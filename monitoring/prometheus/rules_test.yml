@@ -54,10 +54,9 @@ tests:
       - {series: 'infiniband_host_gid_info{instance="b", index="7", type="roce_v2", gid="2001:2"}', values: 1x20}
       - {series: 'infiniband_host_gid_info{instance="bad", index="3", type="roce_v2", gid="fe80:3"}', values: 1x20}
       - {series: 'infiniband_host_gid_info{instance="bad", index="5", type="roce_v2", gid="0000:3"}', values: 1x20}
-      - {series: 'infiniband_host_port_info{instance="a", link_layer="Ethernet"}', values: 1x20}
-      - {series: 'infiniband_host_port_info{instance="b", link_layer="Ethernet"}', values: 1x20}
-      - {series: 'infiniband_host_port_info{instance="bad", link_layer="Ethernet"}', values: 1x20}
-      - {series: 'infiniband_host_port_info{instance="spare", link_layer="Ethernet"}', values: 1x20}
+      - {series: 'infiniband_roce_pfc_enabled{instance="a", device="front_end", priority="3"}', values: 0x20}
+      - {series: 'infiniband_host_state_id{instance="a", device="front_end"}', values: 4x20}
+      - {series: 'infiniband_host_active_mtu_bytes{instance="a", device="front_end"}', values: 1024x20}
       - {series: 'infiniband_host_state_id{instance="a"}', values: 4x20}
       - {series: 'infiniband_host_state_id{instance="b"}', values: 4x20}
       - {series: 'infiniband_host_state_id{instance="bad"}', values: 4x20}

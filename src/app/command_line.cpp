@@ -22,6 +22,7 @@ class Flags {
     // Both forms are flags of their own, run in the order given, so that the last one wins.
     const auto on = [set](std::int64_t count) { set(count > 0); };
     const auto off = [set](std::int64_t count) { set(count <= 0); };
+    switches_.insert({"--" + name, "--no-" + name});
     app_.add_flag_function("--" + name, on, help)->trigger_on_parse()->group(group_);
     app_.add_flag_function("--no-" + name, off)->trigger_on_parse()->group("");
   }
@@ -42,7 +43,7 @@ class Flags {
 
   template <class Target, class Parse>
   void parsed(const std::string& name, Target& target, const std::string& type, const std::string& help, Parse parse) {
-    value(name, type, help, [&target, parse](const std::string& text) -> Result<> {
+    value(name, type, help, [&target, parse = std::move(parse)](const std::string& text) -> Result<> {
       auto result = parse(text);
       if (!result) return fail(result.error());
       target = static_cast<Target>(std::move(*result));
@@ -58,7 +59,7 @@ class Flags {
   void duration(const std::string& name, Duration& target, const std::string& help, bool may_be_zero = false) {
     parsed(name, target, "DURATION", fmt::format("{} [{}]", help, format_duration(target)),
            [may_be_zero](const std::string& given) -> Result<Duration> {
-             const auto result = parse_duration(given);
+             auto result = parse_duration(given);
              if (result == Duration::zero() && !may_be_zero) return fail("it must be more than 0");
              return result;
            });
@@ -87,6 +88,7 @@ class Flags {
   void parse(const std::vector<std::string>& arguments) {
     std::vector<std::string> reversed;
     for (const std::string& argument : arguments) {
+      check_switch_value(argument);
       // CLI11 would give `--flag=` the next argument as its value.
       const bool empty_value = takes_value_.contains(argument);
       reversed.push_back(empty_value ? argument.substr(0, argument.size() - 1) : argument);
@@ -97,7 +99,18 @@ class Flags {
   }
 
  private:
+  // CLI11 would throw something that does not name the flag.
+  void check_switch_value(const std::string& argument) const {
+    const auto parts = split(argument, '=');
+    const std::string name(parts.front());
+    if (parts.size() == 1 || !switches_.contains(name)) return;
+    const std::string value = to_lower(argument.substr(name.size() + 1));
+    if (value != "true" && value != "false" && value != "1" && value != "0")
+      throw CLI::ValidationError(name, "it is true or false");
+  }
+
   CLI::App& app_;
+  std::set<std::string> switches_;
   std::string group_;
   std::set<std::string> takes_value_;
 };

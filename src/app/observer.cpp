@@ -30,7 +30,7 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
   if (config_.mode != Mode::runonce) latest_.history = std::make_shared<const diagnosis::History>();
 }
 
-// What `needs` leaves out comes from the latest full reading.
+// What `needs` leaves out comes from the latest reading that had it, for as long as one window.
 Observation Observer::read(const collectors::Needs& needs, Time deadline) {
   const host::Host::Pending pending = needs.host ? host_->start() : nullptr;
   const auto fabric = needs.fabric ? fabric_->read(needs.plan, deadline) : nullptr;
@@ -38,6 +38,7 @@ Observation Observer::read(const collectors::Needs& needs, Time deadline) {
 
   const std::scoped_lock lock(mutex_);
   if (fabric && fabric->plan.covers(all_needs_.plan)) latest_.fabric = fabric;
+  if (fabric && !(fabric->plan.switches.empty() && fabric->plan.hcas.empty())) latest_counters_ = fabric;
   if (host) latest_.host = host;
   if (latest_.history) {
     auto history = std::make_shared<diagnosis::History>(*latest_.history);
@@ -46,7 +47,11 @@ Observation Observer::read(const collectors::Needs& needs, Time deadline) {
     latest_.history = std::move(history);
   }
   Observation observation = latest_;
-  if (fabric) observation.fabric = fabric;
+  const auto if_recent = [&](const auto& reading) {
+    return reading && Clock::now() - reading->time < config_.findings.window ? reading : nullptr;
+  };
+  observation.fabric = fabric ? fabric : if_recent(latest_counters_);
+  observation.host = host ? host : if_recent(latest_.host);
   return observation;
 }
 

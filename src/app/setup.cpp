@@ -43,8 +43,16 @@ fabric::Backend make_backend(const Config& config) {
     tools.needs_node_guids = !name_map_path(config).empty();
     return fabric::make_tools_backend(config.backend, tools);
   }
-  return {[options = config.backend](const auto& cancelled) { return fabric::discover_in_child(options, cancelled); },
-          std::make_unique<fabric::NativePoller>(config.backend, fabric::open_umad_transport)};
+  // The first port that works is kept: when it goes down, the next one may well lead to another fabric.
+  auto discover = [options = config.backend](const fabric::Cancelled& cancelled) mutable {
+    auto topology = fabric::discover_in_child(options, cancelled);
+    if (topology) {
+      options.device = topology->local_port.device;
+      options.port = topology->local_port.number;
+    }
+    return topology;
+  };
+  return {std::move(discover), std::make_unique<fabric::NativePoller>(config.backend, fabric::open_umad_transport)};
 }
 
 }  // namespace ibx::app

@@ -17,6 +17,11 @@ constexpr std::array<std::pair<std::string_view, std::uint64_t>, 4> kErrorCounte
      {"link_error_recovery", 0xff},
      {"local_link_integrity_errors", 0xf}}};
 
+std::optional<std::uint64_t> value_of(const host::Counters& counters, std::string_view name) {
+  const auto found = counters.find(name);
+  return found != counters.end() ? std::optional(found->second) : std::nullopt;
+}
+
 void check_state(const HostCase& host, const Device& device, const Port& port, Report& report) {
   if (!port.state) return;
   report.ran.insert(port_initializing);
@@ -39,9 +44,13 @@ void check_own_link(const HostCase& host, const Device& device, const Port& port
   Tally errors;
   std::vector<std::string> stuck;
   for (const auto& [name, maximum] : kErrorCounters) {
-    errors.add(name, host.rise(device, port, &Port::counters, name));
-    if (const auto value = port.counters.find(name); value != port.counters.end() && value->second == maximum)
-      stuck.emplace_back(name);
+    const auto since_link_came_up = [&, file = name](const Port& then) {
+      return value_of(then.counters, "link_downed") == value_of(port.counters, "link_downed")
+                 ? value_of(then.counters, file)
+                 : std::nullopt;
+    };
+    errors.add(name, host.rise(device, port, since_link_came_up));
+    if (value_of(port.counters, name) == maximum) stuck.emplace_back(name);
   }
   if (!stuck.empty())
     report.add(counter_saturated, place_of(device, port), join(stuck, ", ") + " stuck at the maximum");
@@ -52,7 +61,7 @@ void check_own_link(const HostCase& host, const Device& device, const Port& port
   if (errors.measured) report.ran.insert(link_errors);
   if (downs && downs->reaches(options.link_downs, options.window)) {
     report.add(link_flapping, place_of(device, port), describe_link_downs(*downs));
-  } else if (downs.value_or(Rise{}).amount == 0 && errors.total.reaches(options.link_errors, options.window)) {
+  } else if (errors.total.reaches(options.link_errors, options.window)) {
     report.add(link_errors, place_of(device, port), errors.describe());
   }
 }
@@ -118,10 +127,7 @@ std::optional<Rise> HostCase::rise(const Device& device, const Port& port, const
 
 std::optional<Rise> HostCase::rise(const Device& device, const Port& port, host::Counters Port::* table,
                                    std::string_view name) const {
-  return rise(device, port, [&](const Port& then) {
-    const auto found = (then.*table).find(name);
-    return found != (then.*table).end() ? std::optional(found->second) : std::nullopt;
-  });
+  return rise(device, port, [&](const Port& then) { return value_of(then.*table, name); });
 }
 
 void check_adapters(const HostCase& host, Report& report) {

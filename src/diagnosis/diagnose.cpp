@@ -90,6 +90,16 @@ bool FabricCase::is_down(const Link& link) const {
          reading.state_of(link.far.index, *link.far.port) == fabric::PortState::down;
 }
 
+bool FabricCase::is_silent(fabric::DeviceIndex index) const {
+  if (reading.contact_with(index) != fabric::Contact::answered)
+    return reading.contact_with(index) == fabric::Contact::silent;
+  const fabric::DeviceReading& device = *reading.devices[index];
+  const fabric::GroupStatus& status = device.status(fabric::Group::base);
+  return (status.error || status.timeout) && std::ranges::none_of(device.ports, [](const fabric::PortReading& port) {
+           return port.has(fabric::kLinkDowned);
+         });
+}
+
 void Tally::add(std::string_view name, const std::optional<Rise>& rise) {
   measured = measured || rise;
   if (!rise || rise->amount == 0) return;

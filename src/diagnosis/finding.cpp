@@ -105,8 +105,9 @@ void Report::finish(const std::set<Check>& ignored) {
     skipped[check] = "named by --findings.ignore";
   }
   for (const Check check : ran) skipped.erase(check);
-  std::ranges::stable_sort(findings, [](const Finding& a, const Finding& b) {
-    return std::tie(b.severity, a.check, a.place.name, a.place) < std::tie(a.severity, b.check, b.place.name, b.place);
+  std::ranges::sort(findings, [](const Finding& a, const Finding& b) {
+    return std::tie(b.severity, a.check, a.place.name, a.place, a.evidence) <
+           std::tie(a.severity, b.check, b.place.name, b.place, b.evidence);
   });
   std::set<std::pair<Check, Place>> seen;
   std::erase_if(findings, [&](const Finding& finding) {

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/diagnosis/history.h"
 
 #include <algorithm>
+#include <span>
 
 namespace ibx::diagnosis {
 namespace {
@@ -101,6 +102,16 @@ std::optional<Rise> PortTrend::rise(fabric::CounterId id) const {
     rise = Rise{now - later, age};
   }
   return rise;
+}
+
+PortTrend PortTrend::since_link_came_up() const {
+  PortTrend recent = *this;
+  recent.count_ = 0;
+  for (const auto& baseline : std::span(baselines_).first(count_)) {
+    if (baseline.first->get(fabric::kLinkDowned) == now_->get(fabric::kLinkDowned))
+      recent.baselines_[recent.count_++] = baseline;
+  }
+  return recent;
 }
 
 bool PortTrend::was_reset() const {

@@ -74,10 +74,10 @@ class CounterChecks {
 
   void check() {
     check_saturation();
-    // Going down and training again makes errors and discards of its own, and so does a peer that has died.
     const Link& link = sides_[0].link;
     if (check_flapping() || fabric_.is_down(link)) return;
-    if (fabric_.is_silent(link.near.index) || fabric_.is_silent(link.far.index)) return;
+    if (fabric_.is_silent(link.near.index) || fabric_.is_silent(link.far.index)) return;  // A dead peer makes discards.
+    for (Side& side : sides_) side.trend = side.trend.since_link_came_up();
     check_errors();
     check_congestion();
   }
@@ -96,7 +96,7 @@ class CounterChecks {
     return {sides_.data(), near};
   }
 
-  // Returns whether the link went down at all.
+  // Returns whether it keeps going down.
   bool check_flapping() {
     const auto downs = worse(fabric::kLinkDowned).second;
     if (!downs) return false;
@@ -105,10 +105,9 @@ class CounterChecks {
     const bool rebooted = !link.far.device->is_switch() && sides_[1].trend.was_reset() && !sides_[0].trend.was_reset();
     // Both ends count the same event, and one shard must report it.
     const bool ours = fabric_.reading.wants(*link.near.device) || fabric_.reading.shard.count == 1;
-    if (downs->reaches(options_.link_downs, options_.window) && !rebooted && ours) {
-      report_.add(link_flapping, link.place(), describe_link_downs(*downs));
-    }
-    return downs->amount > 0;
+    const bool flaps = downs->reaches(options_.link_downs, options_.window) && !rebooted;
+    if (flaps && ours) report_.add(link_flapping, link.place(), describe_link_downs(*downs));
+    return flaps;
   }
 
   void check_errors() {
@@ -164,8 +163,21 @@ class CounterChecks {
   const FabricCase& fabric_;
   const Options& options_;
   Report& report_;
-  const std::array<Side, 2> sides_;
+  std::array<Side, 2> sides_;
 };
+
+// A link that flaps is often down when a discovery passes.
+void check_lost_links(const FabricCase& fabric, const History& history, Report& report) {
+  for (const fabric::LostLink& lost : fabric.topology.lost_links) {
+    const auto index = fabric.topology.find(lost.guid);
+    if (!index || fabric.topology.is_filed_at_peer(lost)) continue;
+    const auto downs = PortTrend(history, fabric.reading, *index, lost.port).rise(fabric::kLinkDowned);
+    if (downs && downs->reaches(fabric.options.link_downs, fabric.options.window)) {
+      report.add(link_flapping, place_of(fabric.topology.devices[*index], lost.port, lost.peer.name),
+                 describe_link_downs(*downs));
+    }
+  }
+}
 
 }  // namespace
 
@@ -199,6 +211,7 @@ void check_link_rates(const FabricCase& fabric, Report& report) {
 
 void check_link_counters(const FabricCase& fabric, Report& report) {
   for (const Link& link : fabric.links) CounterChecks(fabric, link, report).check();
+  if (fabric.history != nullptr) check_lost_links(fabric, *fabric.history, report);
   const std::string no_counters = "no counters were read";
   report.skip({link_flapping, link_errors, link_congested},
               report.ran.contains(counter_saturated) ? kNeedsTwoReadings : no_counters);

@@ -19,7 +19,8 @@ class Presence {
       : fabric_(fabric), reading_(fabric.reading), topology_(fabric.topology), report_(report) {}
 
   void check() {
-    report_.ran.insert(device_unresponsive);
+    if (!reading_.plan.switches.empty() || !reading_.plan.hcas.empty()) report_.ran.insert(device_unresponsive);
+    report_.skip({device_unresponsive}, "no device was asked");
     if (fabric_.history != nullptr) report_.ran.insert(link_down);
     report_.skip({link_down}, kNeedsTwoReadings);
     find_reachable();
@@ -40,13 +41,24 @@ class Presence {
   }
 
  private:
-  bool is_dead_switch(const End& end) const { return end.device->is_switch() && fabric_.is_silent(end.index); }
+  // Without a master nothing routes around a broken cable, so silence at a LID says little about the device.
+  bool is_dead(DeviceIndex index) const {
+    const fabric::SubnetManagers& managers = reading_.subnet_managers;
+    const auto masters = std::ranges::count(managers.found, fabric::SmState::master, &fabric::SubnetManager::state);
+    return (!managers.complete || masters > 0) && fabric_.is_silent(index);
+  }
+
+  bool is_dead_switch(const End& end) const { return end.device->is_switch() && is_dead(end.index); }
 
   void find_reachable() {
     reachable_.assign(topology_.devices.size(), !topology_.local_device);
     if (!topology_.local_device) return;
     std::vector<DeviceIndex> queue{*topology_.local_device};
-    reachable_[queue.front()] = true;
+    // A switch that ignores us may still forward, so whatever has answered is a starting point too.
+    for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
+      if (reading_.contact_with(index) == fabric::Contact::answered) queue.push_back(index);
+    }
+    for (const DeviceIndex index : queue) reachable_[index] = true;
     for (std::size_t next = 0; next < queue.size(); ++next) {
       if (next > 0 && fabric_.is_silent(queue[next])) continue;
       for (const fabric::Port& port : topology_.devices[queue[next]].ports) {
@@ -59,9 +71,9 @@ class Presence {
 
   void check_silent_switch(DeviceIndex index) {
     const Device& device = topology_.devices[index];
-    if (device.is_switch() && fabric_.is_silent(index) && reachable_[index] && reading_.owns(device)) {
+    if (device.is_switch() && is_dead(index) && reachable_[index] && reading_.owns(device)) {
       report_.add(device_unresponsive, place_of(device),
-                  fmt::format("the switch does not answer at LID {}", device.lid));
+                  fmt::format("the switch does not answer for its counters at LID {}", device.lid));
     }
   }
 
@@ -69,7 +81,7 @@ class Presence {
     if (is_dead_switch(link.near) || is_dead_switch(link.far)) return;
     if (fabric_.is_down(link)) {
       if (reading_.owns(*link.near.device)) add_link_down(link.place(), *link.far.device);
-    } else if (fabric_.is_silent(link.far.index) && reachable_[link.far.index]) {
+    } else if (is_dead(link.far.index) && reachable_[link.far.index]) {
       report_.add(device_unresponsive, Severity::warning, link.place(),
                   fmt::format("the link is up, but the adapter does not answer at LID {}", link.far.device->lid));
     }
@@ -83,8 +95,7 @@ class Presence {
       lost_switches_[lost->peer.guid].push_back(lost);
       return;
     }
-    if (!reading_.owns(device) || fabric_.is_silent(index) || (lost != nullptr && topology_.is_filed_at_peer(*lost)))
-      return;
+    if (!reading_.owns(device) || is_dead(index) || (lost != nullptr && topology_.is_filed_at_peer(*lost))) return;
     const PortState state = reading_.state_of(index, port);
     const auto place = [&] { return place_of(device, port.number, lost != nullptr ? lost->peer.name : ""); };
     if (state == PortState::down && lost != nullptr) {

@@ -76,7 +76,7 @@ void check_addresses(const FabricCase& fabric, Report& report) {
       report.add(duplicate_address, place_of(device), "has the same GUID as " + name_of(device.guid));
     if (fabric::is_unicast(device.lid)) by_lid.push_back(&device);
   }
-  std::ranges::stable_sort(by_lid, {}, &Device::lid);
+  std::ranges::sort(by_lid, {}, [](const Device* device) { return std::pair(device->lid, device); });
   const auto end_of_range = [](const Device* device) { return device->lid + (1U << device->lmc); };
   const Device* holder = nullptr;  // Whose range of LIDs reaches highest so far.
   for (const Device* device : by_lid) {

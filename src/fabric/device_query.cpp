@@ -105,7 +105,8 @@ void DeviceQuery::ask_counters() {
   }
   const Capabilities capabilities = traits_.capabilities.value_or(Capabilities{});
   for (const PortReading& port : reading_.ports) {
-    if (!is_linked(port)) continue;
+    // A watched port may be flapping, which only its counters can show.
+    if (!is_linked(port) && group_ != Group::base) continue;
     if (group_ == Group::base && capabilities.wide != 0) {
       ask(Request::perf(IB_GSI_PORT_COUNTERS_EXT, device_.lid, port.number));
     }
@@ -199,7 +200,8 @@ void DeviceQuery::on_timeout(const Request& request) {
       ask_first(request);
       return;
     }
-    reading_.contact = Contact::silent;
+    // If its counters came, it is our directed route that has broken, and not the device.
+    reading_.contact = directed_only_ && heard_perf_ ? Contact::wrong_device : Contact::silent;
     given_up_ = true;
   } else if (step_ != Step::port_states) {
     status().timeout = true;

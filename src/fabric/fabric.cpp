@@ -18,7 +18,7 @@ std::string describe_failed_devices(const FabricReading& reading) {
     if (++count > kDevicesLogged) continue;
     const Device& device = reading.topology->devices[index];
     const char* cause = result->contact == Contact::silent ? "does not answer" : "gave an error";
-    if (result->contact == Contact::wrong_device) cause = "has lost its LID to another device";
+    if (result->contact == Contact::wrong_device) cause = "seems to have lost its LID";
     named.push_back(fmt::format("{} ({}) {}", device.name, format_guid(device.guid), cause));
   }
   return count == 0 ? "" : fmt::format("{} in all: {}", count, join(named, ", "));

@@ -11,7 +11,14 @@ namespace {
 constexpr int kRestFactor = 10;
 constexpr Duration kShortestRest = 1s;
 constexpr Duration kLongestRetryPause = 30s;
+constexpr Duration kSecondLook = 15s;
 constexpr std::size_t kPlacesLogged = 5;
+
+bool is_incomplete(const Topology& topology) {
+  return std::ranges::any_of(topology.devices, [](const Device& device) {
+    return std::ranges::any_of(device.ports, [](const Port& port) { return has_link(port.state) && !port.has_peer(); });
+  });
+}
 
 std::string describe_silent_peers(const Topology& topology) {
   std::vector<std::string> places;
@@ -116,6 +123,9 @@ void TopologyCache::store(Result<Topology> result, Time started) {
   Duration pause = options_.ttl;
   if (result) {
     failures_in_a_row_ = 0;
+    // No sweep can see a hung peer recover, since its link stays up.
+    incomplete_in_a_row_ = is_incomplete(*result) ? std::min(incomplete_in_a_row_ + 1, 16U) : 0;
+    if (incomplete_in_a_row_ > 0) pause = std::min(pause, kSecondLook * (1U << (incomplete_in_a_row_ - 1)));
     result->discovered_at = now;
     names_.apply(*result);
     remember(*result, view_.topology.get(), options_.forget_after);

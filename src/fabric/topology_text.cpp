@@ -242,7 +242,7 @@ class Parser {
       if (!defined_[guid])
         complain(line, fmt::format("node {} has no record; is the file cut short?", format_guid(guid)));
     }
-    std::ranges::stable_sort(result_.bad_lines, {}, &BadLine::number);
+    std::ranges::sort(result_.bad_lines, {}, &BadLine::number);
     if (const auto local = by_guid_.find(local_guid_.value_or(0)); local != by_guid_.end()) {
       result_.topology.local_device = local->second;
     }

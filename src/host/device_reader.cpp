@@ -18,7 +18,13 @@ std::optional<double> parse_giga(std::string_view text) {
   return value && *value >= 0 ? std::optional(*value * 1e9) : std::nullopt;
 }
 
-// The lower half of a GID; none in an empty slot.
+// An empty slot is all zeros, or the default prefix alone. An iWARP GID is a MAC address and then zeros.
+bool is_filled(std::string_view gid) {
+  consume(gid, "fe80:");
+  return gid.find_first_not_of("0:") != std::string_view::npos;
+}
+
+// The lower half of a GID.
 std::optional<std::uint64_t> interface_id(std::string gid) {
   std::erase(gid, ':');
   const auto id = gid.size() == 32 ? parse_hex(gid.substr(16)) : std::nullopt;
@@ -47,7 +53,7 @@ void read_gids(const Directory& directory, bool iwarp, std::optional<unsigned>& 
   read_slots(table, limit, [&](unsigned index) {
     const std::string slot = std::to_string(index);
     Gid gid{index, table.text(slot)};
-    if (!interface_id(gid.address)) return false;
+    if (!is_filled(gid.address)) return false;
     if (index == 0) port.guid = interface_id(gid.address);
     gid.type = iwarp ? GidType::iwarp : GidType::ib;
     if (port.is_roce) {
@@ -197,6 +203,9 @@ void DeviceReader::read_network(const Directory& root, const Directory& device, 
   for (const Gid& gid : port.gids) {
     if (!port.bond && !gid.netdev.empty() && gid.netdev != port.netdev)
       port.bond = read_bond(net, base_interface(net, gid.netdev));
+  }
+  if (!port.bond && port.gids.empty() && net.has(port.netdev + "/bonding_slave")) {  // Only a member was to be found.
+    port.bond = read_bond(net, net.link_target(port.netdev + "/master"));
   }
   port.netdev_mtu = net.number(base_interface(net, port.netdev) + "/mtu");
   if (options_.roce && port.is_roce) port.roce = read_roce(root, device, port);

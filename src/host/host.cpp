@@ -10,10 +10,10 @@
 namespace ibx::host {
 namespace {
 
-constexpr Duration kPatience = 500ms;  // With one read. A firmware command takes about a millisecond.
+constexpr Duration kPatience = 2s;  // With one read, which may have to queue for the firmware or a kernel lock.
 constexpr Duration kCheckInterval = 50ms;
 constexpr Duration kIdleLimit = 2min;  // This is also what ends the thread of a device that is gone.
-constexpr unsigned kMostThreads = 4;   // For one device, stuck ones included.
+constexpr unsigned kMostThreads = 6;   // For one device, stuck ones included.
 
 Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
   try {

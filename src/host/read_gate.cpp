@@ -11,18 +11,22 @@ constexpr unsigned kMostDoublings = 4;
 
 }  // namespace
 
-bool ReadGate::enter(std::size_t key) {
+bool ReadGate::enter(Key key) {
   const Time now = Clock::now();
   const std::scoped_lock lock(mutex_);
-  if (const auto failed = failures_.find(key); failed != failures_.end() && failed->second.retry_at > now) return false;
-  if (std::ranges::count(pending_, key, &Pending::key) > 0) return false;
+  if (const auto failed = failures_.find(key.hash); failed != failures_.end() && failed->second.retry_at > now)
+    return false;
+  const auto beside =
+      std::ranges::count_if(pending_, [&](const Pending& read) { return read.key.directory == key.directory; });
+  if (beside >= 2 || std::ranges::any_of(pending_, [&](const Pending& read) { return read.key.hash == key.hash; }))
+    return false;
   pending_.push_back({key, now});
   return true;
 }
 
 void ReadGate::leave(std::size_t key, bool failed) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(pending_, [&](const Pending& read) { return read.key == key; });
+  std::erase_if(pending_, [&](const Pending& read) { return read.key.hash == key; });
   if (!failed) {
     failures_.erase(key);
   } else if (Failures& failures = failures_[key]; ++failures.count >= kFailuresBeforeBackOff) {

@@ -4,7 +4,6 @@
 
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/log.h"
-#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/web/basic_auth.h"
 
 namespace ibx::web {
@@ -14,6 +13,23 @@ constexpr std::size_t kFileLimit = 4 * kMebibyte;
 
 std::optional<std::string> contents(const Result<std::string>& file) {
   return file ? std::optional(*file) : std::nullopt;
+}
+
+// A file that is half written, or a template with an empty loop, is often valid. It must not open the door.
+Result<> may_change(const WebConfig& from, const WebConfig& to) {
+  const auto verifies_clients = [](const WebConfig& config) {
+    return config.tls && config.tls->client_auth_type == "RequireAndVerifyClientCert";
+  };
+  const auto names_clients = [](const WebConfig& config) {
+    return config.tls && !config.tls->client_allowed_sans.empty();
+  };
+  if (from.tls.has_value() != to.tls.has_value())
+    return fail("tls_server_config: switching TLS on or off takes a restart");
+  if (!from.users.empty() && to.users.empty()) return fail("basic_auth_users: removing the last user takes a restart");
+  if ((verifies_clients(from) && !verifies_clients(to)) || (names_clients(from) && !names_clients(to))) {
+    return fail("tls_server_config: dropping a check of client certificates takes a restart");
+  }
+  return {};
 }
 
 }  // namespace
@@ -49,15 +65,12 @@ Result<std::shared_ptr<Guard::Settings>> Guard::load() {
   };
   const auto yaml = read(path_);
   if (!yaml) return fail(yaml.error());
-  // An editor that truncates and then writes must not open the door in between.
-  if (settings_ && trim(*yaml).empty()) return fail("it is empty");
   const std::string directory = path_.substr(0, path_.rfind('/') + 1);
   auto config = parse_web_config(
       *yaml, [&](const std::string& path) { return read(path.starts_with('/') ? path : directory + path); });
   if (!config) return fail(config.error());
-  if (settings_ && config->tls.has_value() != (settings_->tls != nullptr)) {
-    return fail("tls_server_config: switching TLS on or off takes a restart");
-  }
+  if (const auto allowed = settings_ ? may_change(settings_->config, *config) : Result<>(); !allowed)
+    return fail(allowed.error());
   auto tls = config->tls ? make_tls_context(*config->tls) : TlsContext();
   if (!tls) return fail(tls.error());
   return std::make_shared<Settings>(std::move(*config), std::move(*tls));

@@ -14,7 +14,7 @@ Result<std::string> resolve(const std::string& host) {
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* found = nullptr;
-  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
+  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0 || found == nullptr) {
     return fail("{}", ::gai_strerror(error));
   }
   const std::unique_ptr<addrinfo, decltype(&::freeaddrinfo)> owner(found, ::freeaddrinfo);
@@ -38,7 +38,7 @@ Result<std::string> to_civetweb_address(std::string_view address, bool ipv6_work
   if (!port || *port > 65535 || (!bracketed && host.find(':') != std::string_view::npos)) {
     return fail("the listen address \"{}\" is not of the form :9315, HOST:9315 or [::1]:9315", address);
   }
-  if (host.empty()) return fmt::format("{}{}", ipv6_works ? "+" : "", *port);
+  if (host.empty() || host == "::") return fmt::format("{}{}", ipv6_works ? "+" : "", *port);
   const auto numeric = resolve(std::string(host));
   if (!numeric) return fail("cannot resolve the listen address \"{}\": {}", address, numeric.error().message);
   if (numeric->starts_with('[') && !ipv6_works) {

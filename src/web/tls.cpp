@@ -11,8 +11,13 @@
 namespace ibx::web {
 namespace {
 
+template <auto Free>
+struct Deleter {
+  void operator()(auto* object) const { Free(object); }
+};
+
 template <class Object, void (*Free)(Object*)>
-using Owned = std::unique_ptr<Object, decltype([](Object* object) { Free(object); })>;
+using Owned = std::unique_ptr<Object, Deleter<Free>>;
 using Certificate = Owned<X509, X509_free>;
 
 // What a connection needs besides the SSL_CTX, which owns it.
@@ -187,7 +192,7 @@ int on_client_hello(SSL* connection, int* /*alert*/, void* current) {
 }  // namespace
 
 Result<TlsContext> make_tls_context(const TlsSettings& settings) {
-  const TlsContext context = new_context();
+  TlsContext context = new_context();
   SSL_CTX_set_ex_data(context.get(), extras_index(), new Extras);
   for (const auto step : {set_identity, set_client_auth, set_versions, set_algorithms}) {
     const Result<> done = step(context.get(), settings);

@@ -82,6 +82,42 @@ def test_a_flapping_link_and_a_host_that_reboots(fabric, daemon):
     assert findings_of(daemon) == [("link_flapping", "warning", "leaf0001", 5)]
 
 
+def test_a_link_that_flaps_while_discoveries_pass(fabric):
+    with Daemon(QUIET, "--ibnetdiscover.cache-ttl=0", fabric=fabric) as daemon:
+        daemon.scrape()
+        for flaps, command in enumerate(["Unlink", "ReLink", "Unlink"], start=1):
+            fabric.console(f'{command} "{switch_id(1)}"[2]')
+            fabric.set_counters(switch_id(1), 2, LinkDownedCounter=4 * flaps)
+            assert findings_of(daemon) == [("link_flapping", "warning", "leaf0001", 2)]
+
+
+def test_errors_that_go_on_after_one_link_down(fabric, daemon):
+    fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1, SymbolErrorCounter=500)
+    assert findings_of(daemon) == []
+    fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=5000)
+    assert findings_of(daemon) == [("link_errors", "warning", "leaf0001", 2)]
+
+
+def test_filtered_scrapes(fabric):
+    fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=65535)
+    with Daemon(fabric=fabric) as daemon:
+        daemon.scrape("?collect[]=switch")
+        assert daemon.scrape("?collect[]=findings").value("infiniband_finding_info", check="counter_saturated") == 1
+        assert not daemon.scrape("?exclude[]=switch").select("infiniband_findings", check="device_unresponsive")
+
+
+def test_switches_that_withhold_counters_but_still_forward(fabric):
+    fabric.console(f'Error "{switch_id(0)}" 100 1', f'Error "{switch_id(2)}" 100 18')
+    assert check(fabric=fabric) == (2, [("device_unresponsive", "critical", name, None) for name in ("leaf0000", "leaf0002")])
+
+
+def test_a_pulled_cable_that_nobody_routes_around(fabric):
+    fabric.subnet_managers[0].terminate()
+    fabric.subnet_managers[0].wait()
+    fabric.console(f'Unlink "{switch_id(0)}"[5]')
+    assert check(fabric=fabric) == (2, [("sm_missing", "critical", "", None)])
+
+
 def test_rising_errors_are_filed_at_the_switch_port_that_shows_them(fabric, daemon):
     fabric.set_counters(switch_id(5), 3, SymbolErrorCounter=40)
     fabric.set_counters(hca_id(9), 1, PortRcvErrors=40)

@@ -7,7 +7,7 @@ import pytest
 from rig import BINARY
 from rig.exporter import Daemon, Samples, run_once
 from rig.prometheus import assert_parses
-from rig.sysfs import ROUTABLE, adapter, roce_adapter, under, write_tree
+from rig.sysfs import adapter, roce_adapter, under, write_tree
 
 HOST_ONLY = "--no-collector.switch"
 PORT = "class/infiniband/mlx5_0/ports/1"
@@ -56,7 +56,7 @@ def test_adapter_facts_and_driver_counters(tmp_path):
     counters = under("hw_counters", {"ip4InDiscards": 1, "RxECNMrkd,32": 2, "active_qps": 3, "lifespan": 10})
     facts = {"hw_counters/submitted_cmds": 4, "device/numa_node": 1, "device/physfn/x": "", "device/current_link_width": 8}
     facts |= {"device/hwmon/hwmon3/temp1_input": 61500, "device/hwmon/hwmon3/temp1_label": "asic"}
-    iwarp = adapter("irdma0", {"link_layer": "Ethernet", "gids/0": ROUTABLE, "gid_attrs/types/0": "IB/RoCE v1"}, {"node_type": "4: RNIC"})
+    iwarp = adapter("irdma0", {"link_layer": "Ethernet", "gids/0": "b496:9112:3456" + ":0000" * 5, "gid_attrs/types/0": "IB/RoCE v1"}, {"node_type": "4: RNIC"})
     flag = write_tree(tmp_path, adapter("mlx5_0", counters, facts) | iwarp | {"module/mlx5_core/version": "25.10-1.2.8"})
     (tmp_path / "class/infiniband/mlx5_0/device/driver").symlink_to("../../bus/pci/drivers/mlx5_core")
     samples = run_once(HOST_ONLY, flag)
@@ -127,6 +127,14 @@ def test_a_read_that_hangs(tmp_path):
             assert samples.value("infiniband_host_symbol_error_total") == 3
             assert samples.value("infiniband_exporter_collect_timeouts", collector="host") == 1
         assert daemon.log().count("level=warn") == 1
+
+
+def test_a_whole_directory_that_hangs(tmp_path):
+    flag = write_tree(tmp_path, adapter("mlx5_0", {"hw_counters/out_of_buffer": 3}))
+    (tmp_path / PORT / "counters").mkdir()
+    for number in range(20):
+        os.mkfifo(tmp_path / PORT / f"counters/counter{number}")
+    assert run_once(HOST_ONLY, flag).value("infiniband_host_out_of_buffer_drops_total") == 3
 
 
 def test_a_counter_that_keeps_failing_is_left_alone(tmp_path):

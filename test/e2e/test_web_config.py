@@ -93,6 +93,9 @@ def test_client_certificates_cover_every_route(home, version):
         for route in ROUTES[:-1]:
             statuses = [https(home, daemon.port, route, client=name, version=version) for name in ("client", "colleague", "stranger", None)]
             assert statuses == [200, None, None, None]
+        for weaker in MUTUAL, TLS:
+            configure(home, tls_server_config=weaker)
+            assert https(home, daemon.port, client="colleague", version=version) is None
 
 
 def test_versions_and_ciphers(home):
@@ -114,10 +117,10 @@ def test_changes_apply_and_a_bad_edit_does_not(home):
         assert [https(home, daemon.port, authority=name) for name in ("ca", "other_ca")] == [None, 200]
         configure(home, tls_server_config=TLS, basic_auth_users=USERS)
         assert https(home, daemon.port, authority="other_ca") == 401
-        for bad in "", "{}", "tls_server_config: [", "surprise: 1":
+        for bad in "", "{}", "tls_server_config: [", "surprise: 1", yaml.safe_dump({"tls_server_config": TLS, "basic_auth_users": None}):
             (home / "web.yml").write_text(bad)
             assert [https(home, daemon.port, authority="other_ca") for _ in range(2)] == [401, 401]
-        assert daemon.log().count("keeping the last good") == 5
+        assert daemon.log().count("keeping the last good") == 6
 
 
 def test_headers_and_the_rate_limit(home):
@@ -157,9 +160,9 @@ def test_ipv6_and_several_addresses(home):
     except OSError:
         pytest.skip("this machine has no IPv6 loopback")
     only_v6, both = free_port(), free_port()
-    addresses = [f"--web.listen-address=[::1]:{only_v6}", f"--web.listen-address=:{both}"]
+    addresses = [f"--web.listen-address=[::1]:{only_v6}", f"--web.listen-address=[::]:{both}"]
     with Daemon("--no-collector.switch", *addresses) as daemon:
         for host, port in ("127.0.0.1", daemon.port), ("::1", only_v6), ("::1", both), ("127.0.0.1", both):
             assert get(port, "/healthz", host=host)[0].status == 200
-    with Daemon(*configure(home, tls_server_config=TLS), *addresses):
+    with Daemon(*configure(home, tls_server_config=TLS), addresses[0], f"--web.listen-address=:{both}"):
         assert https(home, only_v6, host="::1") == https(home, both) == 200

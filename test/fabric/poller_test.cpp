@@ -170,7 +170,7 @@ TEST(FabricTest, PortsWithoutAUsableLidAreNotQueried) {
 
 // Mostly for ThreadSanitizer.
 TEST(FabricTest, ScrapesDiscoveriesAndRenamesOverlap) {
-  const Topology topology = test::switch_chain(20, 8);
+  Topology topology = test::switch_chain(20, 8);
   test::FakeFabric fake(topology);
   Fabric fabric(
       {[&](const Cancelled&) { return topology; }, std::make_unique<NativePoller>(BackendOptions{}, fake.transports())},

@@ -29,6 +29,7 @@ int sim_client_init(struct client* client) {
 static void reattach(void) {
   const struct client old = *attached;
   const int old_input = dup(old.in_fd);
+  if (old_input < 0) return;
   pid_offset = ++attachments * BEYOND_ANY_PID;
   sim_client_init(attached);
   pid_offset = 0;

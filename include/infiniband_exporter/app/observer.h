@@ -66,6 +66,7 @@ class Observer {
   std::unique_ptr<fabric::Fabric> fabric_;
   std::mutex mutex_;
   Observation latest_;
+  std::shared_ptr<const fabric::FabricReading> latest_counters_;  // Also of a scrape that left collectors out.
 };
 
 }  // namespace ibx::app

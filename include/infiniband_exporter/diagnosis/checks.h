@@ -38,7 +38,8 @@ struct FabricCase {
   // By the newest word from either end.
   bool is_down(const Link& link) const;
 
-  bool is_silent(fabric::DeviceIndex index) const { return reading.contact_with(index) == fabric::Contact::silent; }
+  // It does not answer, or gives no port's error counters.
+  bool is_silent(fabric::DeviceIndex index) const;
 };
 
 void check_subnet_managers(const FabricCase& fabric, Report& report);

@@ -78,6 +78,9 @@ class PortTrend {
   // Its traffic counter fell, as when a host reboots.
   bool was_reset() const;
 
+  // Leaves out what came before the link last went down: training makes errors and discards of its own.
+  PortTrend since_link_came_up() const;
+
  private:
   static constexpr std::size_t kMostBaselines = 8;
 

@@ -69,7 +69,7 @@ enum class Contact : std::uint8_t {
   unknown,  // We could not ask.
   answered,
   silent,
-  wrong_device,  // Its LID now belongs to another device.
+  wrong_device,  // Its LID now belongs to another device, or may.
 };
 
 struct DeviceReading {

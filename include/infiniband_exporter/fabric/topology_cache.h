@@ -53,6 +53,7 @@ class TopologyCache {
   Time due_ = Time::max();
   Time rested_at_{};
   unsigned failures_in_a_row_ = 0;
+  unsigned incomplete_in_a_row_ = 0;
   std::atomic<bool> stopping_ = false;
   log::Condition failing_{"cannot discover the fabric", "discovery works again"};
   log::Condition silent_peers_{"some links are up, but their far end ignores discovery", "all peers answer discovery"};

@@ -19,16 +19,18 @@ class ReadGate {
   // Names a read by a hash of its path, so that no path has to be built.
   struct Key {
     explicit Key(std::string_view name, std::size_t parent = 0)
-        : hash(parent * 1000003 + std::hash<std::string_view>()(name)) {}
+        : directory(parent), hash(parent * 1000003 + std::hash<std::string_view>()(name)) {}
     Key operator/(std::string_view name) const { return Key(name, hash); }
 
+    std::size_t directory;
     std::size_t hash;
   };
 
-  // `read` returns an optional. It is skipped while an earlier read of `key` has not returned.
+  // `read` returns an optional. It is skipped while an earlier read of `key` has not returned, or two others in its
+  // directory.
   template <class Read>
   auto pass(Key key, Read read, Retry retry = Retry::always) -> decltype(read()) {
-    if (!enter(key.hash)) return std::nullopt;
+    if (!enter(key)) return std::nullopt;
     auto result = read();
     leave(key.hash, retry == Retry::with_back_off && !result);
     return result;
@@ -44,11 +46,11 @@ class ReadGate {
   };
 
   struct Pending {
-    std::size_t key;
+    Key key;
     Time since;
   };
 
-  bool enter(std::size_t key);
+  bool enter(Key key);
   void leave(std::size_t key, bool failed);
 
   mutable std::mutex mutex_;
