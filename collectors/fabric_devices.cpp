@@ -56,16 +56,20 @@ void write_counter(const FabricReading& reading, NodeType type, fabric::CounterI
   const fabric::Counter& counter = fabric::kCounters[id];
   const std::string lane = counter.virtual_lane < 0 ? "" : fmt::format(",vl=\"{}\"", counter.virtual_lane);
   std::string labels;
+  std::vector<std::pair<std::uint8_t, std::uint64_t>> rows;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
     if (!reading.devices[index] || reading.topology->devices[index].type != type) continue;
     labels.assign("guid=\"")
         .append(fabric::format_guid(reading.topology->devices[index].guid))
         .append("\"")
         .append(lane);
+    // Readings lie port by port, so each value is a cache miss. In a loop of their own, the misses overlap.
+    rows.clear();
     for (const fabric::PortReading& port : reading.devices[index]->ports) {
-      if (!port.has(id) || (port.state && !has_link(*port.state))) continue;
-      writer.rendered_sample(labels, kPortTexts[port.number].label, {port.values[id], counter.scale});
+      if (port.has(id) && (!port.state || has_link(*port.state))) rows.emplace_back(port.number, port.values[id]);
     }
+    for (const auto& [number, value] : rows)
+      writer.rendered_sample(labels, kPortTexts[number].label, {value, counter.scale});
   }
 }
 

@@ -1,12 +1,14 @@
 #include "infiniband_exporter/fabric/device_query.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace ibx::fabric {
 namespace {
 
 using Outcome = Reply::Outcome;
 
+constexpr std::size_t kBaseCounterCount = std::popcount(counters_of(Group::base));
 constexpr unsigned kMostTimeoutsInARow = 3;
 constexpr Duration kRefusalMemory = 1h;
 constexpr Duration kIgnoredMemory = 10min;
@@ -68,6 +70,8 @@ void DeviceQuery::begin() {
   for (const Port& port : device_.ports) {
     if (has_link(port.state) || job_.watched_ports[port.number]) reading_.ports.push_back({.number = port.number});
   }
+  // Allocated now, a device's values lie side by side; as replies come, they would be strewn among other devices'.
+  for (PortReading& port : reading_.ports) port.values.reserve(kBaseCounterCount);
   step_ = Step::capabilities;
   if (!traits_.capabilities && !job_.groups.empty()) ask(Request::perf(CLASS_PORT_INFO, device_.lid, 0));
 }

@@ -45,6 +45,7 @@ void PortReading::set(CounterId id, std::uint64_t value, bool stuck) {
 }
 
 const PortReading* DeviceReading::find_port(std::uint8_t number) const {
+  if (number - 1U < ports.size() && ports[number - 1].number == number) return &ports[number - 1];  // A full switch.
   const auto found = std::ranges::lower_bound(ports, number, {}, &PortReading::number);
   return found != ports.end() && found->number == number ? &*found : nullptr;
 }

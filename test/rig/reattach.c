@@ -2,7 +2,10 @@
  * has gone, as opening a real umad device works again after its driver was reloaded. Part of libwire.so.
  */
 #define _GNU_SOURCE
+#include <dirent.h>
 #include <dlfcn.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,10 +29,22 @@ int sim_client_init(struct client* client) {
   return real_init(client);
 }
 
+static void do_nothing(int signal) { (void)signal; }
+
+/* A poll that is under way keeps waiting on the socket that it began with, until it is interrupted. */
+static void interrupt_threads(void) {
+  const struct sigaction action = {.sa_handler = do_nothing, .sa_flags = SA_RESTART};
+  DIR* threads = opendir("/proc/self/task");
+  if (!threads) return;
+  sigaction(SIGURG, &action, NULL);
+  for (const struct dirent* entry; (entry = readdir(threads));) {
+    if (entry->d_name[0] != '.') tgkill(getpid(), (pid_t)strtol(entry->d_name, NULL, 10), SIGURG);
+  }
+  closedir(threads);
+}
+
 static void reattach(void) {
   const struct client old = *attached;
-  const int old_input = dup(old.in_fd);
-  if (old_input < 0) return;
   pid_offset = ++attachments * BEYOND_ANY_PID;
   sim_client_init(attached);
   pid_offset = 0;
@@ -37,8 +52,7 @@ static void reattach(void) {
   dup2(attached->in_fd, old.in_fd);
   close(attached->in_fd);
   attached->in_fd = attached->out_fd = old.in_fd;
-  shutdown(old_input, SHUT_RD);
-  close(old_input);
+  interrupt_threads();
   close(old.control_fd);
 }
 
