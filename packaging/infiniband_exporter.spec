@@ -2,6 +2,8 @@
 %global __provides_exclude_from ^/usr/lib/infiniband_exporter/
 %global __requires_exclude ^lib(%{BUNDLED})[.]
 %global _build_id_links none
+# The files are already stripped and compressed.
+%global __os_install_post %{nil}
 
 Name: infiniband_exporter
 Version: %{VERSION_NUMBER}

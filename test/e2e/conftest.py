@@ -1,10 +1,9 @@
 import os
-import platform
 import shutil
 import subprocess
 
 import pytest
-from rig import BINARY, CACHE, ROOT, SHARED_DATA
+from rig import BINARY, ROOT, SHARED_DATA, vm
 from rig.simulator import Fabric
 from rig.topologies import fat_tree, read_topology
 
@@ -31,16 +30,17 @@ def selene(shared_data):
 
 
 @pytest.fixture(scope="session")
+def dist(tmp_path_factory):
+    path = tmp_path_factory.mktemp("dist")
+    subprocess.run([ROOT / "scripts/package"], env={**os.environ, "DIST": str(path)}, check=True)
+    return path
+
+
+@pytest.fixture(scope="session")
 def saved(tmp_path_factory):
-    """Boots a real kernel once, and reads the files that rig/guest/scenario.sh saved there."""
-    if platform.machine() != "x86_64":
-        pytest.skip("the guest runs this machine's programs, and is x86-64")
-    out, guest = tmp_path_factory.mktemp("vm"), ROOT / "test/rig/guest"
+    """Boots a real kernel once, and reads the files that rig/guest/roce.sh saved there."""
+    if not vm.CAN_BOOT:
+        pytest.skip(vm.CANNOT_BOOT)
+    out = tmp_path_factory.mktemp("vm")
     shutil.copy(BINARY, out / "infiniband_exporter")
-    shutil.copy(guest / "dcb_nic.c", out)
-    (out / "Kbuild").write_text("obj-m := dcb_nic.o\n")
-    [headers] = (CACHE / "kernel/usr/src").glob("*-amd64")
-    subprocess.run(["make", "-s", "-C", headers, f"M={out}", "CONFIG_DEBUG_INFO_BTF_MODULES=", "modules"], check=True)
-    command = [ROOT / "test/rig/vm.sh", CACHE / "kernel", guest / "scenario.sh", out]
-    assert subprocess.run(command, env={**os.environ, "TIMEOUT": "500"}).returncode == 0, (out / "log").read_text()[-3000:]
-    return lambda name: (out / name).read_text()
+    return vm.boot("roce.sh", "dcb_nic", out)

@@ -1,4 +1,4 @@
-"""The host collectors on a real kernel: one boot under QEMU runs rig/guest/scenario.sh."""
+"""The host collectors on a real kernel: one boot under QEMU runs rig/guest/roce.sh."""
 
 import json
 import re

@@ -32,13 +32,6 @@ def prefix(tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="module")
-def dist(tmp_path_factory):
-    path = tmp_path_factory.mktemp("dist")
-    output_of(ROOT / "scripts/package", env={**os.environ, "DIST": str(path)})
-    return path
-
-
 def test_the_installed_binary_works(prefix, fabric):
     assert_reads_the_fabric(fabric.run([prefix / "bin/infiniband_exporter", *RUNONCE]))
 

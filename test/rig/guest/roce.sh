@@ -4,7 +4,8 @@
 #   rxe0, rxe1   the two ends of a veth pair
 #   rxe_bond_0   on an LACP bond, whose partner is a second bond
 #   rxe_dcb      on a VLAN on an active-backup bond of two devices with DCB
-set -eux
+# shellcheck source=test/rig/guest/common.sh
+source /mnt/common.sh
 modprobe -a rdma_rxe rdma_ucm veth sch_netem crc32_generic 8021q configfs
 modprobe bonding max_bonds=0
 insmod /mnt/dcb_nic.ko
@@ -64,20 +65,13 @@ install /mnt/infiniband_exporter /tmp/
 exporter=(setpriv --reuid=65534 --regid=65534 --clear-groups /tmp/infiniband_exporter)
 "${exporter[@]}" --web.listen-address=127.0.0.1:9315 2>/mnt/daemon.log &
 
-wait_until() {
-  for _ in {1..300}; do
-    if "$@"; then return; fi
-    sleep .1
-  done
-  return 1
-}
 listening() { ss -ltn | grep -q ":$1"; }
 says() { [[ $(<"/sys/class/net/$1") == "$2" ]]; }
 both_active() { says bond0/bonding/ad_num_ports 2 && says a0/bonding_slave/state active && says a1/bonding_slave/state active; }
 
 save() {
-  /run/busybox wget -qO "/mnt/$1.prom" http://127.0.0.1:9315/metrics
-  /run/busybox wget -qO "/mnt/$1.findings" http://127.0.0.1:9315/api/v1/findings
+  fetch metrics "$1.prom"
+  fetch api/v1/findings "$1.findings"
   rdma -j statistic show link >"/mnt/$1.statistic"
   ibv_devinfo -v >"/mnt/$1.devinfo"
 }

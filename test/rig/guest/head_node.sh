@@ -1,0 +1,86 @@
+#!/bin/bash
+# Runs in the virtual machine, under systemd. It gives the kernel an InfiniBand adapter that is cabled to ibsim, installs
+# the .deb, starts each unit as the manual says, and saves what it sees into /mnt. Nothing is preloaded into the exporter.
+# shellcheck source=test/rig/guest/common.sh
+source /mnt/common.sh
+trap 'journalctl --no-pager >/mnt/journal' EXIT
+cd /tmp
+
+mkfifo console
+exec {console}<>console
+ibsim -s /mnt/topology <console >/mnt/ibsim.log 2>&1 &
+wait_until grep -q 'sim> ' /mnt/ibsim.log
+simulated=(env "LD_PRELOAD=$(echo /usr/lib/*/umad2sim/libumad2sim.so)" OSM_CACHE_DIR=/tmp OSM_TMP_DIR=/tmp)
+"${simulated[@]}" opensm -f /tmp/opensm.log -s 0 -d 2 >/dev/null &
+wait_until grep -qs 'SUBNET UP' opensm.log
+cat /mnt/counters >&"$console"
+
+modprobe -a ib_umad ib_uverbs
+local_port=$("${simulated[@]}" ibstat ibsim0 1)
+insmod /mnt/sim_hca.ko lid="$(sed -n 's/.*Base lid: //p' <<<"$local_port")" port_guid="$(sed -n 's/.*Port GUID: //p' <<<"$local_port")"
+"${simulated[@]}" /mnt/sim_cable &
+wait_until test -e /dev/infiniband/umad0
+
+# This machine's package database takes minutes to read here. The clean root checks the dependencies.
+mount -t tmpfs none /var/lib/dpkg
+dpkg --force-depends -i /mnt/*.deb
+udevadm settle
+stat -c '%U %G %a' /dev/infiniband/umad0 >/mnt/umad.mode
+systemctl is-active infiniband_exporter >/mnt/installed.state || true
+setpriv --reuid=65534 --regid=65534 --clear-groups infiniband_exporter --exporter.runonce --exporter.output=- >/mnt/denied.prom 2>/mnt/denied.log
+
+map=/etc/names
+echo '# empty' >$map
+options() { echo "OPTIONS=\"--collector.hca --ibnetdiscover.node-name-map=$map $*\"" >/etc/sysconfig/infiniband_exporter; }
+stop() {
+  systemctl stop "$1"
+  systemctl show -P Result "$1" >>/mnt/stop.results
+}
+
+options
+systemctl start infiniband_exporter
+fetch metrics service.prom
+fetch api/v1/findings service.findings
+ibnetdiscover --ports >/mnt/ports
+cp /mnt/names $map
+systemctl reload infiniband_exporter
+is_renamed() { fetch metrics reloaded.prom && grep -q renamed /mnt/reloaded.prom; }
+wait_until is_renamed
+stop infiniband_exporter
+
+systemctl start infiniband_exporter@nobody
+fetch metrics template.prom
+stop infiniband_exporter@nobody
+
+systemctl start infiniband_exporter-runonce.timer infiniband_exporter-runonce.service
+setpriv --reuid=65534 --regid=65534 --clear-groups cat /var/lib/infiniband_exporter/infiniband.prom >/mnt/runonce.prom
+systemctl stop infiniband_exporter-runonce.timer
+
+# The daemon has met the switch before it falls silent, so that only the kernel's timers can tell.
+systemctl start infiniband_exporter
+fetch metrics before.prom
+sed 's/RATE/100/' /mnt/silence >&"$console"
+fetch metrics silent.prom
+sed 's/RATE/0/' /mnt/silence >&"$console"
+fetch metrics answering.prom
+
+# As when the driver is restarted.
+kill $!
+wait $! || true
+fetch metrics unplugged.prom
+"${simulated[@]}" /mnt/sim_cable &
+is_up() { fetch metrics replugged.prom && grep -q '^infiniband_up 1' /mnt/replugged.prom; }
+wait_until is_up
+stop infiniband_exporter
+
+examples=/usr/share/doc/infiniband-exporter/examples
+chown root: /dev/infiniband/umad0
+install -m 0440 $examples/sudoers /etc/sudoers.d/infiniband_exporter
+install -D -m 0644 $examples/sudo.conf /etc/systemd/system/infiniband_exporter.service.d/sudo.conf
+systemctl daemon-reload
+options --sudo --no-collector.hca
+systemctl start infiniband_exporter
+fetch metrics sudo.prom
+
+dpkg -r infiniband-exporter
+systemctl is-active infiniband_exporter >/mnt/removed.state || true
