@@ -1,4 +1,5 @@
 #include <malloc.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <csignal>
@@ -11,6 +12,15 @@
 
 namespace ibx::app {
 namespace {
+
+// All devices are read at once, and with hundreds of virtual functions the usual 1,024 would not do.
+void raise_descriptor_limit() {
+  constexpr rlim_t kWanted = 16384;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kWanted) return;
+  limit.rlim_cur = std::min(kWanted, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
 
 // The exit status, if it worked.
 Result<int> run(const Config& config) {
@@ -55,5 +65,6 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   // Scrapes land on any of the web server's threads, and each arena would keep its own high-water mark.
   mallopt(M_ARENA_MAX, 2);
+  ibx::app::raise_descriptor_limit();
   return ibx::app::run({argv + 1, argv + argc});
 }

@@ -116,7 +116,7 @@ std::optional<Device> DeviceReader::read() {
   const Directory adapter = directory / "device";
   device.pcie = read_pcie(adapter, "current");
   read_temperatures(adapter / "hwmon", device);
-  device.hw_counters = (directory / "hw_counters").counters();
+  device.hw_counters = (directory / "hw_counters").counters(open_files_);
   const auto resources = [&] { return kernel_->rdma_resources(name_); };
   device.resources =
       gate_.pass(ReadGate::Key("resources"), resources, ReadGate::Retry::with_back_off).value_or(Counters{});
@@ -154,13 +154,14 @@ Port DeviceReader::read_port(const Directory& root, const Directory& device, uns
     port.lid = directory.number("lid");
     port.sm_lid = directory.number("sm_lid");
   }
-  port.counters = (directory / "counters").counters();
-  port.legacy_counters = (directory / "counters_ext").counters();
+  port.counters = (directory / "counters").counters(open_files_);
+  port.legacy_counters = (directory / "counters_ext").counters(open_files_);
 
   // sysfs mounted in another network namespace has no counters, and that namespace's interfaces are not ours.
   bool foreign_namespace = false;
   if (const Directory hw_counters = directory / "hw_counters") {
-    port.hw_counters = hw_counters.counters("rx_write_requests");  // On mlx5 this one fills the cache for the rest.
+    // On mlx5 this one fills the cache for the rest.
+    port.hw_counters = hw_counters.counters(open_files_, "rx_write_requests");
   } else {
     const auto ask = [&] { return kernel_->rdma_counters(name_, number); };
     port.hw_counters =

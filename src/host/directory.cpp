@@ -13,6 +13,34 @@ namespace {
 
 constexpr int kDirectoryFlags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 
+struct Entry {
+  std::string name;
+  std::uint64_t inode;
+};
+
+// Sorted. Without opendir, which would cost five more system calls for each directory.
+std::vector<Entry> entries_of(const Descriptor& directory) {
+  std::vector<Entry> entries;
+  if (!directory || ::lseek(directory.get(), 0, SEEK_SET) != 0) return entries;
+  alignas(dirent64) std::array<char, 8192> buffer;  // NOLINT(*-member-init)
+  for (ssize_t size = 0; (size = ::getdents64(directory.get(), buffer.data(), buffer.size())) > 0;) {
+    for (ssize_t at = 0; at < size;) {
+      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
+      if (entry->d_name[0] != '.') entries.push_back({entry->d_name, entry->d_ino});
+      at += entry->d_reclen;
+    }
+  }
+  std::ranges::sort(entries, {}, &Entry::name);
+  return entries;
+}
+
+std::optional<std::string> read_value(const Descriptor& file) {
+  std::array<char, 4096> buffer;  // NOLINT(*-member-init): sysfs gives a whole value in one read of a page.
+  const ssize_t length = file ? ::pread(file.get(), buffer.data(), buffer.size(), 0) : -1;
+  if (length < 0) return std::nullopt;
+  return std::string(trim({buffer.data(), static_cast<std::size_t>(length)}));
+}
+
 }  // namespace
 
 Directory::Directory(const std::string& path, ReadGate& gate)
@@ -22,19 +50,9 @@ Directory Directory::operator/(const std::string& name) const {
   return {Descriptor(fd_ ? ::openat(fd_.get(), name.c_str(), kDirectoryFlags) : -1), key_ / name, *gate_};
 }
 
-// Without opendir, which would cost five more system calls for each directory.
 std::vector<std::string> Directory::list() const {
   std::vector<std::string> names;
-  if (!fd_ || ::lseek(fd_.get(), 0, SEEK_SET) != 0) return names;
-  alignas(dirent64) std::array<char, 8192> buffer;  // NOLINT(*-member-init)
-  for (ssize_t size = 0; (size = ::getdents64(fd_.get(), buffer.data(), buffer.size())) > 0;) {
-    for (ssize_t at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
-      if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-      at += entry->d_reclen;
-    }
-  }
-  std::ranges::sort(names);
+  for (Entry& entry : entries_of(fd_)) names.push_back(std::move(entry.name));
   return names;
 }
 
@@ -55,16 +73,12 @@ std::string Directory::link_target(const std::string& name) const {
   return std::string(split(buffer.data(), '/').back());
 }
 
-std::optional<std::string> Directory::read(const std::string& name) const {
-  const Descriptor file(::openat(fd_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 4096> buffer;  // NOLINT(*-member-init): sysfs gives a whole value in one read of a page.
-  const ssize_t length = file ? ::read(file.get(), buffer.data(), buffer.size()) : -1;
-  if (length < 0) return std::nullopt;
-  return std::string(trim({buffer.data(), static_cast<std::size_t>(length)}));
+Descriptor Directory::open(const std::string& name) const {
+  return Descriptor(::openat(fd_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 std::string Directory::text(const std::string& name) const {
-  return fd_ ? gate_->pass(key_ / name, [&] { return read(name); }).value_or("") : "";
+  return fd_ ? gate_->pass(key_ / name, [&] { return read_value(open(name)); }).value_or("") : "";
 }
 
 std::optional<std::uint64_t> Directory::number(const std::string& name) const {
@@ -72,17 +86,26 @@ std::optional<std::uint64_t> Directory::number(const std::string& name) const {
   return parse_integer(std::string_view(value).substr(0, value.find(':')));
 }
 
-Counters Directory::counters(std::string_view first) const {
-  std::vector<std::string> names = list();
-  if (const auto found = std::ranges::find(names, first); found != names.end())
-    std::rotate(names.begin(), found, found + 1);
+Counters Directory::counters(OpenFiles& open_files, std::string_view first) const {
+  std::vector<Entry> entries = entries_of(fd_);
+  if (const auto found = std::ranges::find(entries, first, &Entry::name); found != entries.end())
+    std::rotate(entries.begin(), found, found + 1);
+  OpenFiles::Files earlier = open_files.take(key_.hash);
+  OpenFiles::Files kept;
   Counters values;
-  for (std::string& name : names) {
-    const auto read_counter = [&] { return parse_decimal(read(name).value_or("")); };
-    if (const auto value = gate_->pass(key_ / name, read_counter, ReadGate::Retry::with_back_off)) {
-      values.emplace_hint(values.end(), std::move(name), *value);
+  for (Entry& entry : entries) {
+    const auto read_counter = [&] {
+      const auto found = earlier.find(entry.inode);
+      Descriptor file = found != earlier.end() && found->second ? std::move(found->second) : open(entry.name);
+      const auto value = parse_decimal(read_value(file).value_or(""));
+      if (value && OpenFiles::may_keep(file)) kept.emplace(entry.inode, std::move(file));
+      return value;
+    };
+    if (const auto value = gate_->pass(key_ / entry.name, read_counter, ReadGate::Retry::with_back_off)) {
+      values.emplace_hint(values.end(), std::move(entry.name), *value);
     }
   }
+  open_files.put_back(key_.hash, std::move(kept));
   return values;
 }
 

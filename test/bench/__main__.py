@@ -26,7 +26,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "details": lambda: fabric.details_and_silence(fat_tree(109, 36)),
     "scaling": fabric.scaling,
     "large": large,
-    "selene": lambda: fabric.beside_peers(selene(), rounds=3),
+    "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),
     "host": host.beside_node_exporter,
 }

@@ -1,7 +1,5 @@
 // The real pipeline on 100,000 ports, behind the fake transport: OpenSM would take too long to route so many.
-#include <sys/resource.h>
-
-#include <cstdio>
+#include <fstream>
 
 #include "infiniband_exporter/app/config.h"
 #include "infiniband_exporter/collectors/registry.h"
@@ -15,6 +13,17 @@ namespace {
 constexpr unsigned kSwitches = 2500;
 constexpr unsigned kPorts = 40;
 constexpr int kScrapes = 12;
+
+// Not getrusage, whose peak starts at the size of the process that forked this one.
+unsigned peak_mb() {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  unsigned kb = 0;
+  status >> kb;
+  return kb / 1024;
+}
 
 void run() {
   test::FakeFabric fake(test::switch_chain(kSwitches, kPorts));
@@ -45,10 +54,8 @@ void run() {
   }
   std::size_t ports = 0;
   for (const auto& device : latest->devices) ports += device ? device->ports.size() : 0;
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
   fmt::print("{{\"ports\": {}, \"body_mb\": {}, \"scrape_s\": {:.2f}, \"peak_mb\": {}}}\n", ports, bytes >> 20U,
-             to_seconds(Clock::now() - started) / kScrapes, usage.ru_maxrss / 1024);
+             to_seconds(Clock::now() - started) / kScrapes, peak_mb());
 }
 
 }  // namespace

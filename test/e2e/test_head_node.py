@@ -51,7 +51,8 @@ def test_a_healthy_fabric_has_no_warning(head_node):
 def test_the_host_collector_reads_an_infiniband_port(head_node):
     samples = Samples(head_node("service.prom"))
     assert samples.value("infiniband_host_port_info", device="sim_0", link_layer="InfiniBand", lid=1) == 1
-    assert samples.value("infiniband_host_port_packets_transmitted_total", device="sim_0") > 0
+    packets = [Samples(head_node(f"{step}.prom")).value("infiniband_host_port_packets_transmitted_total") for step in ("before", "answering", "replugged")]
+    assert 0 < packets[0] < packets[1] < packets[2]
 
 
 def test_only_the_packages_group_may_open_umad(head_node):

@@ -1,6 +1,7 @@
 """The host collectors on captured and on made-up sysfs trees."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -145,6 +146,27 @@ def test_a_counter_that_keeps_failing_is_left_alone(tmp_path):
         assert [daemon.scrape().value("infiniband_host_link_downed_total") for _ in range(2)] == [1, 1]
         write_tree(tmp_path, {f"{PORT}/counters/symbol_error": 1})
         assert daemon.scrape().value("infiniband_host_symbol_error_total") is None
+
+
+def test_a_counter_file_that_is_replaced_or_removed(tmp_path):
+    flag = write_tree(tmp_path, adapter("mlx5_0", {"counters/symbol_error": 300, "counters/link_downed": 4}))
+    with Daemon(HOST_ONLY, flag) as daemon:
+        assert daemon.scrape().value("infiniband_host_symbol_error_total") == 300
+        for name in "symbol_error", "link_downed":
+            (tmp_path / PORT / "counters" / name).unlink()
+        write_tree(tmp_path, {f"{PORT}/counters/symbol_error": 1})
+        samples = daemon.scrape()
+        assert samples.value("infiniband_host_symbol_error_total") == 1
+        assert samples.value("infiniband_host_link_downed_total") is None
+
+
+def test_hundreds_of_virtual_functions_under_a_low_descriptor_limit(tmp_path):
+    counters = {f"hw_counters/counter{number}": number for number in range(20)}
+    flag = write_tree(tmp_path, {name: text for index in range(256) for name, text in adapter(f"mlx5_{index}", counters).items()})
+    with Daemon(HOST_ONLY, flag, launcher=["prlimit", "--nofile=64:4096"]) as daemon:
+        for _ in range(3):
+            assert len(re.findall(r"^infiniband_host_.*counter\d", daemon.scrape().text, re.M)) == 256 * 20
+        assert daemon.descriptors() < 520
 
 
 def test_descriptors_stay_flat_over_thousands_of_scrapes(tmp_path):

@@ -61,6 +61,7 @@ class DeviceReader {
   const HostOptions options_;
   const std::shared_ptr<Kernel> kernel_;
   ReadGate gate_;
+  OpenFiles open_files_;
   std::mutex mutex_;
   Identity identity_;
   std::map<unsigned, PortMemory> ports_;

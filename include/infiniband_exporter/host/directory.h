@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "infiniband_exporter/base/descriptor.h"
+#include "infiniband_exporter/host/open_files.h"
 #include "infiniband_exporter/host/read_gate.h"
 #include "infiniband_exporter/host/reading.h"
 
@@ -28,11 +29,11 @@ class Directory {
   std::optional<std::uint64_t> number(const std::string& name) const;  // Also of "4: ACTIVE" and "0x1f".
 
   // Every file, with a back-off for those that keep failing. `first` is read before the others.
-  Counters counters(std::string_view first = {}) const;
+  Counters counters(OpenFiles& open_files, std::string_view first = {}) const;
 
  private:
   Directory(Descriptor fd, ReadGate::Key key, ReadGate& gate) : fd_(std::move(fd)), key_(key), gate_(&gate) {}
-  std::optional<std::string> read(const std::string& name) const;
+  Descriptor open(const std::string& name) const;
 
   Descriptor fd_;
   ReadGate::Key key_;
