@@ -50,7 +50,8 @@ int run(const std::vector<std::string>& arguments) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));
     return failure;
   }
-  log::configure(config->log_level, config->log_format);
+  log::configure(config->log_level, config->log_format, config->log_conditions);
+  for (const std::string& remark : config->idle_flags) log::warn(remark);
   const auto result = run(*config);
   if (!result) log::error(result.error().message);
   return result.value_or(failure);

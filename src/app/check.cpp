@@ -38,11 +38,13 @@ std::string counted(std::size_t count, std::string_view one, std::string_view ma
 std::string describe_scope(const Observation& observation) {
   std::vector<std::string> parts;
   if (observation.fabric && observation.fabric->topology_is_current()) {
-    const auto& devices = observation.fabric->topology->devices;
-    parts.push_back(
-        counted(std::ranges::count(devices, fabric::NodeType::sw, &fabric::Device::type), "switch", "switches"));
-    parts.push_back(
-        counted(std::ranges::count(devices, fabric::NodeType::hca, &fabric::Device::type), "HCA port", "HCA ports"));
+    const auto owned = [&fabric = *observation.fabric](fabric::NodeType type) {
+      return std::ranges::count_if(fabric.topology->devices, [&](const auto& device) {
+        return device.type == type && fabric.shard.owns(device.guid);
+      });
+    };
+    parts.push_back(counted(owned(fabric::NodeType::sw), "switch", "switches"));
+    parts.push_back(counted(owned(fabric::NodeType::hca), "HCA port", "HCA ports"));
   }
   if (observation.host && !observation.host->devices.empty()) {
     parts.push_back(counted(observation.host->devices.size(), "local adapter", "local adapters"));
@@ -58,6 +60,8 @@ class TextReport {
         fmt::format("{}: {} critical, {}, {} info; checked {}\n", paint(kStatusColours[index], kStatusNames[index]),
                     report.count(Severity::critical), counted(report.count(Severity::warning), "warning", "warnings"),
                     report.count(Severity::info), describe_scope(observation));
+    if (const auto doubt = observation.doubt(report))
+      text += fmt::format("Faults may be unseen: {}\n", printable(*doubt));
     for (const Finding& finding : report.findings)
       check_width_ = std::max(check_width_, spec_of(finding.check).name.size());
     for (auto first = report.findings.begin(); first != report.findings.end();) {
@@ -101,7 +105,7 @@ class TextReport {
     for (const auto& [check, reason] : report_.skipped) by_reason[reason].emplace_back(spec_of(check).name);
     if (!by_reason.empty()) text += '\n';
     for (const auto& [reason, checks] : by_reason) {
-      text += paint(kDim, fmt::format("Skipped, as {}: {}", printable(reason), join(checks, ", "))) + '\n';
+      text += paint(kDim, fmt::format("Skipped, as {} ({})", printable(reason), join(checks, ", "))) + '\n';
     }
   }
 
@@ -137,7 +141,7 @@ Result<CheckStatus> run_check(const Config& config) {
   const Observation observation = observe_twice((*exporter)->main(), config.check_interval);
   show_progress("");
   const Report report = observation.diagnose();
-  CheckStatus status = observation.is_conclusive(report) ? CheckStatus::ok : CheckStatus::unknown;
+  CheckStatus status = observation.doubt(report) ? CheckStatus::unknown : CheckStatus::ok;
   if (report.count(Severity::warning) > 0) status = CheckStatus::warning;
   if (report.count(Severity::critical) > 0) status = CheckStatus::critical;
   const std::string text = config.check_format == CheckFormat::json ? findings_json(observation, report)

@@ -210,7 +210,10 @@ Result<> settle_check(Config& config, const CLI::App& app) {
   config.cache.ttl = Duration::zero();
   config.findings.window = std::max(config.findings.window, config.check_interval);
   config.collectors.enabled.erase("ibswinfo");
-  if (app.count("--log.level") == 0) config.log_level = log::Level::error;
+  if (app.count("--log.level") == 0) {
+    config.log_level = log::Level::warn;
+    config.log_conditions = false;
+  }
   return {};
 }
 
@@ -241,7 +244,8 @@ void add_output_flags(Flags& flags, Config& config, Given& given) {
   flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
                 [&](bool disabled) { config.exporter_metrics = !disabled; });
   flags.boolean("web.systemd-socket", given.systemd_socket, "Not supported; use --web.listen-address");
-  flags.choice("log.level", config.log_level, {"debug", "info", "warn", "error"}, "Lowest level to log");
+  flags.choice("log.level", config.log_level, {"debug", "info", "warn", "error"},
+               "Lowest level to log; for check, warn");
   flags.choice("log.format", config.log_format, {"logfmt", "json"}, "Format of the log");
 }
 
@@ -265,6 +269,19 @@ Result<> settle_backend(Config& config, const Given& given) {
   return {};
 }
 
+// Not refused, since treydock's exporter takes them.
+void note_idle_flags(Config& config, const Given& given) {
+  if (config.mode == Mode::daemon && !config.output_path.empty()) {
+    config.idle_flags.emplace_back("--exporter.output has no effect without --exporter.runonce");
+  }
+  for (const auto& [name, on] : given.collectors) {
+    const std::string collector = name.substr(0, name.find('.'));
+    if (on && !config.collectors.has(collector)) {
+      config.idle_flags.push_back(fmt::format("--collector.{} has no effect without --collector.{}", name, collector));
+    }
+  }
+}
+
 Result<> settle(Config& config, const Given& given) {
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
   config.host.roce = config.collectors.has("roce");
@@ -276,6 +293,7 @@ Result<> settle(Config& config, const Given& given) {
   if (config.mode == Mode::runonce && config.output_path.empty()) {
     return fail("--exporter.runonce needs --exporter.output (- is standard output)");
   }
+  note_idle_flags(config, given);
   return settle_backend(config, given);
 }
 

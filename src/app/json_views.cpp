@@ -227,7 +227,7 @@ std::string findings_json(const Observation& observation, const diagnosis::Repor
     skipped.push_back({{"check", spec_of(check).name}, {"reason", reason}});
   return dump({{"findings", findings},
                {"skipped", skipped},
-               {"conclusive", observation.is_conclusive(report)},
+               {"conclusive", !observation.doubt(report)},
                {"age_seconds", to_seconds(observation.age())}}) +
          '\n';
 }

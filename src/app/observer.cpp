@@ -9,12 +9,16 @@ Duration Observation::age() const {
   return now - std::min(fabric ? fabric->time + fabric->duration : now, host ? host->time : now);
 }
 
-bool Observation::is_conclusive(const diagnosis::Report& report) const {
-  if (report.ran.empty() || (host && host->timeouts > 0)) return false;
-  if (!fabric) return true;
-  const std::optional<Error>& error = fabric->discovery.error;
-  if (!fabric->topology) return error && error->cause == Error::Cause::unavailable;
-  return fabric->is_up() && !error;
+std::optional<std::string> Observation::doubt(const diagnosis::Report& report) const {
+  if (host && host->timeouts > 0) return "reads of a local adapter hang";
+  const std::optional<Error> error = fabric ? fabric->discovery.error : std::nullopt;
+  if (report.ran.empty()) return error ? error->message : "there is nothing to check";
+  if (!fabric || (!fabric->topology && error && error->cause == Error::Cause::unavailable)) return std::nullopt;
+  if (error) return error->message;
+  if (fabric->is_up()) return std::nullopt;
+  if (fabric->error) return fabric->error->message;
+  const std::string failed = fabric->describe_failed_devices();
+  return failed.empty() ? "no device was read" : failed;
 }
 
 Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host> host)

@@ -20,10 +20,10 @@ std::string name_map_path(const Config& config) {
 Result<Files> load_files(const Config& config) {
   const std::string path = name_map_path(config);
   auto names = path.empty() ? fabric::NameMap{} : fabric::NameMap::load(path);
-  if (!names) return fail(names.error());
+  if (!names) return fail("node name map: {}", names.error().message);
   if (config.expected_topology_path.empty()) return Files{std::move(*names), nullptr};
   auto expected = fabric::load_topology(config.expected_topology_path);
-  if (!expected) return fail(expected.error());
+  if (!expected) return fail("expected topology: {}", expected.error().message);
   names->apply(*expected);
   return Files{std::move(*names), std::make_shared<const fabric::Topology>(std::move(*expected))};
 }

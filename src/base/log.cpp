@@ -17,6 +17,7 @@ constexpr Duration kRepeatInterval = 1min;
 struct Output {
   spdlog::logger logger{"", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
   Format format = Format::logfmt;
+  bool conditions = true;
 
   Output() { use(format); }
 
@@ -55,8 +56,9 @@ void append_field(std::string& line, std::string_view key, std::string_view valu
 
 }  // namespace
 
-void configure(Level lowest, Format format) {
+void configure(Level lowest, Format format, bool conditions) {
   output().use(format);
+  output().conditions = conditions;
   output().logger.set_level(kSpdlogLevels[static_cast<std::size_t>(lowest)]);
 }
 
@@ -72,7 +74,7 @@ void write(Level level, std::string_view message, Fields fields) {
 
 void Condition::report(const std::string& description) {
   const std::scoped_lock lock(mutex_);
-  if (description == logged_) return;
+  if (description == logged_ || !output().conditions) return;
   if (description.empty()) {
     info(ends_);
   } else {

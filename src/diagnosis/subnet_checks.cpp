@@ -34,8 +34,9 @@ void report_missing_master(const FabricCase& fabric, Report& report) {
 void check_subnet_managers(const FabricCase& fabric, Report& report) {
   const fabric::SubnetManagers& managers = fabric.reading.subnet_managers;
   if (!managers.complete) {
-    std::string reason =
-        fabric.reading.plan.subnet_managers ? "the subnet managers were not reached" : "the sm collector is off";
+    std::string reason = fabric.reading.plan.subnet_managers
+                             ? "the subnet managers were not reached"
+                             : "the sm collector is off, as it always is with the tools backend";
     if (!fabric.reading.shard.reports_whole_fabric()) reason = kFirstShardOnly;
     report.skip({sm_missing, sm_multiple_masters, sm_no_standby}, reason);
     return;

@@ -2,29 +2,7 @@
 
 #include <atomic>
 
-#include "infiniband_exporter/base/text.h"
-
 namespace ibx::fabric {
-namespace {
-
-constexpr std::size_t kDevicesLogged = 5;
-
-std::string describe_failed_devices(const FabricReading& reading) {
-  std::vector<std::string> named;
-  std::size_t count = 0;
-  for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
-    const auto& result = reading.devices[index];
-    if (!result || (result->contact == Contact::answered && !result->status(Group::base).error)) continue;
-    if (++count > kDevicesLogged) continue;
-    const Device& device = reading.topology->devices[index];
-    const char* cause = result->contact == Contact::silent ? "does not answer" : "gave an error";
-    if (result->contact == Contact::wrong_device) cause = "seems to have lost its LID";
-    named.push_back(fmt::format("{} ({}) {}", device.name, format_guid(device.guid), cause));
-  }
-  return count == 0 ? "" : fmt::format("{} in all: {}", count, join(named, ", "));
-}
-
-}  // namespace
 
 class Fabric::Sweep final : public SweepSink {
  public:
@@ -128,7 +106,7 @@ void Fabric::run(Sweep& sweep) {
   if (const auto when = watch_.observe(*reading, sweep.topology_is_new)) cache_.refresh_at(*when);
   if (!sweep.cancelled()) {
     failing_.report(polled ? "" : polled.error().message);
-    if (polled) failing_devices_.report(describe_failed_devices(*reading));
+    if (polled) failing_devices_.report(reading->describe_failed_devices());
   }
 
   const std::scoped_lock lock(mutex_);

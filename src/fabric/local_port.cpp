@@ -38,6 +38,7 @@ Result<LocalPort> choose_local_port(const std::vector<LocalCandidate>& candidate
   });
   const std::string place =
       (device.empty() ? "this host" : device) + (number != 0 ? fmt::format(" port {}", number) : "");
+  if (ports.empty() && device.empty()) return fail("no RDMA device of this host has a port {}", number);
   if (ports.empty()) return fail("{} is not among this host's RDMA ports", place);
   std::erase_if(ports, [](const LocalCandidate& port) { return !port.infiniband; });
   if (ports.empty()) return fail(kUnavailable, "no InfiniBand port on {}, only Ethernet (RoCE) or other kinds", place);

@@ -78,6 +78,26 @@ bool FabricReading::is_up() const {
   return !wanted_any && !error && (local ? local->state == PortState::active : !discovery.error);
 }
 
+std::string FabricReading::describe_failed_devices() const {
+  constexpr std::size_t kMostNamed = 5;
+  std::vector<std::string> named;
+  std::size_t count = 0;
+  std::string failure;
+  for (DeviceIndex index = 0; index < devices.size(); ++index) {
+    const auto& result = devices[index];
+    if (!result || (result->contact == Contact::answered && !result->status(Group::base).error)) continue;
+    if (failure.empty()) failure = result->failure;
+    if (++count > kMostNamed) continue;
+    const Device& device = topology->devices[index];
+    const char* cause = result->contact == Contact::silent ? "does not answer" : "was not read";
+    if (result->contact == Contact::answered) cause = "gave an error";
+    if (result->contact == Contact::wrong_device) cause = "seems to have lost its LID";
+    named.push_back(fmt::format("{} ({}) {}", device.name, format_guid(device.guid), cause));
+  }
+  if (count == 0) return "";
+  return fmt::format("{}{} in all: {}", failure.empty() ? "" : failure + "; ", count, join(named, ", "));
+}
+
 PortState FabricReading::state_of(DeviceIndex device, const Port& port) const {
   const PortReading* reading = find_port(device, port.number);
   return reading != nullptr ? reading->state.value_or(port.state) : port.state;

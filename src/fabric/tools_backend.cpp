@@ -115,6 +115,7 @@ class ToolQuery {
     // Other failures, such as sudo's, say nothing about the device.
     const bool got_no_answer = timed_out || (output.out + output.err).find("classportinfo query") != std::string::npos;
     if (got_no_answer && reading_.contact == Contact::unknown) reading_.contact = Contact::silent;
+    if (!got_no_answer) reading_.failure = output.error->message;
     return parsed;
   }
 

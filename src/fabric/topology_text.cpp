@@ -270,7 +270,7 @@ Result<Topology> load_topology(const std::string& path) {
   if (!parsed.bad_lines.empty()) {
     return fail("{} line {}: {}", path, parsed.bad_lines.front().number, parsed.bad_lines.front().problem);
   }
-  if (parsed.topology.devices.empty()) return fail("{} holds no output of ibnetdiscover, from line 1 to its end", path);
+  if (parsed.topology.devices.empty()) return fail("{} holds no output of ibnetdiscover", path);
   NameMap{}.apply(parsed.topology);
   return std::move(parsed.topology);
 }

@@ -37,6 +37,12 @@ def test_a_mistake_gets_one_line_and_exit_1(flags, cause, tmp_path):
     assert len(result.stderr.splitlines()) == 1 and cause in result.stderr.replace('\\"', '"')
 
 
+@pytest.mark.parametrize("flag, needed", [("--exporter.output=file", "--exporter.runonce"), ("--collector.hca.fec", "--collector.hca")])
+def test_a_flag_without_effect_gets_a_warning(flag, needed):
+    with Daemon("--no-collector.switch", flag) as daemon:
+        assert f'level=warn msg="{flag.partition("=")[0]} has no effect without {needed}"' in daemon.log()
+
+
 def test_a_port_in_use():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run(f"--web.listen-address=127.0.0.1:{taken.getsockname()[1]}")

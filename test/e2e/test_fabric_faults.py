@@ -71,6 +71,14 @@ def test_no_storm_from_a_flapping_link_or_a_dead_switch(fabric):
     assert 3 <= samples.value(DISCOVERIES) <= 3 + int(elapsed + 1).bit_length()
 
 
+def test_an_hca_that_hung_during_discovery_is_found_before_the_ttl(fabric):
+    fabric.console(f'Error "{hca_id(6)}" 100')
+    with Daemon("--collector.hca", "--ibnetdiscover.cache-ttl=1h", fabric=fabric) as daemon:
+        assert not daemon.scrape().select("infiniband_hca_info", guid=hca_guid(6))
+        fabric.console(f'Error "{hca_id(6)}" 0')
+        daemon.scrape_until(lambda samples: samples.select("infiniband_hca_info", guid=hca_guid(6)), timeout_s=60)
+
+
 def test_swapped_lids_never_mix_up_counters(fabric):
     marks, lids = {switch_guid(1): 111, switch_guid(2): 222}, fabric.lids()
     for index in 1, 2:

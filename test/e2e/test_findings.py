@@ -279,7 +279,7 @@ def test_a_compute_node_is_not_drained_by_a_remote_cable(fabric, tmp_path):
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=65535)
     wire, host = Wire(fabric), write_tree(tmp_path, adapter("mlx5_0"))
     result = run("check", "--interval=10ms", "--no-collector.switch", host, fabric=fabric, env=wire.env)
-    assert result.returncode == 0 and "Skipped, as no fabric collector is on: sm_missing" in result.stdout
+    assert result.returncode == 0 and "Skipped, as no fabric collector is on (sm_missing" in result.stdout
     assert not any(wire.counts().values())
     if not os.path.exists("/sys/class/infiniband"):
         result = run("check", "--interval=10ms", host)
@@ -291,6 +291,20 @@ def test_when_check_cannot_tell(fabric, tmp_path):
     assert run("check", "--no-collector.switch", write_tree(tmp_path, {})).returncode == 3
     fabric.simulator.send_signal(signal.SIGSTOP)
     assert check("--ibnetdiscover.timeout=200ms", write_tree(tmp_path, adapter("mlx5_0")), fabric=fabric) == (3, [])
+
+
+def test_check_names_the_cause_of_its_doubt(fabric):
+    for flag, cause in ("--fabric.port=7", "no RDMA device of this host has a port 7"), ("--perfquery.path=/no/such", "cannot run /no/such"):
+        result = run("check", "--interval=0", flag, fabric=fabric)
+        assert result.returncode == 3 and result.stdout.splitlines()[1].startswith(f"Faults may be unseen: {cause}")
+        assert "level=" not in result.stderr
+
+
+def test_check_counts_its_own_shard_and_warns_of_a_bad_name_map(fabric, tmp_path):
+    (tmp_path / "map").write_text("leaf0001\n")
+    results = [run("check", "--interval=0", f"--fabric.shard={k}/2", f"--ibnetdiscover.node-name-map={tmp_path}/map", fabric=fabric) for k in (1, 2)]
+    assert sum(int(re.search(r"checked (\d+) switch", result.stdout)[1]) for result in results) == 6
+    assert "skipping node name map lines" in results[0].stderr
 
 
 def test_a_terminal_gets_colour_and_progress_but_no_escapes_from_names(fabric):

@@ -77,6 +77,7 @@ def test_the_kernels_timeouts_cost_only_the_silent_switch(head_node):
     assert [guid for guid, value in samples.by("infiniband_switch_collect_timeout", "guid").items() if value] == [switch_guid(3)]
 
 
-def test_a_removed_adapter_gives_no_stale_counters(head_node):
-    samples = Samples(head_node("unplugged.prom"))
+@pytest.mark.parametrize("step", ["unplugged", "other_adapter"])
+def test_no_counters_while_the_adapter_is_gone(head_node, step):
+    samples = Samples(head_node(f"{step}.prom"))
     assert samples.value("infiniband_up") == 0 and not samples.select(ERRORS)

@@ -70,6 +70,15 @@ def test_adapter_facts_and_driver_counters(tmp_path):
     assert samples.value("infiniband_host_gid_info", device="irdma0", type="iwarp") == 1
 
 
+def test_a_bond_whose_port_has_no_gid_is_found_through_a_member(tmp_path):
+    files = adapter("mlx5_bond_0", {"link_layer": "Ethernet"}, {"device/net/eth0/dev_port": 0})
+    files |= under("class/net/bond0/bonding", {"mode": "active-backup 1", "slaves": "eth0"})
+    files |= under("class/net/eth0/bonding_slave", {"mii_status": "down", "state": "backup"})
+    flag = write_tree(tmp_path, files)
+    (tmp_path / "class/net/eth0/master").symlink_to("../bond0")
+    assert run_once(HOST_ONLY, flag).value("infiniband_host_bond_rate_bytes_per_second", bond="bond0") == 0
+
+
 def test_a_bond_behind_a_vlan(tmp_path):
     files = roce_adapter("mlx5_bond_0", "vlan7") | {"class/net/vlan7/lower_bond0/x": "", "class/infiniband/mlx5_bond_0/tc/1/traffic_class": "Global tclass=106"}
     files |= under("class/net/bond0/bonding", {"mode": "802.3ad 4", "slaves": "eth0 eth1", "ad_aggregator": 1})

@@ -63,6 +63,13 @@ def test_a_device_without_extended_counters(fabric, tmp_path):
     assert samples.value("infiniband_exporter_collect_errors", collector="switch-runonce") == 0
 
 
+def test_the_log_says_why_perfquery_fails(fabric, tmp_path):
+    perfquery = script(tmp_path / "perfquery", "echo 'sudo: a password is required' >&2; exit 1")
+    with Daemon(f"--perfquery.path={perfquery}", fabric=fabric) as daemon:
+        assert [daemon.scrape().value("infiniband_up") for _ in range(2)] == [0, 0]
+        assert daemon.log().count("a password is required") == 1
+
+
 def test_a_perfquery_that_hangs_with_children(fabric, tmp_path):
     hang = f'case "$*" in *{switch_guid(2)}*) trap "" TERM; sleep 60 & echo $! >{tmp_path}/pid; wait;; esac; exec perfquery "$@"'
     with Daemon(f"--perfquery.path={script(tmp_path / 'perfquery', hang)}", "--perfquery.timeout=1500ms", fabric=fabric) as daemon:

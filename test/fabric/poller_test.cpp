@@ -145,6 +145,14 @@ TEST_F(PollerTest, ASplitAdapterSendsDirectedSmpsOnly) {
   EXPECT_EQ(poll().contact, Contact::wrong_device);
 }
 
+TEST_F(PollerTest, ABrokenDirectedRouteIsNoSilentDevice) {
+  topology.local_port.smp_device = "smi0";
+  fake.devices[9] = device;
+  topology.devices[1].lid = 9;  // Its counters come from there, while the route ends at LID 2.
+  device.silent = true;
+  EXPECT_EQ(poll().contact, Contact::wrong_device);
+}
+
 TEST_F(PollerTest, AFailedPortIsOpenedAgain) {
   test::Recorder recorder;
   fake.sending_fails = true;

@@ -44,6 +44,8 @@ struct Config {
 
   log::Level log_level = log::Level::info;
   log::Format log_format = log::Format::logfmt;
+  bool log_conditions = true;
+  std::vector<std::string> idle_flags;  // Remarks on flags that have no effect.
 };
 
 // Checks the flags alone, and opens no file.

@@ -23,8 +23,8 @@ struct Observation {
   }
   Duration age() const;
 
-  // Whether a report without warnings means that all is well. Having no fabric, or no access to it, is not in doubt.
-  bool is_conclusive(const diagnosis::Report& report) const;
+  // Why a report without warnings may not mean that all is well. Having no fabric, or no access to it, is no doubt.
+  std::optional<std::string> doubt(const diagnosis::Report& report) const;
 };
 
 struct ScrapeRequest {

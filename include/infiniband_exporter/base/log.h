@@ -21,7 +21,7 @@ struct Field {
 using Fields = std::initializer_list<Field>;
 
 // Call before other threads start. Lines go to standard error.
-void configure(Level lowest, Format format);
+void configure(Level lowest, Format format, bool conditions = true);
 
 void write(Level level, std::string_view message, Fields fields = {});
 inline void debug(std::string_view message, Fields fields = {}) { write(Level::debug, message, fields); }

@@ -35,7 +35,8 @@ class Fabric {
   const Shard shard_;
   ChangeWatch watch_;
   log::Condition failing_{"cannot read the fabric", "the fabric can be read again"};
-  log::Condition failing_devices_{"some devices could not be read", "all devices can be read again"};
+  log::Condition failing_devices_{"some devices could not be read",
+                                  "every device that is still on the fabric can be read"};
   std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Sweep> current_;

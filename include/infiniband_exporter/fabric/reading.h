@@ -77,6 +77,7 @@ struct DeviceReading {
   Contact contact = Contact::unknown;
   std::array<GroupStatus, kGroups.size()> statuses{};
   std::vector<PortReading> ports{};  // By number. Empty unless the device answered.
+  std::string failure{};             // What a failing tool said.
 
   GroupStatus& status(Group group) { return statuses[static_cast<std::size_t>(group)]; }
   const GroupStatus& status(Group group) const { return statuses[static_cast<std::size_t>(group)]; }
@@ -136,6 +137,7 @@ struct FabricReading {
   bool topology_is_current() const;
 
   bool is_up() const;
+  std::string describe_failed_devices() const;  // Empty if there is none.
   Contact contact_with(DeviceIndex device) const {
     return devices[device] ? devices[device]->contact : Contact::unknown;
   }

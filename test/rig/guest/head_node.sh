@@ -18,8 +18,18 @@ cat /mnt/counters >&"$console"
 modprobe -a ib_umad ib_uverbs
 local_port=$("${simulated[@]}" ibstat ibsim0 1)
 insmod /mnt/sim_hca.ko lid="$(sed -n 's/.*Base lid: //p' <<<"$local_port")" port_guid="$(sed -n 's/.*Port GUID: //p' <<<"$local_port")"
-"${simulated[@]}" /mnt/sim_cable &
-wait_until test -e /dev/infiniband/umad0
+plug() {
+  printf %s "$1" >/sys/module/sim_hca/parameters/name
+  "${simulated[@]}" /mnt/sim_cable &
+  cable=$!
+  wait_until test -e /dev/infiniband/umad0
+  udevadm settle
+}
+unplug() {
+  kill "$cable"
+  wait "$cable" || true
+}
+plug sim_0
 
 # This machine's package database takes minutes to read here. The clean root checks the dependencies.
 mount -t tmpfs none /var/lib/dpkg
@@ -64,13 +74,18 @@ fetch metrics silent.prom
 sed 's/RATE/0/' /mnt/silence >&"$console"
 fetch metrics answering.prom
 
-# As when the driver is restarted.
-kill $!
-wait $! || true
+# As when the driver is restarted, and another adapter comes back first.
+unplug
 fetch metrics unplugged.prom
-"${simulated[@]}" /mnt/sim_cable &
-is_up() { fetch metrics replugged.prom && grep -q '^infiniband_up 1' /mnt/replugged.prom; }
-wait_until is_up
+plug sim_1
+discoveries() { fetch metrics other_adapter.prom && sed -n 's/^infiniband_exporter_discoveries_total //p' /mnt/other_adapter.prom; }
+earlier=$(discoveries)
+has_rediscovered() { (($(discoveries) > earlier)); }
+wait_until has_rediscovered
+unplug
+plug sim_0
+is_well() { fetch metrics replugged.prom && ! grep -q '^infiniband_exporter_collect_errors.* [1-9]' /mnt/replugged.prom; }
+wait_until is_well
 stop infiniband_exporter
 
 examples=/usr/share/doc/infiniband-exporter/examples
@@ -78,7 +93,7 @@ chown root: /dev/infiniband/umad0
 install -m 0440 $examples/sudoers /etc/sudoers.d/infiniband_exporter
 install -D -m 0644 $examples/sudo.conf /etc/systemd/system/infiniband_exporter.service.d/sudo.conf
 systemctl daemon-reload
-options --sudo --no-collector.hca
+options --sudo --no-collector.hca --perfquery.timeout=1m # sudo takes seconds under emulation.
 systemctl start infiniband_exporter
 fetch metrics sudo.prom
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0
-// An InfiniBand adapter, sim_0, that carries MADs only. Its cable is /dev/sim_hca, which sim_cable.c plugs into ibsim,
+// An InfiniBand adapter that carries MADs only. Its cable is /dev/sim_hca, which sim_cable.c plugs into ibsim,
 // so the kernel's own ib_mad and ib_umad stand between a program and the simulator. It exists while that file is open.
 #include "sim_hca.h"
 
@@ -10,8 +10,10 @@
 #include <rdma/ib_smi.h>
 #include <rdma/ib_verbs.h>
 
+static char* name = "sim_0";
 static ushort lid;
 static u64 port_guid;
+module_param(name, charp, 0644);
 module_param(lid, ushort, 0444);
 module_param(port_guid, ullong, 0444);
 
@@ -240,7 +242,7 @@ static void add_adapter(struct work_struct* work) {
   adapter->base.phys_port_cnt = 1;
   adapter->base.num_comp_vectors = 1;
   ib_set_device_ops(&adapter->base, &operations);
-  WARN_ON(ib_register_device(&adapter->base, "sim_0", NULL));
+  WARN_ON(ib_register_device(&adapter->base, name, NULL));
 }
 static DECLARE_WORK(adding, add_adapter);
 
