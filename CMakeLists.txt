@@ -47,6 +47,8 @@ include(cmake/EmbedPage.cmake)
 file(GLOB sources CONFIGURE_DEPENDS src/*/*.cpp collectors/*.cpp)
 add_library(exporter STATIC ${sources})
 target_include_directories(exporter PUBLIC include "${PROJECT_BINARY_DIR}/generated")
+target_precompile_headers(exporter PRIVATE <algorithm> <chrono> <functional> <map> <memory> <mutex> <optional> <set>
+  <span> <thread> <vector> <fmt/format.h> <tl/expected.hpp>)
 target_link_libraries(exporter
   PUBLIC fmt::fmt tl::expected Threads::Threads PkgConfig::system
   PRIVATE civetweb CLI11::CLI11 nlohmann_json::nlohmann_json OpenSSL::SSL spdlog::spdlog yaml-cpp)

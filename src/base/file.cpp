@@ -56,11 +56,14 @@ Result<std::string> decode_text(std::string bytes) {
   const bool two_bytes = bytes.size() >= 2;
   const bool little = bytes.starts_with("\xff\xfe") || (two_bytes && bytes[0] != 0 && bytes[1] == 0);
   const bool big = bytes.starts_with("\xfe\xff") || (two_bytes && bytes[0] == 0 && bytes[1] != 0);
-  Result<std::string> text = little || big ? decode_utf16(bytes, big) : std::move(bytes);
-  if (!text) return text;
-  if (text->find('\0') != std::string::npos) return fail("it holds NUL bytes; save it as UTF-8 text");
-  if (text->starts_with("\xef\xbb\xbf")) text->erase(0, 3);
-  return text;
+  if (little || big) {
+    auto text = decode_utf16(bytes, big);
+    if (!text) return text;
+    bytes = std::move(*text);
+  }
+  if (bytes.find('\0') != std::string::npos) return fail("it holds NUL bytes; save it as UTF-8 text");
+  if (bytes.starts_with("\xef\xbb\xbf")) bytes.erase(0, 3);
+  return bytes;
 }
 
 Result<std::string> read_text_file(const std::string& path, std::size_t limit) {
