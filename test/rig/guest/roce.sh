@@ -6,6 +6,9 @@
 #   rxe_dcb      on a VLAN on an active-backup bond of two devices with DCB
 # shellcheck source=test/rig/guest/common.sh
 source /mnt/common.sh
+# The dcb of iproute2 6.1 now and then fails with "Protocol error", and each of these settings can be repeated.
+dcb() { wait_until command dcb "$@"; }
+
 modprobe -a rdma_rxe rdma_ucm veth sch_netem crc32_generic 8021q configfs
 modprobe bonding max_bonds=0
 insmod /mnt/dcb_nic.ko
