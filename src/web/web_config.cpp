@@ -1,9 +1,11 @@
 #include "infiniband_exporter/web/web_config.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -113,6 +115,53 @@ RateLimit read_rate_limit(const YAML::Node& node) {
   return limit;
 }
 
+// YAML::LoadAll never returns from some damaged texts, such as a lone comma: it finds empty documents without end.
+bool has_few_documents(const std::string& text) {
+  constexpr int kMostDocuments = 16;
+  struct Skip final : YAML::EventHandler {
+    using Mark = const YAML::Mark&;
+    using Text = const std::string&;
+    void OnDocumentStart(Mark) override {}
+    void OnDocumentEnd() override {}
+    void OnNull(Mark, YAML::anchor_t) override {}
+    void OnAlias(Mark, YAML::anchor_t) override {}
+    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+    void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnMapEnd() override {}
+  } skip;
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  int count = 0;
+  while (count < kMostDocuments && parser.HandleNextDocument(skip)) ++count;
+  return count < kMostDocuments;
+}
+
+// yaml-cpp knows only LF and CRLF as line ends, stops at some control characters, and reads one document. Each of
+// those would hide the rest of the file, and with it a password.
+YAML::Node load_whole(std::string_view yaml) {
+  std::string text;
+  unsigned number = 0;
+  for (const std::string_view line : split_lines(yaml)) {
+    ++number;
+    const auto is_control = [](unsigned char c) { return c < ' ' && c != '\t'; };
+    const auto is_in_line = [&](std::string_view line_end) { return line.find(line_end) != std::string_view::npos; };
+    if (std::ranges::any_of(line, is_control) || is_in_line("\u0085") || is_in_line("\u2028") || is_in_line("\u2029")) {
+      refuse(fmt::format("line {} holds a control character or an unusual line end", number));
+    }
+    text.append(line) += '\n';
+  }
+  if (!has_few_documents(text)) refuse("it is not one YAML document");
+  const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+  const auto is_filled = [](const YAML::Node& document) { return !document.IsNull(); };
+  if (std::ranges::count_if(documents, is_filled) > 1) {
+    refuse("it holds more than one YAML document; remove the --- between them, and indent all top-level keys alike");
+  }
+  const auto filled = std::ranges::find_if(documents, is_filled);
+  return filled != documents.end() ? *filled : YAML::Node();
+}
+
 }  // namespace
 
 Result<WebConfig> parse_web_config(const std::string& yaml, const FileReader& read) {
@@ -122,7 +171,7 @@ Result<WebConfig> parse_web_config(const std::string& yaml, const FileReader& re
     config.users[name] = hash.Scalar();
   };
   try {
-    read_keys(YAML::Load(yaml),
+    read_keys(load_whole(yaml),
               {{"tls_server_config", [&](const YAML::Node& node) { config.tls = read_tls(node, read); }},
                {"http_server_config", [&](const YAML::Node& node) { read_http(node, config.headers); }},
                {"basic_auth_users", [&](const YAML::Node& node) { for_each_entry(node, user); }},

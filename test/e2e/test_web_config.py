@@ -154,6 +154,43 @@ def test_a_bad_configuration_stops_the_start(home, config, name):
     assert name in result.stderr and "plaintext" not in result.stderr
 
 
+PROTECTED = f"# passwords\nhttp_server_config: {{http2: false}}\nbasic_auth_users:\n  alice: {USERS['alice']}\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PROTECTED.replace("\n", "\r").encode(),
+        PROTECTED.replace("\n", "\r", 1).encode(),
+        PROTECTED.replace("\n", "\r\n").encode("utf-8-sig"),
+        PROTECTED.replace("\n", "\r").encode("utf-16"),
+        f"---\n---\n{PROTECTED}---\n".encode(),
+    ],
+    ids=["cr", "mixed", "bom", "utf16", "empty_documents"],
+)
+def test_no_spelling_drops_the_passwords(tmp_path, saved):
+    (tmp_path / "web.yml").write_bytes(saved)
+    with Daemon("--no-collector.switch", f"--web.config.file={tmp_path}/web.yml") as daemon:
+        assert [daemon.get("/metrics", headers)[0].status for headers in ({}, basic("alice:se:cret"))] == [401, 200]
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [
+        *((PROTECTED.replace("\n", end), "line 1") for end in "\x85\u2028\u2029\f\v\x04"),
+        (PROTECTED.replace("basic_", "---\nbasic_"), "more than one"),
+        (PROTECTED.replace("basic_", "...\nbasic_"), "more than one"),
+        (PROTECTED.replace("http_", "  http_"), "more than one"),
+        ("," + PROTECTED, "not one YAML document"),
+    ],
+    ids=range(10),
+)
+def test_a_spelling_that_would_hide_the_passwords_stops_the_start(tmp_path, text, cause):
+    (tmp_path / "web.yml").write_text(text)
+    result = run("--no-collector.switch", f"--web.config.file={tmp_path}/web.yml", "--web.listen-address=127.0.0.1:0")
+    assert result.returncode == 1 and cause in result.stderr
+
+
 def test_ipv6_and_several_addresses(home):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
