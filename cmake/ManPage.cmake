@@ -1,6 +1,13 @@
 # Run as a script: fills the options of TEMPLATE in from BINARY's --help, and writes OUTPUT.
 execute_process(COMMAND "${BINARY}" --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE "^.*\nOptions:(.*)\nSubcommands:.*$" "\\1" OPTIONS "${help}")
+foreach(command check events)
+  execute_process(COMMAND "${BINARY}" ${command} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX REPLACE "^.*\nThis command:(.*)\nAsking a daemon:.*$" "\\1" own "${help}")
+  string(APPEND OPTIONS "\nThe ${command} command:${own}")
+endforeach()
+string(REGEX REPLACE "^.*(\nAsking a daemon:.*)\nState:.*$" "\\1" remote "${help}")
+string(APPEND OPTIONS "${remote}")
 string(REGEX REPLACE "\n([A-Z][^\n]*):" "\n.SS \\1" OPTIONS "${OPTIONS}")
 string(REGEX REPLACE "\n  (-[^ \n]+( [^ \n]+)?)[ \n]+" "\n.TP\n.B \\1\n" OPTIONS "${OPTIONS}")
 string(REGEX REPLACE "\n+" "\n" OPTIONS "${OPTIONS}")

@@ -5,12 +5,6 @@
 namespace ibx::collectors {
 namespace {
 
-using fabric::Contact;
-using fabric::Device;
-using fabric::DeviceIndex;
-using fabric::FabricReading;
-using fabric::Group;
-using fabric::NodeType;
 using metrics::TextWriter;
 
 struct GroupNames {
@@ -18,7 +12,7 @@ struct GroupNames {
   std::string_view status_suffix;
 };
 
-constexpr std::array<GroupNames, fabric::kGroups.size()> kGroupNames{{
+constexpr std::array<GroupNames, kGroups.size()> kGroupNames{{
     {{"base-metrics", true, "Traffic and error counters, rates and info series"}, ""},
     {{"rcv-err-details", false, "Receive errors by cause (PortRcvErrorDetails)"}, "-rcv-err"},
     {{"xmit-discard-details", false, "Transmit discards by cause (PortXmitDiscardDetails)"}, "-xmit-discard"},
@@ -52,20 +46,17 @@ const std::array<PortText, 256> kPortTexts = [] {
 }();
 
 // The hot path: most of a scrape's bytes come from here.
-void write_counter(const FabricReading& reading, NodeType type, fabric::CounterId id, TextWriter& writer) {
-  const fabric::Counter& counter = fabric::kCounters[id];
+void write_counter(const FabricReading& reading, NodeType type, CounterId id, TextWriter& writer) {
+  const Counter& counter = kCounters[id];
   const std::string lane = counter.virtual_lane < 0 ? "" : fmt::format(",vl=\"{}\"", counter.virtual_lane);
   std::string labels;
   std::vector<std::pair<std::uint8_t, std::uint64_t>> rows;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
     if (!reading.devices[index] || reading.topology->devices[index].type != type) continue;
-    labels.assign("guid=\"")
-        .append(fabric::format_guid(reading.topology->devices[index].guid))
-        .append("\"")
-        .append(lane);
+    labels.assign("guid=\"").append(format_guid(reading.topology->devices[index].guid)).append("\"").append(lane);
     // Readings lie port by port, so each value is a cache miss. In a loop of their own, the misses overlap.
     rows.clear();
-    for (const fabric::PortReading& port : reading.devices[index]->ports) {
+    for (const PortReading& port : reading.devices[index]->ports) {
       if (port.has(id) && (!port.state || has_link(*port.state))) rows.emplace_back(port.number, port.values[id]);
     }
     for (const auto& [number, value] : rows)
@@ -74,11 +65,10 @@ void write_counter(const FabricReading& reading, NodeType type, fabric::CounterI
 }
 
 // A device that vanished while its link stayed up has stopped answering, rather than gone away.
-std::set<fabric::Guid> silent_peers(const fabric::Topology& topology) {
-  std::set<fabric::Guid> guids;
-  for (const fabric::LostLink& link : topology.lost_links) {
-    const auto near_end = topology.find(link.guid);
-    const fabric::Port* port = near_end ? topology.devices[*near_end].find_port(link.port) : nullptr;
+std::set<Guid> silent_peers(const Topology& topology, const Departures& departures) {
+  std::set<Guid> guids;
+  for (const LostLink& link : departures.links) {
+    const Port* port = topology.find_port(link.guid, link.port);
     if (port != nullptr && port->peer_is_silent && !topology.find(link.peer.guid)) guids.insert(link.peer.guid);
   }
   return guids;
@@ -96,7 +86,7 @@ StatusFamilies::StatusFamilies(metrics::Catalogue& catalogue, std::string_view k
                           "1 if the device did not answer in time, or the scrape's deadline came before its turn.")) {}
 
 void StatusFamilies::add(metrics::Batch& batch, std::string_view collector, std::string_view guid,
-                         const fabric::GroupStatus& status) const {
+                         const GroupStatus& status) const {
   if (status.duration != Duration::zero()) batch.add(duration, {collector, guid}, to_seconds(status.duration));
   batch.add(error, {collector, guid}, status.error);
   batch.add(timeout, {collector, guid}, status.timeout);
@@ -115,8 +105,8 @@ DeviceFamilies::DeviceFamilies(metrics::Catalogue& catalogue, NodeType node_type
                           "What the port is cabled to. Always 1.")),
       rate(rate_family(catalogue, type, "rate_bytes_per_second", "The link's data rate.")),
       raw_rate(rate_family(catalogue, type, "raw_rate_bytes_per_second", "The link's signalling rate.")) {
-  for (fabric::CounterId id = 0; id < counters.size(); ++id) {
-    const fabric::Counter& counter = fabric::kCounters[id];
+  for (CounterId id = 0; id < counters.size(); ++id) {
+    const Counter& counter = kCounters[id];
     std::vector<std::string_view> labels{"guid", "port"};
     if (counter.virtual_lane >= 0) labels.emplace_back("vl");
     std::string help(counter.help);
@@ -134,49 +124,49 @@ std::vector<Option> group_options() {
 
 DeviceCollector::DeviceCollector(const DeviceFamilies& families, const Settings& settings)
     : families_(families), label_(settings.label(families.kind)) {
-  for (const Group group : fabric::kGroups) {
+  for (const Group group : kGroups) {
     if (settings.has(fmt::format("{}.{}", families.kind, names_of(group).option.name))) groups_.add(group);
   }
 }
 
-void DeviceCollector::declare(Needs& needs) const {
+void DeviceCollector::declare(state::Parts& needs) const {
   needs.fabric = true;
   (families_.type == NodeType::sw ? needs.plan.switches : needs.plan.hcas) = groups_;
 }
 
-Health DeviceCollector::collect(const Readings& readings, metrics::Batch& batch) {
-  const FabricReading& reading = *readings.fabric;
+Health DeviceCollector::collect(const Scrape& scrape, metrics::Batch& batch) {
+  const FabricReading& reading = *scrape.fabric;
   if (!reading.topology_is_current()) return {.errors = 1, .reading_time = reading.duration};
   if (has_base_metrics()) {
     add_devices(reading, batch);
-    add_links(readings, batch);
+    add_links(scrape, batch);
   }
-  add_counters(readings, batch);
+  add_counters(scrape, batch);
   return add_statuses(reading, batch);
 }
 
 Health DeviceCollector::add_statuses(const FabricReading& reading, metrics::Batch& batch) const {
   Health health{.errors = reading.error ? 1U : 0U, .reading_time = reading.duration};
-  const auto add = [&](fabric::Guid guid, const fabric::DeviceReading* result, fabric::GroupStatus fallback) {
-    const std::string guid_text = fabric::format_guid(guid);
-    fabric::GroupStatus worst;
-    for (const Group group : fabric::kGroups) {
+  const auto add = [&](Guid guid, const DeviceReading* result, GroupStatus fallback) {
+    const std::string guid_text = format_guid(guid);
+    GroupStatus worst;
+    for (const Group group : kGroups) {
       if (group != Group::base && !groups_.has(group)) continue;
-      const fabric::GroupStatus status = result != nullptr ? result->status(group) : fallback;
+      const GroupStatus status = result != nullptr ? result->status(group) : fallback;
       families_.status.add(batch, label_ + std::string(names_of(group).status_suffix), guid_text, status);
       worst = {.error = worst.error || status.error, .timeout = worst.timeout || status.timeout};
     }
     health.errors += worst.error && !reading.error ? 1 : 0;
     health.timeouts += worst.timeout ? 1 : 0;
   };
-  const fabric::Topology& topology = *reading.topology;
-  const fabric::GroupStatus unread{.error = reading.error.has_value(), .timeout = !reading.error};
+  const Topology& topology = *reading.topology;
+  const GroupStatus unread{.error = reading.error.has_value(), .timeout = !reading.error};
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
     const Device& device = topology.devices[index];
     if (device.type == families_.type && reading.wants(device)) add(device.guid, reading.devices[index].get(), unread);
   }
-  const std::set<fabric::Guid> silent = silent_peers(topology);
-  for (const fabric::VanishedDevice& device : topology.vanished) {
+  const std::set<Guid> silent = silent_peers(topology, *reading.departures);
+  for (const auto& [device, since] : reading.departures->devices) {
     if (device.type == families_.type && silent.contains(device.guid) && reading.shard.owns(device.guid)) {
       add(device.guid, nullptr, {.timeout = true});
     }
@@ -185,33 +175,33 @@ Health DeviceCollector::add_statuses(const FabricReading& reading, metrics::Batc
 }
 
 void DeviceCollector::add_devices(const FabricReading& reading, metrics::Batch& batch) const {
-  const fabric::Topology& topology = *reading.topology;
+  const Topology& topology = *reading.topology;
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
     const Device& device = topology.devices[index];
-    if (device.type != families_.type || !reading.owns(device)) continue;
-    const std::string guid = fabric::format_guid(device.guid);
+    if (device.type != families_.type || !reading.shard.owns(device)) continue;
+    const std::string guid = format_guid(device.guid);
     batch.add(families_.info, {guid, std::to_string(device.lid), device.name}, 1);
     const Contact contact = reading.contact_with(index);
     if (contact == Contact::answered || contact == Contact::silent) {
       batch.add(families_.up, {guid, device.name}, contact == Contact::answered);
     }
   }
-  for (const fabric::VanishedDevice& device : topology.vanished) {
-    if (device.type != families_.type || !reading.shard.owns(device.guid) || device.forget_at <= reading.time) continue;
-    batch.add(families_.up, {fabric::format_guid(device.guid), device.name}, 0);
+  for (const auto& [device, since] : reading.departures->devices) {
+    if (device.type != families_.type || !reading.shard.owns(device.guid)) continue;
+    batch.add(families_.up, {format_guid(device.guid), device.name}, 0);
   }
 }
 
-void DeviceCollector::add_links(const Readings& readings, metrics::Batch& batch) const {
+void DeviceCollector::add_links(const Scrape& scrape, metrics::Batch& batch) const {
   const PortWriter uplink = [](const PortRow& row, TextWriter& writer) {
-    if (!row.port.has_peer() || row.state == fabric::PortState::down) return;
+    if (!row.port.has_peer() || row.state == PortState::down) return;
     const Device& peer = row.topology.devices[row.port.peer];
-    writer.sample({row.guid, row.number, row.device.name, peer.name, fabric::format_guid(peer.guid),
-                   std::to_string(peer.lid), kPortTexts[row.port.peer_port].number, to_string(peer.type)},
+    writer.sample({row.guid, row.number, row.device.name, peer.name, format_guid(peer.guid), std::to_string(peer.lid),
+                   kPortTexts[row.port.peer_port].number, to_string(peer.type)},
                   1);
   };
   static constexpr auto kWriteRate = [](const PortRow& row, TextWriter& writer, std::optional<double> rate) {
-    if (!rate || row.state == fabric::PortState::down) return;
+    if (!rate || row.state == PortState::down) return;
     if (row.device.is_switch()) {
       writer.sample({row.guid, row.number}, *rate);
     } else {
@@ -224,29 +214,29 @@ void DeviceCollector::add_links(const Readings& readings, metrics::Batch& batch)
   const PortWriter raw_rate = [](const PortRow& row, TextWriter& writer) {
     kWriteRate(row, writer, row.port.rate.raw_bytes_per_second());
   };
-  stream_ports(readings, families_.uplink, uplink, batch);
-  stream_ports(readings, families_.rate, rate, batch);
-  stream_ports(readings, families_.raw_rate, raw_rate, batch);
+  stream_ports(scrape, families_.uplink, uplink, batch);
+  stream_ports(scrape, families_.rate, rate, batch);
+  stream_ports(scrape, families_.raw_rate, raw_rate, batch);
 }
 
-void DeviceCollector::add_counters(const Readings& readings, metrics::Batch& batch) const {
-  for (fabric::CounterId id = 0; id < fabric::kCounters.size(); ++id) {
-    if (!groups_.has(fabric::kCounters[id].group)) continue;
-    batch.stream(*families_.counters[id], [reading = readings.fabric, type = families_.type, id](TextWriter& writer) {
+void DeviceCollector::add_counters(const Scrape& scrape, metrics::Batch& batch) const {
+  for (CounterId id = 0; id < kCounters.size(); ++id) {
+    if (!groups_.has(kCounters[id].group)) continue;
+    batch.stream(*families_.counters[id], [reading = scrape.fabric, type = families_.type, id](TextWriter& writer) {
       write_counter(*reading, type, id, writer);
     });
   }
 }
 
-void DeviceCollector::stream_ports(const Readings& readings, const metrics::Family& family, PortWriter write,
+void DeviceCollector::stream_ports(const Scrape& scrape, const metrics::Family& family, PortWriter write,
                                    metrics::Batch& batch) const {
-  batch.stream(family, [reading = readings.fabric, type = families_.type, write](TextWriter& writer) {
-    const fabric::Topology& topology = *reading->topology;
+  batch.stream(family, [reading = scrape.fabric, type = families_.type, write](TextWriter& writer) {
+    const Topology& topology = *reading->topology;
     for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
       const Device& device = topology.devices[index];
-      if (device.type != type || !reading->owns(device)) continue;
-      const std::string guid = fabric::format_guid(device.guid);
-      for (const fabric::Port& port : device.ports) {
+      if (device.type != type || !reading->shard.owns(device)) continue;
+      const std::string guid = format_guid(device.guid);
+      for (const Port& port : device.ports) {
         write({topology, device, port, reading->state_of(index, port), guid, kPortTexts[port.number].number}, writer);
       }
     }

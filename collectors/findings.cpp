@@ -1,9 +1,8 @@
+#include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/collectors/collector.h"
 
 namespace ibx::collectors {
 namespace {
-
-using diagnosis::Severity;
 
 constexpr unsigned kMostPlaces = 100;
 
@@ -15,28 +14,48 @@ const auto& kFinding = catalogue.gauge(
     "infiniband_finding_info", {"check", "severity", "guid", "port", "name", "peer", "device", "netdev"},
     fmt::format("A finding and its place; the worst {} of each check. Always 1.", kMostPlaces));
 
+const auto& kConclusive = catalogue.gauge(
+    "infiniband_findings_conclusive", {},
+    "1 if all that the checks need was read within the window. At 0, no warning does not mean that all is well.");
+const auto& kEvents =
+    catalogue.counter("infiniband_events_total", {"type"}, "Events of the timeline since the start. Not in runonce.");
+
+void add_findings(const analysis::Report& report, metrics::Batch& batch) {
+  std::map<std::pair<std::string_view, Severity>, unsigned> counts;
+  for (const std::string_view name : report.ran) {
+    const analysis::Check& check = *analysis::find_check(name);
+    counts[{name, check.lowest}] = counts[{name, check.highest}] = 0;
+  }
+  std::map<std::string_view, unsigned> places;
+  for (const Finding& finding : report.findings) {
+    const Place& place = finding.place;
+    ++counts[{finding.check, finding.severity}];
+    if (++places[finding.check] > kMostPlaces) continue;
+    batch.add(kFinding,
+              {finding.check, to_string(finding.severity), place.guid != 0 ? format_guid(place.guid) : "",
+               place.port ? std::to_string(*place.port) : "", place.name, place.peer, place.device, place.netdev},
+              1);
+  }
+  for (const auto& [key, count] : counts) batch.add(kCount, {key.first, to_string(key.second)}, count);
+  batch.add(kConclusive, {}, report.is_conclusive());
+}
+
 class FindingsCollector final : public Collector {
  public:
-  void declare(Needs& /*needs*/) const override {}
+  explicit FindingsCollector(const Settings& settings) : counts_events_(!settings.runonce) {}
 
-  Health collect(const Readings& readings, metrics::Batch& batch) override {
-    const diagnosis::Report report = readings.diagnose();
-    std::map<std::pair<diagnosis::Check, Severity>, unsigned> counts;
-    for (const diagnosis::Check check : report.ran) {
-      counts[{check, spec_of(check).lowest}] = counts[{check, spec_of(check).highest}] = 0;
-    }
-    std::map<diagnosis::Check, unsigned> places;
-    for (const auto& [check, severity, place, evidence] : report.findings) {
-      ++counts[{check, severity}];
-      if (++places[check] > kMostPlaces) continue;
-      batch.add(kFinding,
-                {spec_of(check).name, to_string(severity), place.guid, place.port ? std::to_string(*place.port) : "",
-                 place.name, place.peer, place.device, place.netdev},
-                1);
-    }
-    for (const auto& [key, count] : counts) batch.add(kCount, {spec_of(key.first).name, to_string(key.second)}, count);
+  void declare(state::Parts& /*needs*/) const override {}
+
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override {
+    add_findings(*scrape.situation.report, batch);
+    if (!counts_events_) return {};
+    auto counts = scrape.situation.event_counts;
+    for (const std::string_view type : event_type::kAll) batch.add(kEvents, {type}, counts[std::string(type)]);
     return {};
   }
+
+ private:
+  bool counts_events_;
 };
 
 }  // namespace
@@ -46,7 +65,7 @@ Spec findings_collector() {
           .help = "The diagnosis of what the other collectors read",
           .enabled = Default::unless_split,
           .catalogue = &catalogue,
-          .make = [](const Settings& /*settings*/) { return std::make_unique<FindingsCollector>(); }};
+          .make = [](const Settings& settings) { return std::make_unique<FindingsCollector>(settings); }};
 }
 
 }  // namespace ibx::collectors

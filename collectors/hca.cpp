@@ -4,7 +4,7 @@ namespace ibx::collectors {
 namespace {
 
 metrics::Catalogue catalogue;
-const DeviceFamilies kFamilies(catalogue, fabric::NodeType::hca);
+const DeviceFamilies kFamilies(catalogue, NodeType::hca);
 
 }  // namespace
 

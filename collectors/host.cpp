@@ -76,8 +76,8 @@ void add_port(std::string_view device, const host::Port& port, Batch& batch) {
   batch.add(kPhysicalState, {device, number}, port.physical_state);
   batch.add(kRate, {device, number}, port.bytes_per_second);
   batch.add(kPortInfo,
-            {device, number, port.link_layer, port.netdev, port.guid ? fabric::format_guid(*port.guid) : "",
-             text_of(port.lid), text_of(port.sm_lid)},
+            {device, number, port.link_layer, port.netdev, port.guid ? format_guid(*port.guid) : "", text_of(port.lid),
+             text_of(port.sm_lid)},
             1);
   if (port.mtu) batch.add(kActiveMtu, {device, number}, port.mtu->active);
   if (port.mtu && port.mtu->maximum != 0) batch.add(kMaxMtu, {device, number}, port.mtu->maximum);
@@ -109,10 +109,10 @@ class HostCollector final : public Collector {
  public:
   explicit HostCollector(const Settings& settings) : node_exporter_names_(settings.has("host.node-exporter-names")) {}
 
-  void declare(Needs& needs) const override { needs.host = true; }
+  void declare(state::Parts& needs) const override { needs.host = true; }
 
-  Health collect(const Readings& readings, Batch& batch) override {
-    for (const auto& device : readings.host->devices) {
+  Health collect(const Scrape& scrape, Batch& batch) override {
+    for (const auto& device : scrape.host->devices) {
       add_adapter(*device, batch);
       std::set<std::string_view> bonds;  // Both ports of an adapter can be on one.
       for (const host::Port& port : device->ports) {
@@ -121,7 +121,7 @@ class HostCollector final : public Collector {
       }
     }
     if (node_exporter_names_) batch.rename_prefix("infiniband_host_", "node_infiniband_");
-    return {.timeouts = readings.host->timeouts, .reading_time = readings.host->duration};
+    return {.timeouts = scrape.host->timeouts(), .reading_time = scrape.host->duration};
   }
 
  private:

@@ -24,13 +24,13 @@ const auto& kFanSpeed = gauge("fan_rpm", {"fan", "guid"}, "A fan's speed.");
 const auto& kAge = gauge("ibswinfo_age_seconds", {"guid"}, "Time since ibswinfo ran for this switch.");
 // clang-format on
 
-void add_switch(std::string_view guid, std::string_view name, const fabric::SwitchHardware& hardware,
+void add_switch(std::string_view guid, std::string_view name, const SwitchHardware& hardware, Time now,
                 metrics::Batch& batch) {
   if (!(hardware.firmware + hardware.part_number + hardware.psid + hardware.serial_number).empty()) {
     batch.add(kHardware, {hardware.firmware, guid, hardware.part_number, hardware.psid, hardware.serial_number, name},
               1);
   }
-  batch.add(kAge, {guid}, to_seconds(Clock::now() - hardware.time));
+  batch.add(kAge, {guid}, to_seconds(now - hardware.time));
   batch.add(kUptime, {guid}, hardware.uptime_seconds);
   batch.add(kTemperature, {guid}, hardware.celsius);
   if (!hardware.fan_status.empty()) batch.add(kFanStatus, {guid, hardware.fan_status}, 1);
@@ -45,33 +45,29 @@ void add_switch(std::string_view guid, std::string_view name, const fabric::Swit
 
 class IbswinfoCollector final : public Collector {
  public:
-  explicit IbswinfoCollector(const Settings& settings)
-      : runner_(settings.ibswinfo), label_(settings.label("ibswinfo")), runonce_(settings.runonce) {}
+  explicit IbswinfoCollector(const Settings& settings) : label_(settings.label("ibswinfo")) {}
 
-  void declare(Needs& needs) const override { needs.fabric = true; }
+  void declare(state::Parts& needs) const override { needs.fabric = true; }
 
-  Health collect(const Readings& readings, metrics::Batch& batch) override {
-    const fabric::FabricReading& fabric = *readings.fabric;
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override {
+    const FabricReading& fabric = *scrape.fabric;
     if (!fabric.topology_is_current()) return {.errors = 1};
-    runner_.refresh(fabric);
-    if (runonce_) runner_.wait();
+    const state::World& world = *scrape.situation.world;
     Health health;
-    for (const auto& [guid, hardware] : runner_.results()) {
+    for (const auto& [guid, hardware] : world.hardware) {
       const auto index = fabric.topology->find(guid);
       if (!index) continue;
-      const std::string guid_text = fabric::format_guid(guid);
-      add_switch(guid_text, fabric.topology->devices[*index].name, hardware, batch);
-      kStatus.add(batch, label_, guid_text, hardware.status);
-      health.errors += hardware.status.error ? 1 : 0;
-      health.timeouts += hardware.status.timeout ? 1 : 0;
+      const std::string guid_text = format_guid(guid);
+      add_switch(guid_text, fabric.topology->devices[*index].name, *hardware, world.time, batch);
+      kStatus.add(batch, label_, guid_text, hardware->status);
+      health.errors += hardware->status.error ? 1 : 0;
+      health.timeouts += hardware->status.timeout ? 1 : 0;
     }
     return health;
   }
 
  private:
-  fabric::IbswinfoRunner runner_;
   std::string label_;
-  bool runonce_;
 };
 
 }  // namespace

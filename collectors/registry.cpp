@@ -30,6 +30,9 @@ const auto& kTopologyAge =
     catalogue.gauge("infiniband_exporter_topology_age_seconds", {}, "Time since the last discovery that succeeded.");
 const auto& kDiscoveries = catalogue.counter("infiniband_exporter_discoveries_total", {},
                                              "Discoveries of the fabric, failed ones included. Not in runonce.");
+const auto& kStateHealthy = catalogue.gauge(
+    "infiniband_exporter_state_healthy", {},
+    "1 if the state directory can be written; at 0 a restart would forget. Only with one, and not in runonce.");
 
 }  // namespace
 
@@ -86,46 +89,59 @@ Result<Registry::Selection> Registry::select(const std::vector<std::string>& onl
   return selection;
 }
 
-Needs Registry::needs_of(const Selection& selection) {
-  Needs needs;
+state::Parts Registry::needs_of(const Selection& selection) {
+  state::Parts needs;
   for (const Entry* entry : selection) entry->collector->declare(needs);
   return needs;
 }
 
-void Registry::collect(const Selection& selection, const Readings& readings, metrics::Batch& batch) const {
+void Registry::collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const {
   batch.add(kBuildInfo, {kCompiler, kRevision, kVersion}, 1);
-  if (readings.fabric) add_fabric_status(*readings.fabric, batch);
+  if (scrape.fabric) add_fabric_status(*scrape.fabric, batch);
+  if (!settings_.runonce) batch.add(kStateHealthy, {}, scrape.state_is_healthy);
   for (const Entry* entry : selection) {
-    const Time started = Clock::now();
+    // A collector can also fail later, while its streamed samples are written.
+    const auto failures = std::make_shared<unsigned>(0);
+    const auto fail_alone = [failures, name = entry->name](const std::exception& exception) {
+      if ((*failures)++ == 0)
+        log::error("a collector failed", {{"collector", std::string(name)}, {"err", exception.what()}});
+    };
+    batch.on_failure(fail_alone);
+    const Time started = Steady::now();
     Health health;
     try {
-      health = entry->collector->collect(readings, batch);
+      health = entry->collector->collect(scrape, batch);
     } catch (const std::exception& exception) {
-      health = {.errors = 1};
-      log::error("a collector failed", {{"collector", std::string(entry->name)}, {"err", exception.what()}});
+      fail_alone(exception);
     }
-    health.reading_time += Clock::now() - started;
-    add_health(entry->name, health, batch);
+    health.reading_time += Steady::now() - started;
+    add_health(entry->name, health, batch, failures);
   }
+  batch.on_failure({});
+  batch.write_last(kErrors);
 }
 
-void Registry::add_health(std::string_view name, const Health& health, metrics::Batch& batch) const {
+void Registry::add_health(std::string_view name, const Health& health, metrics::Batch& batch,
+                          const std::shared_ptr<const unsigned>& failures) const {
   const std::string label = settings_.label(name);
-  batch.add(kErrors, {label}, health.errors);
+  batch.stream(kErrors, [label, errors = health.errors, failures](metrics::TextWriter& writer) {
+    writer.sample({label}, errors + (failures && *failures > 0 ? 1 : 0));
+  });
   batch.add(kTimeouts, {label}, health.timeouts);
   batch.add(kDuration, {label}, to_seconds(health.reading_time));
   if (settings_.runonce) batch.add(kLastExecution, {label}, static_cast<std::uint64_t>(unix_seconds()));
 }
 
-void Registry::add_fabric_status(const fabric::FabricReading& reading, metrics::Batch& batch) const {
-  const fabric::DiscoveryStatus& status = reading.discovery;
+void Registry::add_fabric_status(const FabricReading& reading, metrics::Batch& batch) const {
+  const DiscoveryStatus& status = reading.discovery;
   const bool timed_out = status.error && status.error->cause == Error::Cause::timed_out;
   const bool incomplete = reading.topology && reading.topology->silent_peer_count() > 0;
   const bool failed = (status.error && !timed_out) || incomplete;
   add_health("ibnetdiscover", {failed ? 1U : 0U, timed_out ? 1U : 0U, status.duration}, batch);
   batch.add(kUp, {}, reading.is_up());
   if (!settings_.runonce) batch.add(kDiscoveries, {}, status.count);
-  if (reading.topology) batch.add(kTopologyAge, {}, to_seconds(Clock::now() - reading.topology->discovered_at));
+  if (reading.topology)
+    batch.add(kTopologyAge, {}, to_seconds(reading.time + reading.duration - reading.topology->discovered_at));
 }
 
 }  // namespace ibx::collectors

@@ -116,11 +116,11 @@ void add_device(const host::Device& device, Batch& batch) {
 
 class RoceCollector final : public Collector {
  public:
-  void declare(Needs& needs) const override { needs.host = true; }
+  void declare(state::Parts& needs) const override { needs.host = true; }
 
-  Health collect(const Readings& readings, Batch& batch) override {
-    for (const auto& device : readings.host->devices) add_device(*device, batch);
-    return {.timeouts = readings.host->timeouts, .reading_time = readings.host->duration};
+  Health collect(const Scrape& scrape, Batch& batch) override {
+    for (const auto& device : scrape.host->devices) add_device(*device, batch);
+    return {.timeouts = scrape.host->timeouts(), .reading_time = scrape.host->duration};
   }
 };
 

@@ -11,15 +11,15 @@ const auto& kActivity = catalogue.counter("infiniband_sm_activity_total", {"guid
 
 class SubnetManagerCollector final : public Collector {
  public:
-  void declare(Needs& needs) const override { needs.fabric = needs.plan.subnet_managers = true; }
+  void declare(state::Parts& needs) const override { needs.fabric = needs.plan.subnet_managers = true; }
 
-  Health collect(const Readings& readings, metrics::Batch& batch) override {
-    const fabric::FabricReading& reading = *readings.fabric;
-    const fabric::SubnetManagers& managers = reading.subnet_managers;
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override {
+    const FabricReading& reading = *scrape.fabric;
+    const SubnetManagers& managers = reading.subnet_managers;
     if (!reading.shard.reports_whole_fabric()) return {};
-    for (const fabric::SubnetManager& manager : managers.found) {
-      const fabric::Device& device = reading.topology->devices[manager.device];
-      const std::string guid = fabric::format_guid(device.guid);
+    for (const SubnetManager& manager : managers.found) {
+      const Device& device = reading.topology->devices[*reading.topology->find(manager.guid)];
+      const std::string guid = format_guid(device.guid);
       batch.add(
           kInfo,
           {guid, std::to_string(device.lid), device.name, std::to_string(manager.priority), to_string(manager.state)},

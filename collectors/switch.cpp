@@ -4,7 +4,7 @@ namespace ibx::collectors {
 namespace {
 
 metrics::Catalogue catalogue;
-const DeviceFamilies kFamilies(catalogue, fabric::NodeType::sw);
+const DeviceFamilies kFamilies(catalogue, NodeType::sw);
 const auto& kPortState = catalogue.gauge("infiniband_switch_port_state", {"guid", "port", "switch"},
                                          "1 if the port is Active, else 0, for every external port.");
 const auto& kPeerSilent =
@@ -16,18 +16,18 @@ class SwitchCollector final : public DeviceCollector {
   explicit SwitchCollector(const Settings& settings)
       : DeviceCollector(kFamilies, settings), port_state_(settings.has("switch.port-state")) {}
 
-  Health collect(const Readings& readings, metrics::Batch& batch) override {
-    if (has_base_metrics() && readings.fabric->topology_is_current()) {
-      if (port_state_) stream_ports(readings, kPortState, write_state, batch);
-      stream_ports(readings, kPeerSilent, write_silent_peer, batch);
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override {
+    if (has_base_metrics() && scrape.fabric->topology_is_current()) {
+      if (port_state_) stream_ports(scrape, kPortState, write_state, batch);
+      stream_ports(scrape, kPeerSilent, write_silent_peer, batch);
     }
-    return DeviceCollector::collect(readings, batch);
+    return DeviceCollector::collect(scrape, batch);
   }
 
  private:
   static void write_state(const PortRow& row, metrics::TextWriter& writer) {
-    if (row.state == fabric::PortState::unknown) return;
-    writer.sample({row.guid, row.number, row.device.name}, row.state == fabric::PortState::active);
+    if (row.state == PortState::unknown) return;
+    writer.sample({row.guid, row.number, row.device.name}, row.state == PortState::active);
   }
 
   static void write_silent_peer(const PortRow& row, metrics::TextWriter& writer) {

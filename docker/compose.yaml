@@ -7,6 +7,8 @@ services:
       dockerfile: docker/Dockerfile
     user: infiniband_exporter
     group_add: ["${UMAD_GID:?the group that owns /dev/infiniband/umad0}"]
+    command: [--state.directory=/var/lib/infiniband_exporter]
+    volumes: [state:/var/lib/infiniband_exporter]
     read_only: true
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -34,5 +36,6 @@ services:
     restart: unless-stopped
 
 volumes:
+  state:
   prometheus:
   grafana:

@@ -47,7 +47,8 @@ export function findingsView({ report }) {
   const reasons = new Map();
   for (const { check, reason } of report.skipped) reasons.set(reason, [...(reasons.get(reason) ?? []), check]);
   const rows = [...reasons].map(([reason, checks]) => [reason, h("code", {}, checks.join(", "))]);
-  return [findingsCard(report, Infinity), rows.length > 0 && card("Checks that did not run", null, table(["Why", "Checks"], rows))];
+  const doubts = report.doubts.length > 0 && card("Faults may be unseen", null, report.doubts.map((doubt) => h("p", {}, doubt)));
+  return [findingsCard(report, Infinity), doubts, rows.length > 0 && card("Checks that did not run", null, table(["Why", "Checks"], rows))];
 }
 
 /** One section of docs/findings.md. Its paragraphs use only `code` and **bold**. */

@@ -15,6 +15,8 @@ build() {
   local directory=$root/$1 generator=(-G Ninja)
   shift
   [[ -f $directory/CMakeCache.txt ]] && generator=()
-  cmake -S "$root" -B "$directory" "${generator[@]}" "$@" >/dev/null
-  cmake --build "$directory" --parallel "$(nproc)"
+  mkdir -p "$directory"
+  # Tests that run side by side may each ask for a build.
+  flock "$directory" cmake -S "$root" -B "$directory" "${generator[@]}" "$@" >/dev/null
+  flock "$directory" cmake --build "$directory" --parallel "$(nproc)"
 }

@@ -8,7 +8,7 @@
 #include "infiniband_exporter/app/commands.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/fabric/native_discovery.h"
+#include "infiniband_exporter/sources/discovery/native.h"
 
 namespace ibx::app {
 namespace {
@@ -32,6 +32,8 @@ Result<int> run(const Config& config) {
       return write_all(STDOUT_FILENO, metric_reference()).map(success);
     case Mode::check:
       return run_check(config).map([](CheckStatus status) { return static_cast<int>(status); });
+    case Mode::events:
+      return run_events(config).map(success);
     case Mode::runonce:
       return run_once(config).map(success);
     default:
@@ -40,8 +42,8 @@ Result<int> run(const Config& config) {
 }
 
 int run(const std::vector<std::string>& arguments) {
-  if (!arguments.empty() && arguments.front() == fabric::kDiscoveryCommand) {
-    return fabric::run_discovery_child(std::span(arguments).subspan(1));
+  if (!arguments.empty() && arguments.front() == sources::kDiscoveryCommand) {
+    return sources::run_discovery_child(std::span(arguments).subspan(1));
   }
   const auto config = parse_command_line(arguments);
   const bool checking = config ? config->mode == Mode::check : std::ranges::count(arguments, "check") > 0;
@@ -53,7 +55,9 @@ int run(const std::vector<std::string>& arguments) {
   log::configure(config->log_level, config->log_format, config->log_conditions);
   for (const std::string& remark : config->idle_flags) log::warn(remark);
   const auto result = run(*config);
-  if (!result) log::error(result.error().message);
+  const bool asks_only = config->mode == Mode::events || !config->remote.url.empty();
+  if (!result && asks_only) fmt::print(stderr, "infiniband_exporter: {}\n", printable(result.error().message));
+  if (!result && !asks_only) log::error(result.error().message);
   return result.value_or(failure);
 }
 

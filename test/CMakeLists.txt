@@ -3,13 +3,14 @@ find_package(rapidcheck REQUIRED)
 
 add_library(fake_fabric STATIC rig/fake_fabric.cpp)
 target_include_directories(fake_fabric PUBLIC .)
-target_link_libraries(fake_fabric PUBLIC exporter)
+target_link_libraries(fake_fabric PUBLIC ibx_app)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
-add_executable(unit_tests ${unit_sources})
+add_executable(unit_tests ${unit_sources} fuzz/targets.cpp)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${MERGE_SOURCES} UNITY_BUILD_BATCH_SIZE 4)
+target_compile_definitions(unit_tests PRIVATE TEST_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They compile several times faster, and run for a moment.
-target_precompile_headers(unit_tests PRIVATE <gmock/gmock.h> <gtest/gtest.h> <fmt/core.h> <tl/expected.hpp> <chrono>)
-target_link_libraries(unit_tests PRIVATE fake_fabric GTest::gmock_main rapidcheck)
+target_link_libraries(unit_tests PRIVATE fake_fabric GTest::gmock_main rapidcheck PkgConfig::prometheus-cpp-core)
 add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 if(NOT SANITIZE)
@@ -21,7 +22,5 @@ if(NOT SANITIZE)
   target_link_libraries(sim_cable PRIVATE ibumad)
 
   add_executable(large_fabric bench/large_fabric.cpp)
-  add_library(fuzz_targets OBJECT fuzz/fuzz.cpp) # Only so that they keep compiling; scripts/fuzz runs them.
   target_link_libraries(large_fabric PRIVATE fake_fabric)
-  target_link_libraries(fuzz_targets PRIVATE fake_fabric)
 endif()

@@ -43,7 +43,7 @@ spec:
       containers:
         - name: exporter
           image: infiniband_exporter:1.0.0
-          args: [--fabric.shard=$(SHARD)/3, --collector.hca, --no-collector.host, --no-collector.roce]
+          args: [--fabric.shard=$(SHARD)/3, --collector.hca, --no-collector.host, --no-collector.roce, --state.directory=/state]
           env:
             - name: SHARD
               valueFrom:
@@ -61,3 +61,11 @@ spec:
             # For /dev/infiniband. With an RDMA device plugin, request its resource and drop this.
             privileged: true
             readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: state, mountPath: /state}
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 1Gi}

@@ -23,7 +23,7 @@ spec:
       containers:
         - name: exporter
           image: infiniband_exporter:1.0.0
-          args: [--no-collector.switch, --path.sysfs=/host/sys]
+          args: [--no-collector.switch, --path.sysfs=/host/sys, --state.directory=/state]
           ports:
             - {name: metrics, containerPort: 9315}
           livenessProbe:
@@ -40,6 +40,10 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: state, mountPath: /state}
       volumes:
         - name: sys
           hostPath: {path: /sys}
+        # It outlives a restart of the container, but not the pod. For that, use a hostPath that user 65534 may write.
+        - name: state
+          emptyDir: {}

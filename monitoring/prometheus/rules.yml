@@ -102,6 +102,21 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: the exporter cannot read the fabric"
           runbook_url: &no_data "http://{{ $labels.instance }}/#/runbook/no_data"
+      - alert: InfiniBandVerdictInconclusive
+        expr: infiniband_findings_conclusive == 0 unless infiniband_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: some devices are not being read, so faults may go unseen"
+          page_url: "http://{{ $labels.instance }}/#/findings"
+          runbook_url: *no_data
+      - alert: InfiniBandStateUnwritable
+        expr: infiniband_exporter_state_healthy == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }}: the state directory cannot be written, so a restart would forget findings and events"
+          runbook_url: *no_data
       - alert: InfiniBandCollectionTimesOut
         expr: infiniband_exporter_collect_timeouts > 0
         for: 30m

@@ -88,6 +88,11 @@ tests:
       - {series: 'up{job="node", instance="not_ours"}', values: 0x40}
       - {series: 'infiniband_up{instance="good"}', values: 1x40}
       - {series: 'infiniband_up{instance="bad"}', values: 0x40}
+      - {series: 'infiniband_findings_conclusive{instance="good"}', values: 0 0 1x38}
+      - {series: 'infiniband_findings_conclusive{instance="bad"}', values: 0x40}
+      - {series: 'infiniband_findings_conclusive{instance="bad", job="readable"}', values: 0x40}
+      - {series: 'infiniband_exporter_state_healthy{instance="good"}', values: 1x40}
+      - {series: 'infiniband_exporter_state_healthy{instance="bad"}', values: 0x40}
       - {series: 'infiniband_exporter_collect_timeouts{instance="good"}', values: 1 0x39}
       - {series: 'infiniband_exporter_collect_timeouts{instance="bad"}', values: 3x40}
       - {series: 'infiniband_exporter_last_execution{instance="good", collector="switch-runonce"}', values: 0+60x40}
@@ -99,6 +104,8 @@ tests:
         exp_samples:
           - {labels: '{alertname="InfiniBandExporterDown", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandFabricUnreadable", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandVerdictInconclusive", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandStateUnwritable", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandCollectionTimesOut", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandTextfileStale", instance="bad"}', value: 1}
 

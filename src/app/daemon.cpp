@@ -10,7 +10,7 @@
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/version.h"
-#include "infiniband_exporter/web/guard.h"
+#include "infiniband_exporter/web/access_control.h"
 #include "infiniband_exporter/web/server.h"
 
 namespace ibx::app {
@@ -53,23 +53,26 @@ void exit_soon() {
 
 Result<> run_daemon(const Config& config) {
   const sigset_t signals = block_signals();
-  const auto guard = config.web_config_path.empty() ? nullptr : web::Guard::create(config.web_config_path);
-  if (!guard) return fail(guard.error());
+  const auto access = config.web_config_path.empty() ? nullptr : web::AccessControl::create(config.web_config_path);
+  if (!access) return fail(access.error());
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
   Routes routes(config, **exporter);
   const web::Handler open = [&](const web::Request& request) { return routes.handle(request); };
-  const web::Handler guarded = [&](const web::Request& request) { return (*guard)->handle(request, open); };
-  void* const tls_context = *guard ? (*guard)->tls_context() : nullptr;
-  const auto server = web::Server::start(config.listen_addresses, *guard ? guarded : open, tls_context);
+  const web::Handler guarded = [&](const web::Request& request) { return (*access)->handle(request, open); };
+  void* const tls_context = *access ? (*access)->tls_context() : nullptr;
+  const auto server = web::Server::start(config.listen_addresses, *access ? guarded : open, tls_context);
   if (!server) return fail(server.error());
 
   std::vector<std::string> ports;
   for (const int port : (*server)->ports()) ports.push_back(std::to_string(port));
-  log::info("listening", {{"address", join(config.listen_addresses, ",")},
+  (*exporter)->main().tell_start();
+  log::info("listening", {{"event", std::string(event_type::kExporterStarted)},
+                          {"address", join(config.listen_addresses, ",")},
                           {"port", join(ports, ",")},
                           {"tls", tls_context != nullptr ? "true" : "false"},
                           {"version", std::string(kVersion)}});
+  (*exporter)->main().keep_reading();
   notify_systemd("READY=1");
 
   for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) (*exporter)->reload();

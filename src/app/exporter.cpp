@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "infiniband_exporter/app/setup.h"
-#include "infiniband_exporter/fabric/local_port.h"
+#include "infiniband_exporter/app/inputs.h"
+#include "infiniband_exporter/mad/local_port.h"
 
 namespace ibx::app {
 
@@ -13,7 +13,7 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   config.backend.m_key = *m_key;
   auto files = load_files(config);
   if (!files) return fail(files.error());
-  auto host = host::Host::create(config.host);
+  auto host = host::Host::create(config.host, system_clock());
   if (!host) return fail(host.error());
   if (config.tools && config.mode != Mode::check) {
     log::info(
@@ -29,19 +29,17 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
 
 Result<Observer*> Exporter::observer_at(const std::string& device, const std::string& port, Time deadline) {
   if (device.empty() && port.empty()) return main_.get();
-  fabric::TopologyCache* cache = main_->topology();
-  if (cache == nullptr) return fail("device and port need a fabric collector");
-  std::vector<fabric::LocalCandidate> ports = fabric::list_local_ports();
-  std::erase_if(ports, [&](const fabric::LocalCandidate& local) {
+  if (!main_->has_fabric()) return fail("device and port need a fabric collector");
+  std::vector<mad::LocalCandidate> ports = mad::list_local_ports();
+  std::erase_if(ports, [&](const mad::LocalCandidate& local) {
     return !local.infiniband || (!device.empty() && local.device != device) ||
            (!port.empty() && std::to_string(local.number) != port);
   });
   if (ports.empty()) return fail("this host has no InfiniBand port with device \"{}\" and port \"{}\"", device, port);
-  const fabric::LocalCandidate& chosen = ports.front();  // Whatever its state, so that one URL is always one fabric.
+  const mad::LocalCandidate& chosen = ports.front();  // Whatever its state, so that one URL is always one fabric.
 
-  const auto topology = (is_ready() ? cache->peek() : cache->get(deadline)).topology;
-  if (topology && topology->local_port.device == chosen.device && topology->local_port.number == chosen.number)
-    return main_.get();
+  const std::optional<LocalPort> ours = main_port(deadline);
+  if (ours && ours->device == chosen.device && ours->number == chosen.number) return main_.get();
 
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<Observer>& observer = others_[{chosen.device, chosen.number}];
@@ -53,11 +51,19 @@ Result<Observer*> Exporter::observer_at(const std::string& device, const std::st
     config.collectors.enabled.erase("host");
     config.collectors.enabled.erase("roce");
     observer = std::make_unique<Observer>(std::move(config), Files{names_, nullptr}, nullptr);
+    observer->keep_reading();
   }
   return observer.get();
 }
 
-bool Exporter::is_ready() { return main_->topology() == nullptr || main_->topology()->peek().status.count > 0; }
+std::optional<LocalPort> Exporter::main_port(Time deadline) {
+  if (config_.tools) return mad::port_of_the_tools(config_.backend.device, config_.backend.port);
+  main_->await_first_discovery(deadline);
+  const auto world = main_->latest().world;
+  return world->topology && !world->topology_is_remembered ? std::optional(world->topology->local_port) : std::nullopt;
+}
+
+bool Exporter::is_ready() { return !main_->has_fabric() || main_->latest().world->discovery.count > 0; }
 
 void Exporter::reload() {
   const auto files = load_files(config_);

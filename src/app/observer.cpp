@@ -1,88 +1,164 @@
 #include "infiniband_exporter/app/observer.h"
 
-#include "infiniband_exporter/app/setup.h"
+#include "infiniband_exporter/version.h"
 
 namespace ibx::app {
+namespace {
 
-Duration Observation::age() const {
-  const Time now = Clock::now();
-  return now - std::min(fabric ? fabric->time + fabric->duration : now, host ? host->time : now);
+state::Watch watch_of(const Config& config, const state::Parts& parts) {
+  const bool reads_again =
+      config.mode == Mode::daemon || (config.mode == Mode::check && config.check_interval != Duration::zero());
+  return {parts, config.shard, config.window, config.forget_after, reads_again};
 }
 
-std::optional<std::string> Observation::doubt(const diagnosis::Report& report) const {
-  if (host && host->timeouts > 0) return "reads of a local adapter hang";
-  const std::optional<Error> error = fabric ? fabric->discovery.error : std::nullopt;
-  if (report.ran.empty()) return error ? error->message : "there is nothing to check";
-  if (!fabric || (!fabric->topology && error && error->cause == Error::Cause::unavailable)) return std::nullopt;
-  if (error) return error->message;
-  if (fabric->is_up()) return std::nullopt;
-  if (fabric->error) return fabric->error->message;
-  const std::string failed = fabric->describe_failed_devices();
-  return failed.empty() ? "no device was read" : failed;
+// Processes share a memory of the fabric if they name the same local port and shard.
+state::Scopes scopes_of(const Config& config, const state::Parts& parts) {
+  std::string fabric = "fabric";
+  if (!config.backend.device.empty()) fabric += "-" + config.backend.device;
+  if (config.backend.port != 0) fabric += fmt::format("-port{}", config.backend.port);
+  if (config.shard.count > 1) fabric += fmt::format("-shard{}of{}", config.shard.number, config.shard.count);
+  std::ranges::replace(fabric, '/', '_');
+  return {parts.fabric ? fabric : "", parts.host ? "host" : ""};
 }
 
-Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host> host)
+}  // namespace
+
+Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host> host, const Clock& clock,
+                   const BackendFactory& backend)
     : config_(std::move(config)),
+      clock_(clock),
       registry_(config_.collectors),
-      all_needs_(collectors::Registry::needs_of(*registry_.select())),
+      all_parts_(collectors::Registry::needs_of(*registry_.select())),
+      archive_({config_.state_directory, config_.state_retention, scopes_of(config_, all_parts_)}, clock),
+      tracker_(watch_of(config_, all_parts_), config_.findings, clock, archive_.recall(),
+               [this](const state::Memory& memory, const std::vector<Event>& events) {
+                 // A run that remembers nothing would tell of every standing finding as new.
+                 if (config_.mode == Mode::daemon || !config_.state_directory.empty())
+                   event_log_.write(events, Steady::now());
+                 archive_.keep(memory, events);
+               }),
       host_(std::move(host)) {
-  if (all_needs_.fabric) {
-    fabric_ = std::make_unique<fabric::Fabric>(make_backend(config_), config_.cache, files.names, config_.shard);
-  }
-  latest_.expected = files.expected;
-  latest_.options = config_.findings;
-  if (config_.mode != Mode::runonce) latest_.history = std::make_shared<const diagnosis::History>();
+  use(files);
+  if (!all_parts_.fabric) return;
+  auto [discover, poller] = backend(config_);
+  discovery_.emplace(std::move(discover), config_.discovery_ttl, clock,
+                     [this](Result<Topology> topology, Duration took) {
+                       tracker_.update([&](state::Store& store) { store.take(std::move(topology), took); });
+                     });
+  sweeper_.emplace(std::move(poller), clock, [this](Duration delay) { discovery_->refresh_in(delay); });
+  if (!config_.collectors.has("ibswinfo")) return;
+  ibswinfo_.emplace(config_.ibswinfo, clock, [this](Guid guid, SwitchHardware hardware) {
+    tracker_.update([&](state::Store& store) { store.take(guid, std::move(hardware)); });
+  });
 }
 
-// What `needs` leaves out comes from the latest reading that had it, for as long as one window.
-Observation Observer::read(const collectors::Needs& needs, Time deadline) {
-  const host::Host::Pending pending = needs.host ? host_->start() : nullptr;
-  const auto fabric = needs.fabric ? fabric_->read(needs.plan, deadline) : nullptr;
-  const auto host = pending ? pending(deadline) : nullptr;
-
-  const std::scoped_lock lock(mutex_);
-  if (fabric && fabric->plan.covers(all_needs_.plan)) latest_.fabric = fabric;
-  if (fabric && !(fabric->plan.switches.empty() && fabric->plan.hcas.empty())) latest_counters_ = fabric;
-  if (host) latest_.host = host;
-  if (latest_.history) {
-    auto history = std::make_shared<diagnosis::History>(*latest_.history);
-    if (fabric) history->record(*fabric, config_.findings.window);
-    if (host) history->record(host, config_.findings.window, config_.cache.forget_after);
-    latest_.history = std::move(history);
+void Observer::keep_reading() {
+  if (config_.findings_interval != Duration::zero() && !all_parts_.empty()) {
+    reader_.emplace([this](const Cancelled& cancelled) { return read_what_is_due(cancelled); });
   }
-  Observation observation = latest_;
-  const auto if_recent = [&](const auto& reading) {
-    return reading && Clock::now() - reading->time < config_.findings.window ? reading : nullptr;
-  };
-  observation.fabric = fabric ? fabric : if_recent(latest_counters_);
-  observation.host = host ? host : if_recent(latest_.host);
-  return observation;
+  if (ibswinfo_) {
+    constexpr Duration kShortestRest = 200ms;
+    hardware_reader_.emplace([=, this](const Cancelled& cancelled) {
+      return read_hardware(cancelled) ? std::max(config_.ibswinfo.refresh_interval, kShortestRest) : kShortestRest;
+    });
+  }
+}
+
+void Observer::tell_start() {
+  Event started{clock_.wall(clock_.now()),
+                std::string(event_type::kExporterStarted),
+                "",
+                {},
+                fmt::format("the exporter started, version {}", kVersion)};
+  tracker_.update([](state::Store& /*store*/) {}, {std::move(started)});
+}
+
+Duration Observer::read_what_is_due(const Cancelled& cancelled) {
+  // A little late, so that a scrape at the same interval comes first.
+  const Duration interval = config_.findings_interval + config_.findings_interval / 20;
+  if (const state::Parts due = latest().world->not_read_since(clock_.now() - interval); !due.empty()) {
+    read(due, Steady::now() + kLongestDuration, mad::Priority::background, cancelled);
+    return config_.findings_interval;
+  }
+  return latest().world->oldest_reading().value_or(clock_.now()) + interval - clock_.now();
+}
+
+// False if there is no fabric to read.
+bool Observer::read_hardware(const Cancelled& cancelled) {
+  std::shared_ptr<const Topology> topology;
+  if (const auto world = latest().world; world->fabric_is_current()) topology = world->topology;
+  if (topology) ibswinfo_->read(*topology, config_.shard, cancelled);
+  return topology != nullptr;
+}
+
+std::shared_ptr<const FabricReading> Observer::read_fabric(const Plan& plan, Time deadline, mad::Priority priority,
+                                                           const Cancelled& cancelled) {
+  using Wait = sources::Discovery::Wait;
+  const Wait wait = discovery_->await(deadline, cancelled);
+  FabricReading start;
+  start.topology_is_new = wait == Wait::done;
+  start.plan = plan;
+  start.shard = config_.shard;
+  auto world = latest().world;
+  start.discovery = world->discovery;
+  if (!world->topology_is_remembered) {
+    start.topology = world->topology;
+    start.departures = world->departures;
+  }
+  world.reset();  // The sweep takes long, and the world is large.
+  if (start.topology) start.plan = plan.fitted_to(*start.topology);
+  if (wait == Wait::still_running) start.discovery.error = Error{"discovery is still running", Error::Cause::timed_out};
+  return sweeper_->read({std::move(start), deadline, priority, cancelled});
+}
+
+collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad::Priority priority,
+                                  const Cancelled& cancelled) {
+  collectors::Scrape scrape;
+  const host::Host::Pending pending = parts.host ? host_->start() : nullptr;
+  if (parts.fabric) scrape.fabric = read_fabric(parts.plan, deadline, priority, cancelled);
+  if (pending) scrape.host = pending(deadline);
+  scrape.situation = tracker_.update([&](state::Store& store) {
+    if (scrape.fabric) store.take(*scrape.fabric);
+    if (scrape.host) store.take(*scrape.host);
+  });
+  return scrape;
 }
 
 Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   const auto selection = registry_.select(request.only, request.except);
   if (!selection) return fail(selection.error());
-  const collectors::Needs needs = collectors::Registry::needs_of(*selection);
-  const Observation observation = read(needs, request.deadline);
+  // The findings alone ask for nothing, and so get all that the checks need.
+  const state::Parts asked = collectors::Registry::needs_of(*selection);
+  collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
+  if (!asked.fabric) scrape.fabric.reset();
+  if (ibswinfo_ && config_.mode == Mode::runonce && read_hardware([] { return false; })) scrape.situation = latest();
+  scrape.state_is_healthy = archive_.is_healthy();
   metrics::Batch batch;
-  registry_.collect(
-      *selection,
-      {needs.fabric ? observation.fabric : nullptr, observation.host, [&] { return observation.diagnose(); }}, batch);
+  registry_.collect(*selection, scrape, batch);
   return batch;
 }
 
-Observation Observer::observe(Duration max_age, Time deadline) {
-  std::unique_lock lock(mutex_);
-  const bool whole = (latest_.fabric || !all_needs_.fabric) && (latest_.host || !all_needs_.host);
-  if (whole && latest_.age() < max_age) return latest_;
-  lock.unlock();
-  return read(all_needs_, deadline);
+analysis::Situation Observer::observe(Duration max_age, Time deadline) {
+  const state::Parts stale =
+      max_age == Duration::zero() ? all_parts_ : latest().world->not_read_since(clock_.now() - max_age);
+  return stale.empty() ? latest() : read(stale, deadline).situation;
+}
+
+api::EventSource Observer::events(bool own_fabric_only) {
+  const auto events = [this, own_fabric_only](state::EventQuery query) {
+    if (own_fabric_only) query.scope = scopes_of(config_, all_parts_).fabric;
+    return archive_.events(query);
+  };
+  return {events, [this] { return api::known_devices(*latest().world); },
+          [this] { return archive_.devices_of_events(); }};
 }
 
 void Observer::use(const Files& files) {
-  if (fabric_) fabric_->topology().rename(files.names);
-  const std::scoped_lock lock(mutex_);
-  latest_.expected = files.expected;
+  tracker_.update([&](state::Store& store) { store.use(files.names, files.expected); });
+}
+
+void Observer::await_first_discovery(Time deadline) {
+  if (discovery_ && latest().world->discovery.count == 0) discovery_->await(deadline);
 }
 
 }  // namespace ibx::app

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/app/routes.h"
 
-#include "infiniband_exporter/app/json_views.h"
+#include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/metrics/process.h"
 #include "infiniband_exporter/web/page.h"
@@ -26,7 +26,8 @@ Response Routes::handle(const web::Request& request) {
   if (path == "/-/ready") {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
-  if (path == "/api/v1/findings" || path == "/api/v1/topology" || path == "/api/v1/host") return api(request);
+  if (path == "/api/v1/findings" || path == "/api/v1/topology" || path == "/api/v1/host") return situation(request);
+  if (path == "/api/v1/events") return events(request);
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
 
@@ -35,25 +36,39 @@ Result<Observer*> Routes::observer_for(const web::Request& request, Time deadlin
   return exporter_.observer_at(only("device"), only("port"), deadline);
 }
 
-Response Routes::api(const web::Request& request) {
+Response Routes::situation(const web::Request& request) {
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
   if (!observer) return Response::plain(400, printable(observer.error().message));
   return {.content_type = "application/json",
-          .stream = [path = request.path,
-                     observation = (*observer)->observe(kStaleAfter, deadline)](const metrics::Sink& sink) {
-            if (path.ends_with("topology")) return write_topology_json(observation, sink);
-            return sink(path.ends_with("host") ? host_json(observation)
-                                               : findings_json(observation, observation.diagnose()));
+          .stream = [path = request.path, situation = (*observer)->observe(std::min(kStaleAfter, config_.window / 2),
+                                                                           deadline)](const metrics::Sink& sink) {
+            const Time now = system_clock().now();
+            if (path.ends_with("topology")) return api::write_topology_json(*situation.world, now, sink);
+            return sink(path.ends_with("host") ? api::host_json(*situation.world) : api::findings_json(situation, now));
           }};
+}
+
+Response Routes::events(const web::Request& request) {
+  const auto only = [&](std::string_view name) { return join(request.parameters(name), ","); };
+  const auto observer = observer_for(request, deadline_for(request));
+  if (!observer) return Response::plain(400, printable(observer.error().message));
+  auto json =
+      api::events_json({only("since"), only("until"), only("match")},
+                       (*observer)->events(*observer != &exporter_.main()), system_clock().wall(system_clock().now()));
+  if (!json)
+    return Response::plain(json.error().cause == Error::Cause::unavailable ? 503 : 400,
+                           printable(json.error().message));
+  return {.content_type = "application/json",
+          .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
 }
 
 Time Routes::deadline_for(const web::Request& request) const {
   const double seconds = parse_double(trim(request.header("x-prometheus-scrape-timeout-seconds"))).value_or(0);
-  if (seconds <= 0) return Clock::now() + config_.backend.discovery_timeout + kTimeAfterDiscovery;
+  if (seconds <= 0) return Steady::now() + config_.backend.discovery_timeout + kTimeAfterDiscovery;
   const auto timeout = std::chrono::duration_cast<Duration>(std::min(seconds, kLongestTimeoutSeconds) * 1.0s);
   const Duration time_to_send = std::min<Duration>(timeout / 5, 2s);
-  return Clock::now() + timeout - time_to_send;
+  return Steady::now() + timeout - time_to_send;
 }
 
 Response Routes::metrics(const web::Request& request) {

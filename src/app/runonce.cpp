@@ -17,7 +17,7 @@ Result<> run_once(const Config& config) {
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
   // Discovery and every device have limits of their own.
-  const auto batch = (*exporter)->main().scrape({.deadline = Clock::now() + kLongestDuration});
+  const auto batch = (*exporter)->main().scrape({.deadline = Steady::now() + kLongestDuration});
   if (!batch) return fail(batch.error());
 
   Result<> written;

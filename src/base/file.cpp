@@ -3,35 +3,29 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <utf8.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
-
-#include "infiniband_exporter/base/text.h"
+#include <cstring>
 
 namespace ibx {
 namespace {
 
 constexpr mode_t kReadableByAll = 0644;
 
-Result<std::string> decode_utf16(std::string_view bytes, bool big_endian) {
+// Its byte-order mark tells the order.
+Result<std::string> decode_utf16(std::string_view bytes) {
   if (bytes.size() % 2 != 0) return fail("its UTF-16 text is cut short");
-  const auto unit = [&](std::size_t at) -> char32_t {
-    const unsigned first = static_cast<unsigned char>(bytes[at]);
-    const unsigned second = static_cast<unsigned char>(bytes[at + 1]);
-    return big_endian ? first << 8U | second : second << 8U | first;
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code_point = unit(at);
-    if (code_point >> 10U == 0x36 && at + 2 < bytes.size() && unit(at + 2) >> 10U == 0x37) {
-      at += 2;
-      code_point = 0x10000 + ((code_point & 0x3ffU) << 10U | (unit(at) & 0x3ffU));
-    }
-    append_utf8(text, code_point);
+  std::u16string units(bytes.size() / 2, u'\0');
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (units.front() != u'\ufeff') ::swab(bytes.data(), units.data(), static_cast<ssize_t>(bytes.size()));
+  try {
+    return utf8::utf16to8(units);
+  } catch (const utf8::exception&) {
+    return fail("its UTF-16 text is damaged");
   }
-  return text;
 }
 
 }  // namespace
@@ -53,11 +47,8 @@ Result<std::string> read_file(const std::string& path, std::size_t limit) {
 
 Result<std::string> decode_text(std::string bytes) {
   if (bytes.starts_with("\x1f\x8b")) return fail("it is compressed; unpack it first");
-  const bool two_bytes = bytes.size() >= 2;
-  const bool little = bytes.starts_with("\xff\xfe") || (two_bytes && bytes[0] != 0 && bytes[1] == 0);
-  const bool big = bytes.starts_with("\xfe\xff") || (two_bytes && bytes[0] == 0 && bytes[1] != 0);
-  if (little || big) {
-    auto text = decode_utf16(bytes, big);
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    auto text = decode_utf16(bytes);
     if (!text) return text;
     bytes = std::move(*text);
   }
@@ -93,7 +84,7 @@ Result<Descriptor> lock_file(const std::string& path) {
   if (fd < 0) return fail("cannot open the lock file {}: {}", path, errno_text(errno));
   Descriptor file(fd);
   if (::flock(fd, LOCK_EX | LOCK_NB) == 0) return file;
-  if (errno == EWOULDBLOCK) return fail("another run holds the lock {}", path);
+  if (errno == EWOULDBLOCK) return fail(Error::Cause::unavailable, "another run holds the lock {}", path);
   return fail("cannot lock {}: {}", path, errno_text(errno));
 }
 

@@ -78,8 +78,8 @@ void Condition::report(const std::string& description) {
   if (description.empty()) {
     info(ends_);
   } else {
-    if (logged_at_ && Clock::now() - *logged_at_ < kRepeatInterval) return;
-    logged_at_ = Clock::now();
+    if (logged_at_ && Steady::now() - *logged_at_ < kRepeatInterval) return;
+    logged_at_ = Steady::now();
     warn(begins_, {{"err", description}});
   }
   logged_ = description;

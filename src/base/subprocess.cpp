@@ -117,12 +117,12 @@ bool has_exited(pid_t pid) {
 
 void signal_group(pid_t pid, int signal) {
   ::kill(-pid, signal);
-  const Time limit = Clock::now() + kTerminationGrace;
-  while (!has_exited(pid) && Clock::now() < limit) std::this_thread::sleep_for(2ms);
+  const Time limit = Steady::now() + kTerminationGrace;
+  while (!has_exited(pid) && Steady::now() < limit) std::this_thread::sleep_for(2ms);
 }
 
 std::optional<Error> read_until_exit(const Command& command, pid_t pid, Pipe& out, Pipe& err, CommandOutput& output) {
-  const Time deadline = Clock::now() + command.timeout;
+  const Time deadline = Steady::now() + command.timeout;
   const std::string& name = command.argv.front();
   for (;;) {
     const bool exited = has_exited(pid);  // A grandchild may hold the pipes open, so their end is no sign.
@@ -134,7 +134,7 @@ std::optional<Error> read_until_exit(const Command& command, pid_t pid, Pipe& ou
     if (output.out.size() > command.output_limit) {
       return Error{fmt::format("{} printed more than the limit of {} MiB", name, command.output_limit / kMebibyte)};
     }
-    if (Clock::now() >= deadline) {
+    if (Steady::now() >= deadline) {
       return Error{fmt::format("{} did not finish in {}", name, format_duration(command.timeout)),
                    Error::Cause::timed_out};
     }

@@ -1,9 +1,9 @@
 #include "infiniband_exporter/base/text.h"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 
@@ -11,7 +11,6 @@ namespace ibx {
 namespace {
 
 constexpr std::string_view kSpace = " \t\r\n\v\f";
-constexpr char32_t kReplacement = 0xfffd;
 
 template <class Number, class... Base>
 std::optional<Number> parse_whole(std::string_view text, Base... base) {
@@ -22,24 +21,6 @@ std::optional<Number> parse_whole(std::string_view text, Base... base) {
 }
 
 bool consume_hex_prefix(std::string_view& text) { return consume(text, "0x") || consume(text, "0X"); }
-
-// Removes one code point from a text that is not empty, or one byte if it starts with invalid UTF-8.
-char32_t next_code_point(std::string_view& text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  text.remove_prefix(1);
-  if (lead < 0x80) return lead;
-  const std::size_t trailing = lead >= 0xf0 ? 3 : lead >= 0xe0 ? 2 : 1;
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < trailing) return kReplacement;
-  char32_t value = lead & (0x3fU >> trailing);
-  for (const char byte : text.substr(0, trailing)) {
-    if ((static_cast<unsigned char>(byte) & 0xc0U) != 0x80) return kReplacement;
-    value = value << 6U | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  constexpr std::array<char32_t, 4> kLowest{0, 0x80, 0x800, 0x10000};
-  if (value < kLowest[trailing] || value > 0x10ffff || (value >= 0xd800 && value <= 0xdfff)) return kReplacement;
-  text.remove_prefix(trailing);
-  return value;
-}
 
 bool steers_terminal(char32_t c) {
   return c < 0x20 || (c >= 0x7f && c <= 0x9f) || (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
@@ -121,30 +102,27 @@ std::optional<double> parse_double(std::string_view text) {
   return value && std::isfinite(*value) ? value : std::nullopt;
 }
 
-void append_utf8(std::string& text, char32_t code_point) {
-  constexpr std::array<unsigned, 4> kLead{0, 0xc0, 0xe0, 0xf0};
-  unsigned trailing = code_point >= 0x10000 ? 3 : code_point >= 0x800 ? 2 : code_point >= 0x80 ? 1 : 0;
-  text += static_cast<char>(kLead[trailing] | code_point >> (6 * trailing));
-  while (trailing-- > 0) text += static_cast<char>(0x80U | (code_point >> (6 * trailing) & 0x3fU));
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string valid;
-  while (!text.empty()) append_utf8(valid, next_code_point(text));
-  return valid;
-}
+std::string valid_utf8(std::string_view text) { return utf8::replace_invalid(text); }
 
 std::string printable(std::string_view text) {
   std::string safe;
-  while (!text.empty()) {
-    const char32_t code_point = next_code_point(text);
+  for (const char32_t code_point : utf8::utf8to32(std::string_view(valid_utf8(text)))) {
     if (steers_terminal(code_point)) {
       safe += fmt::format("\\u{:04x}", static_cast<unsigned>(code_point));
     } else {
-      append_utf8(safe, code_point);
+      utf8::append(code_point, safe);
     }
   }
   return safe;
+}
+
+std::string counted(std::size_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string join_some(const std::vector<std::string>& parts, std::size_t most) {
+  if (parts.size() <= most) return join(parts, ", ");
+  return fmt::format("{} and {} more", join({parts.begin(), parts.begin() + most}, ", "), parts.size() - most);
 }
 
 }  // namespace ibx

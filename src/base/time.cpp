@@ -25,6 +25,15 @@ double unix_seconds() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
+Duration Clock::unix_offset() const {
+  return std::chrono::system_clock::now().time_since_epoch() - Steady::now().time_since_epoch();
+}
+
+const Clock& system_clock() {
+  static const Clock* const clock = new Clock;  // Never destroyed: detached threads use it while the process exits.
+  return *clock;
+}
+
 Result<Duration> parse_duration(std::string_view text) {
   std::string_view rest = text;
   consume(rest, "+");

@@ -19,7 +19,7 @@ void Batch::add(const Family& family, LabelValues labels, Value value) {
 }
 
 void Batch::stream(const Family& family, Generator generator) {
-  entry_for(family).generators.push_back(std::move(generator));
+  entry_for(family).generators.emplace_back(std::move(generator), on_failure_);
 }
 
 void Batch::rename_prefix(std::string_view from, std::string_view to) {
@@ -28,18 +28,30 @@ void Batch::rename_prefix(std::string_view from, std::string_view to) {
   }
 }
 
+void Batch::write(const Entry& entry, TextWriter& writer) {
+  if (writer.reader_is_gone()) return;
+  writer.begin(entry.family);
+  std::string_view labels = entry.labels;
+  for (const auto& [length, value] : entry.samples) {
+    writer.rendered_sample(labels.substr(0, length), {}, value);
+    labels.remove_prefix(length);
+  }
+  for (const auto& [generator, on_failure] : entry.generators) {
+    try {
+      generator(writer);
+    } catch (const std::exception& exception) {
+      if (!on_failure) throw;
+      on_failure(exception);
+    }
+  }
+}
+
 bool Batch::write(Sink sink) const {
   TextWriter writer(std::move(sink));
   for (const auto& [name, entry] : entries_) {
-    if (writer.reader_is_gone()) break;
-    writer.begin(entry.family);
-    std::string_view labels = entry.labels;
-    for (const auto& [length, value] : entry.samples) {
-      writer.rendered_sample(labels.substr(0, length), {}, value);
-      labels.remove_prefix(length);
-    }
-    for (const Generator& generator : entry.generators) generator(writer);
+    if (name != last_) write(entry, writer);
   }
+  if (const auto last = entries_.find(last_); last != entries_.end()) write(last->second, writer);
   return writer.finish();
 }
 

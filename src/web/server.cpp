@@ -44,40 +44,66 @@ bool write(mg_connection* connection, std::string_view bytes) {
   return bytes.empty() || mg_write(connection, bytes.data(), bytes.size()) == static_cast<int>(bytes.size());
 }
 
-void send_stream(mg_connection* connection, const Response::Body& body, bool gzip, bool chunked) {
-  const Time deadline = Clock::now() + kLongestBody;
-  const metrics::Sink sink = [&](std::string_view bytes) {
-    if (Clock::now() > deadline) return false;
-    if (!chunked || bytes.empty()) return write(connection, bytes);
-    return write(connection, fmt::format("{:x}\r\n", bytes.size())) && write(connection, bytes) &&
-           write(connection, "\r\n");
-  };
-  // Without its last chunk, a client knows that the body was cut short.
-  if ((gzip ? write_gzipped(body, sink) : body(sink)) && chunked) write(connection, "0\r\n\r\n");
-}
+// The head is held back until the body has its first bytes, so that a failure before then can still be a 500.
+class Reply {
+ public:
+  Reply(mg_connection* connection, const Request& request)
+      : connection_(connection),
+        request_(request),
+        chunked_(std::string_view(mg_get_request_info(connection)->http_version) != "1.0"),
+        gzip_(request.accepts_gzip()) {}
 
-void send(mg_connection* connection, const Request& request, Response response) {
-  const bool chunked = std::string_view(mg_get_request_info(connection)->http_version) != "1.0";
-  const bool gzip = request.accepts_gzip();
-  Headers& headers = response.headers;
-  headers.insert({{"Content-Type", response.content_type},
-                  {"Connection", "close"},
-                  {"Cache-Control", "no-store"},
-                  {"X-Content-Type-Options", "nosniff"}});
-  if (!response.stream) headers["Content-Length"] = std::to_string(response.text.size());
-  if (response.stream && chunked) headers["Transfer-Encoding"] = "chunked";
-  if (response.stream && gzip) headers["Content-Encoding"] = "gzip";
+  bool has_begun() const { return has_begun_; }
 
-  std::string head =
-      fmt::format("HTTP/1.1 {} {}\r\n", response.status, mg_get_response_code_text(connection, response.status));
-  for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
-  if (!write(connection, head + "\r\n") || request.method == "HEAD") return;
-  if (response.stream) {
-    send_stream(connection, response.stream, gzip, chunked);
-  } else {
-    write(connection, response.text);
+  void send(Response response) {
+    head_ = head_of(response);
+    if (request_.method == "HEAD") {
+      put("");
+    } else if (response.stream) {
+      stream(response.stream);
+    } else {
+      put(response.text);
+    }
   }
-}
+
+ private:
+  std::string head_of(Response& response) const {
+    Headers& headers = response.headers;
+    headers.insert({{"Content-Type", response.content_type},
+                    {"Connection", "close"},
+                    {"Cache-Control", "no-store"},
+                    {"X-Content-Type-Options", "nosniff"}});
+    if (!response.stream) headers["Content-Length"] = std::to_string(response.text.size());
+    if (response.stream && chunked_) headers["Transfer-Encoding"] = "chunked";
+    if (response.stream && gzip_) headers["Content-Encoding"] = "gzip";
+    std::string head =
+        fmt::format("HTTP/1.1 {} {}\r\n", response.status, mg_get_response_code_text(connection_, response.status));
+    for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
+    return head + "\r\n";
+  }
+
+  bool put(std::string_view bytes) {
+    return (std::exchange(has_begun_, true) || write(connection_, head_)) && write(connection_, bytes);
+  }
+
+  void stream(const Response::Body& body) {
+    const Time deadline = Steady::now() + kLongestBody;
+    const metrics::Sink sink = [&](std::string_view bytes) {
+      if (Steady::now() > deadline) return false;
+      if (!chunked_ || bytes.empty()) return put(bytes);
+      return put(fmt::format("{:x}\r\n", bytes.size())) && put(bytes) && put("\r\n");
+    };
+    // Without its last chunk, a client knows that the body was cut short.
+    if (gzip_ ? write_gzipped(body, sink) : body(sink)) put(chunked_ ? "0\r\n\r\n" : "");
+  }
+
+  mg_connection* connection_;
+  const Request& request_;
+  const bool chunked_;
+  const bool gzip_;
+  std::string head_;
+  bool has_begun_ = false;
+};
 
 }  // namespace
 
@@ -128,14 +154,16 @@ std::vector<int> Server::ports() const {
 
 int Server::on_request(mg_connection* connection) {
   const mg_request_info& info = *mg_get_request_info(connection);
+  const Request request = read_request(info);
+  Reply reply(connection, request);
   try {
-    const Request request = read_request(info);
     Response response = static_cast<Server*>(info.user_data)->handler_(request);
     const int status = response.status;
-    send(connection, request, std::move(response));
+    reply.send(std::move(response));
     return status;
   } catch (const std::exception& exception) {
-    log::error("a request failed", {{"err", exception.what()}});
+    log::error("a request failed", {{"path", request.path}, {"err", exception.what()}});
+    if (!reply.has_begun()) reply.send(Response::plain(500, "The request failed; the exporter's log says why."));
     return 500;
   }
 }

@@ -3,6 +3,7 @@
 #include <csignal>
 #include <thread>
 
+#include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/subprocess.h"
 #include "infiniband_exporter/base/text.h"
 
@@ -21,14 +22,36 @@ TEST(DurationTest, FollowsGo) {
   }
 }
 
+TEST(CalendarTest, EverySpellingOfAMoment) {
+  ::setenv("TZ", "CET-1CEST,M3.5.0,M10.5.0/3", /*replace=*/1);
+  ::tzset();
+  const WallTime now = parse_moment("2026-12-25T02:30:00Z", {}).value();
+  const auto in_utc = [&](const char* text, WallTime not_before = WallTime::min()) {
+    return parse_moment(text, now, not_before).map(format_rfc3339).value_or("refused");
+  };
+  EXPECT_EQ(format_local(now), "2026-12-25 03:30:00");
+  for (const char* text : {"03:00", "3:00", " 03:00:00", "30m", "30M ago", "2026-12-25 03:00", "2026/12/25  3:00",
+                           "2026-12-25T03:00", "2026-12-25t02:00:00z", "2026-12-25T07:30:00+05:30",
+                           "2026-12-25T03:00:00 01:00", "2026-12-24T21:00:00.000-0500"}) {
+    EXPECT_EQ(in_utc(text), "2026-12-25T02:00:00.000Z") << text;
+  }
+  EXPECT_EQ(in_utc("04:00"), "2026-12-24T03:00:00.000Z");
+  EXPECT_EQ(in_utc("04:00", now - 30min), "2026-12-25T03:00:00.000Z");
+  EXPECT_EQ(in_utc("2026-07-01"), "2026-06-30T22:00:00.000Z");
+  EXPECT_EQ(in_utc("2d"), "2026-12-23T02:30:00.000Z");
+  EXPECT_EQ(in_utc("2026-12-25T02:00:00.007Z"), "2026-12-25T02:00:00.007Z");
+  for (const char* text : {"", "5", "24:00", "01/02/2026", "2026-02-30", "2026-12-25 3", "03:00Z", "-2h"})
+    EXPECT_EQ(in_utc(text), "refused") << text;
+}
+
 TEST(TextTest, InvalidUtf8IsReplaced) {
   EXPECT_EQ(valid_utf8("a\xc3\xa9\xf0\x9f\x98\x80"), "a\xc3\xa9\xf0\x9f\x98\x80");
-  EXPECT_EQ(valid_utf8("\xc0\x80|\xed\xa0\x80|\xe2\x82"), "\ufffd\ufffd|\ufffd\ufffd\ufffd|\ufffd\ufffd");
+  EXPECT_EQ(valid_utf8("\xc0\x80|\xed\xa0\x80|\xe2\x82"), "\ufffd|\ufffd|\ufffd");
 }
 
 TEST(TextTest, NothingPrintableSteersATerminal) {
   std::string text = "\x1b[2J\r\xc2\x9b";
-  append_utf8(text, 0x202e);
+  text += {'\xe2', '\x80', '\xae'};  // U+202E
   EXPECT_EQ(printable(text), R"(\u001b[2J\u000d\u009b\u202e)");
 }
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from rig import BUILD, SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, fabric, host
+from . import Figures, events, fabric, host
 
 
 def selene() -> str:
@@ -28,6 +28,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "large": large,
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),
+    "events": events.a_million,
     "host": host.beside_node_exporter,
 }
 NEED_PUBLIC_DATA = ("selene", "page", "host")

@@ -76,7 +76,7 @@ class Setup:
 
 
 def beside_peers(topology: str, rounds: int) -> Figures:
-    with Fabric(topology) as fabric, (setup := Setup(fabric)).daemon() as daemon:
+    with Fabric(topology) as fabric, (setup := Setup(fabric)).daemon("--state.directory=state") as daemon:
         times = medians(
             rounds,
             scrape_s=setup.scraper(daemon),

@@ -1,9 +1,7 @@
 // The real pipeline on 100,000 ports, behind the fake transport: OpenSM would take too long to route so many.
 #include <fstream>
 
-#include "infiniband_exporter/app/config.h"
-#include "infiniband_exporter/collectors/registry.h"
-#include "infiniband_exporter/fabric/fabric.h"
+#include "infiniband_exporter/app/observer.h"
 #include "infiniband_exporter/web/http.h"
 #include "rig/fake_fabric.h"
 
@@ -28,24 +26,16 @@ unsigned peak_mb() {
 void run() {
   test::FakeFabric fake(test::switch_chain(kSwitches, kPorts));
   fake.records = false;
-  const app::Config config = app::parse_command_line({"--no-collector.host", "--no-collector.roce"}).value();
-  const collectors::Registry registry(config.collectors);
-  const auto selection = registry.select().value();
-  // With short periods, so that discoveries and a full history count towards the peak.
-  fabric::Fabric fabric({[](const fabric::Cancelled&) { return test::switch_chain(kSwitches, kPorts); },
-                         std::make_unique<fabric::NativePoller>(config.backend, fake.transports())},
-                        {.ttl = 1s}, {}, {});
-  const diagnosis::Options options{.window = 2s};
-  diagnosis::History history;
-  std::shared_ptr<const fabric::FabricReading> latest;
+  // With short periods, so that discoveries count towards the peak.
+  const auto config = app::parse_command_line(
+      {"--no-collector.host", "--no-collector.roce", "--ibnetdiscover.cache-ttl=1s", "--findings.window=2s"});
+  app::Observer observer(config.value(), {}, nullptr, system_clock(), [&](const app::Config& /*config*/) {
+    return sources::Backend{[](const Cancelled&) { return test::switch_chain(kSwitches, kPorts); }, fake.poller()};
+  });
   std::size_t bytes = 0;
-  const Time started = Clock::now();
+  const Time started = Steady::now();
   for (int scrape = 0; scrape < kScrapes; ++scrape) {
-    latest = fabric.read(collectors::Registry::needs_of(selection).plan, Clock::now() + 1h);
-    history.record(*latest, options.window);
-    metrics::Batch batch;
-    const auto diagnose = [&] { return diagnosis::diagnose({.fabric = latest.get(), .history = &history}, options); };
-    registry.collect(selection, {latest, nullptr, diagnose}, batch);
+    const metrics::Batch batch = observer.scrape({Steady::now() + 1h}).value();
     bytes = 0;
     const auto body = [&](const metrics::Sink& gzip) {
       return batch.write([&](std::string_view text) { return (bytes += text.size(), gzip(text)); });
@@ -53,9 +43,9 @@ void run() {
     web::write_gzipped(body, [](std::string_view) { return true; });
   }
   std::size_t ports = 0;
-  for (const auto& device : latest->devices) ports += device ? device->ports.size() : 0;
+  for (const auto& device : observer.latest().world->devices) ports += device ? device->ports.size() : 0;
   fmt::print("{{\"ports\": {}, \"body_mb\": {}, \"scrape_s\": {:.2f}, \"peak_mb\": {}}}\n", ports, bytes >> 20U,
-             to_seconds(Clock::now() - started) / kScrapes, peak_mb());
+             to_seconds(Steady::now() - started) / kScrapes, peak_mb());
 }
 
 }  // namespace

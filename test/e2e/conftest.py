@@ -8,6 +8,21 @@ from rig.simulator import Fabric
 from rig.topologies import fat_tree, read_topology
 
 
+# Slowest first. Tests that need one of these run on the same worker, so that it is set up once.
+COSTLY_FIXTURES = ["head_node", "dist", "saved", "selene", "chromium"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    def cost(item):
+        return min((COSTLY_FIXTURES.index(name) for name in item.fixturenames if name in COSTLY_FIXTURES), default=len(COSTLY_FIXTURES))
+
+    items.sort(key=cost)
+    for item in items:
+        if cost(item) < len(COSTLY_FIXTURES):
+            item.add_marker(pytest.mark.xdist_group(COSTLY_FIXTURES[cost(item)]))
+
+
 @pytest.fixture
 def fabric():
     """Leaves 0 to 3 with hosts on ports 1 to 4, and spines 4 and 5. We sit on host 0, at leaf 0 port 1."""

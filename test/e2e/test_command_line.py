@@ -1,6 +1,8 @@
 """Usage errors, and hosts that cannot reach a fabric."""
 
 import os
+import re
+import shlex
 import socket
 
 import pytest
@@ -18,7 +20,9 @@ from rig.exporter import Daemon, run
         (["--log.level=loud"], "loud"),
         (["--collector.host=maybe"], "--collector.host"),
         (["--collector.host.device-include=("], "not a regular expression"),
-        (["--findings.ignore=everything"], "everything"),
+        (["--findings.ignore=link_error"], 'no check "link_error"; the checks are sm_missing, '),
+        (["--since=1h"], "--since belongs to the events command"),
+        (["--url=http://localhost:1"], "--url belongs to the check or events command"),
         (["--sudo", "--collector.switch.fec"], "needs the native backend"),
         (["--fabric.shard=3/2"], "3/2"),
         (["--web.listen-address=9315"], "9315"),
@@ -41,6 +45,25 @@ def test_a_mistake_gets_one_line_and_exit_1(flags, cause, tmp_path):
 def test_a_flag_without_effect_gets_a_warning(flag, needed):
     with Daemon("--no-collector.switch", flag) as daemon:
         assert f'level=warn msg="{flag.partition("=")[0]} has no effect without {needed}"' in daemon.log()
+
+
+@pytest.mark.parametrize(
+    "command, shown, hidden",
+    [
+        ([], ["--web.listen-address", "--findings.interval"], ["--since", "--url", "--format"]),
+        (["check"], ["--interval", "--url", "--collector.hca", "--state.directory"], ["--web.listen-address", "--since", "--exporter.output"]),
+        (["events"], ["--since", "--match", "--url", "--state.directory"], ["--collector.hca", "--interval", "--fabric.device"]),
+        (["metrics"], [], ["--format", "--collector.hca"]),
+    ],
+)
+def test_each_help_shows_what_its_command_needs(command, shown, hidden):
+    text = run(*command, "--help").stdout
+    flags = set(re.findall(r"^  (--\S+)", text, re.M))
+    assert flags >= set(shown) and not flags & set(hidden)
+    examples = re.findall(r"^  infiniband_exporter (.*?)(?:  | \||$)", text, re.M)
+    assert bool(examples) == bool(command)
+    for example in examples:
+        assert run(*shlex.split(example), "--help").stdout == text
 
 
 def test_a_port_in_use():

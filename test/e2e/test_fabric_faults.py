@@ -50,7 +50,7 @@ def test_a_pulled_cable_and_its_return(fabric):
 
 
 def test_a_cable_pulled_before_the_first_scrape(fabric):
-    with Daemon(fabric=fabric) as daemon:
+    with Daemon("--findings.interval=0", fabric=fabric) as daemon:
         eventually(lambda: daemon.get("/-/ready")[0].status == 200)
         fabric.console(f'Unlink "{switch_id(1)}"[2]')
         fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1)

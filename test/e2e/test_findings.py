@@ -9,29 +9,10 @@ import signal
 import pytest
 from rig import BINARY, ROOT
 from rig.exporter import Daemon, eventually, run, run_once
+from rig.findings import QUIET, check, findings_of
 from rig.simulator import Fabric, Wire
 from rig.sysfs import LINK_LOCAL, adapter, roce_adapter, write_tree
 from rig.topologies import fat_tree, hca_guid, hca_id, switch_guid, switch_id
-
-QUIET = "--findings.ignore=sm_no_standby"
-
-
-def brief(findings):
-    return [(finding["check"], finding["severity"], finding["name"] or finding["device"], finding["port"]) for finding in findings]
-
-
-def check(*flags, **options):
-    result = run("check", "--format=json", "--interval=10ms", QUIET, *flags, **options)
-    return result.returncode, brief(json.loads(result.stdout)["findings"])
-
-
-def findings_of(daemon):
-    """After a fresh sweep. The metrics and the API must agree."""
-    samples = daemon.scrape()
-    found = brief(daemon.json("/api/v1/findings")["findings"])
-    exported = brief({**labels, "port": int(labels["port"]) if labels["port"] else None} for labels in samples.labels("infiniband_finding_info"))
-    assert exported == found and sum(samples.by("infiniband_findings", "check", "severity").values()) == len(found)
-    return found
 
 
 @pytest.fixture
@@ -103,7 +84,7 @@ def test_filtered_scrapes(fabric):
     with Daemon(fabric=fabric) as daemon:
         daemon.scrape("?collect[]=switch")
         assert daemon.scrape("?collect[]=findings").value("infiniband_finding_info", check="counter_saturated") == 1
-        assert not daemon.scrape("?exclude[]=switch").select("infiniband_findings", check="device_unresponsive")
+        assert daemon.scrape("?exclude[]=switch").value("infiniband_finding_info", check="counter_saturated") == 1
 
 
 def test_switches_that_withhold_counters_but_still_forward(fabric):
@@ -118,11 +99,11 @@ def test_a_pulled_cable_that_nobody_routes_around(fabric):
     assert check(fabric=fabric) == (2, [("sm_missing", "critical", "", None)])
 
 
-def test_rising_errors_are_filed_at_the_switch_port_that_shows_them(fabric, daemon):
+def test_rising_errors_are_filed_at_the_switch_port_with_the_lower_guid(fabric, daemon):
     fabric.set_counters(switch_id(5), 3, SymbolErrorCounter=40)
     fabric.set_counters(hca_id(9), 1, PortRcvErrors=40)
     fabric.set_counters(switch_id(0), 2, SymbolErrorCounter=9)
-    assert findings_of(daemon) == [("link_errors", "warning", "leaf0002", 2), ("link_errors", "warning", "spine0001", 3)]
+    assert findings_of(daemon) == [("link_errors", "warning", "leaf0001", 6), ("link_errors", "warning", "leaf0002", 2)]
 
 
 def test_old_errors_and_a_reset_are_no_burst(fabric):

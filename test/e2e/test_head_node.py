@@ -81,3 +81,8 @@ def test_the_kernels_timeouts_cost_only_the_silent_switch(head_node):
 def test_no_counters_while_the_adapter_is_gone(head_node, step):
     samples = Samples(head_node(f"{step}.prom"))
     assert samples.value("infiniband_up") == 0 and not samples.select(ERRORS)
+
+
+def test_the_unit_has_a_state_directory(head_node):
+    events = json.loads(head_node("restarted.events"))["events"]
+    assert [event["type"] for event in events] == ["exporter_started", "finding_raised", "exporter_started"]

@@ -149,7 +149,7 @@ def test_a_whole_directory_that_hangs(tmp_path):
 
 def test_a_counter_that_keeps_failing_is_left_alone(tmp_path):
     flag = write_tree(tmp_path, adapter("mlx5_0", {"counters/symbol_error": "N/A", "counters/link_downed": "N/A"}))
-    with Daemon(HOST_ONLY, flag) as daemon:
+    with Daemon(HOST_ONLY, flag, "--findings.interval=0") as daemon:
         daemon.scrape()
         write_tree(tmp_path, {f"{PORT}/counters/link_downed": 1})
         assert [daemon.scrape().value("infiniband_host_link_downed_total") for _ in range(2)] == [1, 1]
@@ -159,7 +159,7 @@ def test_a_counter_that_keeps_failing_is_left_alone(tmp_path):
 
 def test_a_counter_file_that_is_replaced_or_removed(tmp_path):
     flag = write_tree(tmp_path, adapter("mlx5_0", {"counters/symbol_error": 300, "counters/link_downed": 4}))
-    with Daemon(HOST_ONLY, flag) as daemon:
+    with Daemon(HOST_ONLY, flag, "--findings.interval=0") as daemon:
         assert daemon.scrape().value("infiniband_host_symbol_error_total") == 300
         for name in "symbol_error", "link_downed":
             (tmp_path / PORT / "counters" / name).unlink()

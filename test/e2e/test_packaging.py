@@ -62,7 +62,7 @@ def test_the_units_system_call_filter_allows_what_the_exporter_does(fabric, tmp_
         named = set().union(*map(calls, line.lstrip("~").split()))
         allowed = allowed - named if line.startswith("~") else allowed | named
     strace = ["strace", "-fqq", "-o", tmp_path / "trace", "-E", f"LD_PRELOAD={fabric.env['LD_PRELOAD']}"]
-    fabric.run([*strace, BINARY, *RUNONCE, f"--exporter.output={tmp_path}/out.prom"], env={**fabric.env, "LD_PRELOAD": ""})
+    fabric.run([*strace, BINARY, *RUNONCE, f"--exporter.output={tmp_path}/out.prom", "--state.directory=state"], env={**fabric.env, "LD_PRELOAD": ""})
     used = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "trace").read_text(), re.M))
     assert {"execve", "rename"} <= used <= allowed
 
@@ -74,12 +74,13 @@ def test_sudoers_syntax():
 def test_the_man_page_has_every_flag(prefix):
     page = output_of("man", "--warnings", "--nh", "-l", prefix / "share/man/man1/infiniband_exporter.1", env={**os.environ, "LC_ALL": "C"})
     assert "warning:" not in page
-    assert set(re.findall(r"^  (--\S+)", run("--help").stdout, re.M)) <= set(page.split())
+    for command in [], ["check"], ["events"]:
+        assert set(re.findall(r"^  (--\S+)", run(*command, "--help").stdout, re.M)) <= set(page.split())
 
 
 @pytest.mark.parametrize(
     "words, offered",
-    [("ch", "check"), ("--no-collector.ro", "--no-collector.roce"), ("--log.level = w", "warn"), ("--no-log", ""), ("--exporter.output ch", "")],
+    [("ch", "check"), ("--no-collector.ro", "--no-collector.roce"), ("--log.level = w", "warn"), ("--no-log", ""), ("events --si", "--since"), ("--exporter.output ch", "")],
 )
 def test_completion(prefix, words, offered):
     script = f"""source {prefix}/share/bash-completion/completions/infiniband_exporter
@@ -108,7 +109,7 @@ def test_the_tarball_and_the_rpm_bring_their_libraries(dist, fabric, tmp_path):
     output_of("tar", "-xf", *dist.glob("*.tar.gz"), "-C", tmp_path, "--strip-components=1")
     output_of("sh", "-c", f"rpm2cpio {dist}/*.rpm | cpio -id", cwd=tmp_path)
     for binary in tmp_path / "bin/infiniband_exporter", tmp_path / "usr/bin/infiniband_exporter":
-        assert output_of("ldd", binary).count("../lib/infiniband_exporter/") == 5
+        assert output_of("ldd", binary).count("../lib/infiniband_exporter/") == 6
         assert_reads_the_fabric(fabric.run([binary, *RUNONCE]))
     needs = output_of("rpm", "-qp", "--requires", *dist.glob("*.rpm"))
     assert "libibumad" in needs and "libspdlog" not in needs

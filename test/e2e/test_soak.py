@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import time
 from pathlib import Path
 
@@ -89,4 +90,6 @@ def test_soak():
     assert values > 0.8 * scrapes * len(MARKS)
     assert growth < 2**20
     assert min(row[1] for row in late) <= min(row[1] for row in early)
-    assert len(log) <= 3 + 4 * 2 * (int(minutes) + 1)  # Four conditions, each of which can begin and end once a minute.
+    events = [line for line in log[1:] if re.search(" events?=", line)]
+    assert len(events) <= 30 + (30 + 6) * minutes + 1  # A burst, then a line in two seconds and a sum in ten.
+    assert len(log) - len(events) <= 3 + 4 * 2 * (int(minutes) + 1)  # Four conditions, each of which can begin and end once a minute.

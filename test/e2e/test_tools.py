@@ -131,7 +131,7 @@ def test_real_sudo_with_the_shipped_rule(fabric, as_service_user):
     ],
 )
 def test_ibswinfo_output(fabric, shared_data, tmp_path, name, status, error, watts, celsius, fans):
-    ibswinfo = script(tmp_path / "ibswinfo", f"cat {shared_data}/ibswinfo/{name}.out; exit {status}")
+    ibswinfo = script(tmp_path / "ibswinfo", f"sed '/^GUID/s/0x.*/{switch_guid(1)}/' {shared_data}/ibswinfo/{name}.out; exit {status}")
     samples, guid = run_once("--collector.ibswinfo", f"--ibswinfo.path={ibswinfo}", fabric=fabric), switch_guid(1)
     assert samples.value("infiniband_switch_collect_error", collector="ibswinfo-runonce", guid=guid) == error
     assert samples.by("infiniband_switch_power_supply_watts", "psu", guid=guid) == watts
@@ -151,7 +151,7 @@ def test_ibswinfo_output(fabric, shared_data, tmp_path, name, status, error, wat
 def test_ibswinfo_runs_in_the_background(fabric, tmp_path):
     lids = fabric.lids()
     body = f"""echo "$*" >>{tmp_path}/calls; until [ -e {tmp_path}/go ]; do sleep .05; done
-        [ "$2" = lid-{lids[switch_guid(2)]} ] && echo "GUID | {switch_guid(3)}"; echo "temperature (C) | ${{2#lid-}}" """
+        lid=${{2%%,*}}; [ $lid = lid-{lids[switch_guid(2)]} ] && echo "GUID | {switch_guid(3)}"; echo "temperature (C) | ${{lid#lid-}}" """
     with Daemon("--collector.ibswinfo", f"--ibswinfo.path={script(tmp_path / 'ibswinfo', body)}", fabric=fabric) as daemon:
         samples = daemon.scrape()
         assert len(samples.series[SYMBOL_ERRORS]) == 48 and not samples.select("infiniband_switch_temperature_celsius")
@@ -159,4 +159,4 @@ def test_ibswinfo_runs_in_the_background(fabric, tmp_path):
         samples = daemon.scrape_until(lambda samples: len(samples.select("infiniband_switch_ibswinfo_age_seconds")) == 6)
         daemon.scrape()
     assert samples.by("infiniband_switch_temperature_celsius", "guid") == {switch_guid(i): lids[switch_guid(i)] for i in (0, 1, 3, 4, 5)}
-    assert sorted((tmp_path / "calls").read_text().splitlines()) == sorted(f"-d lid-{lids[switch_guid(i)]}" for i in range(6))
+    assert sorted((tmp_path / "calls").read_text().splitlines()) == sorted(f"-d lid-{lids[switch_guid(i)]},ibsim0,1" for i in range(6))

@@ -14,7 +14,7 @@ import yaml
 from rig.exporter import Daemon, eventually, free_port, get, run
 from rig.prometheus import Prometheus
 
-ROUTES = ["/", "/metrics", "/healthz", "/-/healthy", "/-/ready", "/api/v1/findings", "/api/v1/topology", "/api/v1/host", "/page/style.css", "/nope"]
+ROUTES = ["/", "/metrics", "/healthz", "/-/healthy", "/-/ready", "/api/v1/findings", "/api/v1/topology", "/api/v1/host", "/api/v1/events", "/page/style.css", "/nope"]
 TLS = {"cert_file": "server.crt", "key_file": "server.key"}
 MUTUAL = {**TLS, "client_auth_type": "RequireAndVerifyClientCert", "client_ca_file": "ca.crt"}
 USERS = {"alice": bcrypt.hashpw(b"se:cret", bcrypt.gensalt(4)).decode().replace("$2b$", "$2y$")}
@@ -75,6 +75,26 @@ def test_a_real_prometheus_scrapes_with_a_password_and_with_a_certificate(home):
         with Prometheus(home, jobs) as prometheus:
             eventually(lambda: len(prometheus.query("up")) == 3, 30)
             assert {row["metric"]["job"] for row in prometheus.query("up == 1")} == {"both"}
+
+
+def test_a_command_asks_over_tls_with_a_password_and_a_certificate(home):
+    (home / "password").write_bytes(b"se:cret\r\n")
+    login = ["--url.user=alice", "--url.password-file=password"]
+    trust, identity = ["--url.ca-file=ca.crt"], ["--url.cert-file=client.crt", "--url.key-file=client.key"]
+    with Daemon(*configure(home, tls_server_config=MUTUAL, basic_auth_users=USERS)) as daemon:
+        url = f"--url=https://localhost:{daemon.port}"
+        assert "the exporter started" in run("events", url, *trust, *identity, *login, cwd=home).stdout
+        for flags, cause in [
+            ([url, *trust, *identity], "--url.password-file"),
+            ([url, *trust, *login], "--url.cert-file"),
+            ([url, *identity, *login], "--url.ca-file"),
+            ([url, "--url.ca-file=other_ca.crt", *identity, *login], "trusted authority"),
+            ([url.replace("localhost", "127.0.0.1"), *trust, *identity, *login], "not for this name"),
+            ([url.replace("https", "http"), *login], "https://"),
+            ([url.replace("//", "//alice:se:cret@")], "must not hold a password"),
+        ]:
+            result = run("check", *flags, cwd=home)
+            assert result.returncode == 3 and cause in result.stderr and "se:cret" not in result.stderr, flags
 
 
 def test_basic_auth_covers_every_route(home):

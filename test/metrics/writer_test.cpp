@@ -4,7 +4,9 @@
 
 #include <limits>
 
+#include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/web/server.h"
 #include "rig/text_of.h"
 
 namespace ibx::metrics {
@@ -42,27 +44,46 @@ TEST(WriterTest, AFamilyWithoutSamplesIsLeftOut) {
   EXPECT_EQ(text_of(batch), "");
 }
 
+TEST(ServerTest, AHandlerOrABodyThatThrowsGives500) {
+  const auto server = web::Server::start({"127.0.0.1:0"}, [](const web::Request& request) -> web::Response {
+    if (request.path == "/handler") throw std::runtime_error("broken");
+    if (request.path == "/body")
+      return {.stream = [](const Sink& /*sink*/) -> bool { throw std::runtime_error("broken"); }};
+    return web::Response::plain(200, "fine");
+  });
+  const app::Remote remote{fmt::format("127.0.0.1:{}", server.value()->ports().front())};
+  for (const char* route : {"/handler", "/body"})
+    EXPECT_THAT(app::fetch(remote, route).error().message, HasSubstr("answered 500"));
+  EXPECT_EQ(app::fetch(remote, "/other"), "fine\n");
+}
+
 TEST(RegistryTest, ACollectorThatThrowsFailsAlone) {
   struct Stub : collectors::Collector {
-    explicit Stub(bool should_throw) : throws(should_throw) {}
-    void declare(collectors::Needs& /*needs*/) const override {}
-    collectors::Health collect(const collectors::Readings& /*readings*/, Batch& batch) override {
-      if (throws) throw std::runtime_error("broken");
+    explicit Stub(std::string_view when) : throws(when) {}
+    void declare(state::Parts& /*needs*/) const override {}
+    collectors::Health collect(const collectors::Scrape& /*scrape*/, Batch& batch) override {
+      if (throws == "now") throw std::runtime_error("broken");
+      if (throws == "later") {
+        batch.stream({"streamed", Type::gauge, {}, ""},
+                     [](TextWriter& /*writer*/) { throw std::runtime_error("broken"); });
+        return {};
+      }
       batch.add(kFamily, {"fine"}, 1);
       return {};
     }
-    bool throws;
+    std::string_view throws;
   };
   collectors::Settings settings;
-  settings.enabled = {"bad", "good"};
+  settings.enabled = {"bad", "late", "good"};
   const collectors::Registry registry(
-      settings, {{.name = "bad", .help = "", .make = [](const auto&) { return std::make_unique<Stub>(true); }},
-                 {.name = "good", .help = "", .make = [](const auto&) { return std::make_unique<Stub>(false); }}});
+      settings, {{.name = "bad", .help = "", .make = [](const auto&) { return std::make_unique<Stub>("now"); }},
+                 {.name = "late", .help = "", .make = [](const auto&) { return std::make_unique<Stub>("later"); }},
+                 {.name = "good", .help = "", .make = [](const auto&) { return std::make_unique<Stub>("never"); }}});
   Batch batch;
   registry.collect(*registry.select(), {}, batch);
   EXPECT_THAT(text_of(batch),
-              testing::AllOf(HasSubstr("errors{collector=\"bad\"} 1"), HasSubstr("errors{collector=\"good\"} 0"),
-                             HasSubstr("test_total{name=\"fine\"} 1")));
+              testing::AllOf(HasSubstr("errors{collector=\"bad\"} 1"), HasSubstr("errors{collector=\"late\"} 1"),
+                             HasSubstr("errors{collector=\"good\"} 0"), HasSubstr("test_total{name=\"fine\"} 1")));
 }
 
 }  // namespace

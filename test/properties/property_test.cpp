@@ -2,7 +2,7 @@
 #include <rapidcheck.h>
 
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/fabric/attributes.h"
+#include "infiniband_exporter/mad/attributes.h"
 #include "rig/text_of.h"
 
 namespace ibx {
@@ -78,19 +78,18 @@ TEST(PropertyTest, CountersAreReadFromTheirPlacesOnTheWire) {
         value = value << 1U | (data[bit / 8] >> (7 - bit % 8) & 1U);
       return value;
     };
-    const auto capabilities = fabric::Capabilities::from_masks(any<std::uint16_t>(), any<std::uint8_t>());
+    const auto capabilities = mad::Capabilities::from_masks(any<std::uint16_t>(), any<std::uint8_t>());
     RC_ASSERT((capabilities.wide & capabilities.narrow) == 0U);
-    fabric::PortReading port;
-    decode_counters(data.data(), capabilities.wide, fabric::Layout::wide, port);
-    decode_counters(data.data(), capabilities.narrow, fabric::Layout::narrow, port);
+    PortReading port;
+    decode_counters(data.data(), capabilities.wide, mad::Layout::wide, port);
+    decode_counters(data.data(), capabilities.narrow, mad::Layout::narrow, port);
     RC_ASSERT(port.present == (capabilities.wide | capabilities.narrow));
-    for (fabric::CounterId id = 0; id < kOffsets.size(); ++id) {
+    for (CounterId id = 0; id < kOffsets.size(); ++id) {
       if (!port.has(id)) continue;
-      const bool wide = (capabilities.wide & fabric::bit(id)) != 0;
-      const unsigned width = wide ? 64 : fabric::kCounters[id].bits;
+      const bool wide = (capabilities.wide & bit(id)) != 0;
+      const unsigned width = wide ? 64 : kCounters[id].bits;
       RC_ASSERT(port.values[id] == bits_at(wide ? 64 + 64 * id : kOffsets[id], width));
-      RC_ASSERT(((port.saturated & fabric::bit(id)) != 0) ==
-                (!wide && port.values[id] + 1 == std::uint64_t{1} << width));
+      RC_ASSERT(((port.saturated & bit(id)) != 0) == (!wide && port.values[id] + 1 == std::uint64_t{1} << width));
     }
   }));
 }

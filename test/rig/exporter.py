@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import http.client
+import itertools
 import json
+import os
 import re
 import socket
 import subprocess
@@ -72,14 +74,20 @@ def eventually(condition: Callable[[], T | None], timeout_s: float = 20) -> T:
     deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, f"still {result!r} after {timeout_s} s"
-        time.sleep(0.05)
+        time.sleep(0.02)
     return result
 
 
+_PORTS_OF_A_WORKER = 1000
+_ports = itertools.count(os.getpid())
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """From below the kernel's own range, and another thousand for each pytest worker, so that nobody takes it meanwhile."""
+    first = 20000 + _PORTS_OF_A_WORKER * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw11")[2:]) % 12)
+    while is_listening(port := first + next(_ports) % _PORTS_OF_A_WORKER):
+        pass
+    return port
 
 
 def is_listening(port: int) -> bool:
@@ -115,6 +123,7 @@ class Daemon:
 
     def __init__(self, *flags: str, fabric: Fabric | None = None, launcher: Sequence[str] = (), **options: Any) -> None:
         self.port = free_port()
+        self._killed = False
         self._log = tempfile.NamedTemporaryFile()
         command = [*launcher, BINARY, f"--web.listen-address=127.0.0.1:{self.port}", *flags]
         options["stderr"] = self._log
@@ -130,7 +139,16 @@ class Daemon:
         status = self.process.wait(20)
         if kind or status:
             print(self.log())
-        assert kind or status == 0, f"exit status {status}"
+        assert kind or status == 0 or self._killed, f"exit status {status}"
+
+    def terminate(self) -> None:
+        self.process.terminate()
+        self.process.wait(20)
+
+    def kill(self) -> None:
+        self._killed = True
+        self.process.kill()
+        self.process.wait(20)
 
     def log(self) -> str:
         return Path(self._log.name).read_text()

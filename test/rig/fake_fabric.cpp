@@ -7,16 +7,15 @@
 namespace ibx::test {
 namespace {
 
-using fabric::Lid;
-using fabric::Mad;
-using fabric::MadAddress;
-using fabric::MadClass;
+using mad::Mad;
+using mad::MadAddress;
+using mad::MadClass;
 
 constexpr std::uint16_t kBusy = 0x1;
 constexpr std::uint16_t kRedirect = 0x2;
 constexpr std::uint16_t kUnsupported = 0xc;
 
-class FakeTransport final : public fabric::MadTransport {
+class FakeTransport final : public mad::Transport {
  public:
   explicit FakeTransport(FakeFabric& fabric) : fabric_(fabric) {}
 
@@ -28,15 +27,15 @@ class FakeTransport final : public fabric::MadTransport {
     const Lid lid = directed ? mad[7] + 1 : to.lid;  // In a chain, the hop count tells the device.
     const auto device = fabric_.devices.find(lid);
     if (device != fabric_.devices.end() && answers(device->second)) {
-      replies_.push_back({reply(request, lid, device->second), fabric::kMadSize, 0});
+      replies_.push_back({reply(request, lid, device->second), mad::kMadSize, 0});
     } else if (!fabric_.timeouts_never_return) {
-      fabric::Received& notice = replies_.emplace_back(fabric::Received{{}, fabric::kMadHeaderSize, ETIMEDOUT});
-      std::copy_n(mad.begin(), fabric::kMadHeaderSize, notice.mad.begin());
+      mad::Received& notice = replies_.emplace_back(mad::Received{{}, mad::kMadHeaderSize, ETIMEDOUT});
+      std::copy_n(mad.begin(), mad::kMadHeaderSize, notice.mad.begin());
     }
     return {};
   }
 
-  Result<bool> receive(fabric::Received& received, Duration wait) override {
+  Result<bool> receive(mad::Received& received, Duration wait) override {
     if (replies_.empty()) {
       if (fabric_.records) std::this_thread::sleep_for(wait);
       return false;
@@ -92,36 +91,38 @@ class FakeTransport final : public fabric::MadTransport {
       mad_set_field(data, 0, IB_CPI_CAPMASK2_F, device.capabilities2);
     } else {
       std::fill_n(data + 4, IB_PC_DATA_SZ - 4, static_cast<std::uint8_t>(request.attribute()));
+      if (device.symbol_errors && request.attribute() == IB_GSI_PORT_COUNTERS && data[1] == 1) {
+        mad_set_field(data, 0, IB_PC_ERR_SYM_F, *device.symbol_errors);
+      }
     }
     return 0;
   }
 
   FakeFabric& fabric_;
-  std::deque<fabric::Received> replies_;
+  std::deque<mad::Received> replies_;
 };
 
 }  // namespace
 
-fabric::Topology switch_chain(unsigned switches, unsigned ports) {
-  const auto port = [](unsigned number, fabric::DeviceIndex peer, unsigned peer_port) {
-    return fabric::Port{.number = static_cast<std::uint8_t>(number),
-                        .state = fabric::PortState::active,
-                        .rate = {4, fabric::Speed::ndr},
-                        .peer_port = static_cast<std::uint8_t>(peer_port),
-                        .peer = peer};
+Topology switch_chain(unsigned switches, unsigned ports) {
+  const auto port = [](unsigned number, DeviceIndex peer, unsigned peer_port) {
+    return Port{.number = static_cast<std::uint8_t>(number),
+                .state = PortState::active,
+                .rate = {4, Speed::ndr},
+                .peer_port = static_cast<std::uint8_t>(peer_port),
+                .peer = peer};
   };
-  fabric::Topology topology;
+  Topology topology;
   topology.local_port = {"fake0", "fake0", 1, 1};
   topology.local_device = 0;
-  fabric::Device& host =
-      topology.devices.emplace_back(fabric::Device{{fabric::NodeType::hca, 1, 1, "host", "host"}, 1});
+  Device& host = topology.devices.emplace_back(Device{{NodeType::hca, 1, 1, "host", "host"}, 1});
   host.ports = {port(1, 1, 1)};
   for (unsigned index = 1; index <= switches; ++index) {
     const std::string name = fmt::format("switch{}", index - 1);
-    fabric::Device device{{fabric::NodeType::sw, 0xff + index, 0xff + index, name, name}, static_cast<Lid>(index + 1)};
+    Device device{{NodeType::sw, 0xff + index, 0xff + index, name, name}, static_cast<Lid>(index + 1)};
     device.has_extended_port_info = true;
     device.ports.push_back(port(1, index - 1, index == 1 ? 1 : 2));
-    device.ports.push_back(index < switches ? port(2, index + 1, 1) : fabric::Port{2, fabric::PortState::down});
+    device.ports.push_back(index < switches ? port(2, index + 1, 1) : Port{2, PortState::down});
     for (unsigned number = 3; number <= ports; ++number)
       device.ports.push_back(port(number, index, ((number - 1) ^ 1U) + 1));
     topology.devices.push_back(std::move(device));
@@ -130,15 +131,20 @@ fabric::Topology switch_chain(unsigned switches, unsigned ports) {
   return topology;
 }
 
-FakeFabric::FakeFabric(const fabric::Topology& topology) {
-  for (const fabric::Device& device : topology.devices) devices[device.lid].guid = device.guid;
+FakeFabric::FakeFabric(const Topology& topology) {
+  for (const Device& device : topology.devices) devices[device.lid].guid = device.guid;
 }
 
-fabric::TransportFactory FakeFabric::transports() {
-  return [this](const fabric::LocalPort& /*port*/) -> Result<std::unique_ptr<fabric::MadTransport>> {
+mad::TransportFactory FakeFabric::transports() {
+  return [this](const LocalPort& /*port*/) -> Result<std::unique_ptr<mad::Transport>> {
     ++opened;
     return std::make_unique<FakeTransport>(*this);
   };
+}
+
+std::unique_ptr<sources::NativePoller> FakeFabric::poller(const BackendOptions& options) {
+  return std::make_unique<sources::NativePoller>(
+      std::make_shared<mad::Service>(transports(), sources::limits_for(options)), options.device_timeout);
 }
 
 std::size_t FakeFabric::count(std::uint16_t attribute) const {

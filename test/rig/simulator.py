@@ -82,9 +82,9 @@ class Fabric:
     def set_counters(self, node: str, port: int, attribute: str = "PortCounters", **values: int) -> None:
         self.console(*(f'PerformanceSet "{node}"[{port}] {attribute}.{name}={value}' for name, value in values.items()))
 
-    def start_subnet_manager(self, *flags: str, host: str | None = None, ready: str = "SUBNET UP") -> subprocess.Popen[str]:
+    def start_subnet_manager(self, *flags: str, host: str | None = None, ready: str = "SUBNET UP", config: str = "") -> subprocess.Popen[str]:
         home = Path(tempfile.mkdtemp(dir=self.dir))
-        (home / "opensm.conf").write_text("force_log_flush TRUE\nsminfo_polling_timeout 300\npolling_retry_number 2\n")
+        (home / "opensm.conf").write_text("force_log_flush TRUE\nsminfo_polling_timeout 300\npolling_retry_number 2\n" + config)
         env = {**self.env, "OSM_CACHE_DIR": str(home), "OSM_TMP_DIR": str(home), "SIM_HOST": host or self.env["SIM_HOST"]}
         command = ["opensm", "-F", str(home / "opensm.conf"), "-f", str(home / "log"), "-s", "0", *flags]
         process = self.spawn(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

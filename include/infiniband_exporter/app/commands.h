@@ -16,6 +16,9 @@ enum class CheckStatus : std::uint8_t { ok, warning, critical, unknown };
 // Prints the findings of two readings.
 Result<CheckStatus> run_check(const Config& config);
 
+// Prints the timeline.
+Result<> run_events(const Config& config);
+
 // The contents of docs/metrics.md.
 std::string metric_reference();
 

@@ -4,18 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "infiniband_exporter/analysis/options.h"
+#include "infiniband_exporter/api/events.h"
+#include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
-#include "infiniband_exporter/diagnosis/diagnose.h"
-#include "infiniband_exporter/fabric/backend.h"
-#include "infiniband_exporter/fabric/tools_backend.h"
-#include "infiniband_exporter/fabric/topology_cache.h"
-#include "infiniband_exporter/host/device_reader.h"
+#include "infiniband_exporter/sources/host/device_reader.h"
+#include "infiniband_exporter/sources/tools/backend.h"
+#include "infiniband_exporter/sources/tools/ibswinfo.h"
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, metrics, print };
-enum class CheckFormat : std::uint8_t { text, json };
+enum class Mode : std::uint8_t { daemon, runonce, check, events, metrics, print };
+enum class Format : std::uint8_t { text, json };
 
 struct Config {
   Mode mode = Mode::daemon;
@@ -23,17 +24,27 @@ struct Config {
 
   collectors::Settings collectors;
   host::HostOptions host;
-  fabric::BackendOptions backend;
-  std::optional<fabric::ToolOptions> tools;  // Set for the tools backend.
-  fabric::CacheOptions cache;
-  fabric::Shard shard;
+  BackendOptions backend;
+  std::optional<sources::ToolOptions> tools;  // Set for the tools backend.
+  sources::IbswinfoOptions ibswinfo;
+  Duration discovery_ttl = 5min;
+  Duration forget_after = 24h;
+  Shard shard;
   std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
   std::string m_key_path;
   std::string expected_topology_path;
 
-  diagnosis::Options findings;
-  CheckFormat check_format = CheckFormat::text;
+  analysis::Options findings;
+  Duration window = 5min;
+  Duration findings_interval = 1min;
+
+  std::string state_directory;
+  Duration state_retention = 2160h;
+
+  Format format = Format::text;
+  Remote remote;
   Duration check_interval = 5s;
+  api::EventFilter events;
 
   std::string output_path;
   std::string lock_path = "/tmp/infiniband_exporter.lock";

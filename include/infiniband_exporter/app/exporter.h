@@ -26,11 +26,12 @@ class Exporter {
 
  private:
   Exporter() = default;
+  std::optional<LocalPort> main_port(Time deadline);
 
   Config config_;
   std::unique_ptr<Observer> main_;
   std::mutex mutex_;
-  fabric::NameMap names_;
+  formats::NameMap names_;
   std::map<std::pair<std::string, unsigned>, std::unique_ptr<Observer>> others_;
 };
 

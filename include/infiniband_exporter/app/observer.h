@@ -1,31 +1,18 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
-#include "infiniband_exporter/app/config.h"
+#include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/api/events.h"
+#include "infiniband_exporter/app/event_log.h"
+#include "infiniband_exporter/app/inputs.h"
+#include "infiniband_exporter/base/periodic.h"
 #include "infiniband_exporter/collectors/registry.h"
-#include "infiniband_exporter/fabric/fabric.h"
-#include "infiniband_exporter/host/host.h"
+#include "infiniband_exporter/sources/counters/sweeper.h"
+#include "infiniband_exporter/sources/host/host.h"
+#include "infiniband_exporter/state/archive.h"
 
 namespace ibx::app {
-
-// Readings with all that is needed to judge them. Any of the pointers may be null.
-struct Observation {
-  std::shared_ptr<const fabric::FabricReading> fabric;
-  std::shared_ptr<const host::HostReading> host;
-  std::shared_ptr<const fabric::Topology> expected;
-  std::shared_ptr<const diagnosis::History> history;
-  diagnosis::Options options;
-
-  diagnosis::Report diagnose() const {
-    return diagnosis::diagnose({fabric.get(), host.get(), expected.get(), history.get()}, options);
-  }
-  Duration age() const;
-
-  // Why a report without warnings may not mean that all is well. Having no fabric, or no access to it, is no doubt.
-  std::optional<std::string> doubt(const diagnosis::Report& report) const;
-};
 
 struct ScrapeRequest {
   Time deadline;
@@ -33,40 +20,60 @@ struct ScrapeRequest {
   std::vector<std::string> except{};  // exclude[]
 };
 
-// The files that the flags name, and that SIGHUP reads again.
-struct Files {
-  fabric::NameMap names;
-  std::shared_ptr<const fabric::Topology> expected;
-};
-
-// Watches one fabric and this host: it takes readings, remembers them, and hands them to the collectors. Thread-safe.
+// Watches one fabric and this host: it wires the sources to the store, and the store to the state directory and the
+// collectors. Thread-safe.
 class Observer {
  public:
+  using BackendFactory = std::function<sources::Backend(const Config&)>;
+
   // Starts the first discovery.
-  Observer(Config config, const Files& files, std::unique_ptr<host::Host> host);
+  Observer(Config config, const Files& files, std::unique_ptr<host::Host> host, const Clock& clock = system_clock(),
+           const BackendFactory& backend = make_backend);
+
+  // For the daemon: from now on the sources also read at their own cadence.
+  void keep_reading();
+
+  void tell_start();
 
   // Fails only for a request that makes no sense.
   Result<metrics::Batch> scrape(const ScrapeRequest& request);
 
-  // The latest full readings; new ones if those are older than `max_age`.
-  Observation observe(Duration max_age, Time deadline);
+  // Reads whatever has not been read for `max_age`.
+  analysis::Situation observe(Duration max_age, Time deadline);
+
+  analysis::Situation latest() const { return tracker_.latest(); }
+
+  // With `own_fabric_only`, without the events of others that share the state directory.
+  api::EventSource events(bool own_fabric_only);
 
   void use(const Files& files);
 
-  // Null without a fabric collector.
-  fabric::TopologyCache* topology() { return fabric_ ? &fabric_->topology() : nullptr; }
+  bool has_fabric() const { return all_parts_.fabric; }
+  void await_first_discovery(Time deadline);
 
  private:
-  Observation read(const collectors::Needs& needs, Time deadline);
+  collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
+                          const Cancelled& cancelled = {});
+  std::shared_ptr<const FabricReading> read_fabric(const Plan& plan, Time deadline, mad::Priority priority,
+                                                   const Cancelled& cancelled);
+  Duration read_what_is_due(const Cancelled& cancelled);
+  bool read_hardware(const Cancelled& cancelled);
 
   const Config config_;
+  const Clock& clock_;
   collectors::Registry registry_;
-  const collectors::Needs all_needs_;
+  const state::Parts all_parts_;
+  state::Archive archive_;
+  EventLog event_log_;
+  analysis::Tracker tracker_;
+
+  // The sources come last, so that their threads end first.
   std::unique_ptr<host::Host> host_;
-  std::unique_ptr<fabric::Fabric> fabric_;
-  std::mutex mutex_;
-  Observation latest_;
-  std::shared_ptr<const fabric::FabricReading> latest_counters_;  // Also of a scrape that left collectors out.
+  std::optional<sources::Discovery> discovery_;
+  std::optional<sources::Sweeper> sweeper_;
+  std::optional<sources::Ibswinfo> ibswinfo_;
+  std::optional<Periodic> reader_;
+  std::optional<Periodic> hardware_reader_;
 };
 
 }  // namespace ibx::app

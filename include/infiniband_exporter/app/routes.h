@@ -15,7 +15,8 @@ class Routes {
 
  private:
   web::Response metrics(const web::Request& request);
-  web::Response api(const web::Request& request);
+  web::Response situation(const web::Request& request);
+  web::Response events(const web::Request& request);
   Result<Observer*> observer_for(const web::Request& request, Time deadline);
   Time deadline_for(const web::Request& request) const;
 

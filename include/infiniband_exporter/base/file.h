@@ -14,13 +14,14 @@ inline constexpr std::size_t kMebibyte = std::size_t{1} << 20U;
 // Refuses a file of more than `limit` bytes. Errors name the path.
 Result<std::string> read_file(const std::string& path, std::size_t limit);
 
-// Turns text as editors save it (UTF-8 or UTF-16, with or without a BOM) into UTF-8.
+// Turns text as editors save it (UTF-8, or UTF-16 with a byte-order mark) into UTF-8.
 Result<std::string> decode_text(std::string bytes);
 Result<std::string> read_text_file(const std::string& path, std::size_t limit);
 
 Result<> write_all(int fd, std::string_view bytes);
 
-// An exclusive flock, held while the descriptor lives. Never waits, and never follows a symbolic link.
+// An exclusive flock, held while the descriptor lives; `unavailable` if another holds it. Never waits, and never
+// follows a symbolic link.
 Result<Descriptor> lock_file(const std::string& path);
 
 // Replaces a file in one step, with mode 0644. Until commit() succeeds the old file is untouched, and a

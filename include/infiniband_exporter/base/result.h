@@ -3,9 +3,17 @@
 #include <fmt/core.h>
 
 #include <cstdint>
+#include <functional>
 #include <string>
-#include <tl/expected.hpp>
 #include <utility>
+
+// Declared ahead of its header, so that dropping a Result unread does not compile.
+namespace tl {
+template <class T, class E>
+class [[nodiscard]] expected;
+}  // namespace tl
+
+#include <tl/expected.hpp>
 
 namespace ibx {
 
@@ -34,6 +42,9 @@ template <class... Args>
 tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
   return fail(Error{fmt::format(format, std::forward<Args>(args)...)});
 }
+
+// Polled by long work; true means that nobody wants the result any more.
+using Cancelled = std::function<bool()>;
 
 // strerror, safe to call from any thread.
 std::string errno_text(int number);

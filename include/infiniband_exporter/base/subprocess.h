@@ -18,7 +18,7 @@ struct Command {
   bool sudo = false;
   Duration timeout = 10s;
   std::size_t output_limit = kMebibyte;
-  std::function<bool()> cancelled{};  // Polled while the command runs.
+  Cancelled cancelled{};
 };
 
 struct CommandOutput {

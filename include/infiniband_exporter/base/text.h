@@ -30,12 +30,13 @@ std::optional<std::uint64_t> parse_hex(std::string_view text);      // "0x" is o
 std::optional<std::uint64_t> parse_integer(std::string_view text);  // Hexadecimal after "0x", else decimal.
 std::optional<double> parse_double(std::string_view text);          // Finite values only.
 
-// Replaces each byte that is not part of valid UTF-8 with U+FFFD.
+// Replaces each sequence that is not valid UTF-8 with U+FFFD.
 std::string valid_utf8(std::string_view text);
 
 // Valid UTF-8 that cannot steer a terminal: control and bidirectional characters become \u escapes.
 std::string printable(std::string_view text);
 
-void append_utf8(std::string& text, char32_t code_point);
+std::string counted(std::size_t count, std::string_view one, std::string_view many);  // "1 switch", "2 switches"
+std::string join_some(const std::vector<std::string>& parts, std::size_t most = 5);   // "a, b and 7 more"
 
 }  // namespace ibx

@@ -8,9 +8,10 @@
 
 namespace ibx {
 
-using Clock = std::chrono::steady_clock;
-using Time = Clock::time_point;
-using Duration = Clock::duration;
+using Steady = std::chrono::steady_clock;  // For deadlines and waits. What dates a reading is a Clock.
+using Time = Steady::time_point;
+using Duration = Steady::duration;
+using WallTime = std::chrono::sys_time<std::chrono::milliseconds>;
 using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 
 // Low enough that it can be multiplied a few times and added to a Time without overflow.
@@ -19,6 +20,22 @@ inline constexpr Duration kLongestDuration = 24h * 365 * 10;
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 double unix_seconds();
+
+// Dates readings and events. Tests inject their own, to let an hour pass at once. Thread-safe.
+class Clock {
+ public:
+  virtual ~Clock() = default;
+  virtual Time now() const { return Steady::now(); }
+
+  // What to add to a Time to get Unix time. It changes when the system's clock is set.
+  virtual Duration unix_offset() const;
+
+  WallTime wall(Time time) const {
+    return WallTime(std::chrono::floor<WallTime::duration>(time.time_since_epoch() + unix_offset()));
+  }
+};
+
+const Clock& system_clock();
 
 // Go's syntax: "500ms", "1m30s", "1.5h" or a bare "0". Negative durations are refused.
 Result<Duration> parse_duration(std::string_view text);

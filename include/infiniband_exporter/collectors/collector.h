@@ -7,26 +7,18 @@
 #include <string>
 #include <vector>
 
-#include "infiniband_exporter/diagnosis/finding.h"
-#include "infiniband_exporter/fabric/ibswinfo.h"
-#include "infiniband_exporter/fabric/reading.h"
-#include "infiniband_exporter/host/reading.h"
+#include "infiniband_exporter/analysis/tracker.h"
 #include "infiniband_exporter/metrics/batch.h"
 
 namespace ibx::collectors {
 
-// What the collectors of one scrape want read. It is read once, for all of them.
-struct Needs {
-  bool fabric = false;
-  fabric::Plan plan;
-  bool host = false;
-};
-
-// Whatever a collector declared is there, even if reading it failed.
-struct Readings {
-  std::shared_ptr<const fabric::FabricReading> fabric;
-  std::shared_ptr<const host::HostReading> host;
-  std::function<diagnosis::Report()> diagnose;  // Of these readings; what this scrape left out, of the latest.
+// A scrape exports only counters that it read itself. Whatever a collector declared is there, even if reading it
+// failed.
+struct Scrape {
+  std::shared_ptr<const FabricReading> fabric{};
+  std::shared_ptr<const host::HostReading> host{};
+  analysis::Situation situation{};  // With those readings in it.
+  std::optional<bool> state_is_healthy{};
 };
 
 // Becomes the infiniband_exporter_collect_* series.
@@ -40,14 +32,15 @@ struct Health {
 class Collector {
  public:
   virtual ~Collector() = default;
-  virtual void declare(Needs& needs) const = 0;
-  virtual Health collect(const Readings& readings, metrics::Batch& batch) = 0;
+
+  // Adds what it wants read. That is read once, for all collectors of a scrape.
+  virtual void declare(state::Parts& needs) const = 0;
+  virtual Health collect(const Scrape& scrape, metrics::Batch& batch) = 0;
 };
 
 struct Settings {
   std::set<std::string, std::less<>> enabled;  // Collectors and their options: "switch", "switch.base-metrics".
   bool runonce = false;
-  fabric::IbswinfoOptions ibswinfo;
 
   bool has(std::string_view name) const { return enabled.contains(name); }
 

@@ -10,8 +10,7 @@ namespace ibx::collectors {
 // How each device's collection went. Every collector that works device by device reports here.
 struct StatusFamilies {
   StatusFamilies(metrics::Catalogue& catalogue, std::string_view kind);
-  void add(metrics::Batch& batch, std::string_view collector, std::string_view guid,
-           const fabric::GroupStatus& status) const;
+  void add(metrics::Batch& batch, std::string_view collector, std::string_view guid, const GroupStatus& status) const;
 
   const metrics::Family& duration;
   const metrics::Family& error;
@@ -19,9 +18,9 @@ struct StatusFamilies {
 };
 
 struct DeviceFamilies {
-  DeviceFamilies(metrics::Catalogue& catalogue, fabric::NodeType node_type);
+  DeviceFamilies(metrics::Catalogue& catalogue, NodeType node_type);
 
-  fabric::NodeType type;
+  NodeType type;
   std::string_view kind;  // "switch" or "hca".
   StatusFamilies status;
   const metrics::Family& info;
@@ -29,7 +28,7 @@ struct DeviceFamilies {
   const metrics::Family& uplink;
   const metrics::Family& rate;
   const metrics::Family& raw_rate;
-  std::array<const metrics::Family*, fabric::kCounters.size()> counters{};
+  std::array<const metrics::Family*, kCounters.size()> counters{};
 };
 
 // One per counter group.
@@ -39,33 +38,32 @@ class DeviceCollector : public Collector {
  public:
   DeviceCollector(const DeviceFamilies& families, const Settings& settings);
 
-  void declare(Needs& needs) const override;
-  Health collect(const Readings& readings, metrics::Batch& batch) override;
+  void declare(state::Parts& needs) const override;
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override;
 
  protected:
   // A port of a device that this process exports, while its samples are written.
   struct PortRow {
-    const fabric::Topology& topology;
-    const fabric::Device& device;
-    const fabric::Port& port;
-    fabric::PortState state;
+    const Topology& topology;
+    const Device& device;
+    const Port& port;
+    PortState state;
     std::string_view guid;
     std::string_view number;
   };
   using PortWriter = void (*)(const PortRow&, metrics::TextWriter&);
 
-  void stream_ports(const Readings& readings, const metrics::Family& family, PortWriter write,
-                    metrics::Batch& batch) const;
-  bool has_base_metrics() const { return groups_.has(fabric::Group::base); }
+  void stream_ports(const Scrape& scrape, const metrics::Family& family, PortWriter write, metrics::Batch& batch) const;
+  bool has_base_metrics() const { return groups_.has(Group::base); }
 
  private:
-  Health add_statuses(const fabric::FabricReading& reading, metrics::Batch& batch) const;
-  void add_devices(const fabric::FabricReading& reading, metrics::Batch& batch) const;
-  void add_links(const Readings& readings, metrics::Batch& batch) const;
-  void add_counters(const Readings& readings, metrics::Batch& batch) const;
+  Health add_statuses(const FabricReading& reading, metrics::Batch& batch) const;
+  void add_devices(const FabricReading& reading, metrics::Batch& batch) const;
+  void add_links(const Scrape& scrape, metrics::Batch& batch) const;
+  void add_counters(const Scrape& scrape, metrics::Batch& batch) const;
 
   const DeviceFamilies& families_;
-  fabric::GroupSet groups_;
+  GroupSet groups_;
   std::string label_;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "infiniband_exporter/host/reading.h"
 #include "infiniband_exporter/metrics/batch.h"
+#include "infiniband_exporter/model/host.h"
 
 // How the files of counters/, counters_ext/ and hw_counters/ become series, under node_exporter's names.
 namespace ibx::collectors {

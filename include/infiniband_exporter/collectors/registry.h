@@ -25,14 +25,15 @@ class Registry {
   // As collect[] and exclude[] ask; both empty selects all.
   Result<Selection> select(const std::vector<std::string>& only = {},
                            const std::vector<std::string>& except = {}) const;
-  static Needs needs_of(const Selection& selection);
+  static state::Parts needs_of(const Selection& selection);
 
   // Adds each collector's samples and health. One that throws costs only its own samples.
-  void collect(const Selection& selection, const Readings& readings, metrics::Batch& batch) const;
+  void collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const;
 
  private:
-  void add_health(std::string_view name, const Health& health, metrics::Batch& batch) const;
-  void add_fabric_status(const fabric::FabricReading& reading, metrics::Batch& batch) const;
+  void add_health(std::string_view name, const Health& health, metrics::Batch& batch,
+                  const std::shared_ptr<const unsigned>& failures = {}) const;
+  void add_fabric_status(const FabricReading& reading, metrics::Batch& batch) const;
 
   Settings settings_;
   std::vector<Entry> entries_;

@@ -31,6 +31,13 @@ class Batch {
   // held in memory. It must own what it reads.
   void stream(const Family& family, Generator generator);
 
+  // A generator that throws costs only the rest of its own samples. `handler` is told, for those added from now on.
+  using OnFailure = std::function<void(const std::exception&)>;
+  void on_failure(OnFailure handler) { on_failure_ = std::move(handler); }
+
+  // Writes this family after all others, so that it can tell how they went.
+  void write_last(const Family& family) { last_ = family.name; }
+
   // Gives every family whose name starts with `from` the prefix `to`.
   void rename_prefix(std::string_view from, std::string_view to);
 
@@ -42,12 +49,15 @@ class Batch {
     Family family;
     std::string labels{};                                  // Of all samples, back to back.
     std::vector<std::pair<std::size_t, Value>> samples{};  // Each with the length of its labels.
-    std::vector<Generator> generators{};
+    std::vector<std::pair<Generator, OnFailure>> generators{};
   };
 
   Entry& entry_for(const Family& family);
+  static void write(const Entry& entry, TextWriter& writer);
 
   std::map<std::string, Entry> entries_;
+  OnFailure on_failure_;
+  std::string last_;
 };
 
 }  // namespace ibx::metrics

@@ -69,6 +69,7 @@ systemctl stop infiniband_exporter-runonce.timer
 # The daemon has met the switch before it falls silent, so that only the kernel's timers can tell.
 systemctl start infiniband_exporter
 fetch metrics before.prom
+fetch api/v1/events restarted.events
 sed 's/RATE/100/' /mnt/silence >&"$console"
 fetch metrics silent.prom
 sed 's/RATE/0/' /mnt/silence >&"$console"

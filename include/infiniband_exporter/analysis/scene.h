@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "infiniband_exporter/analysis/options.h"
+#include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::analysis {
+
+// Whether one side of the world, the fabric or this host, can be judged.
+struct Gate {
+  enum class State : std::uint8_t {
+    open,
+    off,      // This process is not meant to judge it.
+    blocked,  // It is, and cannot. What was found earlier stands.
+  };
+
+  State state = State::open;
+  std::string reason{};
+
+  bool is_open() const { return state == State::open; }
+};
+
+// One of this host's ports.
+struct LocalEnd {
+  const host::Device& device;
+  const host::Port& port;
+  const state::LocalPortRecord& record;
+
+  Place place() const { return place_of(device, port); }
+
+  // At one member of its bond.
+  Place place(const std::string& netdev) const {
+    Place member = place();
+    member.is_member = netdev != member.netdev;
+    member.netdev = netdev;
+    return member;
+  }
+};
+
+// A link as the checks of counters see it: on the fabric, lost from it, or at one of this host's ports.
+struct Cable {
+  struct Side {
+    const state::PortRecord* record = nullptr;  // Null if this process has no counters of that end.
+    const Identity* device = nullptr;           // Null for a local port.
+    unsigned port = 0;
+  };
+
+  Place place() const;
+  Place::Key key() const;
+
+  std::array<Side, 2> sides{};  // It is filed under the first.
+  const LocalEnd* local = nullptr;
+  bool is_down = false;
+  bool has_silent_end = false;
+  bool lacks_counters = false;  // Of an end that this process should have read.
+};
+
+// A world, and what several checks need to have worked out about it. It points into the world.
+class Scene {
+ public:
+  Scene(const state::World& judged, const Options& thresholds);
+  Scene(const Scene&) = delete;
+
+  const Topology& topology() const { return *world.topology; }
+  bool owns(const Device& device) const { return world.watch.shard.owns(device); }
+
+  // It did not answer when it was last asked, or gave no port's error counters.
+  bool is_silent(DeviceIndex index) const;
+
+  // It is silent, and nothing else on the way to it explains that.
+  bool is_dead(DeviceIndex index) const { return dead_[index]; }
+
+  const state::World& world;
+  const Options& options;
+  const Gate fabric;
+  const Gate host;
+
+  // These are empty while their gate is shut.
+  std::vector<Link> links;
+  std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
+  std::vector<LocalEnd> local_ports;
+  std::vector<Cable> cables;
+
+ private:
+  void find_lost_switches();
+  void find_dead();
+  std::vector<bool> find_reachable() const;
+  void add_fabric_cables();
+  void add_local_cables();
+
+  std::vector<bool> dead_;
+};
+
+}  // namespace ibx::analysis

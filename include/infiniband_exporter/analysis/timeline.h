@@ -1,0 +1,15 @@
+#pragma once
+
+#include "infiniband_exporter/analysis/diagnose.h"
+#include "infiniband_exporter/model/event.h"
+#include "infiniband_exporter/state/memory.h"
+
+namespace ibx::analysis {
+
+// What happened between two worlds: to devices, then to links, then to the subnet manager. Updates `history`.
+std::vector<Event> events_between(const state::World& before, const state::World& after, state::History& history);
+
+// Which findings were raised or cleared.
+std::vector<Event> events_between(const std::vector<Finding>& before, const Report& after, WallTime now);
+
+}  // namespace ibx::analysis

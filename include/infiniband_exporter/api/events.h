@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+
+#include "infiniband_exporter/formats/places.h"
+#include "infiniband_exporter/state/database.h"
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::api {
+
+// As the user typed them; empty for no limit.
+struct EventFilter {
+  std::string since{};
+  std::string until{};
+  std::string match{};
+};
+
+// A running daemon, or a state directory.
+struct EventSource {
+  std::function<Result<state::EventList>(const state::EventQuery&)> events;
+  std::function<Result<std::vector<formats::KnownDevice>>()> present_devices;
+  std::function<Result<std::vector<Place>>()>
+      past_devices;  // Slow: asked only for a place that is not among the present.
+};
+
+// The times of a filter. Fails for one that cannot be understood.
+Result<state::EventQuery> query_for(const EventFilter& filter, WallTime now);
+
+// Fails with `unavailable` if the source does, and otherwise for a filter that cannot be understood.
+Result<std::string> events_json(const EventFilter& filter, const EventSource& source, WallTime now);
+
+// What places can name in this world: its devices, those that have vanished, and this host's adapters.
+std::vector<formats::KnownDevice> known_devices(const state::World& world);
+
+}  // namespace ibx::api

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/metrics/text_writer.h"
+
+// The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
+namespace ibx::api {
+
+std::string findings_json(const analysis::Situation& situation, Time now);
+bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink);
+std::string host_json(const state::World& world);
+
+}  // namespace ibx::api

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/state/world.h"
+
+// What the JSON views have in common.
+namespace ibx::api {
+
+using Json = nlohmann::ordered_json;
+
+inline std::string dump(const Json& json) {
+  return json.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+inline std::string guid_or_empty(Guid guid) { return guid != 0 ? format_guid(guid) : ""; }
+
+inline void add_place(Json& json, const Place& place) {
+  json.update({{"guid", guid_or_empty(place.guid)},
+               {"port", or_null(place.port)},
+               {"name", place.name},
+               {"peer", place.peer},
+               {"peer_guid", guid_or_empty(place.peer_guid)},
+               {"peer_port", or_null(place.peer_port)},
+               {"device", place.device},
+               {"netdev", place.netdev}});
+}
+
+inline double age_in_seconds(const state::World& world, Time now) {
+  return to_seconds(now - world.oldest_reading().value_or(now));
+}
+
+}  // namespace ibx::api

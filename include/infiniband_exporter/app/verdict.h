@@ -1,0 +1,14 @@
+#pragma once
+
+#include "infiniband_exporter/api/values.h"
+#include "infiniband_exporter/app/commands.h"
+
+// What `check` makes of the JSON of /api/v1/findings, whether it is this process's own or a daemon's. A daemon's is
+// untrusted, and may be of an earlier release. Each throws a Json::exception for another shape.
+namespace ibx::app {
+
+CheckStatus status_of(const api::Json& report);
+std::string describe_scope(const api::Json& report);  // "6 switches, 16 HCA ports"
+std::string report_as_text(const api::Json& report, WallTime started);
+
+}  // namespace ibx::app

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "infiniband_exporter/base/result.h"
+
+namespace ibx::formats {
+
+inline constexpr std::size_t kMostHostlistNames = 65536;
+
+// Slurm's notation: "a[1-2]b[08-10],c" is seven names. Zero padding counts.
+Result<std::vector<std::string>> expand_hostlist(std::string_view text);
+
+}  // namespace ibx::formats

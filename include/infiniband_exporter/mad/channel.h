@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "infiniband_exporter/mad/request.h"
+#include "infiniband_exporter/mad/task.h"
+
+namespace ibx::mad {
+
+struct Reply {
+  enum class Outcome : std::uint8_t {
+    ok,
+    unsupported,  // The device does not have this attribute.
+    refused,      // Any other bad status, or a reply that makes no sense.
+    timed_out,    // After all retries.
+    not_sent,
+  };
+
+  Outcome outcome = Outcome::not_sent;
+  const std::uint8_t* data = nullptr;  // If ok; valid until the next co_await.
+
+  bool ok() const { return outcome == Outcome::ok; }
+  bool timed_out() const { return outcome == Outcome::timed_out; }
+};
+
+// How a coroutine talks to one device. The service makes it, and runs the coroutine on its own thread.
+class Channel {
+ public:
+  // Gets the request's index. False drops the requests that have not been sent yet.
+  using OnReply = std::function<bool(std::size_t, const Reply&)>;
+
+  // Sends the requests, a few at once, and ends when all that were sent have ended.
+  Task<> ask_each(std::span<const Request> requests, OnReply on_reply) {
+    requests_ = requests;
+    next_ = 0;
+    on_reply_ = std::move(on_reply);
+    if (!requests.empty()) co_await Wait{{}, *this};
+  }
+
+  Task<Reply> ask(Request request) {
+    Reply answer;
+    OnReply keep = [&answer](std::size_t /*index*/, const Reply& reply) {
+      answer = reply;
+      return true;
+    };
+    co_await ask_each({&request, 1}, std::move(keep));
+    co_return answer;
+  }
+
+  // Some request, to any device, was lost and then answered within the last minute: silence may be bad luck.
+  bool fabric_loses_requests() const { return Steady::now() < *lossy_until_; }
+
+ private:
+  friend class Engine;
+
+  struct Wait : std::suspend_always {
+    Channel& channel;
+    void await_suspend(std::coroutine_handle<> waiting) { channel.waiting_ = waiting; }
+  };
+
+  bool has_queued() const { return next_ < requests_.size(); }
+
+  std::span<const Request> requests_;
+  std::size_t next_ = 0;
+  OnReply on_reply_;
+  std::coroutine_handle<> waiting_;
+  const Time* lossy_until_ = nullptr;
+};
+
+enum class Priority : std::uint8_t { scrape, background };
+
+// Conversations with many devices, which are started in their order.
+struct Work {
+  LocalPort port;
+  std::size_t count = 0;
+  std::function<Task<>(std::size_t index, Channel&)> converse{};
+  Cancelled cancelled{};  // Conversations that have not ended by then are destroyed.
+  Priority priority = Priority::scrape;
+  // These two can only tighten the service's limits.
+  Duration longest_try = kLongestDuration;
+  unsigned most_conversations = ~0U;
+};
+
+struct Limits {
+  static constexpr unsigned kMostInFlight = 1024;
+  static constexpr unsigned kMostPerDevice = 4;
+  static constexpr unsigned kMostSmps = 8;  // SMPs have no flow control.
+
+  unsigned max_in_flight = 64;
+  unsigned max_conversations = 64;  // Of one Work.
+  Duration timeout = 400ms;         // Of one try.
+  unsigned retries = 1;
+  std::uint64_t m_key = 0;
+};
+
+}  // namespace ibx::mad

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "infiniband_exporter/base/time.h"
+
+namespace ibx {
+
+// How the fabric is reached, and how hard it may be asked.
+struct BackendOptions {
+  std::string device;  // Empty, or port 0: the first usable one.
+  unsigned port = 0;
+  Duration discovery_timeout = 20s;
+  Duration device_timeout = 5s;
+  unsigned retries = 1;
+  unsigned max_in_flight = 64;
+  unsigned max_devices = 0;  // 0: the backend's default.
+  std::uint64_t m_key = 0;
+};
+
+}  // namespace ibx

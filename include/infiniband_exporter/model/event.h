@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+#include "infiniband_exporter/model/place.h"
+
+namespace ibx {
+
+namespace event_type {
+inline constexpr std::string_view kExporterStarted = "exporter_started";
+inline constexpr std::string_view kLinkDown = "link_down";
+inline constexpr std::string_view kLinkUp = "link_up";
+inline constexpr std::string_view kLinkBounced = "link_bounced";
+inline constexpr std::string_view kLinkRateChanged = "link_rate_changed";
+inline constexpr std::string_view kDeviceVanished = "device_vanished";
+inline constexpr std::string_view kDeviceReturned = "device_returned";
+inline constexpr std::string_view kSmChanged = "sm_changed";
+inline constexpr std::string_view kCableChanged = "cable_changed";
+inline constexpr std::string_view kFindingRaised = "finding_raised";
+inline constexpr std::string_view kFindingCleared = "finding_cleared";
+
+inline constexpr std::array kAll{kExporterStarted, kLinkDown,       kLinkUp,         kLinkBounced,
+                                 kLinkRateChanged, kDeviceVanished, kDeviceReturned, kSmChanged,
+                                 kCableChanged,    kFindingRaised,  kFindingCleared};
+}  // namespace event_type
+
+struct Event {
+  WallTime time{};
+  std::string type{};  // Text, so that a type of a later release is still shown.
+  std::string check{};
+  Place place{};
+  std::string summary{};
+};
+
+}  // namespace ibx

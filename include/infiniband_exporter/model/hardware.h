@@ -1,0 +1,33 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "infiniband_exporter/model/reading.h"
+
+namespace ibx {
+
+// What the `ibswinfo` script says of a switch. Empty fields were not there, or did not parse.
+struct SwitchHardware {
+  struct PowerSupply {
+    std::string status;
+    std::string dc_power;
+    std::string fan_status;
+    std::optional<double> watts;
+  };
+
+  std::string part_number;
+  std::string serial_number;
+  std::string psid;
+  std::string firmware;
+  std::optional<Guid> guid;
+  std::optional<double> uptime_seconds;
+  std::optional<double> celsius;
+  std::string fan_status;
+  std::map<std::string, PowerSupply> power_supplies;
+  std::map<std::string, double> fan_rpm;
+  GroupStatus status;
+  Time time{};
+};
+
+}  // namespace ibx

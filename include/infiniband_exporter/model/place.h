@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "infiniband_exporter/model/host.h"
+#include "infiniband_exporter/model/topology.h"
+
+namespace ibx {
+
+// Where a finding or an event is. Fields that do not apply are empty or 0; names are untrusted.
+struct Place {
+  Guid guid = 0;
+  std::optional<unsigned> port{};
+  std::string name{};
+  Guid peer_guid = 0;
+  std::optional<unsigned> peer_port{};
+  std::string peer{};
+  bool peer_is_switch = false;
+  std::string device{};  // One of this host's adapters.
+  std::string netdev{};
+  bool is_member = false;  // `netdev` is one of several under the port.
+
+  // The part that does not move: names, peers, and a local port's GUID and interface can change while a finding stands.
+  struct Key {
+    Guid guid = 0;
+    std::optional<unsigned> port{};
+    std::string device{};
+    std::string netdev{};
+
+    auto operator<=>(const Key&) const = default;
+  };
+
+  Key key() const { return {is_local() ? 0 : guid, port, device, is_member ? netdev : ""}; }
+  bool is_local() const { return !device.empty(); }
+
+  std::string describe() const;  // "leaf0003 port 7 to node00042 mlx5_0"
+  std::string brief() const;     // "leaf0002/10 - spine0000/11"
+  auto operator<=>(const Place&) const = default;
+};
+
+Place place_of(const Identity& device);
+Place place_of(const Identity& device, unsigned port, const Identity* peer = nullptr, unsigned peer_port = 0);
+Place place_of(const Link& link);
+Place place_of(const host::Device& device, const host::Port& port);
+
+}  // namespace ibx

@@ -1,0 +1,168 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/model/counters.h"
+#include "infiniband_exporter/model/departures.h"
+
+namespace ibx {
+
+class GroupSet {
+ public:
+  GroupSet() = default;
+  GroupSet(std::initializer_list<Group> groups) {
+    for (const Group group : groups) add(group);
+  }
+
+  void add(Group group) { bits_ |= 1U << static_cast<unsigned>(group); }
+  bool has(Group group) const { return (bits_ >> static_cast<unsigned>(group) & 1U) != 0; }
+  bool empty() const { return bits_ == 0; }
+  bool covers(GroupSet other) const { return (other.bits_ & ~bits_) == 0; }
+
+ private:
+  unsigned bits_ = 0;
+};
+
+// What a sweep reads.
+struct Plan {
+  GroupSet switches{};
+  GroupSet hcas{};
+  bool subnet_managers = false;
+
+  GroupSet groups_for(NodeType type) const;
+  bool covers(const Plan& other) const;
+  bool empty() const { return switches.empty() && hcas.empty() && !subnet_managers; }
+
+  // Two hosts without a switch have only their adapters to tell of their cable.
+  Plan fitted_to(const Topology& topology) const;
+};
+
+// The share of a fabric that one process polls. A GUID's shard is the same on every machine and in every release.
+struct Shard {
+  unsigned number = 1;
+  unsigned count = 1;
+
+  static Result<Shard> parse(std::string_view text);  // "K/N"
+  bool owns(Guid guid) const;
+  bool reports_whole_fabric() const { return number == 1; }
+
+  // This process exports the device's series.
+  bool owns(const Device& device) const { return !device.repeats_guid && owns(device.guid); }
+};
+
+struct PortReading {
+  std::uint8_t number = 0;
+  std::optional<PortState> state{};  // Set if the sweep asked for it; newer than the topology's.
+  CounterSet present = 0;
+  CounterSet saturated = 0;
+  std::vector<std::uint64_t> values{};  // By CounterId, as on the wire.
+
+  bool has(CounterId id) const { return (present & bit(id)) != 0; }
+  std::optional<std::uint64_t> get(CounterId id) const { return has(id) ? std::optional(values[id]) : std::nullopt; }
+  void set(CounterId id, std::uint64_t value, bool stuck);
+};
+
+struct GroupStatus {
+  Duration duration{};
+  bool error = false;
+  bool timeout = false;
+};
+
+enum class Contact : std::uint8_t {
+  unknown,  // We could not ask.
+  answered,
+  silent,
+  wrong_device,  // Its LID now belongs to another device, or may.
+};
+
+// Why a device is silent, as far as SMPs by other ways could tell.
+enum class Silence : std::uint8_t {
+  unexplained,
+  own,       // It answers SMPs at its LID, or it answers nothing while a neighbour does.
+  unrouted,  // It answers by a directed route, and not at its LID.
+  cut_off,   // Its neighbours do not answer either.
+};
+
+struct DeviceReading {
+  Time time{};
+  GroupSet groups{};  // What it was asked for. Empty if only for the state of some ports.
+  Contact contact = Contact::unknown;
+  Silence silence = Silence::unexplained;
+  std::array<GroupStatus, kGroups.size()> statuses{};
+  std::vector<PortReading> ports{};  // By number. Empty unless the device answered.
+  std::string failure{};             // What a failing tool said.
+
+  GroupStatus& status(Group group) { return statuses[static_cast<std::size_t>(group)]; }
+  const GroupStatus& status(Group group) const { return statuses[static_cast<std::size_t>(group)]; }
+  const PortReading* find_port(std::uint8_t number) const;
+  PortReading* find_port(std::uint8_t number);
+};
+
+enum class SmState : std::uint8_t { inactive, discovering, standby, master };  // As in SMInfo.
+std::string_view to_string(SmState state);
+
+struct SubnetManager {
+  Guid guid = 0;
+  SmState state = SmState::inactive;
+  std::uint8_t priority = 0;
+  std::uint32_t activity = 0;
+};
+
+struct SubnetManagers {
+  std::vector<SubnetManager> found;
+  std::vector<Guid> silent;  // Ports that claim to run one, and do not answer.
+  bool complete = false;     // Every candidate was asked.
+  Time time{};
+
+  std::vector<Guid> masters() const;
+};
+
+struct LocalPortReading {
+  PortState state = PortState::unknown;
+  Lid lid = 0;
+  Lid sm_lid = 0;
+};
+
+// Of the latest discovery that ended.
+struct DiscoveryStatus {
+  std::optional<Error> error;
+  Duration duration{};
+  std::uint64_t count = 0;
+};
+
+// One sweep of a fabric, or as much of it as was done by a deadline.
+struct FabricReading {
+  std::shared_ptr<const Topology> topology;  // Null if no discovery has succeeded yet.
+  std::shared_ptr<const Departures> departures = std::make_shared<const Departures>();  // From that topology.
+  DiscoveryStatus discovery;
+  bool topology_is_new = false;  // It was discovered for this sweep.
+  Plan plan;
+  Shard shard;
+  Time time{};
+  Duration duration{};
+  bool finished = false;       // Nothing cut it short.
+  std::optional<Error> error;  // The sweep as a whole failed.
+  std::optional<LocalPortReading> local;
+  std::vector<std::shared_ptr<const DeviceReading>> devices;  // By DeviceIndex; null if not read.
+  SubnetManagers subnet_managers;
+
+  // The sweep was to read the device's counters.
+  bool wants(const Device& device) const;
+
+  // False once we are cut off from the fabric, when the topology says nothing about the present.
+  bool topology_is_current() const;
+
+  bool is_up() const;
+  std::string describe_failed_devices() const;  // Empty if there is none.
+  Contact contact_with(DeviceIndex device) const {
+    return devices[device] ? devices[device]->contact : Contact::unknown;
+  }
+  PortState state_of(DeviceIndex device, const Port& port) const;
+  const PortReading* find_port(DeviceIndex device, std::uint8_t number) const;
+};
+
+}  // namespace ibx

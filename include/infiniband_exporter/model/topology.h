@@ -1,0 +1,136 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "infiniband_exporter/base/time.h"
+#include "infiniband_exporter/model/link.h"
+
+namespace ibx {
+
+using Guid = std::uint64_t;
+using Lid = std::uint16_t;
+using DeviceIndex = std::uint32_t;
+
+std::string format_guid(Guid guid);  // "0x" and 16 lower-case digits.
+
+constexpr bool is_unicast(Lid lid) { return lid >= 1 && lid <= 0xbfff; }
+
+enum class NodeType : std::uint8_t { hca = 1, sw = 2, router = 3 };  // As in NodeInfo.
+std::string_view to_string(NodeType type);                           // "CA", "SW" or "RT".
+
+enum class PortState : std::uint8_t { unknown, down, initializing, active };  // Armed counts as initializing.
+std::string_view to_string(PortState state);
+
+constexpr bool has_link(PortState state) { return state == PortState::initializing || state == PortState::active; }
+
+struct Port {
+  static constexpr DeviceIndex kNoPeer = ~DeviceIndex{0};
+
+  std::uint8_t number = 0;
+  PortState state = PortState::unknown;
+  LinkRate rate{};  // Unknown without a link.
+  LinkModes enabled{};
+  LinkModes supported{};
+  std::uint8_t data_lanes = 0;  // Virtual lanes in use; 0 if unknown.
+  bool peer_is_silent = false;  // The link is up, but the far end ignores discovery.
+  std::uint8_t peer_port = 0;
+  DeviceIndex peer = kNoPeer;
+
+  bool has_peer() const { return peer != kNoPeer; }
+  bool operator==(const Port&) const = default;
+};
+
+struct Identity {
+  NodeType type = NodeType::hca;
+  Guid guid = 0;              // The port GUID.
+  Guid node_guid = 0;         // 0 if unknown.
+  std::string description{};  // Untrusted bytes, as the node gave them.
+  std::string name{};         // The name map's entry, or else the trimmed description. Valid UTF-8.
+
+  bool is_switch() const { return type == NodeType::sw; }
+  bool operator==(const Identity&) const = default;
+};
+
+// A switch, or one port of an HCA or router.
+struct Device : Identity {
+  Lid lid = 0;
+  std::uint8_t lmc = 0;
+  std::uint16_t model = 0;  // NodeInfo's DeviceID.
+  bool runs_subnet_manager = false;
+  bool has_extended_port_info = false;
+  bool repeats_guid = false;                         // An earlier device has this GUID, and has its series.
+  std::optional<std::vector<std::uint8_t>> route{};  // Exit ports from the local port to here.
+  std::vector<Port> ports{};                         // External ports, by number.
+
+  const Port* find_port(std::uint8_t number) const;
+  Port* find_port(std::uint8_t number);
+  bool operator==(const Device&) const = default;
+};
+
+// The local port that the fabric is seen from.
+struct LocalPort {
+  std::string device{};
+  std::string smp_device{};  // Differs from `device` where SMPs have their own, which takes directed routes only.
+  std::uint8_t number = 0;
+  std::uint8_t smp_number = 0;
+
+  bool is_split() const { return smp_device != device; }
+  bool operator==(const LocalPort&) const = default;
+};
+
+// A peer that ignores discovery, as the subnet manager's records name it.
+struct SilentPeer {
+  Guid guid = 0;
+  std::uint8_t port = 0;
+  Identity peer{};
+  std::uint8_t peer_port = 0;
+};
+
+// The peer of this port answers with a GUID that was found at another place too.
+struct GuidClash {
+  Guid guid = 0;
+  std::uint8_t port = 0;
+  Guid claimed = 0;
+};
+
+// One discovery of a fabric. It is shared as const from then on.
+struct Topology {
+  std::vector<Device> devices;  // By GUID.
+  LocalPort local_port;
+  std::optional<DeviceIndex> local_device;
+  Lid sm_lid = 0;  // As the local port knows it.
+  std::vector<SilentPeer> silent_peers;
+  std::vector<GuidClash> guid_clashes;
+  Time started_at{};
+  Time discovered_at{};
+
+  std::optional<DeviceIndex> find(Guid guid) const;
+  const Port* find_port(Guid guid, std::uint8_t number) const;
+  std::size_t silent_peer_count() const;
+
+  // Call once all devices are added: sorts them, marks repeated GUIDs and works out the routes.
+  void finish();
+};
+
+struct End {
+  DeviceIndex index = 0;
+  const Device* device = nullptr;
+  const Port* port = nullptr;
+};
+
+// A cable. `near` is where it is filed: its switch port, or of two, the one with the lower GUID.
+struct Link {
+  End near;
+  End far;
+
+  Link seen_from_far_end() const { return {far, near}; }
+};
+
+// Each cable once. The links point into the topology.
+std::vector<Link> links_of(const Topology& topology);
+
+}  // namespace ibx

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "infiniband_exporter/sources/counters/poller.h"
+
+namespace ibx::sources {
+
+// Follows the fabric from sweep to sweep: it plans each sweep, and tells from its results when the topology is out
+// of date. Only a change asks for a discovery, never a standing fault, and a place that keeps changing has to wait
+// twice as long each time. Not thread-safe.
+class ChangeWatch {
+ public:
+  // Devices that earlier sweeps did not get to come first.
+  std::vector<PollJob> plan(const FabricReading& sweep);
+
+  // How soon to discover again, if the sweep showed a change.
+  std::optional<Duration> observe(const FabricReading& sweep);
+
+ private:
+  struct DeviceState {
+    std::shared_ptr<const DeviceReading> last_answer;
+    Lid silent_at = 0;  // The LID at which it last failed to answer.
+    std::uint64_t last_sweep = 0;
+  };
+
+  struct Damper {
+    Time refresh_at{};
+    Duration hold{};
+  };
+
+  void observe_local_port(const FabricReading& sweep);
+  void observe_device(const Device& device, const std::shared_ptr<const DeviceReading>& reading, bool topology_is_new);
+  void changed(Guid guid, std::uint8_t port);
+
+  std::unordered_map<Guid, DeviceState> devices_;
+  std::map<std::pair<Guid, std::uint8_t>, Damper> dampers_;
+  std::uint64_t sweeps_ = 0;
+  bool had_error_ = false;
+  bool had_silent_manager_ = false;
+  Time now_{};
+  std::optional<Time> refresh_at_;
+};
+
+}  // namespace ibx::sources

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "infiniband_exporter/model/host.h"
+
+namespace ibx::host {
+
+// What the kernel tells outside sysfs. Nothing here needs privilege, and nothing changes a setting. Thread-safe.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  virtual std::optional<Counters> rdma_resources(const std::string& device) = 0;
+  virtual std::optional<Counters> rdma_counters(const std::string& device, unsigned port) = 0;
+  virtual std::optional<Mtu> rdma_mtu(const std::string& device, unsigned port) = 0;
+  virtual std::optional<Dcb> dcb(const std::string& netdev) = 0;
+  virtual std::optional<Counters> ethtool_statistics(const std::string& netdev) = 0;
+};
+
+std::shared_ptr<Kernel> real_kernel();
+
+// The attributes of a reply to DCB_CMD_IEEE_GET.
+std::optional<Dcb> decode_dcb(std::span<const std::uint8_t> attributes);
+
+std::optional<Counters> read_ethtool_statistics(const std::string& netdev);
+
+// Picks what matters for RoCE out of the statistics of mlx5, mlx4, bnxt or ice.
+Statistics normalise_statistics(const Counters& ethtool);
+
+}  // namespace ibx::host

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <stdexcept>
+
+#include "infiniband_exporter/model/event.h"
+
+namespace SQLite {
+class Database;
+}
+
+namespace ibx::state {
+
+using Rows = std::map<std::string, std::string>;  // Encoded values, by key.
+
+struct EventQuery {
+  static constexpr std::size_t kMostEvents = 10000;
+
+  WallTime since = WallTime::min();
+  WallTime until = WallTime::max();
+  std::string scope{};  // Empty: all.
+  std::function<bool(const Place&)> matches{};
+};
+
+struct EventList {
+  std::vector<Event> events{};  // Oldest first.
+  bool truncated = false;       // There are older ones beyond the limit.
+};
+
+// The SQLite file of a state directory. docs/state.md describes its format. Every method throws on an error. Not
+// thread-safe.
+class Database {
+ public:
+  static constexpr int kVersion = 1;
+  static constexpr std::int64_t kMostEvents = 1'000'000;
+
+  enum class Access : std::uint8_t { read, write };
+
+  struct Damaged : std::runtime_error {
+    using runtime_error::runtime_error;
+  };
+  struct Newer : std::runtime_error {
+    using runtime_error::runtime_error;
+  };
+
+  static std::string path_in(const std::string& directory) { return directory + "/state.db"; }
+
+  // To read, a file that does not exist is an empty one.
+  Database(const std::string& directory, Access access);
+  ~Database();
+
+  // Runs `work` as one transaction, with any sign of damage thrown as Damaged.
+  void transact(const std::function<void()>& work);
+
+  bool was_created() const { return was_created_; }
+
+  Rows rows(const std::string& scope);
+  std::vector<std::string> keys(const std::string& scope);
+  std::vector<std::string> scopes();
+  void put(const std::string& scope, const std::string& key, const std::string& value);  // Writes only a change.
+  void erase(const std::string& scope, const std::string& key);
+
+  void add(const std::string& scope, const Event& event);
+  bool has_like(const Event& event, WallTime since);
+  void drop_events_before(WallTime moment);
+  EventList events(const EventQuery& query);
+  std::vector<Place> devices_of_events();
+
+ private:
+  void check_version();
+
+  const Access access_;
+  std::unique_ptr<SQLite::Database> file_;
+  bool is_empty_ = true;
+  bool was_created_ = false;
+};
+
+}  // namespace ibx::state

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+
+#include "infiniband_exporter/model/finding.h"
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::state {
+
+// What the timeline must know of a link's past, to tell each fall once.
+struct LinkHistory {
+  std::optional<WallTime> down_since{};
+  LinkRate rate{};                 // Before it went down.
+  bool awaits_count = false;       // It was seen down, and its link-down counter has yet to show that.
+  std::uint64_t untold_downs = 0;  // Counted, while nothing has said whether it is up again.
+  WallTime untold_since{};
+  WallTime untold_until{};
+  std::map<WallTime, std::uint64_t> downs_by_hour{};  // Of the last day.
+
+  bool operator==(const LinkHistory&) const = default;
+};
+
+struct History {
+  std::map<Place::Key, LinkHistory> links{};
+  std::optional<std::vector<Identity>> masters{};
+
+  bool operator==(const History&) const = default;
+};
+
+// All that outlives a process, but for the events.
+struct Memory {
+  std::shared_ptr<const World> world = std::make_shared<const World>();
+  std::shared_ptr<const std::vector<Finding>> findings = std::make_shared<const std::vector<Finding>>();
+  std::shared_ptr<const History> history = std::make_shared<const History>();
+};
+
+}  // namespace ibx::state

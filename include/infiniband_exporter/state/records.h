@@ -1,0 +1,103 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "infiniband_exporter/model/host.h"
+#include "infiniband_exporter/model/reading.h"
+#include "infiniband_exporter/state/trend.h"
+
+// What the store keeps of each device and port.
+namespace ibx::state {
+
+// The counters that the checks follow. Their positions are stored, so new ones go last.
+inline constexpr std::array kFollowed{counter_id("port_symbol_error_total"),
+                                      counter_id("port_receive_errors_total"),
+                                      counter_id("port_link_error_recovery_total"),
+                                      counter_id("port_local_link_integrity_errors_total"),
+                                      counter_id("port_fec_uncorrectable_blocks_total"),
+                                      kLinkDowned,
+                                      kTransmitData,
+                                      kTransmitWait,
+                                      kTransmitDiscards};
+
+constexpr std::size_t position_of(CounterId id) { return std::ranges::find(kFollowed, id) - kFollowed.begin(); }
+
+// Signs of a bad cable, at the end that receives them.
+inline constexpr Trend::Slots kErrorSlots = Trend::slot(position_of(kLinkDowned)) - 1;
+inline constexpr Trend::Slots kDownSlot = Trend::slot(position_of(kLinkDowned));
+inline constexpr Trend::Slots kDataSlot = Trend::slot(position_of(kTransmitData));
+inline constexpr Trend::Slots kWaitSlot = Trend::slot(position_of(kTransmitWait));
+inline constexpr Trend::Slots kDiscardSlot = Trend::slot(position_of(kTransmitDiscards));
+
+// One end of a link, on a switch or an adapter.
+struct PortRecord {
+  // An earlier reading of the two counters that measure load.
+  struct Mark {
+    static constexpr std::uint64_t kUnread = ~std::uint64_t{0};
+
+    Time time{};
+    std::uint64_t data = kUnread;
+    std::uint64_t wait = kUnread;
+  };
+
+  // Returns whether a counter of faults moved, which is worth a write to the disk. Load moves all the time.
+  bool record(const PortReading& reading, bool is_down, Time now, Duration window);
+
+  bool has_counters() const { return trend.present != 0; }
+  std::optional<std::uint64_t> link_downs() const { return trend.value(position_of(kLinkDowned)); }
+
+  // Over the last second or more, if the readings reach back that far.
+  std::optional<double> sent_bytes_per_second() const;
+  std::optional<double> wait_ticks_per_second() const;
+
+  std::uint8_t number = 0;
+  CounterSet saturated = 0;
+  Trend trend{};
+  bool was_down = false;                 // Since before its latest counters.
+  PortState state = PortState::unknown;  // As a sweep last saw it.
+  bool state_fits_counters = false;      // It was read together with the latest counters.
+  Time state_at{};
+  std::array<Mark, 2> marks{};  // Older, newer.
+};
+
+struct DeviceRecord {
+  const PortRecord* find_port(std::uint8_t number) const;
+
+  Guid guid = 0;
+  std::vector<PortRecord> ports{};  // By number. They keep their values while the device cannot be read.
+  std::uint64_t revision = 0;       // Rises when there is something to store.
+
+  // Of the latest attempt to read it, in this process.
+  std::optional<Time> asked_at{};
+  Contact contact = Contact::unknown;
+  Silence silence = Silence::unexplained;
+  bool withholds_counters = false;  // It answers, but gives no port's error counters.
+  std::string failure{};
+};
+
+struct LocalPortRecord {
+  unsigned number = 0;
+  PortRecord link{};
+  NamedTrend driver{};    // Some of hw_counters/.
+  NamedTrend ethernet{};  // Some ethtool statistics, by name_of_statistic().
+  std::optional<Time> active_at{};
+};
+
+std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);
+
+// One of this host's RDMA devices.
+struct AdapterRecord {
+  // Returns whether there is something to store.
+  bool record(std::shared_ptr<const host::Device> reading, Duration window);
+
+  const LocalPortRecord* find_port(unsigned number) const;
+
+  std::string name{};
+  std::vector<LocalPortRecord> ports{};  // By number.
+  Time seen_at{};
+  std::shared_ptr<const host::Device> device{};  // Its latest reading. Null if it is gone, or only remembered.
+};
+
+}  // namespace ibx::state

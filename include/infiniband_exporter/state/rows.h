@@ -1,0 +1,45 @@
+#pragma once
+
+#include "infiniband_exporter/state/database.h"
+#include "infiniband_exporter/state/memory.h"
+
+// How a Memory becomes rows of the database, and back.
+namespace ibx::state {
+
+// The fabric and this host are stored apart, since different processes may watch them. Empty: not watched.
+struct Scopes {
+  std::string fabric{};
+  std::string host{};
+
+  const std::string& of(const Place& place) const { return place.is_local() ? host : fabric; }
+};
+
+// Throws Database::Damaged for a row that cannot be read.
+Memory read_memory(Database& database, const Scopes& scopes, const Clock& clock);
+
+// Remembers what it wrote, so that it writes only what has changed since.
+class MemoryWriter {
+ public:
+  // A checkpoint also writes what changes with every reading: times, traffic and the wording of findings.
+  enum class Extent : std::uint8_t { changes, checkpoint };
+
+  bool has_changes(const Memory& memory) const;
+  void write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent, const Clock& clock);
+
+ private:
+  using Standing = std::vector<std::tuple<Finding::Key, Severity, WallTime>>;
+
+  static Standing standing_in(const Memory& memory);
+  bool is_changed(const DeviceRecord& record) const;
+  void write_fabric(Database& database, const std::string& scope, const World& world, Extent extent,
+                    const Clock& clock);
+
+  std::weak_ptr<const Topology> topology_;
+  std::weak_ptr<const Departures> departures_;
+  std::weak_ptr<const History> history_;
+  std::map<Guid, std::uint64_t> revisions_;
+  std::uint64_t host_revision_ = 0;
+  std::optional<Standing> standing_;
+};
+
+}  // namespace ibx::state

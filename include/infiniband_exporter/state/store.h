@@ -1,0 +1,36 @@
+#pragma once
+
+#include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/formats/name_map.h"
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::state {
+
+// The one place that knows about time: each device's last values and when they were read, how they have moved, and
+// what has gone missing. A reading updates its own part and nothing else. Not thread-safe.
+class Store {
+ public:
+  // `remembered` is what the state directory had, or an empty World.
+  Store(const Watch& watch, const Clock& clock, World remembered);
+
+  void use(formats::NameMap names, std::shared_ptr<const Topology> expected);
+
+  void take(Result<Topology> discovered, Duration took);
+  void take(const FabricReading& reading);
+  void take(const host::HostReading& reading);
+  void take(Guid guid, SwitchHardware hardware);
+
+  // Forgets what is due, and returns the world as it is now.
+  std::shared_ptr<const World> publish();
+
+ private:
+  void replace_topology(Topology topology);
+  void take(const Device& device, const DeviceReading& reading, bool topology_is_new);
+
+  const Clock& clock_;
+  World world_;
+  formats::NameMap names_;
+  log::Condition silent_peers_{"some links are up, but their far end ignores discovery", "all peers answer discovery"};
+};
+
+}  // namespace ibx::state

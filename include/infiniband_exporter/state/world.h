@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "infiniband_exporter/model/departures.h"
+#include "infiniband_exporter/model/hardware.h"
+#include "infiniband_exporter/state/records.h"
+
+namespace ibx::state {
+
+// Which sources are read: by a whole process, or for one scrape.
+struct Parts {
+  bool fabric = false;
+  Plan plan{};
+  bool host = false;
+
+  bool empty() const { return !fabric && !host; }
+};
+
+// What a process is to watch.
+struct Watch {
+  Parts parts{};
+  Shard shard{};
+  Duration window = 5min;
+  Duration forget_after = 24h;
+  bool reads_again = true;  // False in a process that takes one reading.
+};
+
+struct HostRecord {
+  std::vector<AdapterRecord> adapters{};  // By name.
+  std::uint64_t revision = 0;             // Rises when there is something to store.
+  std::optional<Time> read_at{};
+  std::vector<std::string> hanging{};
+  std::vector<std::string> late{};
+};
+
+// All that is known at one moment. The store makes one for each update, and it never changes.
+struct World {
+  Time time{};
+  WallTime wall_time{};
+  Watch watch{};
+
+  std::shared_ptr<const Topology> topology{};  // Null until a discovery has succeeded, now or before a restart.
+  bool topology_is_remembered = false;         // From before a restart: good for comparing, not for judging.
+  bool has_past = false;                       // The process, or its state directory, knows an earlier topology.
+  std::shared_ptr<const Departures> departures = std::make_shared<const Departures>();
+  DiscoveryStatus discovery{};
+  Plan plan{};  // The watch's, fitted to the topology.
+
+  std::optional<Time> swept_at{};
+  std::optional<Error> sweep_error{};
+  std::optional<LocalPortReading> local{};
+  std::vector<std::shared_ptr<const DeviceRecord>> devices{};   // By DeviceIndex; null if never read.
+  std::vector<std::shared_ptr<const DeviceRecord>> departed{};  // Of vanished devices, for when they return.
+  SubnetManagers managers{};
+  std::map<Guid, std::shared_ptr<const SwitchHardware>> hardware{};
+
+  std::shared_ptr<const HostRecord> host = std::make_shared<const HostRecord>();
+  std::shared_ptr<const Topology> expected{};
+
+  // False while we are cut off from the fabric, when the topology says nothing about the present.
+  bool fabric_is_current() const;
+
+  // This process asks the device for counters of some kind; for the counters that the checks need.
+  bool asks(const Device& device) const;
+  bool follows(const Device& device) const;
+
+  const PortRecord* find_port(DeviceIndex device, std::uint8_t number) const;
+
+  // As the sweep or the discovery that came last saw it.
+  PortState state_of(DeviceIndex device, const Port& port) const;
+  bool is_down(const Link& link) const;
+
+  // The parts of which something has not been asked for since `moment`.
+  Parts not_read_since(Time moment) const;
+
+  // Of the oldest reading that the world rests on.
+  std::optional<Time> oldest_reading() const;
+};
+
+}  // namespace ibx::state

@@ -1,0 +1,78 @@
+#include "infiniband_exporter/analysis/checks.h"
+
+#include <algorithm>
+
+namespace ibx::analysis {
+namespace checks {
+namespace {
+
+using enum Severity;
+
+constexpr std::string_view kNoCounters = "no counters were read";
+constexpr std::string_view kNoState = "no port tells its state";
+constexpr std::string_view kNoRoce = "no active RoCE port was read";
+
+// clang-format off
+constexpr auto kTable = std::to_array<Check>({
+  {"sm_missing", critical, critical, Need::managers, sm_missing, "",
+   "Start the subnet manager. Until one is master, new links stay down and nothing routes around a failure."},
+  {"sm_multiple_masters", critical, critical, Need::managers, sm_multiple_masters, "",
+   "Stop all but one, then give them the same SM_Key so that they can agree."},
+  {"sm_no_standby", info, info, Need::managers, sm_no_standby, "",
+   "Run a second subnet manager, with a lower priority, on another machine."},
+  {"duplicate_address", critical, critical, Need::whole_topology, duplicate_address, "",
+   "For a LID, look for a second subnet manager or a stale guid2lid file. For a GUID, burn a unique one."},
+  {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked",
+   "Check its power and its console. Reboot the switch, or the host and its driver, if it is hung."},
+  {"link_down", info, warning, Need::past, link_down, "",
+   "Check that the far end is powered, then reseat the cable at both ends, then replace it."},
+  {"link_flapping", warning, warning, Need::links, link_flapping, kNoCounters,
+   "Disable the port so that routing settles, then reseat or replace the cable."},
+  {"link_errors", warning, warning, Need::links, link_errors, kNoCounters,
+   "Clean and reseat the cable at both ends. If the errors go on, replace it."},
+  {"link_degraded", warning, warning, Need::topology, link_degraded, "",
+   "Reset the port so that it trains again. If it stays slow, reseat or replace the cable."},
+  {"link_congested", info, warning, Need::links, link_congested, kNoCounters,
+   "Follow the waiting ports downstream to the slow receiver, and check the routing and job placement."},
+  {"counter_saturated", info, warning, Need::links, counter_saturated, kNoCounters,
+   "Note the value, then reset the port's counters (perfquery -R) to see whether it still rises."},
+  {"link_missing", warning, warning, Need::expected_topology, link_missing, "",
+   "Plug the cable in, or save the topology again if it was removed on purpose."},
+  {"link_miswired", warning, warning, Need::expected_topology, link_miswired, "",
+   "Move the cable to the expected port, or save the topology again if the change was meant."},
+  {"link_unexpected", info, info, Need::expected_topology, link_unexpected, "",
+   "Save the topology again if the cable belongs there."},
+  {"port_initializing", critical, critical, Need::host, port_initializing, kNoState,
+   "Check that a subnet manager runs on this fabric, and look for this port in its log."},
+  {"port_down", critical, critical, Need::host, port_down, kNoState,
+   "Check the cable and the switch port, and look for a driver error in the kernel log."},
+  {"pcie_degraded", warning, warning, Need::host, pcie_degraded, "no adapter tells its PCIe link",
+   "Reseat the adapter, and check that its slot and the firmware settings allow the full link."},
+  {"bond_degraded", warning, warning, Need::host, bond_degraded, "no port is on a bond",
+   "Check the member's cable, and that its switch port is in the same LACP group as the others."},
+  {"roce_pfc_off", warning, warning, Need::host, roce_pfc_off, kNoRoce,
+   "Turn PFC on for RoCE's priority, on the host and the switch. On a lossy network, ignore this check."},
+  {"roce_ecn_off", warning, warning, Need::host, roce_ecn_off, kNoRoce,
+   "Turn ECN on for RoCE's priority, both as notification point and as reaction point."},
+  {"roce_no_v2_gid", warning, warning, Need::host, roce_no_v2_gid, kNoRoce,
+   "Give the interface an IP address, and make RoCE v2 the default mode."},
+  {"roce_mtu", info, warning, Need::host, roce_mtu, kNoRoce,
+   "Set an MTU of 4200 or more on the interface, on all bond members and on the switches."},
+  {"roce_retransmitting", warning, warning, Need::host, roce_retransmitting, kNoRoce,
+   "Look for drops on the path: compare PFC, ECN, DSCP and MTU on the hosts and switches."},
+  {"roce_pause_storm", warning, warning, Need::host, roce_pause_storm, kNoRoce,
+   "Find the receiver that cannot keep up: this host if it sends the pauses, else one beyond the switch."},
+});
+// clang-format on
+
+}  // namespace
+}  // namespace checks
+
+std::span<const Check> all_checks() { return checks::kTable; }
+
+const Check* find_check(std::string_view name) {
+  const auto* found = std::ranges::find(checks::kTable, name, &Check::name);
+  return found != checks::kTable.end() ? found : nullptr;
+}
+
+}  // namespace ibx::analysis

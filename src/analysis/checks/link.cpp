@@ -1,0 +1,170 @@
+#include <bit>
+
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/base/text.h"
+
+// What the counters at the two ends of a link say, on the fabric and on this host alike.
+namespace ibx::analysis::checks {
+namespace {
+
+using state::Rise;
+using state::Trend;
+
+// Firmware, boot loader and driver can each take the link down once more.
+constexpr std::uint64_t kMostDownsOfAReboot = 4;
+
+struct Worse {
+  std::size_t side = 0;
+  std::optional<Rise> rise{};
+};
+
+using Measure = std::optional<Rise> (Trend::*)(Trend::Slots, Duration) const;
+
+Worse worse_side(const Scene& scene, const Cable& cable, Trend::Slots slots, Measure measure = &Trend::steepest) {
+  const Duration window = scene.world.watch.window;
+  Worse worse;
+  for (std::size_t side = 0; side < cable.sides.size(); ++side) {
+    const state::PortRecord* record = cable.sides[side].record;
+    const auto rise = record != nullptr ? (record->trend.*measure)(slots, window) : std::nullopt;
+    if (rise && (!worse.rise || rise->per_window(window) > worse.rise->per_window(window))) worse = {side, rise};
+  }
+  return worse;
+}
+
+bool reaches(const Scene& scene, const std::optional<Rise>& rise, std::uint64_t threshold) {
+  return rise && rise->per_window(scene.world.watch.window) >= static_cast<double>(threshold);
+}
+
+// The place does not tell which end counted.
+std::string counted_at(const Cable& cable, std::size_t side) {
+  if (cable.local != nullptr) return "";
+  const Identity& device = *cable.sides[side].device;
+  if (cable.sides[0].device->is_switch() && !cable.sides[1].device->is_switch())
+    return side == 0 ? "" : ", counted at the adapter";
+  return fmt::format(", counted at {} port {}", place_of(device).describe(), cable.sides[side].port);
+}
+
+// The link-downs that no reboot of the host accounts for.
+std::optional<Rise> unexplained_downs(const Scene& scene, const Cable& cable) {
+  std::optional<Rise> downs = worse_side(scene, cable, state::kDownSlot).rise;
+  const auto resets = [&](std::size_t side) {
+    return cable.sides[side].record != nullptr ? cable.sides[side].record->trend.falls(state::kDataSlot) : 0;
+  };
+  if (downs && downs->amount > 0 && cable.local == nullptr && !cable.sides[1].device->is_switch() && resets(0) == 0) {
+    downs->amount -= std::min(downs->amount, resets(1) * kMostDownsOfAReboot);
+  }
+  return downs;
+}
+
+bool flaps(const Scene& scene, const Cable& cable) {
+  return reaches(scene, unexplained_downs(scene, cable), scene.options.link_downs);
+}
+
+// Calls `judge` for each cable that has counters. It returns whether it had two readings to compare.
+template <class Judge>
+void for_each_counted(const Scene& scene, Verdicts& verdicts, Judge judge) {
+  for (const Cable& cable : scene.cables) {
+    const bool has_counters = cable.sides[0].record != nullptr || cable.sides[1].record != nullptr;
+    if (cable.lacks_counters || (cable.has_silent_end && !cable.is_down)) verdicts.unread(cable.key());
+    if (!has_counters) continue;
+    verdicts.idle_reason = kNeedsTwoReadings;
+    if (judge(cable)) verdicts.judged();
+  }
+}
+
+// A link that is down or keeps going down has a finding of its own, and a dead peer makes discards.
+bool is_steady(const Scene& scene, const Cable& cable) {
+  return !cable.is_down && !cable.has_silent_end && !flaps(scene, cable);
+}
+
+std::string describe_errors(const Trend& trend, const Rise& rise) {
+  std::vector<std::string> parts;
+  for (std::size_t position = 0; position < state::kFollowed.size(); ++position) {
+    const std::uint64_t amount = trend.amount_within(Trend::slot(position) & state::kErrorSlots, rise.over);
+    if (amount > 0) parts.push_back(fmt::format("{} +{}", kCounters[state::kFollowed[position]].field, amount));
+  }
+  return fmt::format("{} in {}", join(parts, ", "), format_duration(rise.over));
+}
+
+// Congestion alone is filed at the switch port that waits, whichever end that is.
+Place place_of_sender(const Cable& cable, std::size_t side) {
+  if (side == 0 || !cable.sides[1].device->is_switch()) return cable.place();
+  return place_of(*cable.sides[1].device, cable.sides[1].port, cable.sides[0].device, cable.sides[0].port);
+}
+
+}  // namespace
+
+void link_flapping(const Scene& scene, Verdicts& verdicts) {
+  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+    const auto downs = worse_side(scene, cable, state::kDownSlot).rise;
+    // Both ends count the same event, and one shard must report it.
+    const bool is_ours = cable.local != nullptr || scene.world.watch.shard.count == 1 ||
+                         cable.sides[0].record != nullptr ||
+                         scene.world.departures->find_device(cable.sides[0].device->guid) != nullptr;
+    if (is_ours && flaps(scene, cable)) {
+      verdicts.fault(cable.place(), fmt::format("went down {} in {}", counted(downs->amount, "time", "times"),
+                                                format_duration(downs->over)));
+    }
+    return downs.has_value();
+  });
+}
+
+void link_errors(const Scene& scene, Verdicts& verdicts) {
+  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+    const auto [side, errors] = worse_side(scene, cable, state::kErrorSlots);
+    if (reaches(scene, errors, scene.options.link_errors) && is_steady(scene, cable)) {
+      verdicts.fault(cable.place(),
+                     describe_errors(cable.sides[side].record->trend, *errors) + counted_at(cable, side));
+    }
+    return errors.has_value();
+  });
+}
+
+void link_congested(const Scene& scene, Verdicts& verdicts) {
+  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+    if (cable.local == nullptr && (cable.lacks_counters || cable.has_silent_end))
+      verdicts.unread(place_of_sender(cable, 1).key());
+    const auto [dropping, discards] = worse_side(scene, cable, state::kDiscardSlot);
+    const auto [waiting, wait] = worse_side(scene, cable, state::kWaitSlot, &Trend::average);
+    const auto note = [&](std::size_t side) {
+      return side == 1 && !cable.sides[1].device->is_switch() ? counted_at(cable, side) : "";
+    };
+    const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
+    const bool drops = reaches(scene, discards, waits ? 1 : scene.options.discards);
+    if (drops && is_steady(scene, cable)) {
+      verdicts.fault(place_of_sender(cable, dropping),
+                     fmt::format("discarded {} in {}{}", counted(discards->amount, "packet", "packets"),
+                                 format_duration(discards->over), note(dropping)));
+    } else if (waits && is_steady(scene, cable)) {
+      verdicts.fault(place_of_sender(cable, waiting),
+                     fmt::format("waited to send for {:.0f} million ticks a second over {}{}", wait->per_second() / 1e6,
+                                 format_duration(wait->over), note(waiting)),
+                     Severity::info);
+    }
+    return discards || wait;
+  });
+}
+
+void counter_saturated(const Scene& scene, Verdicts& verdicts) {
+  constexpr CounterSet kHarmless = kTrafficCounters | bit(kTransmitWait) | counters_of(Group::vl_xmit_wait) |
+                                   bit(counter_id("port_fec_corrected_blocks_total"));
+  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+    const auto stuck = [&](std::size_t side) {
+      return cable.sides[side].record != nullptr ? cable.sides[side].record->saturated : 0;
+    };
+    const auto weight = [&](std::size_t side) { return std::pair((stuck(side) & ~kHarmless) != 0, stuck(side) != 0); };
+    const std::size_t side = weight(1) > weight(0) ? 1 : 0;
+    std::set<std::string> names;
+    for (CounterSet rest = stuck(side); rest != 0; rest &= rest - 1)
+      names.emplace(kCounters[std::countr_zero(rest)].field);
+    if (!names.empty()) {
+      verdicts.fault(
+          cable.place(),
+          fmt::format("{} stuck at the maximum{}", join({names.begin(), names.end()}, ", "), counted_at(cable, side)),
+          weight(side).first ? Severity::warning : Severity::info);
+    }
+    return true;
+  });
+}
+
+}  // namespace ibx::analysis::checks

@@ -1,0 +1,143 @@
+#include "infiniband_exporter/analysis/scene.h"
+
+#include <algorithm>
+
+namespace ibx::analysis {
+namespace {
+
+using state::World;
+
+Gate gate_of_fabric(const World& world) {
+  if (!world.watch.parts.fabric) return {Gate::State::off, "no fabric collector is on"};
+  if (world.fabric_is_current()) return {};
+  const std::optional<Error>& error = world.sweep_error ? world.sweep_error : world.discovery.error;
+  // A host that never had a fabric, or access to one, is not meant to judge it.
+  const bool has_none = !world.topology && error && error->cause == Error::Cause::unavailable;
+  return {has_none ? Gate::State::off : Gate::State::blocked,
+          "the fabric cannot be read: " + (error ? error->message : "discovery is still running")};
+}
+
+Gate gate_of_host(const World& world) {
+  if (!world.watch.parts.host) return {Gate::State::off, "the host and roce collectors are off"};
+  return world.host->read_at ? Gate{} : Gate{Gate::State::blocked, "this host has not been read yet"};
+}
+
+}  // namespace
+
+Place Cable::place() const {
+  return local != nullptr ? local->place() : place_of(*sides[0].device, sides[0].port, sides[1].device, sides[1].port);
+}
+
+Place::Key Cable::key() const {
+  return local != nullptr ? local->place().key() : Place::Key{sides[0].device->guid, sides[0].port};
+}
+
+Scene::Scene(const World& judged, const Options& thresholds)
+    : world(judged), options(thresholds), fabric(gate_of_fabric(world)), host(gate_of_host(world)) {
+  if (fabric.is_open()) {
+    links = links_of(topology());
+    find_lost_switches();
+    find_dead();
+    add_fabric_cables();
+  }
+  for (const state::AdapterRecord& adapter : world.host->adapters) {
+    if (!adapter.device) continue;
+    for (const host::Port& port : adapter.device->ports)
+      local_ports.push_back({*adapter.device, port, *adapter.find_port(port.number)});
+  }
+  add_local_cables();
+}
+
+bool Scene::is_silent(DeviceIndex index) const {
+  const auto& record = world.devices[index];
+  return record && (record->contact == Contact::silent || record->withholds_counters);
+}
+
+void Scene::find_lost_switches() {
+  for (const LostLink& lost : world.departures->links) {
+    if (lost.peer.is_switch() && topology().find(lost.guid) && !topology().find(lost.peer.guid))
+      lost_switches[lost.peer.guid].push_back(&lost);
+  }
+}
+
+// What can be reached without passing a silent device.
+std::vector<bool> Scene::find_reachable() const {
+  const std::vector<Device>& devices = topology().devices;
+  std::vector<bool> reachable(devices.size(), !topology().local_device);
+  if (!topology().local_device) return reachable;
+  std::vector<DeviceIndex> queue{*topology().local_device};
+  // A switch that ignores us may still forward, so whatever has answered is a starting point too.
+  for (DeviceIndex index = 0; index < devices.size(); ++index) {
+    if (world.devices[index] && world.devices[index]->contact == Contact::answered) queue.push_back(index);
+  }
+  for (const DeviceIndex index : queue) reachable[index] = true;
+  for (std::size_t next = 0; next < queue.size(); ++next) {
+    if (next > 0 && is_silent(queue[next])) continue;
+    for (const Port& port : devices[queue[next]].ports) {
+      if (!port.has_peer() || reachable[port.peer]) continue;
+      reachable[port.peer] = true;
+      queue.push_back(port.peer);
+    }
+  }
+  return reachable;
+}
+
+void Scene::find_dead() {
+  dead_.assign(world.devices.size(), false);
+  std::vector<DeviceIndex> silent;
+  bool routes_may_be_broken = !lost_switches.empty();
+  for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
+    if (!is_silent(index)) continue;
+    silent.push_back(index);
+    const Silence silence = world.devices[index]->silence;
+    routes_may_be_broken |=
+        silence == Silence::unrouted || (silence == Silence::own && topology().devices[index].is_switch());
+  }
+  // Without a master nothing routes around a broken cable, so silence at a LID says little about the device.
+  if (silent.empty() || (world.managers.complete && world.managers.masters().empty())) return;
+  const std::vector<bool> reachable = find_reachable();
+  for (const DeviceIndex index : silent) {
+    const state::DeviceRecord& record = *world.devices[index];
+    dead_[index] = record.withholds_counters || record.silence == Silence::own ||
+                   (record.silence == Silence::unexplained && !routes_may_be_broken && reachable[index]);
+  }
+}
+
+void Scene::add_fabric_cables() {
+  const auto add_side = [&](Cable& cable, std::size_t side, DeviceIndex index, std::uint8_t port) {
+    const Device& device = topology().devices[index];
+    const state::PortRecord* record = world.follows(device) ? world.find_port(index, port) : nullptr;
+    cable.sides[side] = {record != nullptr && record->has_counters() ? record : nullptr, &device, port};
+    cable.lacks_counters |= world.follows(device) && cable.sides[side].record == nullptr;
+    cable.has_silent_end |= is_silent(index);
+  };
+  cables.reserve(links.size());
+  for (const Link& link : links) {
+    Cable& cable = cables.emplace_back(Cable{.is_down = world.is_down(link)});
+    add_side(cable, 0, link.near.index, link.near.port->number);
+    add_side(cable, 1, link.far.index, link.far.port->number);
+  }
+  // A link that flaps is often down when a discovery passes.
+  for (const LostLink& lost : world.departures->links) {
+    const auto index = topology().find(lost.guid);
+    if (!index || world.departures->is_filed_at_peer(lost, topology())) continue;
+    Cable& cable = cables.emplace_back(Cable{.is_down = true});
+    add_side(cable, 0, *index, lost.port);
+    cable.sides[1] = {nullptr, &lost.peer, lost.peer_port};
+    if (lost.peer.is_switch() && (lost.peer.guid < lost.guid || !topology().devices[*index].is_switch()))
+      std::swap(cable.sides[0], cable.sides[1]);
+  }
+}
+
+void Scene::add_local_cables() {
+  for (const LocalEnd& end : local_ports) {
+    const auto on_fabric = fabric.is_open() ? topology().find(end.port.guid.value_or(0)) : std::nullopt;
+    if (on_fabric && world.follows(topology().devices[*on_fabric])) continue;  // The sweep has the same counters.
+    const state::PortRecord& record = end.record.link;
+    cables.push_back({.sides = {{{record.has_counters() ? &record : nullptr, nullptr, end.port.number}, {}}},
+                      .local = &end,
+                      .is_down = end.port.state == host::Port::kDown});
+  }
+}
+
+}  // namespace ibx::analysis

@@ -1,0 +1,50 @@
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/api/values.h"
+#include "infiniband_exporter/base/calendar.h"
+
+namespace ibx::api {
+namespace {
+
+Json finding_json(const Finding& finding) {
+  Json json{{"check", finding.check}, {"severity", to_string(finding.severity)}};
+  add_place(json, finding.place);
+  json.update({{"since", format_rfc3339(finding.since)},
+               {"summary", finding.summary()},
+               {"advice", analysis::find_check(finding.check)->advice}});
+  return json;
+}
+
+Json scope_json(const state::World& world) {
+  const auto owned = [&](NodeType type) -> Json {
+    if (!world.fabric_is_current()) return {};
+    return std::ranges::count_if(world.topology->devices, [&](const Device& device) {
+      return device.type == type && world.watch.shard.owns(device.guid);
+    });
+  };
+  const auto adapters =
+      std::ranges::count_if(world.host->adapters, [](const auto& adapter) { return adapter.device != nullptr; });
+  return {{"switches", owned(NodeType::sw)}, {"hca_ports", owned(NodeType::hca)}, {"local_adapters", adapters}};
+}
+
+}  // namespace
+
+std::string findings_json(const analysis::Situation& situation, Time now) {
+  const analysis::Report& report = *situation.report;
+  Json findings = Json::array();
+  for (const Finding& finding : report.findings) findings.push_back(finding_json(finding));
+  Json skipped = Json::array();
+  for (const analysis::Check& check : analysis::all_checks()) {
+    if (report.skipped.contains(check.name))
+      skipped.push_back({{"check", check.name}, {"reason", report.skipped.at(check.name)}});
+  }
+  return dump({{"findings", findings},
+               {"skipped", skipped},
+               {"conclusive", report.is_conclusive()},
+               {"doubts", report.doubts},
+               {"checked", scope_json(*situation.world)},
+               {"age_seconds", age_in_seconds(*situation.world, now)}}) +
+         '\n';
+}
+
+}  // namespace ibx::api

@@ -1,0 +1,139 @@
+#include <cmath>
+
+#include "infiniband_exporter/analysis/tiers.h"
+#include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/api/values.h"
+
+namespace ibx::api {
+namespace {
+
+// Writes an array piece by piece: a large fabric's would take tens of megabytes as one tree.
+class TopologyWriter {
+ public:
+  TopologyWriter(const state::World& world, const metrics::Sink& sink)
+      : world_(world), topology_(*world.topology), sink_(sink) {}
+
+  bool write(Time now) {
+    text_ =
+        dump({{"age_seconds", age_in_seconds(world_, now)},
+              {"local_device", topology_.local_port.device},
+              {"local_guid",
+               topology_.local_device ? Json(format_guid(topology_.devices[*topology_.local_device].guid)) : Json()}});
+    text_.pop_back();
+    array("subnet_managers", &TopologyWriter::subnet_managers);
+    array("devices", &TopologyWriter::devices);
+    array("links", &TopologyWriter::links);
+    return ok_ && sink_(text_ + "}\n");
+  }
+
+ private:
+  void array(std::string_view name, void (TopologyWriter::*elements)()) {
+    text_ += fmt::format(",\"{}\":[", name);
+    separator_ = "";
+    (this->*elements)();
+    text_ += ']';
+  }
+
+  void add(const Json& element) {
+    constexpr std::size_t kPiece = 65536;
+    text_.append(std::exchange(separator_, ",")).append(dump(element));
+    if (text_.size() < kPiece) return;
+    ok_ = ok_ && sink_(text_);
+    text_.clear();
+  }
+
+  void subnet_managers() {
+    for (const SubnetManager& manager : world_.managers.found) {
+      const auto index = topology_.find(manager.guid);
+      if (!index) continue;
+      const Device& device = topology_.devices[*index];
+      add({{"guid", format_guid(device.guid)},
+           {"name", device.name},
+           {"lid", device.lid},
+           {"state", to_string(manager.state)},
+           {"priority", manager.priority}});
+    }
+  }
+
+  void devices() {
+    const auto tiers = analysis::find_tiers(topology_);
+    const auto describe = [](const Identity& device) -> Json {
+      return {{"guid", format_guid(device.guid)}, {"name", device.name}, {"type", to_string(device.type)}};
+    };
+    for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
+      const Device& device = topology_.devices[index];
+      const bool is_silent = world_.devices[index] && world_.devices[index]->contact == Contact::silent;
+      Json json = describe(device);
+      json.update({{"state", is_silent ? "silent" : "present"},
+                   {"lid", device.lid},
+                   {"ports", device.ports.empty() ? 0 : device.ports.back().number},
+                   {"tier", or_null(tiers[index])}});
+      add(json);
+    }
+    for (const auto& [device, since] : world_.departures->devices) {
+      Json json = describe(device);
+      json.update({{"state", "vanished"}, {"lid", nullptr}, {"ports", nullptr}, {"tier", nullptr}});
+      add(json);
+    }
+  }
+
+  Json end(DeviceIndex index, std::uint8_t port) const {
+    Json json{{"guid", format_guid(topology_.devices[index].guid)}, {"port", port}};
+    const state::PortRecord* record = world_.find_port(index, port);
+    if (record == nullptr || world_.devices[index]->contact != Contact::answered) return json;
+    if (const auto bytes = record->sent_bytes_per_second()) json["sent_bytes_per_second"] = std::llround(*bytes);
+    if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = std::llround(*ticks);
+    if (const auto errors = record->trend.average(state::kErrorSlots, world_.watch.window))
+      json["recent_errors"] = errors->amount;
+    return json;
+  }
+
+  void add_link(std::string_view state, LinkRate rate, Json ends) {
+    add({{"state", state},
+         {"rate", rate.known() ? Json(to_string(rate)) : Json()},
+         {"bytes_per_second", or_null(rate.bytes_per_second())},
+         {"ends", std::move(ends)}});
+  }
+
+  void links() {
+    for (const auto& [near, far] : links_of(topology_)) {
+      const auto state = std::min(world_.state_of(near.index, *near.port), world_.state_of(far.index, *far.port));
+      add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{},
+               Json::array({end(near.index, near.port->number), end(far.index, far.port->number)}));
+    }
+    for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
+      for (const Port& port : topology_.devices[index].ports) {
+        if (!port.has_peer()) add_broken_link(index, port);
+      }
+    }
+  }
+
+  void add_broken_link(DeviceIndex index, const Port& port) {
+    const Guid guid = topology_.devices[index].guid;
+    const LostLink* lost = world_.departures->find_link(guid, port.number);
+    if ((lost == nullptr && !port.peer_is_silent) ||
+        (lost != nullptr && world_.departures->is_filed_at_peer(*lost, topology_)))
+      return;
+    Json ends = Json::array({end(index, port.number)});
+    if (lost != nullptr) ends.push_back({{"guid", format_guid(lost->peer.guid)}, {"port", lost->peer_port}});
+    const PortState state = world_.state_of(index, port);
+    add_link(port.peer_is_silent && has_link(state) ? "silent" : to_string(state), port.rate, std::move(ends));
+  }
+
+  const state::World& world_;
+  const Topology& topology_;
+  const metrics::Sink& sink_;
+  std::string text_;
+  std::string_view separator_;
+  bool ok_ = true;
+};
+
+}  // namespace
+
+bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink) {
+  if (world.fabric_is_current()) return TopologyWriter(world, sink).write(now);
+  return sink(R"({"age_seconds":null,"local_device":"","local_guid":null,"subnet_managers":[],"devices":[],"links":[]})"
+              "\n");
+}
+
+}  // namespace ibx::api

@@ -1,0 +1,83 @@
+#include "infiniband_exporter/api/events.h"
+
+#include "infiniband_exporter/api/values.h"
+#include "infiniband_exporter/app/commands.h"
+#include "infiniband_exporter/app/terminal.h"
+#include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/archive.h"
+
+namespace ibx::app {
+namespace {
+
+Result<std::vector<formats::KnownDevice>> devices_in(const std::string& directory) {
+  std::vector<formats::KnownDevice> known;
+  const auto read_all = [&](state::Database& database) {
+    for (const std::string& scope : database.scopes()) {
+      const state::Memory memory = read_memory(database, {scope, scope}, system_clock());
+      std::ranges::move(api::known_devices(*memory.world), std::back_inserter(known));
+    }
+  };
+  return state::read_directory(directory, read_all).map([&] { return std::move(known); });
+}
+
+Result<std::string> from_directory(const Config& config, WallTime now) {
+  const std::string& directory = config.state_directory;
+  if (directory.empty()) {
+    return fail(
+        "events needs --url, such as http://localhost:9315, or --state.directory, which for the service is "
+        "/var/lib/infiniband_exporter");
+  }
+  if (::access(directory.c_str(), X_OK) != 0) return fail("cannot read {}: {}", directory, errno_text(errno));
+  const auto events = [&](const state::EventQuery& query) -> Result<state::EventList> {
+    state::EventList list;
+    return state::read_directory(directory, [&](state::Database& database) { list = database.events(query); }).map([&] {
+      return std::move(list);
+    });
+  };
+  const auto past_devices = [&]() -> Result<std::vector<Place>> {
+    std::vector<Place> devices;
+    return state::read_directory(directory, [&](state::Database& database) { devices = database.devices_of_events(); })
+        .map([&] { return std::move(devices); });
+  };
+  return api::events_json(config.events, {events, [&] { return devices_in(directory); }, past_devices}, now);
+}
+
+// "03:00" means the user's own, so times are worked out here.
+Result<std::string> from_daemon(const Config& config, WallTime now) {
+  const auto query = api::query_for(config.events, now);
+  if (!query) return fail(query.error());
+  return fetch(config.remote, "/api/v1/events",
+               {{"since", config.events.since.empty() ? "" : format_rfc3339(query->since)},
+                {"until", config.events.until.empty() ? "" : format_rfc3339(query->until)},
+                {"match", config.events.match}});
+}
+
+std::string events_as_text(const api::Json& list, WallTime now) {
+  std::string text = list.value("truncated", false)
+                         ? "There are older events than these; narrow the time, or go back with --until.\n"
+                         : "";
+  for (const api::Json& event : list.at("events")) {
+    const auto time = parse_moment(event.at("time").get<std::string>(), now);
+    text += fmt::format("{} {}\n", painted("2", time ? format_local(*time) : "?"),
+                        printable(event.at("summary").get<std::string>()));
+  }
+  return text.empty() ? "No events.\n" : text;
+}
+
+}  // namespace
+
+Result<> run_events(const Config& config) {
+  const WallTime now = system_clock().wall(system_clock().now());
+  const auto json = config.remote.url.empty() ? from_directory(config, now) : from_daemon(config, now);
+  if (!json) return fail(json.error());
+  try {
+    const api::Json list = api::Json::parse(*json);
+    return write_all(STDOUT_FILENO, config.format == Format::json ? api::dump(list) + '\n' : events_as_text(list, now));
+  } catch (const api::Json::exception& exception) {
+    return fail("the answer is not this exporter's events: {}", exception.what());
+  }
+}
+
+}  // namespace ibx::app

@@ -1,0 +1,72 @@
+#include "infiniband_exporter/formats/hostlist.h"
+
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx::formats {
+namespace {
+
+constexpr std::size_t kLongestEntry = 1024;
+
+tl::unexpected<Error> too_many_names() { return fail("the list stands for more than {} names", kMostHostlistNames); }
+
+// "08-10,12"
+Result<std::vector<std::string>> expand_ranges(std::string_view text) {
+  constexpr std::size_t kMostDigits = 18;
+  std::vector<std::string> numbers;
+  for (const std::string_view range : split(text, ',')) {
+    const auto ends = split(range, '-');
+    const std::string_view first = trim(ends.front());
+    const auto low = parse_decimal(first);
+    const auto high = parse_decimal(trim(ends.back()));
+    if (ends.size() > 2 || !low || !high || *low > *high || first.size() > kMostDigits) {
+      return fail("\"{}\" is not a rising range such as 08-12", range);
+    }
+    if (*high - *low >= kMostHostlistNames - numbers.size()) return too_many_names();
+    for (std::uint64_t step = 0; step <= *high - *low; ++step)
+      numbers.push_back(fmt::format("{:0{}}", *low + step, first.size()));
+  }
+  return numbers;
+}
+
+Result<std::vector<std::string>> expand_entry(std::string_view entry) {
+  if (entry.size() > kLongestEntry) return fail("an entry of the list is longer than {} bytes", kLongestEntry);
+  std::vector<std::string> names{""};
+  for (std::string_view rest = entry;;) {
+    const auto open = rest.find('[');
+    const auto close = rest.find(']');
+    if ((open == std::string_view::npos) != (close == std::string_view::npos) || close < open) {
+      return fail("the brackets of \"{}\" do not match", entry);
+    }
+    for (std::string& name : names) name += rest.substr(0, open);
+    if (open == std::string_view::npos) return names;
+    const auto numbers = expand_ranges(rest.substr(open + 1, close - open - 1));
+    if (!numbers) return fail(numbers.error());
+    if (names.size() * numbers->size() > kMostHostlistNames) return too_many_names();
+    for (const std::string& stem : std::exchange(names, {})) {
+      for (const std::string& number : *numbers) names.push_back(stem + number);
+    }
+    rest.remove_prefix(close + 1);
+  }
+}
+
+}  // namespace
+
+Result<std::vector<std::string>> expand_hostlist(std::string_view text) {
+  std::vector<std::string> names;
+  while (!text.empty()) {
+    std::size_t end = 0;
+    for (bool in_brackets = false; end < text.size() && (in_brackets || text[end] != ','); ++end) {
+      in_brackets = text[end] == '[' || (in_brackets && text[end] != ']');
+    }
+    const std::string_view entry = trim(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+    if (entry.empty()) continue;
+    const auto more = expand_entry(entry);
+    if (!more) return fail(more.error());
+    if (names.size() + more->size() > kMostHostlistNames) return too_many_names();
+    names.insert(names.end(), more->begin(), more->end());
+  }
+  return names;
+}
+
+}  // namespace ibx::formats

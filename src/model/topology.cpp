@@ -1,0 +1,113 @@
+#include "infiniband_exporter/model/topology.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+#include <tuple>
+#include <utility>
+
+namespace ibx {
+namespace {
+
+constexpr std::size_t kMostHops = 62;  // A directed route holds 63, and one is kept for probing a silent peer.
+
+void sort_by_guid(Topology& topology) {
+  std::vector<Device>& devices = topology.devices;
+  std::vector<DeviceIndex> order(devices.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](DeviceIndex index) { return std::pair(devices[index].guid, index); });
+  std::vector<DeviceIndex> new_index(devices.size());
+  for (DeviceIndex position = 0; position < order.size(); ++position) new_index[order[position]] = position;
+
+  std::vector<Device> sorted;
+  sorted.reserve(devices.size());
+  for (const DeviceIndex index : order) {
+    Device& device = devices[index];
+    device.repeats_guid = !sorted.empty() && sorted.back().guid == device.guid;
+    for (Port& port : device.ports) {
+      if (port.has_peer()) port.peer = new_index[port.peer];
+    }
+    sorted.push_back(std::move(device));
+  }
+  devices = std::move(sorted);
+  if (topology.local_device) topology.local_device = new_index[*topology.local_device];
+}
+
+void find_routes(std::vector<Device>& devices, DeviceIndex start) {
+  devices[start].route.emplace();
+  std::vector<DeviceIndex> queue{start};
+  for (std::size_t next = 0; next < queue.size(); ++next) {
+    const Device& device = devices[queue[next]];
+    if (!device.route || device.route->size() >= kMostHops || (next > 0 && !device.is_switch())) continue;
+    for (const Port& port : device.ports) {
+      if (!port.has_peer() || devices[port.peer].route) continue;
+      devices[port.peer].route.emplace(*device.route).push_back(port.number);
+      queue.push_back(port.peer);
+    }
+  }
+}
+
+}  // namespace
+
+std::string format_guid(Guid guid) {
+  std::string text = "0x0000000000000000";
+  for (auto digit = text.rbegin(); guid != 0; ++digit, guid >>= 4U) *digit = "0123456789abcdef"[guid & 0xfU];
+  return text;
+}
+
+std::string_view to_string(NodeType type) {
+  if (type == NodeType::sw) return "SW";
+  return type == NodeType::router ? "RT" : "CA";
+}
+
+std::string_view to_string(PortState state) {
+  constexpr std::array<std::string_view, 4> kNames{"unknown", "down", "initializing", "active"};
+  return kNames.at(static_cast<std::size_t>(state));
+}
+
+const Port* Device::find_port(std::uint8_t number) const {
+  const auto found = std::ranges::lower_bound(ports, number, {}, &Port::number);
+  return found != ports.end() && found->number == number ? &*found : nullptr;
+}
+
+Port* Device::find_port(std::uint8_t number) { return const_cast<Port*>(std::as_const(*this).find_port(number)); }
+
+std::optional<DeviceIndex> Topology::find(Guid guid) const {
+  const auto found = std::ranges::lower_bound(devices, guid, {}, &Device::guid);
+  if (found == devices.end() || found->guid != guid) return std::nullopt;
+  return static_cast<DeviceIndex>(found - devices.begin());
+}
+
+const Port* Topology::find_port(Guid guid, std::uint8_t number) const {
+  const auto index = find(guid);
+  return index ? devices[*index].find_port(number) : nullptr;
+}
+
+std::size_t Topology::silent_peer_count() const {
+  std::size_t count = 0;
+  for (const Device& device : devices) count += std::ranges::count(device.ports, true, &Port::peer_is_silent);
+  return count;
+}
+
+void Topology::finish() {
+  for (Device& device : devices) std::ranges::sort(device.ports, {}, &Port::number);
+  sort_by_guid(*this);
+  if (local_device) find_routes(devices, *local_device);
+}
+
+std::vector<Link> links_of(const Topology& topology) {
+  std::vector<Link> links;
+  const auto rank = [](const End& end) { return std::tuple(!end.device->is_switch(), end.index, end.port->number); };
+  for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
+    const Device& device = topology.devices[index];
+    for (const Port& port : device.ports) {
+      if (!port.has_peer()) continue;
+      const Device& peer = topology.devices[port.peer];
+      const Link link{{index, &device, &port}, {port.peer, &peer, peer.find_port(port.peer_port)}};
+      if (link.far.port != nullptr && rank(link.near) < rank(link.far)) links.push_back(link);
+    }
+  }
+  return links;
+}
+
+}  // namespace ibx

@@ -1,0 +1,126 @@
+#include "infiniband_exporter/sources/counters/change_watch.h"
+
+#include <algorithm>
+
+namespace ibx::sources {
+namespace {
+
+constexpr Duration kFirstHold = 1s;
+constexpr Duration kLongestHold = 5min;
+constexpr Duration kCalm = 1min;  // After this much quiet beyond its hold, a place starts afresh.
+constexpr Guid kWholeFabric = 0;
+
+std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device, const DeviceReading* previous) {
+  std::bitset<256> watched;
+  if (!device.is_switch()) return watched;
+  const bool ours = sweep.shard.owns(device) && sweep.plan.switches.has(Group::base);
+  for (const Port& port : device.ports) {
+    const PortReading* before = previous != nullptr ? previous->find_port(port.number) : nullptr;
+    const bool unsettled = port.state == PortState::initializing || port.state == PortState::unknown ||
+                           (before != nullptr && before->state.value_or(port.state) != port.state);
+    // Another shard's switch, too, is the only place where we can see our own device come back.
+    const LostLink* lost = port.has_peer() ? nullptr : sweep.departures->find_link(device.guid, port.number);
+    const bool peer_is_ours =
+        lost != nullptr && sweep.shard.owns(lost->peer.guid) && sweep.plan.groups_for(lost->peer.type).has(Group::base);
+    watched[port.number] = peer_is_ours || (ours && (unsettled || lost != nullptr));
+  }
+  return watched;
+}
+
+bool has_base_counters(const DeviceReading& reading) {
+  return std::ranges::any_of(reading.ports, [](const PortReading& port) { return port.has(kLinkDowned); });
+}
+
+}  // namespace
+
+std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
+  const Topology& topology = *sweep.topology;
+  std::erase_if(devices_, [&](const auto& entry) { return !topology.find(entry.first); });
+  std::vector<std::pair<std::uint64_t, PollJob>> by_turn;
+  for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
+    const Device& device = topology.devices[index];
+    const bool wanted = sweep.wants(device);
+    if (!wanted && !(device.is_switch() && is_unicast(device.lid) && !device.repeats_guid)) continue;
+    const DeviceState& state = devices_[device.guid];
+    PollJob job{.device = index,
+                .groups = wanted ? sweep.plan.groups_for(device.type) : GroupSet{},
+                .watched_ports = ports_to_watch(sweep, device, state.last_answer.get()),
+                .previous = state.last_answer,
+                .was_silent = state.silent_at == device.lid};
+    if (wanted || job.watched_ports.any()) by_turn.emplace_back(state.last_sweep, std::move(job));
+  }
+  std::ranges::sort(by_turn, {}, [](const auto& entry) { return std::pair(entry.first, entry.second.device); });
+  std::vector<PollJob> jobs;
+  jobs.reserve(by_turn.size());
+  for (auto& [turn, job] : by_turn) jobs.push_back(std::move(job));
+  return jobs;
+}
+
+std::optional<Duration> ChangeWatch::observe(const FabricReading& sweep) {
+  ++sweeps_;
+  now_ = sweep.time + sweep.duration;
+  refresh_at_.reset();
+  std::erase_if(dampers_,
+                [&](const auto& entry) { return entry.second.refresh_at + entry.second.hold + kCalm < now_; });
+  observe_local_port(sweep);
+  for (DeviceIndex index = 0; index < sweep.devices.size(); ++index) {
+    if (sweep.devices[index])
+      observe_device(sweep.topology->devices[index], sweep.devices[index], sweep.topology_is_new);
+  }
+  return refresh_at_ ? std::optional(*refresh_at_ - now_) : std::nullopt;
+}
+
+void ChangeWatch::observe_local_port(const FabricReading& sweep) {
+  const Topology& topology = *sweep.topology;
+  const bool has_error = sweep.error.has_value();
+  if (std::exchange(had_error_, has_error) != has_error && sweeps_ > 1) changed(kWholeFabric, 0);
+  if (sweep.subnet_managers.complete) {
+    const bool has_silent_manager = !sweep.subnet_managers.silent.empty();
+    if (!std::exchange(had_silent_manager_, has_silent_manager) && has_silent_manager) changed(kWholeFabric, 0);
+  }
+  if (!sweep.local || !topology.local_device) return;
+  const Device& device = topology.devices[*topology.local_device];
+  const bool state_differs = !device.is_switch() && device.ports.front().state != sweep.local->state;
+  if (state_differs || device.lid != sweep.local->lid || topology.sm_lid != sweep.local->sm_lid) {
+    changed(kWholeFabric, 0);
+  }
+}
+
+void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<const DeviceReading>& reading,
+                                 bool topology_is_new) {
+  DeviceState& state = devices_[device.guid];
+  state.last_sweep = sweeps_;
+  if (reading->contact == Contact::wrong_device) changed(device.guid, 0);
+  if (reading->contact == Contact::silent && std::exchange(state.silent_at, device.lid) != device.lid) {
+    if (!topology_is_new) changed(device.guid, 0);
+  }
+  if (reading->contact != Contact::answered) return;
+  state.silent_at = 0;
+  for (const PortReading& port : reading->ports) {
+    const PortReading* before = state.last_answer ? state.last_answer->find_port(port.number) : nullptr;
+    const auto downs = port.get(kLinkDowned);
+    const auto downs_before = before != nullptr ? before->get(kLinkDowned) : std::nullopt;
+    const bool went_down = downs && downs_before && *downs != *downs_before && *downs != 0;
+    const bool differs =
+        port.state && *port.state != PortState::unknown && *port.state != device.find_port(port.number)->state;
+    if (went_down || differs) changed(device.guid, port.number);
+    // With nothing to compare with, any link-down may have come after the discovery.
+    if (sweeps_ == 1 && !topology_is_new && downs.value_or(0) > 0) changed(kWholeFabric, 0);
+  }
+  if (has_base_counters(*reading) || !state.last_answer || !has_base_counters(*state.last_answer)) {
+    state.last_answer = reading;
+  }
+}
+
+void ChangeWatch::changed(Guid guid, std::uint8_t port) {
+  const auto [entry, first] = dampers_.try_emplace({guid, port}, Damper{now_, kFirstHold});
+  Damper& damper = entry->second;
+  const bool still_pending = damper.refresh_at >= now_;
+  if (!first && !still_pending) {
+    damper.refresh_at = std::max(now_, damper.refresh_at + damper.hold);
+    damper.hold = std::min(damper.hold * 2, kLongestHold);
+  }
+  refresh_at_ = std::min(refresh_at_.value_or(Time::max()), damper.refresh_at);
+}
+
+}  // namespace ibx::sources

@@ -1,0 +1,58 @@
+#include <cstdlib>
+
+#include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/base/subprocess.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/encoding.h"
+#include "infiniband_exporter/sources/discovery/native.h"
+
+namespace ibx::sources {
+namespace {
+
+using Outcome = std::pair<std::optional<Error>, Topology>;
+
+constexpr std::size_t kOutputLimit = 256 * kMebibyte;
+constexpr const char* kMKeyVariable = "INFINIBAND_EXPORTER_DISCOVERY_M_KEY";  // Arguments are public; this is not.
+
+}  // namespace
+
+Result<Topology> discover_in_child(const BackendOptions& options, const Cancelled& cancelled) {
+  // A moment to finish first: a child that is killed leaves its SMPs in flight, and its slot taken on ibsim.
+  std::optional<Time> kill_at;
+  const CommandOutput output = run_command({
+      .argv = {"/proc/self/exe", std::string(kDiscoveryCommand), options.device, std::to_string(options.port)},
+      .environment = {fmt::format("{}={}", kMKeyVariable, options.m_key)},
+      .timeout = options.discovery_timeout,
+      .output_limit = kOutputLimit,
+      .cancelled =
+          [&] {
+            if (!kill_at && cancelled()) kill_at = Steady::now() + 500ms;
+            return kill_at && Steady::now() >= *kill_at;
+          },
+  });
+  if (!output.err.empty()) log::debug("libibnetdisc reported", {{"text", output.err}});
+  if (output.error && output.error->cause == Error::Cause::timed_out) {
+    return fail(Error::Cause::timed_out, "discovery did not finish in {} (--ibnetdiscover.timeout)",
+                format_duration(options.discovery_timeout));
+  }
+  if (output.error) return fail("the discovery process failed: {}", output.error->message);
+
+  auto outcome = formats::decode<Outcome>(output.out);
+  if (!outcome) return fail("the discovery process gave a damaged result");
+  if (outcome->first) return fail(*outcome->first);
+  return std::move(outcome->second);
+}
+
+int run_discovery_child(std::span<const std::string> arguments) {
+  if (arguments.size() != 2) return EXIT_FAILURE;
+  const char* m_key = std::getenv(kMKeyVariable);
+  const Descriptor pipe(::dup(STDOUT_FILENO));
+  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // libibnetdisc prints some of its complaints on standard output.
+  auto topology = discover_with_libibnetdisc({.device = arguments[0],
+                                              .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
+                                              .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0});
+  const Outcome outcome = topology ? Outcome(std::nullopt, std::move(*topology)) : Outcome(topology.error(), {});
+  return write_all(pipe.get(), formats::encode(outcome)) ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+}  // namespace ibx::sources

@@ -1,0 +1,146 @@
+#include "infiniband_exporter/sources/host/host.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <regex>
+#include <thread>
+
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx::host {
+namespace {
+
+constexpr Duration kPatience = 2s;  // With one read, which may have to queue for the firmware or a kernel lock.
+constexpr Duration kCheckInterval = 50ms;
+constexpr Duration kIdleLimit = 2min;  // This is also what ends the thread of a device that is gone.
+constexpr unsigned kMostThreads = 6;   // For one device, stuck ones included.
+
+Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
+  try {
+    return std::regex(pattern);
+  } catch (const std::regex_error& error) {
+    return fail("--collector.host.device-{}: \"{}\" is not a regular expression: {}", flag, pattern, error.what());
+  }
+}
+
+}  // namespace
+
+// Its threads are detached, because one that is stuck in a driver can be neither cancelled nor joined.
+class Host::Worker : public std::enable_shared_from_this<Worker> {
+ public:
+  struct Outcome {
+    std::shared_ptr<const Device> device;
+    bool hangs = false;
+    bool late = false;
+  };
+
+  Worker(const std::string& name, const HostOptions& options, const std::shared_ptr<Kernel>& kernel, const Clock& clock)
+      : reader_(name, options, kernel), clock_(clock) {}
+
+  // Returns the number of the reading to wait for.
+  std::uint64_t start() {
+    std::unique_lock lock(mutex_);
+    const std::uint64_t reading = wanted_ = finished_ + 1;
+    keep_going();
+    lock.unlock();
+    changed_.notify_all();
+    return reading;
+  }
+
+  Outcome wait(std::uint64_t reading, Time deadline) {
+    std::unique_lock lock(mutex_);
+    while (finished_ < reading && Steady::now() < deadline && keep_going()) {
+      changed_.wait_until(lock, std::min(deadline, Steady::now() + kCheckInterval));
+    }
+    const bool hangs = stuck_threads() > 0;
+    return finished_ < reading ? Outcome{nullptr, hangs, !hangs} : Outcome{latest_, hangs};
+  }
+
+ private:
+  std::size_t stuck_threads() const { return reader_.gate().pending_since(Steady::now() - kPatience); }
+
+  // Sees to it that a thread is making progress on the wanted reading. False if there can be none.
+  bool keep_going() {
+    if (threads_ > stuck_threads()) return true;
+    if (threads_ >= kMostThreads) return false;
+    std::thread([self = shared_from_this()] { self->work(); }).detach();
+    ++threads_;
+    return true;
+  }
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (changed_.wait_for(lock, kIdleLimit, [&] { return wanted_ > finished_; })) {
+      const std::uint64_t reading = wanted_;
+      lock.unlock();
+      std::optional<Device> device = reader_.read();
+      if (device) device->time = clock_.now();
+      lock.lock();
+      if (reading > finished_) {  // Otherwise it hung, and another thread has done its work.
+        finished_ = reading;
+        latest_ = device ? std::make_shared<const Device>(std::move(*device)) : nullptr;
+        changed_.notify_all();
+      }
+      if (threads_ > stuck_threads() + 1) break;  // One that can work is enough.
+    }
+    --threads_;
+  }
+
+  DeviceReader reader_;
+  const Clock& clock_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::uint64_t wanted_ = 0;
+  std::uint64_t finished_ = 0;
+  unsigned threads_ = 0;
+  std::shared_ptr<const Device> latest_;
+};
+
+Result<std::unique_ptr<Host>> Host::create(HostOptions options, const Clock& clock, std::shared_ptr<Kernel> kernel) {
+  const auto include = compile(options.include, "include");
+  const auto exclude = compile(options.exclude, "exclude");
+  if (!include || !exclude) return fail(include ? exclude.error() : include.error());
+  ReadGate gate;
+  if (options.sysfs != HostOptions{}.sysfs && !Directory(options.sysfs, gate)) {
+    return fail("--path.sysfs: {} is not a directory that can be read", options.sysfs);
+  }
+  std::unique_ptr<Host> host(new Host(clock));
+  host->is_wanted_ = [include = *include, exclude = *exclude,
+                      excludes = !options.exclude.empty()](const std::string& name) {
+    return std::regex_search(name, include) && !(excludes && std::regex_search(name, exclude));
+  };
+  host->options_ = std::move(options);
+  host->kernel_ = std::move(kernel);
+  return host;
+}
+
+Host::Pending Host::start() {
+  const Time started = clock_.now();
+  ReadGate gate;
+  const std::vector<std::string> names = (Directory(options_.sysfs, gate) / "class/infiniband").list();
+
+  std::vector<std::tuple<std::string, std::shared_ptr<Worker>, std::uint64_t>> jobs;
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(workers_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
+  for (const std::string& name : names) {
+    if (!is_wanted_(name)) continue;
+    std::shared_ptr<Worker>& worker = workers_[name];
+    if (!worker) worker = std::make_shared<Worker>(name, options_, kernel_, clock_);
+    jobs.emplace_back(name, worker, worker->start());
+  }
+  return [this, jobs, started](Time deadline) {
+    const Time waiting_since = Steady::now();
+    auto reading = std::make_shared<HostReading>(HostReading{.time = started});
+    for (const auto& [name, worker, number] : jobs) {
+      Worker::Outcome outcome = worker->wait(number, deadline);
+      if (outcome.device) reading->devices.push_back(std::move(outcome.device));
+      if (outcome.hangs) reading->hanging.push_back(name);
+      if (outcome.late) reading->late.push_back(name);
+    }
+    reading->duration = Steady::now() - waiting_since;
+    if (reading->late.empty()) hanging_.report(join(reading->hanging, ", "));
+    return reading;
+  };
+}
+
+}  // namespace ibx::host

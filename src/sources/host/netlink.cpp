@@ -1,0 +1,65 @@
+#include "infiniband_exporter/sources/host/netlink.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <memory>
+
+namespace ibx::host::netlink {
+namespace {
+
+constexpr std::size_t kReplyBufferSize = 32768;
+
+int on_message(const nlmsghdr* message, void* callback) {
+  const auto* payload = static_cast<const std::uint8_t*>(mnl_nlmsg_get_payload(message));
+  (*static_cast<const std::function<void(Bytes)>*>(callback))({payload, mnl_nlmsg_get_payload_len(message)});
+  return MNL_CB_OK;
+}
+
+}  // namespace
+
+std::string Attribute::text() const { return {payload.begin(), std::ranges::find(payload, 0)}; }
+
+std::vector<Attribute> attributes_in(Bytes bytes) {
+  std::vector<Attribute> attributes;
+  while (!bytes.empty()) {
+    const auto* attribute = reinterpret_cast<const nlattr*>(bytes.data());
+    if (!mnl_attr_ok(attribute, static_cast<int>(bytes.size()))) break;
+    attributes.push_back(
+        {mnl_attr_get_type(attribute), bytes.subspan(sizeof(nlattr), mnl_attr_get_payload_len(attribute))});
+    bytes = bytes.subspan(std::min<std::size_t>(MNL_ALIGN(mnl_attr_get_len(attribute)), bytes.size()));
+  }
+  return attributes;
+}
+
+Attribute find(Bytes bytes, std::uint16_t type) {
+  for (const Attribute& attribute : attributes_in(bytes)) {
+    if (attribute.type == type) return attribute;
+  }
+  return {};
+}
+
+Message::Message(std::uint16_t type, std::uint16_t flags) : header_(mnl_nlmsg_put_header(buffer_.data())) {
+  header_->nlmsg_type = type;
+  header_->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK | flags;
+}
+
+bool Message::send(int bus, const std::function<void(Bytes)>& on_reply) {
+  const std::unique_ptr<mnl_socket, decltype(&mnl_socket_close)> socket(mnl_socket_open2(bus, SOCK_CLOEXEC),
+                                                                        mnl_socket_close);
+  if (!socket || mnl_socket_bind(socket.get(), 0, MNL_SOCKET_AUTOPID) < 0) return false;
+  const timeval patience{.tv_sec = 2, .tv_usec = 0};
+  ::setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  if (mnl_socket_sendto(socket.get(), header_, header_->nlmsg_len) < 0) return false;
+  std::vector<char> reply(kReplyBufferSize);
+  for (int status = MNL_CB_OK; status != MNL_CB_STOP;) {
+    const ssize_t length = mnl_socket_recvfrom(socket.get(), reply.data(), reply.size());
+    if (length <= 0) return false;
+    status = mnl_cb_run(reply.data(), static_cast<std::size_t>(length), 0, 0, on_message,
+                        const_cast<std::function<void(Bytes)>*>(&on_reply));
+    if (status == MNL_CB_ERROR) return false;
+  }
+  return true;
+}
+
+}  // namespace ibx::host::netlink

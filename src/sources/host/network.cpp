@@ -1,0 +1,89 @@
+#include "infiniband_exporter/sources/host/network.h"
+
+#include <algorithm>
+
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx::host {
+namespace {
+
+constexpr std::uint64_t kInfiniBandHardware = 32;
+constexpr int kDeepestStack = 8;
+
+// Bonding's files read "802.3ad 4".
+std::string first_word(std::string_view text) { return std::string(next_word(text)); }
+
+BondMember read_member(const Directory& net, const std::string& netdev, const Bond& bond,
+                       std::optional<std::uint64_t> bond_aggregator) {
+  const Directory directory = net / netdev / "bonding_slave";
+  BondMember member{netdev};
+  member.link_failures = directory.number("link_failure_count");
+  if (const auto megabits = net.number(netdev + "/speed"))
+    member.bytes_per_second = static_cast<double>(*megabits) * 1e6 / 8;
+  if (bond.uses_lacp()) {
+    member.aggregator = directory.number("ad_aggregator_id");
+    member.actor_state = directory.number("ad_actor_oper_port_state");
+    member.partner_state = directory.number("ad_partner_oper_port_state");
+  }
+  const std::string link = directory.text("mii_status");
+  const std::string state = directory.text("state");
+  if (!link.empty()) member.link_up = link == "up";
+  const bool outside_aggregator = bond_aggregator && member.aggregator && member.aggregator != bond_aggregator;
+  if (member.link_up == false || outside_aggregator) {
+    member.active = false;
+  } else if (member.link_up && !state.empty()) {
+    member.active = state == "active";
+  }
+  return member;
+}
+
+std::optional<std::uint64_t> guid_in_address(std::string address) {
+  constexpr std::size_t kGuidDigits = 16;
+  std::erase(address, ':');
+  return address.size() > kGuidDigits ? parse_hex(address.substr(address.size() - kGuidDigits)) : std::nullopt;
+}
+
+}  // namespace
+
+std::string base_interface(const Directory& net, std::string netdev) {
+  for (int depth = 0; depth < kDeepestStack && !net.has(netdev + "/bonding"); ++depth) {
+    std::vector<std::string> lower = (net / netdev).list();
+    std::erase_if(lower, [](const std::string& name) { return !name.starts_with("lower_"); });
+    if (lower.size() != 1) break;
+    netdev = lower.front().substr(std::string_view("lower_").size());
+  }
+  return netdev;
+}
+
+std::optional<Bond> read_bond(const Directory& net, const std::string& netdev) {
+  const Directory directory = net / netdev / "bonding";
+  if (!directory) return std::nullopt;
+  Bond bond{netdev, first_word(directory.text("mode")), first_word(directory.text("xmit_hash_policy"))};
+  const auto aggregator = directory.number("ad_aggregator");
+  const std::string members = directory.text("slaves");
+  std::string_view rest = members;
+  for (std::string_view name = next_word(rest); !name.empty(); name = next_word(rest)) {
+    bond.members.push_back(read_member(net, std::string(name), bond, aggregator));
+  }
+  return bond;
+}
+
+std::vector<std::string> interfaces_of(const Directory& adapter_net, const Port& port) {
+  std::vector<std::string> names = adapter_net.list();
+  std::erase_if(names, [&](const std::string& name) {
+    const auto guid = guid_in_address(adapter_net.text(name + "/address"));
+    if (guid && port.guid) return guid != port.guid;
+    return adapter_net.number(name + "/dev_port").value_or(0) + 1 != port.number;
+  });
+  std::ranges::sort(names, {},
+                    [&](const std::string& name) { return std::pair(adapter_net.has(name + "/parent"), name); });
+  return names;
+}
+
+std::optional<IpoibInterface> read_ipoib(const Directory& net, const std::string& netdev) {
+  const Directory directory = net / netdev;
+  if (directory.number("type") != kInfiniBandHardware) return std::nullopt;
+  return IpoibInterface{netdev, directory.text("mode"), directory.text("pkey"), directory.number("mtu")};
+}
+
+}  // namespace ibx::host

@@ -1,0 +1,208 @@
+#include "infiniband_exporter/state/database.h"
+
+#include <SQLiteCpp/SQLiteCpp.h>
+#include <isa-l/crc.h>
+#include <sqlite3.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx::state {
+namespace {
+
+constexpr int kApplicationId = 0x49425853;  // "IBXS"
+constexpr int kBusyMilliseconds = 2000;
+
+constexpr const char* kSchema = R"(
+  CREATE TABLE memory (scope TEXT NOT NULL, key TEXT NOT NULL, checksum INTEGER NOT NULL, value BLOB NOT NULL,
+                       PRIMARY KEY (scope, key));
+  CREATE TABLE events (id INTEGER PRIMARY KEY, time_ms INTEGER NOT NULL, scope TEXT NOT NULL, type TEXT NOT NULL,
+                       check_name TEXT NOT NULL, guid TEXT NOT NULL, port INTEGER, name TEXT NOT NULL,
+                       peer_guid TEXT NOT NULL, peer_port INTEGER, peer TEXT NOT NULL, device TEXT NOT NULL,
+                       netdev TEXT NOT NULL, summary TEXT NOT NULL);
+  CREATE INDEX events_by_time ON events (time_ms);
+)";
+
+// SQLite notices a damaged page, but not a damaged value.
+std::int64_t checksum_of(const std::string& bytes) {
+  return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+std::int64_t milliseconds(WallTime time) { return time.time_since_epoch().count(); }
+std::string guid_text(Guid guid) { return guid != 0 ? format_guid(guid) : ""; }
+Guid guid_in(const SQLite::Column& column) { return parse_hex(column.getText()).value_or(0); }
+
+std::optional<unsigned> port_in(const SQLite::Column& column) {
+  return column.isNull() ? std::nullopt : std::optional(column.getUInt());
+}
+
+void bind_value(SQLite::Statement& statement, int position, const std::optional<unsigned>& port) {
+  if (port) statement.bind(position, *port);
+}
+
+template <class Value>
+void bind_value(SQLite::Statement& statement, int position, const Value& value) {
+  statement.bind(position, value);
+}
+
+// Values are always bound, and never part of the SQL.
+struct Query : SQLite::Statement {
+  template <class... Values>
+  Query(SQLite::Database& file, const char* sql, const Values&... values) : Statement(file, sql) {
+    [[maybe_unused]] int position = 0;
+    (bind_value(*this, ++position, values), ...);
+  }
+
+  std::vector<std::string> texts() {
+    std::vector<std::string> column;
+    while (executeStep()) column.push_back(getColumn(0).getString());
+    return column;
+  }
+};
+
+}  // namespace
+
+Database::Database(const std::string& directory, Access access) : access_(access) {
+  const std::string path = path_in(directory);
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT && access == Access::read) return;
+  // Root may run a command on a directory that the service's user can write.
+  if (S_ISLNK(status.st_mode)) throw std::runtime_error("it is a symbolic link");
+  // A reader may have to roll back what a killed writer left. Without the right to, SQLite opens the file read-only.
+  const int flags = SQLite::OPEN_READWRITE | (access == Access::write ? SQLite::OPEN_CREATE : 0);
+  file_ = std::make_unique<SQLite::Database>(path, flags, kBusyMilliseconds);
+}
+
+Database::~Database() = default;
+
+void Database::transact(const std::function<void()>& work) {
+  if (!file_) {
+    work();
+    return;
+  }
+  try {
+    // Closing the file rolls back a transaction that an exception leaves open.
+    file_->exec(access_ == Access::write ? "PRAGMA cache_size = -512; BEGIN IMMEDIATE"
+                                         : "PRAGMA cache_size = -512; BEGIN");
+    check_version();
+    work();
+    file_->exec("COMMIT");
+  } catch (const SQLite::Exception& exception) {
+    // SQLITE_ERROR is a table or a column that is not there.
+    const int code = exception.getErrorCode();
+    if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR) throw Damaged(exception.what());
+    throw;
+  }
+}
+
+void Database::check_version() {
+  const int version = file_->execAndGet("PRAGMA user_version").getInt();
+  if (version > kVersion)
+    throw Newer(fmt::format("it has format {}, from a later release; this one knows format {}", version, kVersion));
+  is_empty_ = file_->execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
+  if (!is_empty_ && file_->execAndGet("PRAGMA application_id").getInt() != kApplicationId)
+    throw Damaged("it is another program's database");
+  if (!is_empty_ || access_ == Access::read) return;
+  file_->exec(
+      fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kSchema, kApplicationId, kVersion));
+  is_empty_ = false;
+  was_created_ = true;
+}
+
+Rows Database::rows(const std::string& scope) {
+  Rows rows;
+  if (is_empty_) return rows;
+  Query query(*file_, "SELECT key, checksum, value FROM memory WHERE scope = ?", scope);
+  while (query.executeStep()) {
+    const auto row = rows.emplace(query.getColumn(0).getString(), query.getColumn(2).getString()).first;
+    if (checksum_of(row->second) != query.getColumn(1).getInt64())
+      throw Damaged(fmt::format("the value of {} fails its checksum", row->first));
+  }
+  return rows;
+}
+
+std::vector<std::string> Database::keys(const std::string& scope) {
+  return Query(*file_, "SELECT key FROM memory WHERE scope = ?", scope).texts();
+}
+
+std::vector<std::string> Database::scopes() {
+  return is_empty_ ? std::vector<std::string>() : Query(*file_, "SELECT DISTINCT scope FROM memory").texts();
+}
+
+void Database::put(const std::string& scope, const std::string& key, const std::string& value) {
+  Query query(*file_,
+              "REPLACE INTO memory SELECT ?1, ?2, ?3, ?4 "
+              "WHERE NOT EXISTS (SELECT 1 FROM memory WHERE scope = ?1 AND key = ?2 AND value = ?4)",
+              scope, key, checksum_of(value));
+  query.bindNoCopy(4, value.data(), static_cast<int>(value.size()));
+  query.exec();
+}
+
+void Database::erase(const std::string& scope, const std::string& key) {
+  Query(*file_, "DELETE FROM memory WHERE scope = ? AND key = ?", scope, key).exec();
+}
+
+void Database::add(const std::string& scope, const Event& event) {
+  const Place& place = event.place;
+  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", milliseconds(event.time),
+        scope, event.type, event.check, guid_text(place.guid), place.port, place.name, guid_text(place.peer_guid),
+        place.peer_port, place.peer, place.device, place.netdev, event.summary)
+      .exec();
+}
+
+bool Database::has_like(const Event& event, WallTime since) {
+  const Place& place = event.place;
+  return Query(*file_,
+               "SELECT 1 FROM events WHERE time_ms >= ? AND type = ? AND check_name = ? AND guid = ? AND port IS ? AND "
+               "device = ?",
+               milliseconds(since), event.type, event.check, guid_text(place.guid), place.port, place.device)
+      .executeStep();
+}
+
+void Database::drop_events_before(WallTime moment) {
+  Query(*file_, "DELETE FROM events WHERE time_ms < ?", milliseconds(moment)).exec();
+  Query(*file_, "DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", kMostEvents).exec();
+}
+
+EventList Database::events(const EventQuery& query) {
+  EventList list;
+  if (is_empty_) return list;
+  Query rows(*file_,
+             "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary "
+             "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
+             milliseconds(query.since), milliseconds(query.until), query.scope);
+  const auto text = [&](int column) { return rows.getColumn(column).getString(); };
+  while (rows.executeStep()) {
+    Place place{guid_in(rows.getColumn(0)),
+                port_in(rows.getColumn(1)),
+                text(2),
+                guid_in(rows.getColumn(3)),
+                port_in(rows.getColumn(4)),
+                text(5),
+                false,
+                text(6),
+                text(7)};
+    if (query.matches && !query.matches(place)) continue;
+    if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
+    list.events.push_back(
+        {WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10), std::move(place), text(11)});
+  }
+  std::ranges::reverse(list.events);
+  return list;
+}
+
+std::vector<Place> Database::devices_of_events() {
+  std::vector<Place> devices;
+  if (is_empty_) return devices;
+  Query rows(*file_, "SELECT guid, name, device FROM events UNION SELECT peer_guid, peer, '' FROM events");
+  while (rows.executeStep()) {
+    devices.push_back({.guid = guid_in(rows.getColumn(0)),
+                       .name = rows.getColumn(1).getString(),
+                       .device = rows.getColumn(2).getString()});
+  }
+  return devices;
+}
+
+}  // namespace ibx::state

@@ -1,0 +1,97 @@
+#include "infiniband_exporter/state/records.h"
+
+#include "infiniband_exporter/model/host_counters.h"
+
+namespace ibx::state {
+namespace {
+
+constexpr Duration kShortestLoadSpan = 1s;
+
+std::optional<double> rate_since_mark(const PortRecord& port, CounterId id, std::uint64_t PortRecord::Mark::* counter) {
+  const auto& [older, newer] = port.marks;
+  const Time now = port.trend.read_at;
+  const bool has_older = older.*counter != PortRecord::Mark::kUnread;
+  const PortRecord::Mark& mark = has_older && now - newer.time < kShortestLoadSpan ? older : newer;
+  const auto value = port.trend.value(position_of(id));
+  if (!value || *value < mark.*counter || mark.time >= now) return std::nullopt;
+  return Rise{*value - mark.*counter, now - mark.time}.per_second() * kCounters[id].scale;
+}
+
+template <class Record, class Number>
+const Record* find_by_number(const std::vector<Record>& ports, Number number) {
+  const auto found = std::ranges::lower_bound(ports, number, {}, &Record::number);
+  return found != ports.end() && found->number == number ? &*found : nullptr;
+}
+
+bool record_port(LocalPortRecord& record, const host::Port& port, Time now, Duration window) {
+  bool changed = record.link.record(host::link_counters_of(port), port.state == host::Port::kDown, now, window);
+  NamedTrend::Reading driver;
+  for (const auto& [name, value] : port.hw_counters) {
+    if (host::is_judged(name)) driver.emplace_back(name, value);
+  }
+  changed |= record.driver.record(driver, now, window);
+
+  NamedTrend::Reading ethernet;
+  for (const host::RoceLink& link : port.roce ? std::span(port.roce->links) : std::span<const host::RoceLink>()) {
+    for (const auto& [key, value] : link.statistics) {
+      if (host::is_judged(key.statistic)) ethernet.emplace_back(name_of_statistic(link.netdev, key), value);
+    }
+  }
+  record.ethernet.record(ethernet, now, window);  // Pauses are load, and wait for the next checkpoint.
+  if (port.state == host::Port::kActive) changed |= !std::exchange(record.active_at, now);
+  return changed;
+}
+
+}  // namespace
+
+bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Duration window) {
+  if (reading.present == 0) return false;
+  std::array<std::optional<std::uint64_t>, kFollowed.size()> values;
+  std::ranges::transform(kFollowed, values.begin(), [&](CounterId id) { return reading.get(id); });
+  const bool is_first = !has_counters();
+  const Trend::Slots moved = trend.record(values, now, window, kDataSlot);
+  // A port that is down discards all that is routed to it, and training makes errors of its own.
+  const bool came_or_went = std::exchange(was_down, is_down) != is_down;
+  if (is_down || came_or_went || (moved & kDownSlot) != 0) trend.restart(kErrorSlots | kDiscardSlot | kWaitSlot);
+  if (is_first || now - marks[1].time >= kShortestLoadSpan) {
+    marks = {
+        marks[1],
+        {now, reading.get(kTransmitData).value_or(Mark::kUnread), reading.get(kTransmitWait).value_or(Mark::kUnread)}};
+  }
+  return std::exchange(saturated, reading.saturated) != reading.saturated ||
+         (moved & (is_down ? kDownSlot : ~kWaitSlot)) != 0 || came_or_went || is_first;
+}
+
+std::optional<double> PortRecord::sent_bytes_per_second() const {
+  return rate_since_mark(*this, kTransmitData, &Mark::data);
+}
+
+std::optional<double> PortRecord::wait_ticks_per_second() const {
+  return rate_since_mark(*this, kTransmitWait, &Mark::wait);
+}
+
+const PortRecord* DeviceRecord::find_port(std::uint8_t number) const { return find_by_number(ports, number); }
+
+std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key) {
+  return fmt::format("{}/{}/{}/{}", netdev, static_cast<int>(key.statistic), key.direction,
+                     key.priority.value_or(host::kPriorities));
+}
+
+const LocalPortRecord* AdapterRecord::find_port(unsigned number) const { return find_by_number(ports, number); }
+
+bool AdapterRecord::record(std::shared_ptr<const host::Device> reading, Duration window) {
+  bool changed = ports.size() != reading->ports.size();
+  std::vector<LocalPortRecord> next;
+  next.reserve(reading->ports.size());
+  for (const host::Port& port : reading->ports) {
+    const LocalPortRecord* earlier = find_port(port.number);
+    changed |= record_port(next.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number}), port,
+                           reading->time, window);
+  }
+  ports = std::move(next);
+  seen_at = reading->time;
+  device = std::move(reading);
+  return changed;
+}
+
+}  // namespace ibx::state

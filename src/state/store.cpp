@@ -1,0 +1,203 @@
+#include "infiniband_exporter/state/store.h"
+
+#include <unordered_map>
+
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/departures.h"
+
+namespace ibx::state {
+namespace {
+
+std::string describe_silent_peers(const Topology& topology, const Departures& departures) {
+  std::vector<std::string> places;
+  for (const Device& device : topology.devices) {
+    for (const Port& port : device.ports) {
+      if (!port.peer_is_silent) continue;
+      const LostLink* link = departures.find_link(device.guid, port.number);
+      places.push_back(
+          fmt::format("{} at {} port {}", link != nullptr ? link->peer.name : "a device", device.name, port.number));
+    }
+  }
+  return join_some(places);
+}
+
+void log_discovery(const Topology& topology, log::Level level, Duration duration) {
+  const auto count = [&](NodeType type) {
+    return std::to_string(std::ranges::count(topology.devices, type, &Device::type));
+  };
+  const LocalPort& port = topology.local_port;
+  log::write(level, "discovered the fabric",
+             {{"switches", count(NodeType::sw)},
+              {"hcas", count(NodeType::hca)},
+              {"from", port.device.empty() ? "default" : fmt::format("{}:{}", port.device, port.number)},
+              {"duration", format_duration(duration)}});
+}
+
+bool has_error_counters(const PortReading& port) { return port.has(kLinkDowned); }
+
+PortRecord& port_of(DeviceRecord& record, std::uint8_t number) {
+  const auto place = std::ranges::lower_bound(record.ports, number, {}, &PortRecord::number);
+  return place != record.ports.end() && place->number == number ? *place
+                                                                : *record.ports.insert(place, {.number = number});
+}
+
+}  // namespace
+
+Store::Store(const Watch& watch, const Clock& clock, World remembered) : clock_(clock), world_(std::move(remembered)) {
+  world_.watch = watch;
+  world_.plan = watch.parts.plan;
+  world_.has_past = watch.reads_again || world_.topology;
+}
+
+void Store::use(formats::NameMap names, std::shared_ptr<const Topology> expected) {
+  names_ = std::move(names);
+  world_.expected = std::move(expected);
+  if (!world_.topology) return;
+  auto topology = std::make_shared<Topology>(*world_.topology);
+  auto departures = std::make_shared<Departures>(*world_.departures);
+  names_.apply(*topology);
+  for (LostLink& link : departures->links) names_.apply(link.peer);
+  for (VanishedDevice& device : departures->devices) names_.apply(device.identity);
+  world_.topology = std::move(topology);
+  world_.departures = std::move(departures);
+}
+
+void Store::take(Result<Topology> discovered, Duration took) {
+  world_.discovery = {discovered ? std::nullopt : std::optional(discovered.error()), took, world_.discovery.count + 1};
+  if (!discovered) return;
+  names_.apply(*discovered);
+  log_discovery(*discovered, world_.topology && !world_.topology_is_remembered ? log::Level::debug : log::Level::info,
+                took);
+  replace_topology(std::move(*discovered));
+  silent_peers_.report(describe_silent_peers(*world_.topology, *world_.departures));
+}
+
+void Store::replace_topology(Topology topology) {
+  const auto is_still_there = [&](const Device& device) { return topology.find(device.guid).has_value(); };
+  if (world_.topology_is_remembered && std::ranges::none_of(world_.topology->devices, is_still_there)) {
+    log::warn("the state directory remembers another fabric; starting afresh with this one");
+    world_.topology.reset();
+    world_.departures = std::make_shared<const Departures>();
+  }
+  static const Topology nothing;
+  world_.departures = std::make_shared<const Departures>(
+      find_departures(topology, world_.topology ? *world_.topology : nothing, *world_.departures));
+
+  std::unordered_map<Guid, std::shared_ptr<const DeviceRecord>> records;
+  for (const auto* list : {&world_.devices, &world_.departed}) {
+    for (const auto& record : *list) {
+      if (record) records.emplace(record->guid, record);
+    }
+  }
+  world_.devices.assign(topology.devices.size(), nullptr);
+  for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
+    if (auto node = records.extract(topology.devices[index].guid)) world_.devices[index] = std::move(node.mapped());
+  }
+  world_.departed.clear();
+  for (const auto& [guid, record] : records) {
+    // Its counters are kept, to compare with when it returns. That it answered once says nothing then.
+    if (world_.departures->find_device(guid) != nullptr) {
+      world_.departed.push_back(
+          std::make_shared<const DeviceRecord>(DeviceRecord{guid, record->ports, record->revision}));
+    }
+  }
+  std::erase_if(world_.hardware, [&](const auto& entry) { return !topology.find(entry.first); });
+  world_.plan = world_.watch.parts.plan.fitted_to(topology);
+  world_.topology = std::make_shared<const Topology>(std::move(topology));
+  world_.topology_is_remembered = false;
+}
+
+void Store::take(const FabricReading& reading) {
+  if (!world_.swept_at || reading.time >= *world_.swept_at) {
+    world_.swept_at = reading.time;
+    if (reading.finished) world_.sweep_error = reading.error;
+    if (reading.finished || reading.local) world_.local = reading.local;
+  }
+  const SubnetManagers& managers = reading.subnet_managers;
+  if (managers.complete && (!world_.managers.complete || managers.time > world_.managers.time))
+    world_.managers = managers;
+  for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
+    if (reading.devices[index])
+      take(reading.topology->devices[index], *reading.devices[index], reading.topology_is_new);
+  }
+}
+
+void Store::take(const Device& device, const DeviceReading& reading, bool topology_is_new) {
+  const auto index = world_.topology->find(device.guid);  // A discovery may have ended during the sweep.
+  if (!index) return;
+  const std::shared_ptr<const DeviceRecord>& earlier = world_.devices[*index];
+  if (earlier && earlier->asked_at && *earlier->asked_at >= reading.time) return;  // Scrapes that shared a sweep.
+  auto record =
+      earlier ? std::make_shared<DeviceRecord>(*earlier) : std::make_shared<DeviceRecord>(DeviceRecord{device.guid});
+  record->ports.reserve(reading.ports.size());
+  for (const PortReading& port : reading.ports) {
+    PortRecord& kept = port_of(*record, port.number);
+    const bool is_down = port.state.value_or(device.find_port(port.number)->state) == PortState::down;
+    if (has_error_counters(port) && kept.record(port, is_down, reading.time, world_.watch.window)) ++record->revision;
+    const bool has_state = port.state.value_or(PortState::unknown) != PortState::unknown;
+    if (has_state) {
+      kept.state = *port.state;
+      kept.state_at = reading.time;
+    }
+    kept.state_fits_counters = has_state || topology_is_new;
+  }
+  for (PortRecord& kept : record->ports) {  // The tools backend leaves out the ports that are down.
+    if (reading.contact == Contact::answered && reading.groups.has(Group::base) &&
+        reading.find_port(kept.number) == nullptr)
+      kept.was_down = true;
+  }
+  if (!reading.groups.empty()) {
+    const GroupStatus& status = reading.status(Group::base);
+    record->asked_at = reading.time;
+    record->contact = reading.contact;
+    record->silence = reading.silence;
+    record->failure = reading.failure;
+    record->withholds_counters = reading.contact == Contact::answered && (status.error || status.timeout) &&
+                                 reading.failure.empty() && std::ranges::none_of(reading.ports, has_error_counters);
+  }
+  world_.devices[*index] = std::move(record);
+}
+
+void Store::take(const host::HostReading& reading) {
+  if (world_.host->read_at && reading.time < *world_.host->read_at) return;
+  auto host = std::make_shared<HostRecord>(*world_.host);
+  host->read_at = reading.time;
+  host->hanging = reading.hanging;
+  host->late = reading.late;
+  std::map<std::string, AdapterRecord> adapters;
+  for (AdapterRecord& adapter : host->adapters) {
+    const bool is_unread =
+        std::ranges::count(reading.hanging, adapter.name) + std::ranges::count(reading.late, adapter.name) > 0;
+    if (!is_unread) adapter.device.reset();
+    if (is_unread || reading.time - adapter.seen_at < world_.watch.forget_after)
+      adapters[adapter.name] = std::move(adapter);
+  }
+  for (const auto& device : reading.devices) {
+    AdapterRecord& adapter = adapters[device->name];
+    if (!adapter.name.empty() && device->time <= adapter.seen_at) {  // Scrapes that shared a reading.
+      adapter.device = device;
+      continue;
+    }
+    adapter.name = device->name;
+    if (adapter.record(device, world_.watch.window)) ++host->revision;
+  }
+  host->adapters.clear();
+  for (auto& [name, adapter] : adapters) host->adapters.push_back(std::move(adapter));
+  world_.host = std::move(host);
+}
+
+void Store::take(Guid guid, SwitchHardware hardware) {
+  if (world_.topology->find(guid)) world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
+}
+
+std::shared_ptr<const World> Store::publish() {
+  world_.time = clock_.now();
+  world_.wall_time = clock_.wall(world_.time);
+  if (auto rest = without_those_before(*world_.departures, world_.time - world_.watch.forget_after)) {
+    std::erase_if(world_.departed, [&](const auto& record) { return rest->find_device(record->guid) == nullptr; });
+    world_.departures = std::make_shared<const Departures>(std::move(*rest));
+  }
+  return std::make_shared<const World>(world_);
+}
+
+}  // namespace ibx::state

@@ -1,0 +1,89 @@
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::state {
+namespace {
+
+enum class Part : std::uint8_t { fabric, switches, hcas, managers, host };
+
+// Calls `visit` for each thing that is watched, with the time at which it was last asked for.
+template <class Visit>
+void for_each_reading(const World& world, Visit visit) {
+  if (world.watch.parts.host) {
+    visit(Part::host, world.host->read_at);
+    for (const AdapterRecord& adapter : world.host->adapters) {
+      if (adapter.device && std::ranges::count(world.host->hanging, adapter.name) == 0)
+        visit(Part::host, adapter.seen_at);
+    }
+  }
+  if (!world.watch.parts.fabric) return;
+  if (!world.fabric_is_current() || world.sweep_error || !world.swept_at) {
+    visit(Part::fabric, world.swept_at);
+    return;
+  }
+  if (world.plan.subnet_managers && world.watch.shard.reports_whole_fabric()) {
+    visit(Part::managers, world.managers.complete ? std::optional(world.managers.time) : std::nullopt);
+  }
+  for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
+    const Device& device = world.topology->devices[index];
+    if (!world.asks(device) || !is_unicast(device.lid)) continue;
+    visit(device.is_switch() ? Part::switches : Part::hcas,
+          world.devices[index] ? world.devices[index]->asked_at : std::nullopt);
+  }
+}
+
+}  // namespace
+
+bool World::fabric_is_current() const {
+  if (!topology || topology_is_remembered) return false;
+  if (local) return has_link(local->state);
+  return !discovery.error || std::ranges::any_of(devices, [](const auto& device) {
+    return device && device->contact == Contact::answered;
+  });
+}
+
+bool World::asks(const Device& device) const {
+  return !plan.groups_for(device.type).empty() && watch.shard.owns(device);
+}
+
+bool World::follows(const Device& device) const {
+  return plan.groups_for(device.type).has(Group::base) && watch.shard.owns(device);
+}
+
+const PortRecord* World::find_port(DeviceIndex device, std::uint8_t number) const {
+  return devices[device] ? devices[device]->find_port(number) : nullptr;
+}
+
+PortState World::state_of(DeviceIndex device, const Port& port) const {
+  const PortRecord* record = find_port(device, port.number);
+  const bool is_newer =
+      record != nullptr && record->state != PortState::unknown && record->state_at > topology->started_at;
+  return is_newer ? record->state : port.state;
+}
+
+bool World::is_down(const Link& link) const {
+  return state_of(link.near.index, *link.near.port) == PortState::down ||
+         state_of(link.far.index, *link.far.port) == PortState::down;
+}
+
+Parts World::not_read_since(Time moment) const {
+  Parts stale;
+  for_each_reading(*this, [&](Part part, std::optional<Time> read_at) {
+    if (read_at && *read_at >= moment) return;
+    (part == Part::host ? stale.host : stale.fabric) = true;
+    if (part == Part::fabric) stale.plan = watch.parts.plan;
+    if (part == Part::switches) stale.plan.switches = plan.switches;
+    if (part == Part::hcas) stale.plan.hcas = plan.hcas;
+    if (part == Part::managers) stale.plan.subnet_managers = true;
+  });
+  return stale;
+}
+
+std::optional<Time> World::oldest_reading() const {
+  std::optional<Time> oldest;
+  for_each_reading(*this, [&](Part /*part*/, std::optional<Time> read_at) {
+    if (read_at && (!oldest || *read_at < *oldest)) oldest = read_at;
+  });
+  return oldest;
+}
+
+}  // namespace ibx::state

@@ -1,0 +1,118 @@
+#include "fuzz/targets.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "infiniband_exporter/analysis/tiers.h"
+#include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/collectors/host_counters.h"
+#include "infiniband_exporter/formats/ibswinfo.h"
+#include "infiniband_exporter/formats/name_map.h"
+#include "infiniband_exporter/formats/perfquery.h"
+#include "infiniband_exporter/formats/places.h"
+#include "infiniband_exporter/formats/topology_text.h"
+#include "infiniband_exporter/sources/discovery/silent_peers.h"
+#include "infiniband_exporter/sources/host/kernel.h"
+#include "infiniband_exporter/web/web_config.h"
+#include "rig/fake_fabric.h"
+
+namespace ibx::fuzz {
+namespace {
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+// Flag values, URLs and names.
+void small_texts(const std::string& input) {
+  if (const auto duration = parse_duration(input)) require(*duration >= 0s && *duration <= kLongestDuration);
+  if (const auto shard = Shard::parse(input)) require(shard->number >= 1 && shard->number <= shard->count);
+  std::ignore = parse_moment(input, WallTime(500'000h)).map(format_rfc3339).map([](const std::string& text) {
+    return text.size();
+  });
+  std::ignore = formats::Places::parse(input, {{{.guid = 1, .name = "node1 mlx5_0"}, 1}, {{.guid = 2, .name = input}}});
+  web::Request{"GET", "/", web::parse_query(input), {{"accept-encoding", input}}}.accepts_gzip();
+  require(valid_utf8(printable(input)) == printable(input) && printable(input).find('\x1b') == std::string::npos);
+  require(collectors::to_snake_case(input).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
+          std::string::npos);
+}
+
+void name_map(const std::string& input) {
+  for (const auto& [guid, name] : formats::NameMap::parse(decode_text(input).value_or("")).names)
+    require(!name.empty());
+}
+
+// Two topologies, apart at a form feed: the expected one and the fabric.
+void topology(const std::string& input) {
+  const auto texts = split(input, '\f');
+  const Topology expected = formats::parse_topology(texts.front()).topology;
+  const Topology actual = formats::parse_topology(texts.back()).topology;
+  analysis::find_tiers(actual);
+  analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
+  tracker.update([&](state::Store& store) { store.use({}, std::make_shared<const Topology>(expected)); });
+  for (Topology found : {expected, actual, expected}) {
+    found.discovered_at = Steady::now();
+    tracker.update([&](state::Store& store) { store.take(std::move(found), {}); });
+  }
+}
+
+void tool_output(const std::string& input) {
+  formats::parse_perfquery(input);
+  formats::parse_ibswinfo(input);
+}
+
+void web_config(const std::string& input) {
+  std::ignore = web::parse_web_config(input, [](const std::string& path) { return path; });
+}
+
+void dcb(const std::string& input) {
+  const std::vector<std::uint8_t> bytes(input.begin(), input.end());
+  host::decode_dcb(bytes);
+}
+
+// The input is a list of edits to the replies of a healthy fabric: how many replies to let pass, where, and what.
+void mad_replies(const std::string& input) {
+  std::array<std::uint8_t, 64> info{};
+  std::copy_n(input.begin(), std::min(input.size(), info.size()), info.begin());
+  mad::decode_port(1, info.data(), info.data(), info.data()).rate.bytes_per_second();
+
+  Topology chain = test::switch_chain(2, 4);
+  chain.sm_lid = 1;
+  chain.devices[2].ports[1].peer_is_silent = chain.devices[1].runs_subnet_manager = true;
+  test::FakeFabric fake(chain);
+  fake.records = false;
+  std::string_view edits = input;
+  unsigned passed = 0;
+  fake.tamper = [&](mad::Received& reply) {
+    for (; edits.size() >= 3 && passed >= static_cast<std::uint8_t>(edits[0]) % 8U;
+         edits.remove_prefix(3), passed = 0) {
+      const auto at = static_cast<std::uint8_t>(edits[1]);
+      const auto value = static_cast<std::uint8_t>(edits[2]);
+      if (at == 8) reply.length = mad::kMadHeaderSize + value % (mad::kMadSize - mad::kMadHeaderSize);
+      if (at == 9) reply.error = value;
+      if (at < 12 || at > 15) reply.mad[at] = value;  // A wrong id would only cost real time.
+    }
+    ++passed;
+  };
+  const GroupSet all{Group::base, Group::rcv_err_details, Group::xmit_discard_details, Group::vl_xmit_wait, Group::fec};
+  test::Recorder recorder;
+  const sources::PollOrder order{{{.device = 1, .groups = all, .watched_ports = 0b110}, {.device = 2, .groups = all}},
+                                 true};
+  if (fake.poller()->poll(chain, order, recorder)) require(recorder.devices.size() == 2);
+  mad::Service service(fake.transports(), {});
+  sources::identify_silent_peers(chain, service, Time::max());
+}
+
+}  // namespace
+
+const std::map<std::string, Target>& targets() {
+  static const std::map<std::string, Target> all{
+      {"small_texts", small_texts}, {"name_map", name_map}, {"topology", topology},      {"tool_output", tool_output},
+      {"web_config", web_config},   {"dcb", dcb},           {"mad_replies", mad_replies}};
+  return all;
+}
+
+}  // namespace ibx::fuzz

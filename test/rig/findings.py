@@ -1,0 +1,49 @@
+"""Findings and events, in forms that are short to compare."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from .exporter import Daemon, run
+
+QUIET = "--findings.ignore=sm_no_standby"
+Brief = tuple[str, str, str, int | None]
+
+
+def brief(findings: Iterable[dict[str, Any]]) -> list[Brief]:
+    return [(finding["check"], finding["severity"], finding["name"] or finding["device"], finding["port"]) for finding in findings]
+
+
+def check_json(*flags: str, **options: Any) -> tuple[int, Any]:
+    result = run("check", "--format=json", "--interval=10ms", QUIET, *flags, **options)
+    assert result.stdout, result.stderr
+    return result.returncode, json.loads(result.stdout)
+
+
+def check(*flags: str, **options: Any) -> tuple[int, list[Brief]]:
+    status, report = check_json(*flags, **options)
+    return status, brief(report["findings"])
+
+
+def findings_of(daemon: Daemon, query: str = "", timeout_s: float = 60) -> list[Brief]:
+    """After a fresh sweep. The metrics and the API must agree, unless a discovery ends between the two."""
+    for _ in range(3):
+        samples = daemon.scrape(query, timeout_s)
+        found = brief(daemon.json("/api/v1/findings")["findings"])
+        exported = brief({**labels, "port": int(labels["port"]) if labels["port"] else None} for labels in samples.labels("infiniband_finding_info"))
+        if exported == found:
+            break
+    assert exported == found and sum(samples.by("infiniband_findings", "check", "severity").values()) == len(found)
+    return found
+
+
+def events_of(daemon: Daemon, query: str = "") -> list[dict[str, Any]]:
+    return list(daemon.json(f"/api/v1/events?{query}")["events"])
+
+
+def stored_events(directory: object, *flags: str) -> list[dict[str, Any]]:
+    result = run("events", "--format=json", f"--state.directory={directory}", *flags)
+    assert result.returncode == 0, result.stderr
+    return list(json.loads(result.stdout)["events"])
