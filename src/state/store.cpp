@@ -96,10 +96,10 @@ void Store::replace_topology(Topology topology) {
   world_.departed.clear();
   for (const auto& [guid, record] : records) {
     // Its counters are kept, to compare with when it returns. That it answered once says nothing then.
-    if (world_.departures->find_device(guid) != nullptr) {
-      world_.departed.push_back(
-          std::make_shared<const DeviceRecord>(DeviceRecord{guid, record->ports, record->revision}));
-    }
+    if (world_.departures->find_device(guid) == nullptr) continue;
+    DeviceRecord kept{guid, record->ports, record->revision};
+    for (PortRecord& port : kept.ports) kept.revision += std::exchange(port.was_down, true) ? 0 : 1;
+    world_.departed.push_back(std::make_shared<const DeviceRecord>(std::move(kept)));
   }
   std::erase_if(world_.hardware, [&](const auto& entry) { return !topology.find(entry.first); });
   world_.plan = world_.watch.parts.plan.fitted_to(topology);
