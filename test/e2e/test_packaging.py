@@ -64,6 +64,8 @@ def test_the_units_system_call_filter_allows_what_the_exporter_does(fabric, tmp_
     strace = ["strace", "-fqq", "-o", tmp_path / "trace", "-E", f"LD_PRELOAD={fabric.env['LD_PRELOAD']}"]
     fabric.run([*strace, BINARY, *RUNONCE, f"--exporter.output={tmp_path}/out.prom", "--state.directory=state"], env={**fabric.env, "LD_PRELOAD": ""})
     used = set(re.findall(r"^\d+ +(\w+)\(", (tmp_path / "trace").read_text(), re.M))
+    if os.geteuid() == 0:  # Only root hands the state's files to their directory's owner, and no unit runs as root.
+        used -= {"fchown", "lchown"}
     assert {"execve", "rename"} <= used <= allowed
 
 
