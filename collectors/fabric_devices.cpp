@@ -59,6 +59,11 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, Te
     for (const PortReading& port : reading.devices[index]->ports) {
       if (port.has(id) && (!port.state || has_link(*port.state))) rows.emplace_back(port.number, port.values[id]);
     }
+    if (index + 1 < reading.devices.size() && reading.devices[index + 1]) {
+      for (const PortReading& port : reading.devices[index + 1]->ports) {
+        if (port.has(id)) __builtin_prefetch(&port.values[id]);
+      }
+    }
     for (const auto& [number, value] : rows)
       writer.rendered_sample(labels, kPortTexts[number].label, {value, counter.scale});
   }

@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::size_t kBufferSize = std::size_t{128} * 1024;
 
-char* put(char* out, std::string_view text) { return std::ranges::copy(text, out).out; }
+// Not std::ranges::copy, which GCC 12 compiles to a loop over single bytes.
+char* put(char* out, std::string_view text) { return out + text.copy(out, text.size()); }
 
 void append_escaped(std::string& text, std::string_view value, bool escape_quotes) {
   const auto is_plain = [](unsigned char c) { return c < 0x80 && c != '\\' && c != '"' && c != '\n'; };

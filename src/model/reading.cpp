@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "infiniband_exporter/base/numbered.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx {
@@ -51,11 +52,7 @@ void PortReading::set(CounterId id, std::uint64_t value, bool stuck) {
   if (stuck) saturated |= bit(id);
 }
 
-const PortReading* DeviceReading::find_port(std::uint8_t number) const {
-  if (number - 1U < ports.size() && ports[number - 1].number == number) return &ports[number - 1];  // A full switch.
-  const auto found = std::ranges::lower_bound(ports, number, {}, &PortReading::number);
-  return found != ports.end() && found->number == number ? &*found : nullptr;
-}
+const PortReading* DeviceReading::find_port(std::uint8_t number) const { return find_numbered(ports, number); }
 
 PortReading* DeviceReading::find_port(std::uint8_t number) {
   return const_cast<PortReading*>(std::as_const(*this).find_port(number));

@@ -6,6 +6,8 @@
 #include <tuple>
 #include <utility>
 
+#include "infiniband_exporter/base/numbered.h"
+
 namespace ibx {
 namespace {
 
@@ -65,10 +67,7 @@ std::string_view to_string(PortState state) {
   return kNames.at(static_cast<std::size_t>(state));
 }
 
-const Port* Device::find_port(std::uint8_t number) const {
-  const auto found = std::ranges::lower_bound(ports, number, {}, &Port::number);
-  return found != ports.end() && found->number == number ? &*found : nullptr;
-}
+const Port* Device::find_port(std::uint8_t number) const { return find_numbered(ports, number); }
 
 Port* Device::find_port(std::uint8_t number) { return const_cast<Port*>(std::as_const(*this).find_port(number)); }
 

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/state/records.h"
 
+#include "infiniband_exporter/base/numbered.h"
 #include "infiniband_exporter/model/host_counters.h"
 
 namespace ibx::state {
@@ -15,12 +16,6 @@ std::optional<double> rate_since_mark(const PortRecord& port, CounterId id, std:
   const auto value = port.trend.value(position_of(id));
   if (!value || *value < mark.*counter || mark.time >= now) return std::nullopt;
   return Rise{*value - mark.*counter, now - mark.time}.per_second() * kCounters[id].scale;
-}
-
-template <class Record, class Number>
-const Record* find_by_number(const std::vector<Record>& ports, Number number) {
-  const auto found = std::ranges::lower_bound(ports, number, {}, &Record::number);
-  return found != ports.end() && found->number == number ? &*found : nullptr;
 }
 
 bool record_port(LocalPortRecord& record, const host::Port& port, Time now, Duration window) {
@@ -70,14 +65,14 @@ std::optional<double> PortRecord::wait_ticks_per_second() const {
   return rate_since_mark(*this, kTransmitWait, &Mark::wait);
 }
 
-const PortRecord* DeviceRecord::find_port(std::uint8_t number) const { return find_by_number(ports, number); }
+const PortRecord* DeviceRecord::find_port(std::uint8_t number) const { return find_numbered(ports, number); }
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key) {
   return fmt::format("{}/{}/{}/{}", netdev, static_cast<int>(key.statistic), key.direction,
                      key.priority.value_or(host::kPriorities));
 }
 
-const LocalPortRecord* AdapterRecord::find_port(unsigned number) const { return find_by_number(ports, number); }
+const LocalPortRecord* AdapterRecord::find_port(unsigned number) const { return find_numbered(ports, number); }
 
 bool AdapterRecord::record(std::shared_ptr<const host::Device> reading, Duration window) {
   bool changed = ports.size() != reading->ports.size();
