@@ -11,6 +11,8 @@ set_target_properties(infiniband_exporter PROPERTIES INSTALL_RPATH "$ORIGIN/../l
 
 set(docs share/doc/infiniband-exporter)
 install(TARGETS infiniband_exporter DESTINATION bin)
+install(PROGRAMS health/infiniband_exporter-health health/infiniband_exporter-slurm DESTINATION bin)
+install(FILES health/nhc.conf health/node-problem-detector.json DESTINATION ${docs}/examples)
 install(FILES "${man_page}" DESTINATION share/man/man1)
 install(FILES packaging/infiniband_exporter.bash DESTINATION share/bash-completion/completions RENAME infiniband_exporter)
 install(FILES systemd/infiniband_exporter-runonce.timer DESTINATION lib/systemd/system)

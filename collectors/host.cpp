@@ -31,6 +31,7 @@ const auto& kPhysicalState = gauge("physical_state_id", {"device", "port"}, "Phy
 const auto& kRate = gauge("rate_bytes_per_second", {"device", "port"}, "The port's rate; on an mlx5 bond, one member's.");
 const auto& kPortInfo = gauge("port_info", {"device", "port", "link_layer", "netdev", "guid", "lid", "sm_lid"},
     "The port's link layer and addresses. Always 1.");
+const auto& kRole = gauge("port_role_info", {"device", "port", "role"}, "What the port is for: data, spare, virtual or management. Always 1.");
 const auto& kGid = gauge("gid_info", {"device", "port", "index", "gid", "type", "netdev"},
     "A filled slot of the GID table; type is ib, roce_v1, roce_v2 or iwarp. Always 1.");
 const auto& kPkey = gauge("pkey_info", {"device", "port", "index", "pkey"}, "A filled slot of the P_Key table. Always 1.");
@@ -115,8 +116,11 @@ class HostCollector final : public Collector {
     for (const auto& device : scrape.host->devices) {
       add_adapter(*device, batch);
       std::set<std::string_view> bonds;  // Both ports of an adapter can be on one.
+      const state::AdapterRecord* adapter = scrape.situation.world->host->find_adapter(device->name);
       for (const host::Port& port : device->ports) {
         add_port(device->name, port, batch);
+        if (const auto* record = adapter != nullptr ? adapter->find_port(port.number) : nullptr)
+          batch.add(kRole, {device->name, std::to_string(port.number), to_string(record->role)}, 1);
         if (port.bond && bonds.insert(port.bond->name).second) add_bond(device->name, *port.bond, batch);
       }
     }

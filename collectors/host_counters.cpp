@@ -4,6 +4,8 @@
 #include <set>
 #include <span>
 
+#include "infiniband_exporter/model/host_counters.h"
+
 namespace ibx::collectors {
 namespace {
 
@@ -82,6 +84,12 @@ constexpr auto kHwCounters = std::to_array<Row>({
   {"rx_dct_connect", "rx_dct_connect_requests", "DC connection requests received"},
   {"rx_icrc_encapsulated", "rx_icrc_encapsulated_errors", "RoCE packets received with a bad ICRC"},
 });
+
+// For the drivers that have no counters/.
+constexpr auto kTraffic = std::to_array<std::pair<std::string_view, host::Meaning>>({
+  {"port_xmit_data", host::Meaning::bytes_sent}, {"port_rcv_data", host::Meaning::bytes_received},
+  {"port_xmit_packets", host::Meaning::packets_sent}, {"port_rcv_packets", host::Meaning::packets_received},
+});
 // clang-format on
 
 bool is_gauge(std::string_view file) {
@@ -145,6 +153,11 @@ void HostCounters::add_port(const host::Port& port, metrics::LabelValues labels,
     return known != table.end();
   };
   for (const auto& [file, value] : port.counters) add_known(counters_, file, value);
+  if (port.counters.empty()) {
+    for (const auto& [file, meaning] : kTraffic) {
+      if (const auto total = host::total_of(port, meaning)) batch.add(*counters_.at(file).family, labels, *total);
+    }
+  }
   for (const auto& [file, value] : port.legacy_counters) add_known(legacy_counters_, file, value);
   std::set<std::string> taken;
   for (const auto& [file, value] : port.hw_counters) {

@@ -40,7 +40,7 @@ const auto& kDefaultMode = catalogue.gauge("infiniband_roce_default_mode_info", 
     "The GID type of RDMA CM connections: roce_v1 or roce_v2. Always 1.");
 
 const std::map<Statistic, const metrics::Family*> kStatistics{
-  {Statistic::pause_frames, counter("pause_frames", {"priority", "direction"}, "PFC pause frames received (rx) or sent (tx).")},
+  {Statistic::pause_frames, counter("pause_frames", {"priority", "direction"}, "Pause frames received (rx) or sent (tx); priority is global for those that stop the whole link.")},
   {Statistic::pause_microseconds, counter("pause_seconds", {"priority", "direction"}, "Time that we were paused (rx), or paused the peer (tx).")},
   {Statistic::bytes, counter("bytes", {"priority", "direction"}, "Bytes on a priority.")},
   {Statistic::packets, counter("packets", {"priority", "direction"}, "Packets on a priority.")},
@@ -88,7 +88,7 @@ void add_link(std::string_view device, const host::RoceLink& link, Batch& batch)
   }
   for (const auto& [key, value] : link.statistics) {
     const metrics::Family& family = *kStatistics.at(key.statistic);
-    const std::string priority = std::to_string(key.priority.value_or(0));
+    const std::string priority = key.priority ? std::to_string(*key.priority) : "global";
     const std::array<std::string_view, 4> labels{device, link.netdev, priority, key.direction};
     const bool is_time = key.statistic == Statistic::pause_microseconds;
     batch.add(family, std::span(labels).first(family.labels.size()),

@@ -24,7 +24,7 @@ cp -a %{STAGE}/. %{buildroot}
 
 %files
 %config(noreplace) /etc/sysconfig/infiniband_exporter
-/usr/bin/infiniband_exporter
+/usr/bin/infiniband_exporter*
 /usr/lib/infiniband_exporter
 /usr/lib/systemd/system/*
 /usr/lib/sysusers.d/*

@@ -21,12 +21,12 @@ function roceTable({ port, roce }) {
 
 function adapterCard(adapter, findings) {
   const speed = adapter.pcie_transfers_per_second;
-  const rows = adapter.ports.map((port) => [String(port.port), badge(...(STATES[port.state_id] ?? ["unknown", "unknown"])), port.link_layer,
+  const rows = adapter.ports.map((port) => [String(port.port), port.role, badge(...(STATES[port.state_id] ?? ["unknown", "unknown"])), port.link_layer,
     bitRate(port.bytes_per_second), port.netdev || null, port.guid ? h("code", {}, port.guid) : null, port.lid?.toString(), port.mtu?.toString()]);
   return card(adapter.device, null,
     facts({ Model: adapter.hca_type, Firmware: adapter.firmware, PCIe: adapter.pcie_lanes && `x${adapter.pcie_lanes}${speed ? ` at ${speed / 1e9} GT/s` : ""}` }),
     findingRows(findings.filter(({ device }) => device === adapter.device)),
-    table(["Port", "State", "Link layer", "Rate", "Interface", "GUID", "LID", "MTU"], rows),
+    table(["Port", "Role", "State", "Link layer", "Rate", "Interface", "GUID", "LID", "MTU"], rows),
     adapter.ports.map((port) => [port.bond && bondTable(port.bond), port.roce && roceTable(port)]));
 }
 

@@ -10,7 +10,7 @@ using enum Severity;
 
 constexpr std::string_view kNoCounters = "no counters were read";
 constexpr std::string_view kNoState = "no port tells its state";
-constexpr std::string_view kNoRoce = "no active RoCE port was read";
+constexpr std::string_view kNoRoce = "no active RoCE port is in use";
 
 // clang-format off
 constexpr auto kTable = std::to_array<Check>({
@@ -30,7 +30,7 @@ constexpr auto kTable = std::to_array<Check>({
    "Disable the port so that routing settles, then reseat or replace the cable."},
   {"link_errors", warning, warning, Need::links, link_errors, kNoCounters,
    "Clean and reseat the cable at both ends. If the errors go on, replace it."},
-  {"link_degraded", warning, warning, Need::topology, link_degraded, "",
+  {"link_degraded", warning, warning, Need::links, link_degraded, "no data port tells its rate",
    "Reset the port so that it trains again. If it stays slow, reseat or replace the cable."},
   {"link_congested", info, warning, Need::links, link_congested, kNoCounters,
    "Follow the waiting ports downstream to the slow receiver, and check the routing and job placement."},
@@ -42,15 +42,21 @@ constexpr auto kTable = std::to_array<Check>({
    "Move the cable to the expected port, or save the topology again if the change was meant."},
   {"link_unexpected", info, info, Need::expected_topology, link_unexpected, "",
    "Save the topology again if the cable belongs there."},
+  {"ports_missing", critical, critical, Need::expectation, ports_missing, "some adapters were not read",
+   "Compare ibstat with a healthy node of this kind. The other findings name the ports that are known to have failed."},
+  {"adapter_missing", critical, critical, Need::host, adapter_missing, "",
+   "Look for its PCI address in the kernel log and in lspci. Power-cycle the host, then reseat or replace the adapter."},
+  {"adapter_unusable", critical, critical, Need::host, adapter_unusable, "",
+   "Load ib_uverbs, and look for a firmware or driver error in the kernel log. Then reload the driver."},
   {"port_initializing", critical, critical, Need::host, port_initializing, kNoState,
    "Check that a subnet manager runs on this fabric, and look for this port in its log."},
   {"port_down", critical, critical, Need::host, port_down, kNoState,
    "Check the cable and the switch port, and look for a driver error in the kernel log."},
-  {"pcie_degraded", warning, warning, Need::host, pcie_degraded, "no adapter tells its PCIe link",
+  {"pcie_degraded", info, warning, Need::host, pcie_degraded, "no adapter with a data port tells its PCIe link",
    "Reseat the adapter, and check that its slot and the firmware settings allow the full link."},
-  {"bond_degraded", warning, warning, Need::host, bond_degraded, "no port is on a bond",
+  {"bond_degraded", info, warning, Need::host, bond_degraded, "no port is on a bond",
    "Check the member's cable, and that its switch port is in the same LACP group as the others."},
-  {"roce_pfc_off", warning, warning, Need::host, roce_pfc_off, kNoRoce,
+  {"roce_pfc_off", info, warning, Need::host, roce_pfc_off, kNoRoce,
    "Turn PFC on for RoCE's priority, on the host and the switch. On a lossy network, ignore this check."},
   {"roce_ecn_off", warning, warning, Need::host, roce_ecn_off, kNoRoce,
    "Turn ECN on for RoCE's priority, both as notification point and as reaction point."},
@@ -58,9 +64,9 @@ constexpr auto kTable = std::to_array<Check>({
    "Give the interface an IP address, and make RoCE v2 the default mode."},
   {"roce_mtu", info, warning, Need::host, roce_mtu, kNoRoce,
    "Set an MTU of 4200 or more on the interface, on all bond members and on the switches."},
-  {"roce_retransmitting", warning, warning, Need::host, roce_retransmitting, kNoRoce,
+  {"roce_retransmitting", info, warning, Need::host, roce_retransmitting, kNoRoce,
    "Look for drops on the path: compare PFC, ECN, DSCP and MTU on the hosts and switches."},
-  {"roce_pause_storm", warning, warning, Need::host, roce_pause_storm, kNoRoce,
+  {"roce_pause_storm", info, warning, Need::host, roce_pause_storm, kNoRoce,
    "Find the receiver that cannot keep up: this host if it sends the pauses, else one beyond the switch."},
 });
 // clang-format on

@@ -26,12 +26,17 @@ Gate fabric_gate_of(const Check& check, const Scene& scene) {
   return {};
 }
 
+Gate host_gate_of(const Check& check, const Scene& scene) {
+  const bool is_idle = check.need == Need::expectation && !scene.options.has_expectation();
+  return is_idle ? off("there is no --findings.expect-ports or --findings.expect-rate") : scene.host;
+}
+
 // Nothing new has come from the device that a finding is about.
 bool is_out_of_sight(const Finding& finding, const Scene& scene) {
   const Place& place = finding.place;
   if (place.is_local()) {
-    const auto has = [&](const std::vector<std::string>& names) { return std::ranges::count(names, place.device) > 0; };
-    return has(scene.world.host->hanging) || has(scene.world.host->late);
+    const state::AdapterRecord* adapter = scene.world.host->find_adapter(place.device);
+    return scene.world.host->is_unread(place.device) || (adapter != nullptr && adapter->is_missing);
   }
   // A switch that has gone is the one finding for its links, and it runs no subnet manager any more.
   const bool is_replaced =
@@ -48,8 +53,8 @@ class Diagnosis {
   void run(const Check& check) {
     const bool is_ignored = scene_.options.ignored.contains(check.name);
     const Gate fabric = is_ignored ? off("named by --findings.ignore") : fabric_gate_of(check, scene_);
-    const Gate& host = is_ignored ? fabric : scene_.host;
-    const Gate& main = check.need == Need::host ? host : fabric;
+    const Gate host = is_ignored ? fabric : host_gate_of(check, scene_);
+    const Gate& main = check.need == Need::host || check.need == Need::expectation ? host : fabric;
     Verdicts verdicts;
     if (main.is_open() || (check.need == Need::links && host.is_open())) check.run(scene_, verdicts);
 
@@ -89,7 +94,8 @@ class Diagnosis {
 
   std::string why_skipped(const Check& check, const Gate& gate, const Verdicts& verdicts) const {
     if (!verdicts.idle_reason.empty()) return std::string(verdicts.idle_reason);
-    if (!gate.is_open()) return gate.reason;
+    const bool ran_on_host = check.need == Need::links && gate.state == Gate::State::off && !scene_.local_ports.empty();
+    if (!gate.is_open() && !ran_on_host) return gate.reason;
     return std::string(check.need == Need::host && scene_.local_ports.empty() ? "this host has no RDMA device"
                                                                               : check.idle_reason);
   }

@@ -97,10 +97,17 @@ void add_host_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   if (!never.empty()) doubts.push_back("some local adapters are not read yet: " + join_some(never));
   if (has_stale) doubts.push_back("this host's adapters were " + not_for_a_window(scene.world));
   std::vector<std::string> stateless;
+  bool has_spare = false;
+  bool has_use = scene.fabric.is_open();
   for (const LocalEnd& end : scene.local_ports) {
-    if (!end.port.state) stateless.push_back(end.place().describe());
+    has_spare = has_spare || end.record.role == host::Role::spare;
+    has_use = has_use || end.record.is_vital ||
+              (end.record.role == host::Role::virtual_port && end.port.state == host::Port::kActive);
+    if (!end.port.state && end.record.is_vital) stateless.push_back(end.place().describe());
   }
   if (!stateless.empty()) doubts.push_back("the state cannot be read of " + join_some(stateless));
+  if (has_spare && !has_use && never.empty())
+    doubts.emplace_back("no port for data has a link, or shows that it ever had one");
 }
 
 }  // namespace

@@ -25,11 +25,12 @@ Gate gate_of_host(const World& world) {
 }  // namespace
 
 Place Cable::place() const {
+  if (member != nullptr) return local->place(*member);
   return local != nullptr ? local->place() : place_of(*sides[0].device, sides[0].port, sides[1].device, sides[1].port);
 }
 
 Place::Key Cable::key() const {
-  return local != nullptr ? local->place().key() : Place::Key{sides[0].device->guid, sides[0].port};
+  return local != nullptr ? place().key() : Place::Key{sides[0].device->guid, sides[0].port};
 }
 
 Scene::Scene(const World& judged, const Options& thresholds)
@@ -130,13 +131,22 @@ void Scene::add_fabric_cables() {
 }
 
 void Scene::add_local_cables() {
+  const auto side = [](const state::PortRecord& record) {
+    return Cable::Side{record.has_counters() ? &record : nullptr};
+  };
   for (const LocalEnd& end : local_ports) {
+    if (!end.record.is_vital) continue;
     const auto on_fabric = fabric.is_open() ? topology().find(end.port.guid.value_or(0)) : std::nullopt;
     if (on_fabric && world.follows(topology().devices[*on_fabric])) continue;  // The sweep has the same counters.
-    const state::PortRecord& record = end.record.link;
-    cables.push_back({.sides = {{{record.has_counters() ? &record : nullptr, nullptr, end.port.number}, {}}},
-                      .local = &end,
-                      .is_down = end.port.state == host::Port::kDown});
+    Cable own{.sides = {side(end.record.link)}, .local = &end, .is_down = end.port.state == host::Port::kDown};
+    for (const auto& [netdev, wire] : end.record.wires) {
+      if (end.port.bond) {
+        cables.push_back({{side(wire)}, &end, &netdev, own.is_down || end.port.has_down_member(netdev)});
+      } else {
+        own.sides[1] = side(wire);
+      }
+    }
+    cables.push_back(own);
   }
 }
 

@@ -223,19 +223,36 @@ class Chronicle {
          fmt::format("the master subnet manager is now {}, and was {}", names_of(masters), names_of(*earlier))});
   }
 
+  void tell_local_port(const host::Device& device, const host::Port& port, const state::LocalPortRecord& known,
+                       const state::LocalPortRecord& record) {
+    Sighting sighting{port.state == host::Port::kDown, {}, &known.link, &record.link, true};
+    // On Ethernet it is mostly the interface that counts.
+    if (!port.bond && !record.wires.empty() && known.wires.contains(record.wires.begin()->first)) {
+      const auto& [netdev, wire] = *record.wires.begin();
+      const Sighting of_wire{sighting.is_down, {}, &known.wires.at(netdev), &wire, true};
+      if (wire.link_downs() && of_wire.counted_downs() >= sighting.counted_downs()) sighting = of_wire;
+    }
+    const Place place = place_of(device, port);
+    if (sighting.is_down || sighting.counted_downs() > 0 || history_.links.contains(place.key()))
+      follow(place, sighting);
+  }
+
   void tell_host() {
     for (const state::AdapterRecord& adapter : after_.host->adapters) {
-      const auto earlier =
-          std::ranges::lower_bound(before_.host->adapters, adapter.name, {}, &state::AdapterRecord::name);
-      if (!adapter.device || earlier == before_.host->adapters.end() || earlier->name != adapter.name) continue;
+      const state::AdapterRecord* earlier = before_.host->find_adapter(adapter.name);
+      if (earlier == nullptr) continue;
+      if (adapter.is_missing && earlier->device)
+        add(event_type::kDeviceVanished, {.device = adapter.name}, "vanished from this host");
+      if (!adapter.device) continue;
+      if (earlier->is_missing)
+        add(event_type::kDeviceReturned, {.device = adapter.name},
+            "is back after " + spaced(adapter.seen_at - earlier->seen_at));
       for (const host::Port& port : adapter.device->ports) {
         const state::LocalPortRecord* known = earlier->find_port(port.number);
-        if (known == nullptr || !known->active_at || !port.state) continue;
-        const Sighting sighting{
-            port.state == host::Port::kDown, {}, &known->link, &adapter.find_port(port.number)->link, true};
-        const Place place = place_of(*adapter.device, port);
-        if (sighting.is_down || sighting.counted_downs() > 0 || history_.links.contains(place.key()))
-          follow(place, sighting);
+        const state::LocalPortRecord& record = *adapter.find_port(port.number);
+        const bool comes_and_goes = record.role == host::Role::virtual_port && !record.is_vital;  // With its pods.
+        if (known != nullptr && known->active_at && port.state && !comes_and_goes)
+          tell_local_port(*adapter.device, port, *known, record);
       }
     }
   }

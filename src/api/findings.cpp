@@ -11,6 +11,7 @@ Json finding_json(const Finding& finding) {
   add_place(json, finding.place);
   json.update({{"since", format_rfc3339(finding.since)},
                {"summary", finding.summary()},
+               {"brief", finding.brief()},
                {"advice", analysis::find_check(finding.check)->advice}});
   return json;
 }
@@ -24,7 +25,21 @@ Json scope_json(const state::World& world) {
   };
   const auto adapters =
       std::ranges::count_if(world.host->adapters, [](const auto& adapter) { return adapter.device != nullptr; });
-  return {{"switches", owned(NodeType::sw)}, {"hca_ports", owned(NodeType::hca)}, {"local_adapters", adapters}};
+  unsigned vital = 0;
+  unsigned active = 0;
+  for (const state::AdapterRecord& adapter : world.host->adapters) {
+    if (adapter.is_missing) vital += std::ranges::count_if(adapter.ports, &state::LocalPortRecord::is_vital);
+    for (const host::Port& port : adapter.device ? std::span(adapter.device->ports) : std::span<const host::Port>()) {
+      if (!adapter.find_port(port.number)->is_vital) continue;
+      ++vital;
+      active += port.state == host::Port::kActive ? 1 : 0;
+    }
+  }
+  return {{"switches", owned(NodeType::sw)},
+          {"hca_ports", owned(NodeType::hca)},
+          {"local_adapters", adapters},
+          {"data_ports", vital},
+          {"active_data_ports", active}};
 }
 
 }  // namespace

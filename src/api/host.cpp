@@ -41,10 +41,12 @@ Json bond_json(const host::Bond& bond) {
           {"members", members}};
 }
 
-Json device_json(const host::Device& device) {
+Json device_json(const state::AdapterRecord& adapter) {
+  const host::Device& device = *adapter.device;
   Json ports = Json::array();
   for (const host::Port& port : device.ports) {
     ports.push_back({{"port", port.number},
+                     {"role", to_string(adapter.find_port(port.number)->role)},
                      {"state_id", or_null(port.state)},
                      {"link_layer", port.link_layer},
                      {"bytes_per_second", or_null(port.bytes_per_second)},
@@ -68,7 +70,7 @@ Json device_json(const host::Device& device) {
 std::string host_json(const state::World& world) {
   Json devices = Json::array();
   for (const state::AdapterRecord& adapter : world.host->adapters) {
-    if (adapter.device) devices.push_back(device_json(*adapter.device));
+    if (adapter.device) devices.push_back(device_json(adapter));
   }
   return dump(Json::object({{"devices", devices}})) + '\n';
 }

@@ -33,7 +33,9 @@ Result<CheckStatus> print_report(const Config& config, const std::string& json, 
   try {
     const api::Json report = api::Json::parse(json);
     const CheckStatus status = status_of(report);
-    const std::string text = config.format == Format::json ? api::dump(report) + '\n' : report_as_text(report, started);
+    const std::string text = config.format == Format::json   ? api::dump(report) + '\n'
+                             : config.format == Format::line ? report_as_line(report)
+                                                             : report_as_text(report, started, config.verbose);
     return write_all(STDOUT_FILENO, text).map([&] { return status; });
   } catch (const api::Json::exception& exception) {
     return fail("the answer is not this exporter's findings: {}", exception.what());

@@ -22,10 +22,12 @@ struct CommandSpec {
 };
 
 constexpr std::array kCommands{
-    CommandSpec{"check", Mode::check, kCheck, "Say what is wrong; exit 0 fine, 1 warning, 2 critical, 3 unknown",
-                "  infiniband_exporter check                           the whole fabric, and this host\n"
-                "  infiniband_exporter check --no-collector.switch     this host alone; it sends no MAD\n"
-                "  infiniband_exporter check --url=http://head:9315    what a daemon knows, without waiting\n"},
+    CommandSpec{
+        "check", Mode::check, kCheck, "Say what is wrong; exit 0 fine, 1 warning, 2 critical, 3 unknown",
+        "  infiniband_exporter check                           the whole fabric, and this host\n"
+        "  infiniband_exporter check --no-collector.switch     this host alone; it sends no MAD\n"
+        "  infiniband_exporter check --no-collector.switch --interval=0 --format=line --findings.expect-ports=8\n"
+        "  infiniband_exporter check --url=http://head:9315    what a daemon knows, without waiting\n"},
     CommandSpec{
         "events", Mode::events, kEvents, "Say what happened, and when",
         "  infiniband_exporter events --url=http://head:9315 --since=2h\n"
@@ -37,7 +39,8 @@ constexpr std::array kCommands{
 
 // Flags that mean something to some commands only, and that the others refuse. All others are taken everywhere, so
 // that one line of options serves the daemon and the commands.
-constexpr std::array<std::pair<std::string_view, Audience>, 6> kCommandFlags{{{"--format", kCheck | kEvents},
+constexpr std::array<std::pair<std::string_view, Audience>, 7> kCommandFlags{{{"--verbose", kCheck},
+                                                                              {"--format", kCheck | kEvents},
                                                                               {"--url", kCheck | kEvents},
                                                                               {"--interval", kCheck},
                                                                               {"--since", kEvents},
@@ -106,9 +109,9 @@ void add_fabric_flags(Flags& flags, Config& config) {
 
 void add_findings_flags(Flags& flags, Config& config) {
   analysis::Options& options = config.findings;
+  constexpr unsigned kMost = std::numeric_limits<unsigned>::max();
   const auto threshold = [&](const std::string& name, std::uint64_t& target, std::string_view help) {
-    flags.number("findings." + name, target, 1, std::numeric_limits<unsigned>::max(),
-                 fmt::format("{} [{}]", help, target));
+    flags.number("findings." + name, target, 1, kMost, fmt::format("{} [{}]", help, target));
   };
   flags.group("Findings", kDaemon);
   flags.duration("findings.interval", config.findings_interval,
@@ -119,11 +122,17 @@ void add_findings_flags(Flags& flags, Config& config) {
   flags.duration("findings.window", config.window, "How far back counters are compared");
   threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
   threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
-  threshold("discards", options.discards, "Discards in a window that make link_congested");
+  flags.number("findings.discards", options.discards, 1, kMost,
+               "Discards in a window that make link_congested [10; on Ethernet 1000]");
   threshold("transmit-wait", options.wait_ticks_per_second, "Ticks of waiting a second that make link_congested");
-  threshold("retransmissions", options.retransmissions, "Signs of loss in a window that make roce_retransmitting");
+  flags.number("findings.retransmissions", options.retransmissions, 1, kMost,
+               "Signs of loss in a window that make roce_retransmitting [100 a second]");
   flags.number("findings.paused-percent", options.paused_percent, 1, 100,
                "Share of time paused that makes roce_pause_storm [10]");
+  flags.number("findings.expect-ports", options.expected_ports, 1, 65535,
+               "This host needs at least N active data ports");
+  flags.parsed("findings.expect-rate", options.expected_bytes_per_second, "GBPS",
+               "They must run at least at this rate, such as 400G", host::parse_rate);
   flags.value("findings.ignore", "CHECK", "Leave this check out; repeatable", [&](const std::string& name) -> Result<> {
     if (analysis::find_check(name) != nullptr) {
       options.ignored.insert(name);
@@ -152,8 +161,10 @@ void add_command_flags(Flags& flags, Config& config) {
   flags.text("match", config.events.match, "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted");
   flags.audience(kCheck);
   flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once", true);
+  flags.boolean("verbose", config.verbose, "Also list the checks that were skipped");
   flags.audience(kCheck | kEvents);
-  flags.choice("format", config.format, {"text", "json"}, "Format of the output");
+  flags.choice("format", config.format, {"text", "json", "line"},
+               "Format of the output; line is for check, and fits a drain reason");
   flags.group("Asking a daemon", kCheck | kEvents);
   flags.text("url", config.remote.url, "URL", "Ask this daemon, such as http://head:9315");
   flags.text("url.user", config.remote.user, "NAME", "For basic auth");
@@ -178,7 +189,11 @@ Result<> refuse_foreign_flags(const CLI::App& app, Audience audience) {
 // Both readings see the fabric anew, and the report takes the place of the log.
 Result<> settle_check(Config& config, const CLI::App& app) {
   if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
-  if (config.mode != Mode::check) return {};
+  if (config.mode != Mode::check)
+    return config.format == Format::line ? fail("--format=line belongs to the check command") : Result<>();
+  if (config.findings.has_expectation() && !config.remote.url.empty())
+    return fail(
+        "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
   config.discovery_ttl = Duration::zero();
   config.window = std::max(config.window, config.check_interval);
   config.collectors.enabled.erase("ibswinfo");
@@ -259,6 +274,7 @@ void note_idle_flags(Config& config, const Given& given) {
 Result<> settle(Config& config, const Given& given) {
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
   config.host.roce = config.collectors.has("roce");
+  config.backend.sysfs = config.host.sysfs;
   if (config.listen_addresses.empty()) config.listen_addresses = {":9315"};
   if (given.systemd_socket) {
     return fail("--web.systemd-socket is not supported; use --web.listen-address, and no .socket unit");
@@ -267,6 +283,9 @@ Result<> settle(Config& config, const Given& given) {
   if (config.mode == Mode::runonce && config.output_path.empty()) {
     return fail("--exporter.runonce needs --exporter.output (- is standard output)");
   }
+  if (config.findings.has_expectation() && !config.collectors.has("host") && !config.collectors.has("roce") &&
+      config.mode == Mode::check)
+    return fail("--findings.expect-ports and --findings.expect-rate need --collector.host");
   note_idle_flags(config, given);
   return settle_backend(config, given);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/app/inputs.h"
-#include "infiniband_exporter/mad/local_port.h"
+#include "infiniband_exporter/sources/discovery/port_choice.h"
 
 namespace ibx::app {
 
@@ -30,9 +30,9 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
 Result<Observer*> Exporter::observer_at(const std::string& device, const std::string& port, Time deadline) {
   if (device.empty() && port.empty()) return main_.get();
   if (!main_->has_fabric()) return fail("device and port need a fabric collector");
-  std::vector<mad::LocalCandidate> ports = mad::list_local_ports();
+  std::vector<mad::LocalCandidate> ports = sources::fabric_ports({.device = device, .sysfs = config_.backend.sysfs});
   std::erase_if(ports, [&](const mad::LocalCandidate& local) {
-    return !local.infiniband || (!device.empty() && local.device != device) ||
+    return !local.infiniband || local.manages_nvswitches || (!device.empty() && local.device != device) ||
            (!port.empty() && std::to_string(local.number) != port);
   });
   if (ports.empty()) return fail("this host has no InfiniBand port with device \"{}\" and port \"{}\"", device, port);
@@ -57,7 +57,10 @@ Result<Observer*> Exporter::observer_at(const std::string& device, const std::st
 }
 
 std::optional<LocalPort> Exporter::main_port(Time deadline) {
-  if (config_.tools) return mad::port_of_the_tools(config_.backend.device, config_.backend.port);
+  if (config_.tools) {
+    const auto chosen = sources::with_port_for_the_tools(config_.backend);
+    return chosen ? mad::port_of_the_tools(chosen->device, chosen->port) : std::nullopt;
+  }
   main_->await_first_discovery(deadline);
   const auto world = main_->latest().world;
   return world->topology && !world->topology_is_remembered ? std::optional(world->topology->local_port) : std::nullopt;

@@ -10,6 +10,7 @@ namespace {
 using api::Json;
 
 constexpr std::size_t kMostLinesOfACheck = 20;
+constexpr std::size_t kLongestLine = 199;
 constexpr std::size_t kSeverityWidth = 8;
 constexpr std::array<std::string_view, 4> kStatusNames{"OK", "WARNING", "CRITICAL", "UNKNOWN"};
 constexpr std::array<std::string_view, 4> kStatusColours{"1;32", "1;33", "1;31", "1;35"};
@@ -54,7 +55,62 @@ std::string skipped_as_text(const Json& report) {
   return text;
 }
 
+// It is no doubt, since most hosts have no access to a fabric. But whoever meant to check one must learn of it.
+std::optional<std::string> why_no_fabric(const Json& report) {
+  for (const Json& skipped : report.at("skipped")) {
+    const std::string reason = text_at(skipped, "reason");
+    if (reason.starts_with("the fabric cannot be read") && report.at("conclusive").get<bool>()) return reason;
+  }
+  return std::nullopt;
+}
+
+// Cuts between characters.
+std::string shortened(std::string text, std::size_t length) {
+  if (text.size() <= length) return text;
+  for (length -= 3; (static_cast<unsigned char>(text[length]) & 0xc0U) == 0x80;) --length;
+  return text.substr(0, length) + "...";
+}
+
+// What made the verdict, the most telling first.
+std::vector<std::string> reasons_of(const Json& report) {
+  std::vector<std::string> reasons;
+  bool has_count = false;
+  for (const Json& finding : report.at("findings")) {
+    if (finding.at("severity") == "info") continue;
+    const bool is_count = finding.at("check") == "ports_missing";
+    reasons.insert(is_count ? reasons.begin() : reasons.end(),
+                   text_at(finding, finding.contains("brief") ? "brief" : "summary"));
+    has_count = has_count || is_count;
+  }
+  for (const std::string& doubt : report.value("doubts", std::vector<std::string>()))
+    reasons.push_back(printable(doubt));
+  const Json checked = report.value("checked", Json::object());
+  const std::size_t ports = checked.value("data_ports", 0U);
+  const std::size_t active = checked.value("active_data_ports", 0U);
+  const bool is_host_alone = ports > 0 && checked.at("switches").is_null();
+  if (!has_count && (active < ports || (reasons.empty() && is_host_alone)))
+    reasons.insert(reasons.begin(), fmt::format("{} of {}", active, counted(ports, "port", "ports")));
+  if (reasons.empty()) reasons.push_back("checked " + describe_scope(report));
+  if (const auto reason = why_no_fabric(report)) reasons.push_back(*reason);
+  return reasons;
+}
+
 }  // namespace
+
+std::string report_as_line(const Json& report) {
+  const std::vector<std::string> reasons = reasons_of(report);
+  const auto rest = [&](std::size_t told) {
+    return told < reasons.size() ? fmt::format("; and {} more", reasons.size() - told) : "";
+  };
+  std::string line =
+      shortened(fmt::format("{}: {}", kStatusNames[static_cast<std::size_t>(status_of(report))], reasons.front()),
+                kLongestLine - rest(1).size());
+  std::size_t told = 1;
+  for (; told < reasons.size() && line.size() + 2 + reasons[told].size() + rest(told + 1).size() <= kLongestLine;
+       ++told)
+    line += "; " + reasons[told];
+  return line + rest(told) + '\n';
+}
 
 CheckStatus status_of(const Json& report) {
   if (count_of(report, "critical") > 0) return CheckStatus::critical;
@@ -75,12 +131,14 @@ std::string describe_scope(const Json& report) {
   return parts.empty() ? "nothing" : join(parts, ", ");
 }
 
-std::string report_as_text(const Json& report, WallTime started) {
+std::string report_as_text(const Json& report, WallTime started, bool lists_skipped) {
   const auto status = static_cast<std::size_t>(status_of(report));
   std::string text =
-      fmt::format("{}: {} critical, {}, {} info; checked {}\n", painted(kStatusColours[status], kStatusNames[status]),
+      fmt::format("{}: {} critical, {}, {} info; checked {}", painted(kStatusColours[status], kStatusNames[status]),
                   count_of(report, "critical"), counted(count_of(report, "warning"), "warning", "warnings"),
                   count_of(report, "info"), describe_scope(report));
+  if (const auto reason = why_no_fabric(report)) text += "; " + *reason;
+  text += '\n';
   for (const std::string& doubt : report.value("doubts", std::vector<std::string>()))
     text += fmt::format("Faults may be unseen: {}\n", printable(doubt));
 
@@ -94,7 +152,7 @@ std::string report_as_text(const Json& report, WallTime started) {
     text += group_as_text({first, last}, check_width, started);
     first = last;
   }
-  return text + skipped_as_text(report);
+  return lists_skipped || !report.at("conclusive").get<bool>() ? text + skipped_as_text(report) : text;
 }
 
 }  // namespace ibx::app

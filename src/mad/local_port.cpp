@@ -42,6 +42,10 @@ Result<LocalPort> choose_local_port(const std::vector<LocalCandidate>& candidate
   if (ports.empty()) return fail("{} is not among this host's RDMA ports", place);
   std::erase_if(ports, [](const LocalCandidate& port) { return !port.infiniband; });
   if (ports.empty()) return fail(kUnavailable, "no InfiniBand port on {}, only Ethernet (RoCE) or other kinds", place);
+  std::erase_if(ports, [](const LocalCandidate& port) { return port.manages_nvswitches; });
+  if (ports.empty())
+    return fail(kUnavailable,
+                "the InfiniBand ports of this host only manage its NVSwitches; --fabric.device can name one");
 
   std::optional<Error> refusal;
   for (const PortState state : {PortState::active, PortState::initializing}) {

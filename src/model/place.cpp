@@ -6,7 +6,7 @@ namespace {
 std::string name_or_guid(const std::string& name, Guid guid) { return name.empty() ? format_guid(guid) : name; }
 
 std::string subject_of(const Place& place) {
-  if (place.is_local()) return place.device;
+  if (place.is_local()) return place.is_whole_host ? "this host" : place.device;
   return place.guid == 0 && place.name.empty() ? "the fabric" : name_or_guid(place.name, place.guid);
 }
 

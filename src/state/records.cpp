@@ -1,7 +1,6 @@
 #include "infiniband_exporter/state/records.h"
 
 #include "infiniband_exporter/base/numbered.h"
-#include "infiniband_exporter/model/host_counters.h"
 
 namespace ibx::state {
 namespace {
@@ -16,25 +15,6 @@ std::optional<double> rate_since_mark(const PortRecord& port, CounterId id, std:
   const auto value = port.trend.value(position_of(id));
   if (!value || *value < mark.*counter || mark.time >= now) return std::nullopt;
   return Rise{*value - mark.*counter, now - mark.time}.per_second() * kCounters[id].scale;
-}
-
-bool record_port(LocalPortRecord& record, const host::Port& port, Time now, Duration window) {
-  bool changed = record.link.record(host::link_counters_of(port), port.state == host::Port::kDown, now, window);
-  NamedTrend::Reading driver;
-  for (const auto& [name, value] : port.hw_counters) {
-    if (host::is_judged(name)) driver.emplace_back(name, value);
-  }
-  changed |= record.driver.record(driver, now, window);
-
-  NamedTrend::Reading ethernet;
-  for (const host::RoceLink& link : port.roce ? std::span(port.roce->links) : std::span<const host::RoceLink>()) {
-    for (const auto& [key, value] : link.statistics) {
-      if (host::is_judged(key.statistic)) ethernet.emplace_back(name_of_statistic(link.netdev, key), value);
-    }
-  }
-  record.ethernet.record(ethernet, now, window);  // Pauses are load, and wait for the next checkpoint.
-  if (port.state == host::Port::kActive) changed |= !std::exchange(record.active_at, now);
-  return changed;
 }
 
 }  // namespace
@@ -74,19 +54,11 @@ std::string name_of_statistic(const std::string& netdev, const host::StatisticKe
 
 const LocalPortRecord* AdapterRecord::find_port(unsigned number) const { return find_numbered(ports, number); }
 
-bool AdapterRecord::record(std::shared_ptr<const host::Device> reading, Duration window) {
-  bool changed = ports.size() != reading->ports.size();
-  std::vector<LocalPortRecord> next;
-  next.reserve(reading->ports.size());
-  for (const host::Port& port : reading->ports) {
-    const LocalPortRecord* earlier = find_port(port.number);
-    changed |= record_port(next.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number}), port,
-                           reading->time, window);
-  }
-  ports = std::move(next);
-  seen_at = reading->time;
-  device = std::move(reading);
-  return changed;
+Trend::Slots LocalPortRecord::slots_of(host::Meaning meaning) const {
+  Trend::Slots slots = 0;
+  for (const host::DriverCounter& counter : host::driver_counters())
+    slots |= counter.meaning == meaning ? driver.slot_of(counter.name) : 0;
+  return slots;
 }
 
 }  // namespace ibx::state

@@ -34,13 +34,15 @@ inline auto fields(DeviceRecord& record) {
 }
 
 inline auto fields(LocalPortRecord& port) {
-  auto& [number, link, driver, ethernet, active_at] = port;
-  return std::tie(number, link, driver, ethernet, active_at);
+  auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
+         best_at] = port;
+  return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
+                  best_bytes_per_second, best_at);
 }
 
 inline auto fields(AdapterRecord& adapter) {
-  auto& [name, ports, seen_at, device] = adapter;
-  return std::tie(name, ports, seen_at);
+  auto& [name, ports, seen_at, device, pci_address, node_guid, has_verbs, is_missing] = adapter;
+  return std::tie(name, ports, seen_at, pci_address, node_guid);
 }
 
 inline auto fields(LinkHistory& link) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/adapters.h"
 #include "infiniband_exporter/state/departures.h"
 
 namespace ibx::state {
@@ -160,30 +161,7 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
 
 void Store::take(const host::HostReading& reading) {
   if (world_.host->read_at && reading.time < *world_.host->read_at) return;
-  auto host = std::make_shared<HostRecord>(*world_.host);
-  host->read_at = reading.time;
-  host->hanging = reading.hanging;
-  host->late = reading.late;
-  std::map<std::string, AdapterRecord> adapters;
-  for (AdapterRecord& adapter : host->adapters) {
-    const bool is_unread =
-        std::ranges::count(reading.hanging, adapter.name) + std::ranges::count(reading.late, adapter.name) > 0;
-    if (!is_unread) adapter.device.reset();
-    if (is_unread || reading.time - adapter.seen_at < world_.watch.forget_after)
-      adapters[adapter.name] = std::move(adapter);
-  }
-  for (const auto& device : reading.devices) {
-    AdapterRecord& adapter = adapters[device->name];
-    if (!adapter.name.empty() && device->time <= adapter.seen_at) {  // Scrapes that shared a reading.
-      adapter.device = device;
-      continue;
-    }
-    adapter.name = device->name;
-    if (adapter.record(device, world_.watch.window)) ++host->revision;
-  }
-  host->adapters.clear();
-  for (auto& [name, adapter] : adapters) host->adapters.push_back(std::move(adapter));
-  world_.host = std::move(host);
+  world_.host = std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch));
 }
 
 void Store::take(Guid guid, SwitchHardware hardware) {

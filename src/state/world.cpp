@@ -33,6 +33,15 @@ void for_each_reading(const World& world, Visit visit) {
 
 }  // namespace
 
+const AdapterRecord* HostRecord::find_adapter(const std::string& name) const {
+  const auto found = std::ranges::lower_bound(adapters, name, {}, &AdapterRecord::name);
+  return found != adapters.end() && found->name == name ? &*found : nullptr;
+}
+
+bool HostRecord::is_unread(const std::string& name) const {
+  return std::ranges::count(hanging, name) + std::ranges::count(late, name) > 0;
+}
+
 bool World::fabric_is_current() const {
   if (!topology || topology_is_remembered) return false;
   if (local) return has_link(local->state);

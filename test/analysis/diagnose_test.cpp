@@ -245,7 +245,7 @@ TEST(TimelineTest, ARateThatChangesAndASwitchThatLeavesAndReturns) {
 
 std::vector<std::string> roce_summaries(const host::Roce& roce) {
   host::Device device{"mlx5_0"};
-  device.ports.push_back({.number = 1, .state = host::Port::kActive, .roce = roce});
+  device.ports.push_back({.number = 1, .state = host::Port::kActive, .link_layer = "Ethernet", .roce = roce});
   const host::HostReading reading{.devices = {std::make_shared<const host::Device>(device)}};
   const Situation situation =
       Tracker({.parts = {.host = true}}, {}, system_clock()).update([&](state::Store& store) { store.take(reading); });

@@ -30,8 +30,9 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "page": lambda: fabric.page(selene()),
     "events": events.a_million,
     "host": host.beside_node_exporter,
+    "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "page", "host")
+NEED_PUBLIC_DATA = ("selene", "page", "host", "node")
 
 
 def main() -> None:

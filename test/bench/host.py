@@ -1,14 +1,18 @@
-"""The host collectors beside node_exporter's infiniband collector, on a capture of a host with nine adapters."""
+"""The host collectors and the node check, on a capture of a host with nine adapters and on made-up hosts."""
 
 from __future__ import annotations
 
 import re
+import resource
 import subprocess
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 
-from rig import SHARED_DATA
+from rig import BINARY, SHARED_DATA
 from rig.exporter import Daemon, eventually, free_port, get, is_listening
+from rig.node import Node
 
 from . import Figures, medians
 
@@ -52,3 +56,28 @@ def beside_node_exporter() -> Figures:
         finally:
             peer.terminate()
             peer.wait()
+
+
+def check_once(flag: str) -> tuple[float, float]:
+    """Milliseconds of real time, and of CPU."""
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    status = subprocess.run([BINARY, "check", "--no-collector.switch", "--interval=0", flag], stdout=subprocess.DEVNULL, check=False).returncode
+    elapsed, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+    if status not in (0, 1):
+        raise RuntimeError(f"the check ended with status {status}")
+    return elapsed * 1e3, (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime) * 1e3
+
+
+def node_check() -> Figures:
+    """CPU by the number of ports, each with a netdev: on adapters of their own, and on one in switchdev mode."""
+    with tempfile.TemporaryDirectory() as root:
+        subprocess.run(["tar", "-xf", SHARED_DATA / "sysfs/h100.tar.gz", "-C", root], check=True)
+        flags = {}
+        for ports in 8, 64, 256:
+            adapters, switchdev = Node(Path(root, f"adapters{ports}")), Node(Path(root, f"switchdev{ports}"))
+            for number in range(ports):
+                adapters.roce(number)
+            switchdev.switchdev(ports)
+            flags |= {f"adapters_{ports}_cpu_ms": adapters.flag, f"switchdev_{ports}_cpu_ms": switchdev.flag}
+        cpu = {name: partial(lambda flag: check_once(flag)[1], flag) for name, flag in flags.items()}
+        return medians(21, h100_ms=lambda: check_once(f"--path.sysfs={root}/sys")[0], **cpu)

@@ -259,7 +259,7 @@ def test_a_port_that_goes_down_and_its_own_cable(tmp_path):
 def test_a_compute_node_is_not_drained_by_a_remote_cable(fabric, tmp_path):
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=65535)
     wire, host = Wire(fabric), write_tree(tmp_path, adapter("mlx5_0"))
-    result = run("check", "--interval=10ms", "--no-collector.switch", host, fabric=fabric, env=wire.env)
+    result = run("check", "--interval=10ms", "--no-collector.switch", "--verbose", host, fabric=fabric, env=wire.env)
     assert result.returncode == 0 and "Skipped, as no fabric collector is on (sm_missing" in result.stdout
     assert not any(wire.counts().values())
     if not os.path.exists("/sys/class/infiniband"):
@@ -296,7 +296,7 @@ def test_a_terminal_gets_colour_and_progress_but_no_escapes_from_names(fabric):
     fabric.run([BINARY, "check", "--interval=10ms"], env=env, capture_output=False, stdout=terminal, stderr=terminal)
     os.close(terminal)
     shown = b""
-    while b"Skipped" not in shown:
+    while b"Next:" not in shown:
         shown += os.read(screen, 65536)
     assert b"Discovering" in shown and b"\x1b[1;33mWARNING" in shown
     assert b"\x1b]" not in shown and rb"\u001b]0;owned\u0007" in shown

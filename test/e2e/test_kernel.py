@@ -35,6 +35,7 @@ def test_clean_traffic(saved):
     assert_counters_match(samples, saved("clean.statistic"))
     assert_mtus_match(samples, saved("clean.devinfo"))
     assert samples.value("infiniband_host_hw_rdma_sends_total", device="rxe0") == 200
+    assert samples.value("infiniband_host_port_packets_transmitted_total", device="rxe0") == samples.value("infiniband_host_hw_sent_pkts_total", device="rxe0")
     assert samples.value("infiniband_host_port_info", device="rxe0", link_layer="Ethernet", netdev="v0") == 1
     assert samples.value("infiniband_host_gid_info", device="rxe0", gid="0000:" * 5 + "ffff:c000:0201", type="roce_v2", netdev="v0") == 1
     assert len(samples.series["infiniband_host_gid_info"]) == saved("clean.devinfo").count("GID[")
@@ -129,3 +130,31 @@ def test_findings_of_loss_and_pauses(saved):
     receiver = ("roce_retransmitting", "warning", "rxe1", "v1")  # Whether it, too, passes the threshold is chance.
     expected = {MEMBER, ("roce_retransmitting", "warning", "rxe0", "v0"), ("roce_pause_storm", "warning", "rxe_dcb", "nic0")}
     assert findings(saved, "loss") - {receiver} == expected
+
+
+def test_slight_loss_and_received_pauses_drain_nothing(saved):
+    found = findings(saved, "slight_loss")
+    assert {finding for finding in found if finding[1] != "info"} == {MEMBER}
+    assert ("roce_pause_storm", "info", "rxe_dcb", "nic0") in found
+
+
+def test_global_pause(saved):
+    assert ("roce_pfc_off", "info", "rxe_dcb", "nic1") in findings(saved, "global_pause")
+    assert findings(saved, "pausing") - findings(saved, "global_pause") == {("roce_pause_storm", "warning", "rxe_dcb", "nic1")}
+    samples = Samples(saved("pausing.prom"))
+    assert samples.value("infiniband_roce_pause_frames_total", netdev="nic1", priority="global", direction="rx") == 30
+    assert samples.value("infiniband_roce_pause_seconds_total", netdev="nic1", priority="global", direction="tx") == 900
+
+
+def test_a_flapping_link_and_a_deleted_device(saved):
+    new = findings(saved, "flapped") - findings(saved, "loss")
+    assert {("link_flapping", "warning", "rxe0", "v0"), ("adapter_missing", "critical", "rxe_dcb", "")} <= new
+    assert not [finding for finding in new if finding[2] == "rxe_bond_0"]
+
+
+def test_a_port_that_was_down_before_the_start(saved):
+    def of_the_rail(step):
+        return {finding[:2] for finding in findings(saved, step) if finding[2] == "rxe_rail"}
+
+    assert of_the_rail("rail_forgotten") == set()
+    assert of_the_rail("rail_remembered") == {("port_down", "critical")}

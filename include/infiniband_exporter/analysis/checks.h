@@ -45,6 +45,7 @@ enum class Need : std::uint8_t {
   expected_topology,
   links,  // Of the fabric or of this host.
   host,
+  expectation,  // This host, and --findings.expect-ports or -rate.
 };
 
 struct Check {
@@ -71,8 +72,10 @@ Rule device_unresponsive, link_down;
 Rule link_flapping, link_errors, link_congested, counter_saturated;
 Rule link_degraded;
 Rule link_missing, link_miswired, link_unexpected;
-Rule port_initializing, port_down, pcie_degraded, bond_degraded;
-Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu, roce_retransmitting, roce_pause_storm;
+Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
+Rule pcie_degraded;
+Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu;
+Rule roce_retransmitting, roce_pause_storm;
 
 }  // namespace checks
 }  // namespace ibx::analysis

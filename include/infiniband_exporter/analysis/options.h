@@ -1,19 +1,25 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 
 namespace ibx::analysis {
 
-// docs/findings.md gives the reason for each default. Counts are per window.
+// docs/findings.md gives the reason for each default. Counts are per window. Where one is unset, the
+// check has finer rules than one number can give.
 struct Options {
+  bool has_expectation() const { return expected_ports || expected_bytes_per_second; }
+
   std::uint64_t link_downs = 3;
   std::uint64_t link_errors = 10;
-  std::uint64_t discards = 10;
+  std::optional<std::uint64_t> discards{};
   std::uint64_t wait_ticks_per_second = 10'000'000;
-  std::uint64_t retransmissions = 10;
-  unsigned paused_percent = 10;
+  std::optional<std::uint64_t> retransmissions{};
+  std::optional<unsigned> paused_percent{};
+  std::optional<unsigned> expected_ports{};
+  std::optional<double> expected_bytes_per_second{};
   std::set<std::string, std::less<>> ignored{};
 };
 

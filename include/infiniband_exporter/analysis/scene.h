@@ -31,6 +31,13 @@ struct LocalEnd {
 
   Place place() const { return place_of(device, port); }
 
+  // The settings and counters of an idle virtual function, or of a port that nothing uses, are no fault.
+  bool carries_rdma_on_ethernet() const {
+    return port.is_ethernet() && port.state == host::Port::kActive &&
+           (record.is_vital ||
+            (record.role == host::Role::virtual_port && record.has_carried_rdma && port.has_routable_gid()));
+  }
+
   // At one member of its bond.
   Place place(const std::string& netdev) const {
     Place member = place();
@@ -40,7 +47,8 @@ struct LocalEnd {
   }
 };
 
-// A link as the checks of counters see it: on the fabric, lost from it, or at one of this host's ports.
+// A link as the checks of counters see it: on the fabric, lost from it, or at one of this host's ports. There the two
+// sides are the RDMA port and its Ethernet interface, which both count what happens at our end.
 struct Cable {
   struct Side {
     const state::PortRecord* record = nullptr;  // Null if this process has no counters of that end.
@@ -50,9 +58,11 @@ struct Cable {
 
   Place place() const;
   Place::Key key() const;
+  bool ends_at_adapter() const { return local == nullptr && !sides[1].device->is_switch(); }
 
   std::array<Side, 2> sides{};  // It is filed under the first.
   const LocalEnd* local = nullptr;
+  const std::string* member = nullptr;  // Of the local port's bond.
   bool is_down = false;
   bool has_silent_end = false;
   bool lacks_counters = false;  // Of an end that this process should have read.

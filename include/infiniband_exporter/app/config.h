@@ -16,7 +16,7 @@
 namespace ibx::app {
 
 enum class Mode : std::uint8_t { daemon, runonce, check, events, metrics, print };
-enum class Format : std::uint8_t { text, json };
+enum class Format : std::uint8_t { text, json, line };
 
 struct Config {
   Mode mode = Mode::daemon;
@@ -42,6 +42,7 @@ struct Config {
   Duration state_retention = 2160h;
 
   Format format = Format::text;
+  bool verbose = false;
   Remote remote;
   Duration check_interval = 5s;
   api::EventFilter events;

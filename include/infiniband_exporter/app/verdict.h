@@ -9,6 +9,7 @@ namespace ibx::app {
 
 CheckStatus status_of(const api::Json& report);
 std::string describe_scope(const api::Json& report);  // "6 switches, 16 HCA ports"
-std::string report_as_text(const api::Json& report, WallTime started);
+std::string report_as_text(const api::Json& report, WallTime started, bool lists_skipped);
+std::string report_as_line(const api::Json& report);  // At most 200 bytes, with its line end.
 
 }  // namespace ibx::app

@@ -87,8 +87,10 @@ inline auto fields(Place::Key& key) {
 }
 
 inline auto fields(Place& place) {
-  auto& [guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member] = place;
-  return std::tie(guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member);
+  auto& [guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member, is_whole_host] =
+      place;
+  return std::tie(guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member,
+                  is_whole_host);
 }
 
 inline auto fields(Finding& finding) {

@@ -15,7 +15,8 @@ struct LocalCandidate {
   bool infiniband = true;
   PortState state = PortState::active;
   Guid guid = 0;
-  bool smps_disabled = false;  // A virtual function, or the PerfMgt half of a split adapter.
+  bool smps_disabled = false;       // A virtual function, or the PerfMgt half of a split adapter.
+  bool manages_nvswitches = false;  // Its subnet is not the fabric.
 };
 
 // This host's RDMA ports, by name, as libibumad sees them. Opens no device.

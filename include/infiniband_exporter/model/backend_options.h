@@ -16,6 +16,7 @@ struct BackendOptions {
   unsigned max_in_flight = 64;
   unsigned max_devices = 0;  // 0: the backend's default.
   std::uint64_t m_key = 0;
+  std::string sysfs = "/sys";  // Tells which local ports manage NVSwitches.
 };
 
 }  // namespace ibx

@@ -28,6 +28,7 @@ struct Finding {
   Key key() const { return {check, place.key()}; }
 
   std::string summary() const { return place.describe() + ": " + evidence; }
+  std::string brief() const;  // "mlx5_4 is down (Polling)"
 };
 
 }  // namespace ibx

@@ -2,12 +2,15 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/base/time.h"
 
 // What this host's RDMA devices say. An empty string or an empty optional is a value that could not be read.
@@ -100,8 +103,8 @@ enum class Statistic : std::uint8_t {
 
 struct StatisticKey {
   Statistic statistic;
-  std::string_view direction{};  // "rx" or "tx", where both exist.
-  std::optional<unsigned> priority{};
+  std::string_view direction{};        // "rx" or "tx", where both exist.
+  std::optional<unsigned> priority{};  // None for a pause: it stops them all.
 
   auto operator<=>(const StatisticKey&) const = default;
 };
@@ -132,10 +135,38 @@ struct Roce {
   std::vector<RoceLink> links{};
 };
 
+// An Ethernet interface with a cable of its own: the port's, or a member of its bond.
+struct Wire {
+  std::string netdev;
+  std::optional<std::uint64_t> carrier_gains{};
+  std::optional<std::uint64_t> carrier_losses{};
+  std::optional<std::uint64_t> crc_errors{};
+};
+
+// What a port is for. The values are stored.
+enum class Role : std::uint8_t { spare, data, virtual_port, management };
+
+inline std::string_view to_string(Role role) {
+  constexpr std::array<std::string_view, 4> kNames{"spare", "data", "virtual", "management"};
+  return kNames.at(static_cast<std::size_t>(role));
+}
+
+std::string format_rate(double bytes_per_second);      // "400G"
+Result<double> parse_rate(std::string_view gigabits);  // "400", "400G" or "400 Gb/s", in bytes a second.
+
+// "0000:05:00" for the PCI function "0000:05:00.1"; empty for any other name.
+std::string_view slot_of(std::string_view address);
+
 struct Port {
   static constexpr std::uint64_t kDown = 1;
   static constexpr std::uint64_t kInitializing = 2;
+  static constexpr std::uint64_t kArmed = 3;
   static constexpr std::uint64_t kActive = 4;
+
+  bool is_ethernet() const { return link_layer == "Ethernet"; }
+  bool has_routable_gid() const;
+  std::optional<double> usable_bytes_per_second() const;  // On a bond, of its active members together.
+  bool has_down_member(const std::string& name) const;
 
   unsigned number = 0;
   std::optional<std::uint64_t> state{};
@@ -157,14 +188,38 @@ struct Port {
   std::vector<IpoibInterface> ipoib{};
   std::optional<Bond> bond{};
   std::optional<Roce> roce{};
+  std::vector<Wire> wires{};
+  std::optional<std::uint64_t> lanes{};
+  bool is_representor = false;  // In switchdev mode: it stands for a virtual function.
 };
 
 struct PcieLink {
   std::optional<double> transfers_per_second{};
   std::optional<std::uint64_t> lanes{};
+
+  bool operator==(const PcieLink&) const = default;
+};
+
+struct PcieBridge {
+  std::string address;
+  PcieLink current{};
+  PcieLink maximum{};
+};
+
+// A network function on the PCI bus that shows no RDMA device.
+struct BareFunction {
+  std::string address;
+  std::string model{};
+  std::string driver{};
+  bool is_infiniband = false;
+  bool is_virtual = false;
+  bool is_given_away = false;  // To a guest, a container or a driver in user space.
 };
 
 struct Device {
+  std::string kind() const;  // The same for adapters of one model.
+  std::string card() const;  // The same for the functions of one adapter.
+
   std::string name;
   std::string board_id{};
   std::string firmware{};
@@ -182,6 +237,11 @@ struct Device {
   Counters hw_counters{};
   std::vector<Port> ports{};
   Time time{};  // When it was read.
+  std::string pci_model{};
+  std::vector<PcieBridge> bridges{};  // From the adapter up to the root.
+  bool is_in_guest = false;           // A virtual function whose physical one is out of sight.
+  bool serves_virtual_functions = false;
+  bool manages_nvswitches = false;
 };
 
 struct HostReading {
@@ -190,6 +250,11 @@ struct HostReading {
   std::vector<std::shared_ptr<const Device>> devices{};
   std::vector<std::string> hanging{};  // Devices with a read that hangs. They are incomplete, or missing.
   std::vector<std::string> late{};     // Devices that the deadline cut off.
+  std::vector<BareFunction> bare_functions{};
+  std::optional<std::set<std::string>> with_verbs{};  // The devices that applications can open.
+
+  // False for a device that the flags leave out, whether it is there or not. It lives as long as its source.
+  std::function<bool(const std::string&)> is_wanted = [](const std::string& /*device*/) { return true; };
 
   unsigned timeouts() const { return static_cast<unsigned>(hanging.size() + late.size()); }
 };

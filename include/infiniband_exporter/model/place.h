@@ -20,6 +20,7 @@ struct Place {
   std::string device{};  // One of this host's adapters.
   std::string netdev{};
   bool is_member = false;  // `netdev` is one of several under the port.
+  bool is_whole_host = false;
 
   // The part that does not move: names, peers, and a local port's GUID and interface can change while a finding stands.
   struct Key {
@@ -32,7 +33,7 @@ struct Place {
   };
 
   Key key() const { return {is_local() ? 0 : guid, port, device, is_member ? netdev : ""}; }
-  bool is_local() const { return !device.empty(); }
+  bool is_local() const { return !device.empty() || is_whole_host; }
 
   std::string describe() const;  // "leaf0003 port 7 to node00042 mlx5_0"
   std::string brief() const;     // "leaf0002/10 - spine0000/11"

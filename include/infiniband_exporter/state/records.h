@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <memory>
 
-#include "infiniband_exporter/model/host.h"
+#include "infiniband_exporter/model/host_counters.h"
 #include "infiniband_exporter/model/reading.h"
 #include "infiniband_exporter/state/trend.h"
 
@@ -78,26 +79,36 @@ struct DeviceRecord {
 };
 
 struct LocalPortRecord {
+  Trend::Slots slots_of(host::Meaning meaning) const;  // In `driver`.
+
   unsigned number = 0;
   PortRecord link{};
   NamedTrend driver{};    // Some of hw_counters/.
   NamedTrend ethernet{};  // Some ethtool statistics, by name_of_statistic().
   std::optional<Time> active_at{};
+  std::map<std::string, PortRecord> wires{};  // By interface.
+  host::Role role = host::Role::spare;
+  bool is_vital = false;  // The host is broken without it: a data port, or a guest's virtual function in that place.
+  bool has_carried_rdma = false;
+  double best_bytes_per_second = 0;
+  Time best_at{};
 };
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);
 
 // One of this host's RDMA devices.
 struct AdapterRecord {
-  // Returns whether there is something to store.
-  bool record(std::shared_ptr<const host::Device> reading, Duration window);
-
   const LocalPortRecord* find_port(unsigned number) const;
+  bool is_vital() const { return std::ranges::any_of(ports, &LocalPortRecord::is_vital); }
 
   std::string name{};
   std::vector<LocalPortRecord> ports{};  // By number.
   Time seen_at{};
   std::shared_ptr<const host::Device> device{};  // Its latest reading. Null if it is gone, or only remembered.
+  std::string pci_address{};
+  std::string node_guid{};
+  std::optional<bool> has_verbs{};
+  bool is_missing = false;  // This process has looked for it, and it is gone.
 };
 
 }  // namespace ibx::state

@@ -28,11 +28,15 @@ struct Watch {
 };
 
 struct HostRecord {
+  const AdapterRecord* find_adapter(const std::string& name) const;
+  bool is_unread(const std::string& name) const;  // It is there, and its latest reading hung or came late.
+
   std::vector<AdapterRecord> adapters{};  // By name.
   std::uint64_t revision = 0;             // Rises when there is something to store.
   std::optional<Time> read_at{};
   std::vector<std::string> hanging{};
   std::vector<std::string> late{};
+  std::vector<host::BareFunction> bare_functions{};
 };
 
 // All that is known at one moment. The store makes one for each update, and it never changes.

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/base/text.h"
 
+// Whether this host has its adapters and ports.
 namespace ibx::analysis::checks {
 namespace {
 
@@ -12,43 +13,117 @@ void for_each_port_with_state(const Scene& scene, Verdicts& verdicts, Judge judg
       continue;
     }
     verdicts.judged();
-    judge(end);
+    if (end.record.is_vital) judge(end);
   }
+}
+
+std::string describe_physical_state(const host::Port& port) {
+  constexpr std::array<std::string_view, 8> kNames{"",         "Sleep", "Polling",    "Disabled",
+                                                   "Training", "",      "Recovering", "Phy Test"};
+  const std::string_view name =
+      port.physical_state.value_or(0) < kNames.size() ? kNames[port.physical_state.value_or(0)] : "";
+  return name.empty() ? "" : fmt::format(" ({})", name);
+}
+
+std::string describe_function(const host::BareFunction& function) {
+  return function.driver.empty() ? "has no driver"
+                                 : fmt::format("has the driver {}, but no RDMA device", function.driver);
+}
+
+// Most Ethernet functions are not meant to have an RDMA device, and on the others it can be switched off.
+bool should_have_device(const host::BareFunction& function, const Scene& scene) {
+  if (function.is_virtual || function.is_given_away) return false;
+  return function.is_infiniband ||
+         (function.driver.empty() && std::ranges::any_of(scene.local_ports, [&](const LocalEnd& end) {
+            return end.record.is_vital && end.port.is_ethernet() && !function.model.empty() &&
+                   end.device.pci_model == function.model;
+          }));
 }
 
 }  // namespace
 
+void adapter_missing(const Scene& scene, Verdicts& verdicts) {
+  const state::HostRecord& host = *scene.world.host;
+  std::map<std::string_view, const host::BareFunction*> functions;
+  for (const host::BareFunction& function : host.bare_functions) functions[function.address] = &function;
+  for (const state::AdapterRecord& adapter : host.adapters) {
+    if (adapter.device) verdicts.judged();
+    const auto function = functions.extract(adapter.pci_address);
+    if (!adapter.is_missing) continue;
+    const bool has_other_address = !adapter.pci_address.empty() && adapter.pci_address != adapter.name;
+    verdicts.fault({.device = adapter.name}, function ? fmt::format("is gone, and {} {}", adapter.pci_address,
+                                                                    describe_function(*function.mapped()))
+                                             : has_other_address ? "is gone from " + adapter.pci_address
+                                                                 : "is gone");
+  }
+  for (const auto& [address, function] : functions) {
+    if (should_have_device(*function, scene))
+      verdicts.fault({.device = function->address}, describe_function(*function));
+  }
+}
+
+void adapter_unusable(const Scene& scene, Verdicts& verdicts) {
+  for (const state::AdapterRecord& adapter : scene.world.host->adapters) {
+    if (!adapter.device) continue;
+    const host::Device& device = *adapter.device;
+    verdicts.judged();
+    if (device.ports.empty()) {
+      if (adapter.is_vital() ||
+          (adapter.ports.empty() && device.is_virtual_function != true && !device.manages_nvswitches))
+        verdicts.fault({.device = adapter.name}, "has no ports");
+    } else if (!adapter.has_verbs) {
+      verdicts.unread({.device = adapter.name});
+    } else if (!*adapter.has_verbs && adapter.is_vital() && !device.pci_model.empty()) {
+      verdicts.fault({.device = adapter.name}, "has no verbs device");
+    }
+  }
+}
+
+void ports_missing(const Scene& scene, Verdicts& verdicts) {
+  const Options& options = scene.options;
+  const Place place{.is_whole_host = true};
+  // In a container all that there is are virtual functions.
+  const bool has_vital =
+      std::ranges::any_of(scene.local_ports, [](const LocalEnd& end) { return end.record.is_vital; });
+  bool lacks_readings = !scene.world.host->hanging.empty() || !scene.world.host->late.empty();
+  unsigned good = 0;
+  std::vector<std::string> slow;
+  for (const LocalEnd& end : scene.local_ports) {
+    if (has_vital ? !end.record.is_vital : end.device.is_virtual_function != true) continue;
+    lacks_readings = lacks_readings || !end.port.state;
+    if (end.port.state != host::Port::kActive) continue;
+    const double rate = end.port.usable_bytes_per_second().value_or(0);
+    if (rate >= options.expected_bytes_per_second.value_or(0)) {
+      ++good;
+    } else {
+      slow.push_back(fmt::format("{} at {}", end.device.name, rate > 0 ? host::format_rate(rate) : "an unknown rate"));
+    }
+  }
+  const std::size_t expected = options.expected_ports.value_or(std::max<std::size_t>(good + slow.size(), 1));
+  if (good >= expected) {
+    verdicts.judged();
+  } else if (lacks_readings) {
+    verdicts.unread(place.key());
+  } else {
+    verdicts.fault(place, fmt::format("{} of {}{}{}", good, counted(expected, "port", "ports"),
+                                      options.expected_bytes_per_second
+                                          ? " at " + host::format_rate(*options.expected_bytes_per_second)
+                                          : "",
+                                      slow.empty() ? "" : fmt::format(" ({})", join_some(slow, 2))));
+  }
+}
+
 void port_initializing(const Scene& scene, Verdicts& verdicts) {
   for_each_port_with_state(scene, verdicts, [&](const LocalEnd& end) {
-    if (end.port.state == host::Port::kInitializing)
+    if (end.port.state == host::Port::kInitializing || end.port.state == host::Port::kArmed)
       verdicts.fault(end.place(), "has a link, but no subnet manager has made it active");
   });
 }
 
 void port_down(const Scene& scene, Verdicts& verdicts) {
   for_each_port_with_state(scene, verdicts, [&](const LocalEnd& end) {
-    const std::optional<Time>& active_at = end.record.active_at;
-    if (end.port.state == host::Port::kDown && active_at &&
-        scene.world.time - *active_at < scene.world.watch.forget_after) {
-      verdicts.fault(end.place(),
-                     fmt::format("is down, and was active {} ago", format_duration(scene.world.time - *active_at)));
-    }
+    if (end.port.state == host::Port::kDown) verdicts.fault(end.place(), "is down" + describe_physical_state(end.port));
   });
-}
-
-void pcie_degraded(const Scene& scene, Verdicts& verdicts) {
-  for (const state::AdapterRecord& adapter : scene.world.host->adapters) {
-    if (!adapter.device || adapter.device->is_virtual_function == true) continue;
-    const auto& [speed, lanes] = adapter.device->pcie;
-    const auto& [top_speed, most_lanes] = adapter.device->pcie_maximum;
-    if ((lanes && most_lanes) || (speed && top_speed)) verdicts.judged();
-    std::vector<std::string> shortfalls;
-    if (lanes && lanes < most_lanes) shortfalls.push_back(fmt::format("{} of {} lanes", *lanes, *most_lanes));
-    if (speed && speed < top_speed)
-      shortfalls.push_back(fmt::format("{:g} of {:g} GT/s", *speed / 1e9, *top_speed / 1e9));
-    if (!shortfalls.empty())
-      verdicts.fault({.device = adapter.name}, "its PCIe link runs at " + join(shortfalls, " and "));
-  }
 }
 
 void bond_degraded(const Scene& scene, Verdicts& verdicts) {
@@ -56,13 +131,15 @@ void bond_degraded(const Scene& scene, Verdicts& verdicts) {
     if (!end.port.bond) continue;
     verdicts.judged();
     const host::Bond& bond = *end.port.bond;
+    const Severity severity = end.record.is_vital ? Severity::warning : Severity::info;
     for (const host::BondMember& member : bond.members) {
       const Place place = end.place(member.netdev);
       if (!member.link_up) verdicts.unread(place.key());
       if (member.link_up == false) {
-        verdicts.fault(place, fmt::format("this member of {} is down", bond.name));
+        verdicts.fault(place, fmt::format("this member of {} is down", bond.name), severity);
       } else if (bond.uses_lacp() && member.active == false) {
-        verdicts.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name));
+        verdicts.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name),
+                       severity);
       }
     }
   }

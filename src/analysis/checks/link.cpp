@@ -13,6 +13,10 @@ using state::Trend;
 // Firmware, boot loader and driver can each take the link down once more.
 constexpr std::uint64_t kMostDownsOfAReboot = 4;
 
+// In a window. InfiniBand should drop nothing, while Ethernet may be lossy by design.
+constexpr std::uint64_t kDiscards = 10;
+constexpr std::uint64_t kEthernetDiscards = 1000;
+
 struct Worse {
   std::size_t side = 0;
   std::optional<Rise> rise{};
@@ -50,7 +54,7 @@ std::optional<Rise> unexplained_downs(const Scene& scene, const Cable& cable) {
   const auto resets = [&](std::size_t side) {
     return cable.sides[side].record != nullptr ? cable.sides[side].record->trend.falls(state::kDataSlot) : 0;
   };
-  if (downs && downs->amount > 0 && cable.local == nullptr && !cable.sides[1].device->is_switch() && resets(0) == 0) {
+  if (downs && downs->amount > 0 && cable.ends_at_adapter() && resets(0) == 0) {
     downs->amount -= std::min(downs->amount, resets(1) * kMostDownsOfAReboot);
   }
   return downs;
@@ -88,7 +92,7 @@ std::string describe_errors(const Trend& trend, const Rise& rise) {
 
 // Congestion alone is filed at the switch port that waits, whichever end that is.
 Place place_of_sender(const Cable& cable, std::size_t side) {
-  if (side == 0 || !cable.sides[1].device->is_switch()) return cable.place();
+  if (side == 0 || cable.local != nullptr || cable.ends_at_adapter()) return cable.place();
   return place_of(*cable.sides[1].device, cable.sides[1].port, cable.sides[0].device, cable.sides[0].port);
 }
 
@@ -127,10 +131,12 @@ void link_congested(const Scene& scene, Verdicts& verdicts) {
     const auto [dropping, discards] = worse_side(scene, cable, state::kDiscardSlot);
     const auto [waiting, wait] = worse_side(scene, cable, state::kWaitSlot, &Trend::average);
     const auto note = [&](std::size_t side) {
-      return side == 1 && !cable.sides[1].device->is_switch() ? counted_at(cable, side) : "";
+      return side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "";
     };
     const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
-    const bool drops = reaches(scene, discards, waits ? 1 : scene.options.discards);
+    const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
+    const bool drops = reaches(
+        scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
     if (drops && is_steady(scene, cable)) {
       verdicts.fault(place_of_sender(cable, dropping),
                      fmt::format("discarded {} in {}{}", counted(discards->amount, "packet", "packets"),

@@ -20,7 +20,8 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
   // A moment to finish first: a child that is killed leaves its SMPs in flight, and its slot taken on ibsim.
   std::optional<Time> kill_at;
   const CommandOutput output = run_command({
-      .argv = {"/proc/self/exe", std::string(kDiscoveryCommand), options.device, std::to_string(options.port)},
+      .argv = {"/proc/self/exe", std::string(kDiscoveryCommand), options.device, std::to_string(options.port),
+               options.sysfs},
       .environment = {fmt::format("{}={}", kMKeyVariable, options.m_key)},
       .timeout = options.discovery_timeout,
       .output_limit = kOutputLimit,
@@ -44,13 +45,14 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
 }
 
 int run_discovery_child(std::span<const std::string> arguments) {
-  if (arguments.size() != 2) return EXIT_FAILURE;
+  if (arguments.size() != 3) return EXIT_FAILURE;
   const char* m_key = std::getenv(kMKeyVariable);
   const Descriptor pipe(::dup(STDOUT_FILENO));
   ::dup2(STDERR_FILENO, STDOUT_FILENO);  // libibnetdisc prints some of its complaints on standard output.
   auto topology = discover_with_libibnetdisc({.device = arguments[0],
                                               .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
-                                              .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0});
+                                              .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0,
+                                              .sysfs = arguments[2]});
   const Outcome outcome = topology ? Outcome(std::nullopt, std::move(*topology)) : Outcome(topology.error(), {});
   return write_all(pipe.get(), formats::encode(outcome)) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

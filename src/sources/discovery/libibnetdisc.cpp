@@ -7,6 +7,7 @@
 #include "infiniband_exporter/mad/local_port.h"
 #include "infiniband_exporter/mad/umad.h"
 #include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/port_choice.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
 
 namespace ibx::sources {
@@ -80,7 +81,7 @@ class Converter {
 }  // namespace
 
 Result<Topology> discover_with_libibnetdisc(const BackendOptions& options) {
-  auto port = mad::choose_local_port(mad::list_local_ports(), options.device, options.port, mad::check_umad_access);
+  auto port = mad::choose_local_port(fabric_ports(options), options.device, options.port, mad::check_umad_access);
   if (!port) return fail(port.error());
 
   ibnd_config_t config{};

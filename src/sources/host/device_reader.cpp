@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/sources/host/network.h"
+#include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::host {
 namespace {
@@ -12,10 +12,11 @@ constexpr Duration kMemoryLife = 1min;
 constexpr unsigned kSpareSlots = 8;
 constexpr std::uint64_t kIwarpNode = 4;
 
-// "2.5 Gb/sec (1X SDR)" or "16.0 GT/s PCIe", in units of one.
-std::optional<double> parse_giga(std::string_view text) {
-  const auto value = parse_double(next_word(text));
-  return value && *value >= 0 ? std::optional(*value * 1e9) : std::nullopt;
+void read_rate(const Directory& directory, Port& port) {
+  const std::string text = directory.text("rate");  // "2.5 Gb/sec (1X SDR)"
+  if (const auto bits = parse_giga(text)) port.bytes_per_second = *bits / 8;
+  const std::string_view mode = split(text, '(').back();
+  port.lanes = parse_decimal(mode.substr(0, mode.find('X')));
 }
 
 // An empty slot is all zeros, or the default prefix alone. An iWARP GID is a MAC address and then zeros.
@@ -60,7 +61,7 @@ void read_gids(const Directory& directory, bool iwarp, std::optional<unsigned>& 
       const std::string type = directory.text("gid_attrs/types/" + slot);
       gid.type = type.empty() ? GidType::unknown : type == "RoCE v2" ? GidType::roce_v2 : GidType::roce_v1;
     }
-    if (port.link_layer == "Ethernet") gid.netdev = directory.text("gid_attrs/ndevs/" + slot);
+    if (port.is_ethernet()) gid.netdev = directory.text("gid_attrs/ndevs/" + slot);
     port.gids.push_back(std::move(gid));
     return true;
   });
@@ -88,19 +89,11 @@ void read_temperatures(const Directory& hwmon, Device& device) {
   }
 }
 
-PcieLink read_pcie(const Directory& adapter, const std::string& kind) {
-  PcieLink link{parse_giga(adapter.text(kind + "_link_speed")), adapter.number(kind + "_link_width")};
-  if (link.lanes == 0 || link.lanes > 32) link.lanes.reset();  // What a function without a link reports.
-  return link;
-}
-
 void identify_adapter(const Directory& root, const Directory& directory, Device& device) {
   const Directory adapter = directory / "device";
   if (!adapter) return;
-  device.pcie_maximum = read_pcie(adapter, "max");
+  identify_function(adapter, device);
   device.numa_node = adapter.number("numa_node");
-  device.is_virtual_function = adapter.has("physfn");
-  device.pci_address = directory.link_target("device");
   device.driver = adapter.link_target("driver");
   if (!device.driver.empty()) device.driver_version = root.text("module/" + device.driver + "/version");
 }
@@ -110,29 +103,39 @@ void identify_adapter(const Directory& root, const Directory& directory, Device&
 std::optional<Device> DeviceReader::read() {
   const Directory root(options_.sysfs, gate_);
   const Directory directory = root / ("class/infiniband/" + name_);
-  const Directory ports = directory / "ports";
-  if (!ports) return std::nullopt;
-  auto [expires, device, iwarp] = identify(root, directory);
+  if (!directory) return std::nullopt;
+  const Identity identity = identify(root, directory);
+  Device device = identity.device;
   const Directory adapter = directory / "device";
-  device.pcie = read_pcie(adapter, "current");
+  read_pcie_links(adapter, identity.bridges, device);
   read_temperatures(adapter / "hwmon", device);
-  device.hw_counters = (directory / "hw_counters").counters(open_files_);
+  if (!device.manages_nvswitches) device.hw_counters = (directory / "hw_counters").counters(open_files_);
   const auto resources = [&] { return kernel_->rdma_resources(name_); };
   device.resources =
       gate_.pass(ReadGate::Key("resources"), resources, ReadGate::Retry::with_back_off).value_or(Counters{});
-  for (const unsigned number : ports.list_numbers()) device.ports.push_back(read_port(root, directory, number, iwarp));
-  return std::move(device);
+  const Context context{root, directory, identity, AdapterInterfaces(adapter / "net")};
+  device.serves_virtual_functions = device.serves_virtual_functions || context.interfaces.has_representors();
+  for (const unsigned number : (directory / "ports").list_numbers()) device.ports.push_back(read_port(context, number));
+  if (!root.has("class/infiniband/" + name_))
+    return std::nullopt;  // It went while it was read, and has no fault of its own.
+  return device;
 }
 
 DeviceReader::Identity DeviceReader::identify(const Directory& root, const Directory& directory) {
   std::unique_lock lock(mutex_);
   if (identity_.expires > Steady::now()) return identity_;
+  // It cannot change, and is slow to read.
+  const auto manages = identity_.expires != Time{} ? std::optional(identity_.device.manages_nvswitches) : std::nullopt;
   lock.unlock();
   Identity identity{Steady::now() + kMemoryLife,
                     {name_, directory.text("board_id"), directory.text("fw_ver"), directory.text("hca_type"),
                      directory.text("node_guid")},
                     directory.number("node_type") == kIwarpNode};
   identify_adapter(root, directory, identity.device);
+  identity.device.manages_nvswitches = manages ? *manages : manages_nvswitches(options_.sysfs, name_, gate_);
+  const std::filesystem::path parent = parent_of(options_.sysfs, name_);
+  identity.device.pci_address = parent.filename();
+  identity.bridges = bridges_above(parent);
   lock.lock();
   return identity_ = identity;
 }
@@ -144,37 +147,42 @@ DeviceReader::PortMemory DeviceReader::recall(const Port& port) {
   return {.expires = Steady::now() + kMemoryLife, .state = port.state};
 }
 
-Port DeviceReader::read_port(const Directory& root, const Directory& device, unsigned number, bool iwarp) {
-  const Directory directory = device / fmt::format("ports/{}", number);
-  Port port{number, directory.number("state"), directory.number("phys_state")};
-  if (const auto bits = parse_giga(directory.text("rate"))) port.bytes_per_second = *bits / 8;
-  port.link_layer = directory.text("link_layer");
-  port.is_roce = port.link_layer == "Ethernet" && !iwarp;
-  if (port.link_layer != "Ethernet") {  // Each of these is a firmware command.
-    port.lid = directory.number("lid");
-    port.sm_lid = directory.number("sm_lid");
-  }
+// False if sysfs is mounted in another network namespace. It has no counters then, and its interfaces are not ours.
+bool DeviceReader::read_counters(const Directory& directory, Port& port) {
   port.counters = (directory / "counters").counters(open_files_);
   port.legacy_counters = (directory / "counters_ext").counters(open_files_);
-
-  // sysfs mounted in another network namespace has no counters, and that namespace's interfaces are not ours.
-  bool foreign_namespace = false;
   if (const Directory hw_counters = directory / "hw_counters") {
     // On mlx5 this one fills the cache for the rest.
     port.hw_counters = hw_counters.counters(open_files_, "rx_write_requests");
-  } else {
-    const auto ask = [&] { return kernel_->rdma_counters(name_, number); };
-    port.hw_counters =
-        gate_.pass(ReadGate::Key("counters") / std::to_string(number), ask, ReadGate::Retry::with_back_off)
-            .value_or(Counters{});
-    foreign_namespace = !port.hw_counters.empty();
+    return true;
   }
+  const auto ask = [&] { return kernel_->rdma_counters(name_, port.number); };
+  port.hw_counters =
+      gate_.pass(ReadGate::Key("counters") / std::to_string(port.number), ask, ReadGate::Retry::with_back_off)
+          .value_or(Counters{});
+  return port.hw_counters.empty();
+}
+
+Port DeviceReader::read_port(const Context& context, unsigned number) {
+  const bool iwarp = context.identity.iwarp;
+  const Directory directory = context.directory / fmt::format("ports/{}", number);
+  Port port{number, directory.number("state"), directory.number("phys_state")};
+  read_rate(directory, port);
+  port.link_layer = directory.text("link_layer");
+  port.is_roce = port.is_ethernet() && !iwarp;
+  port.is_representor = context.interfaces.has_representors() && context.interfaces.of(port).empty();
+  if (!port.is_ethernet()) {  // Each of these is a firmware command.
+    port.lid = directory.number("lid");
+    port.sm_lid = directory.number("sm_lid");
+  }
+  // A function that manages NVSwitches refuses to tell its counters, and logs each attempt.
+  const bool is_our_namespace = context.identity.device.manages_nvswitches || read_counters(directory, port);
 
   PortMemory memory = recall(port);
   read_gids(directory, iwarp, memory.gid_slots, port);
   read_pkeys(directory / "pkeys", memory.pkey_slots, port);
   if (!port.gids.empty()) port.netdev = port.gids.front().netdev;
-  if (!foreign_namespace) read_network(root, device, port);
+  if (is_our_namespace) read_network(context, port);
   if (!memory.mtu_was_read || memory.netdev_mtu != port.netdev_mtu) {
     memory.mtu =
         gate_.pass(ReadGate::Key("mtu") / std::to_string(number), [&] { return kernel_->rdma_mtu(name_, number); });
@@ -187,17 +195,19 @@ Port DeviceReader::read_port(const Directory& root, const Directory& device, uns
   return port;
 }
 
-void DeviceReader::read_network(const Directory& root, const Directory& device, Port& port) {
+void DeviceReader::read_network(const Context& context, Port& port) {
+  const Directory& root = context.root;
+  const Directory& device = context.directory;
   if (port.netdev.empty()) {
     const Directory adapter_net = device / "device/net";
-    const std::vector<std::string> interfaces = interfaces_of(adapter_net, port);
+    const std::vector<std::string> interfaces = context.interfaces.of(port);
     if (!interfaces.empty()) port.netdev = interfaces.front();
     if (port.netdev.empty() && port.is_roce) port.netdev = device.text("parent");  // Soft-RoCE
     for (const std::string& name : interfaces) {
       if (auto ipoib = read_ipoib(adapter_net, name)) port.ipoib.push_back(std::move(*ipoib));
     }
   }
-  if (port.netdev.empty() || port.link_layer != "Ethernet") return;
+  if (port.netdev.empty() || !port.is_ethernet()) return;
 
   const Directory net = root / "class/net";
   port.bond = read_bond(net, base_interface(net, port.netdev));
@@ -208,7 +218,13 @@ void DeviceReader::read_network(const Directory& root, const Directory& device, 
   if (!port.bond && port.gids.empty() && net.has(port.netdev + "/bonding_slave")) {  // Only a member was to be found.
     port.bond = read_bond(net, net.link_target(port.netdev + "/master"));
   }
-  port.netdev_mtu = net.number(base_interface(net, port.netdev) + "/mtu");
+  const std::string base = base_interface(net, port.netdev);
+  port.netdev_mtu = net.number(base + "/mtu");
+  if (port.bond) {
+    for (const BondMember& member : port.bond->members) port.wires.push_back(read_wire(net, member.netdev));
+  } else {
+    port.wires.push_back(read_wire(net, base));
+  }
   if (options_.roce && port.is_roce) port.roce = read_roce(root, device, port);
 }
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <climits>
@@ -43,6 +44,11 @@ std::optional<std::string> read_value(const Descriptor& file) {
 
 }  // namespace
 
+std::optional<double> parse_giga(std::string_view text) {
+  const auto value = parse_double(next_word(text));
+  return value && *value >= 0 ? std::optional(*value * 1e9) : std::nullopt;
+}
+
 Directory::Directory(const std::string& path, ReadGate& gate)
     : Directory(Descriptor(::open(path.c_str(), kDirectoryFlags)), ReadGate::Key(""), gate) {}
 
@@ -65,6 +71,11 @@ std::vector<unsigned> Directory::list_numbers() const {
   return numbers;
 }
 
+std::size_t Directory::subdirectory_count() const {
+  struct stat status{};
+  return fd_ && ::fstat(fd_.get(), &status) == 0 && status.st_nlink > 2 ? status.st_nlink - 2 : 0;
+}
+
 bool Directory::has(const std::string& name) const { return fd_ && ::faccessat(fd_.get(), name.c_str(), F_OK, 0) == 0; }
 
 std::string Directory::link_target(const std::string& name) const {
@@ -85,6 +96,8 @@ std::optional<std::uint64_t> Directory::number(const std::string& name) const {
   const std::string value = text(name);
   return parse_integer(std::string_view(value).substr(0, value.find(':')));
 }
+
+std::optional<double> Directory::giga(const std::string& name) const { return parse_giga(text(name)); }
 
 Counters Directory::counters(OpenFiles& open_files, std::string_view first) const {
   std::vector<Entry> entries = entries_of(fd_);

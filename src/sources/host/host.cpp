@@ -23,6 +23,17 @@ Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
   }
 }
 
+// None in a sysfs that is not whole, such as a capture. In a whole one, a missing class means a missing module.
+std::optional<std::set<std::string>> devices_with_verbs(const Directory& root) {
+  const Directory verbs = root / "class/infiniband_verbs";
+  if (!verbs && !root.has("bus/pci/devices")) return std::nullopt;
+  std::set<std::string> devices;
+  for (const std::string& entry : verbs.list()) {
+    if (entry.starts_with("uverbs")) devices.insert(verbs.text(entry + "/ibdev"));
+  }
+  return devices;
+}
+
 }  // namespace
 
 // Its threads are detached, because one that is stuck in a driver can be neither cancelled nor joined.
@@ -105,9 +116,11 @@ Result<std::unique_ptr<Host>> Host::create(HostOptions options, const Clock& clo
     return fail("--path.sysfs: {} is not a directory that can be read", options.sysfs);
   }
   std::unique_ptr<Host> host(new Host(clock));
+  // A function without a device has only its address for a name, which no list of the wanted ones foresees.
   host->is_wanted_ = [include = *include, exclude = *exclude,
                       excludes = !options.exclude.empty()](const std::string& name) {
-    return std::regex_search(name, include) && !(excludes && std::regex_search(name, exclude));
+    return (!slot_of(name).empty() || std::regex_search(name, include)) &&
+           !(excludes && std::regex_search(name, exclude));
   };
   host->options_ = std::move(options);
   host->kernel_ = std::move(kernel);
@@ -117,7 +130,8 @@ Result<std::unique_ptr<Host>> Host::create(HostOptions options, const Clock& clo
 Host::Pending Host::start() {
   const Time started = clock_.now();
   ReadGate gate;
-  const std::vector<std::string> names = (Directory(options_.sysfs, gate) / "class/infiniband").list();
+  const Directory root(options_.sysfs, gate);
+  const std::vector<std::string> names = (root / "class/infiniband").list();
 
   std::vector<std::tuple<std::string, std::shared_ptr<Worker>, std::uint64_t>> jobs;
   const std::scoped_lock lock(mutex_);
@@ -128,9 +142,12 @@ Host::Pending Host::start() {
     if (!worker) worker = std::make_shared<Worker>(name, options_, kernel_, clock_);
     jobs.emplace_back(name, worker, worker->start());
   }
-  return [this, jobs, started](Time deadline) {
+  HostReading start{.time = started, .bare_functions = scanner_.scan(root), .with_verbs = devices_with_verbs(root)};
+  std::erase_if(start.bare_functions, [&](const BareFunction& function) { return !is_wanted_(function.address); });
+  start.is_wanted = [this](const std::string& name) { return is_wanted_(name); };
+  return [this, jobs, start](Time deadline) {
     const Time waiting_since = Steady::now();
-    auto reading = std::make_shared<HostReading>(HostReading{.time = started});
+    auto reading = std::make_shared<HostReading>(start);
     for (const auto& [name, worker, number] : jobs) {
       Worker::Outcome outcome = worker->wait(number, deadline);
       if (outcome.device) reading->devices.push_back(std::move(outcome.device));

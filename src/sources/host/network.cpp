@@ -68,15 +68,36 @@ std::optional<Bond> read_bond(const Directory& net, const std::string& netdev) {
   return bond;
 }
 
-std::vector<std::string> interfaces_of(const Directory& adapter_net, const Port& port) {
-  std::vector<std::string> names = adapter_net.list();
-  std::erase_if(names, [&](const std::string& name) {
-    const auto guid = guid_in_address(adapter_net.text(name + "/address"));
-    if (guid && port.guid) return guid != port.guid;
-    return adapter_net.number(name + "/dev_port").value_or(0) + 1 != port.number;
-  });
-  std::ranges::sort(names, {},
-                    [&](const std::string& name) { return std::pair(adapter_net.has(name + "/parent"), name); });
+Wire read_wire(const Directory& net, const std::string& netdev) {
+  const Directory directory = net / netdev;
+  return {netdev, directory.number("carrier_up_count"), directory.number("carrier_down_count"),
+          directory.number("statistics/rx_crc_errors")};
+}
+
+AdapterInterfaces::AdapterInterfaces(const Directory& adapter_net) {
+  for (const std::string& netdev : adapter_net.list()) {
+    const Directory directory = adapter_net / netdev;
+    if (directory.text("phys_port_name").find("pf") != std::string::npos) {  // "pf0vf3"; an uplink is "p0".
+      has_representors_ = true;
+      continue;
+    }
+    const Name name{directory.has("parent"), netdev};
+    const auto guid = guid_in_address(directory.text("address"));
+    if (guid) by_guid_.emplace(*guid, name);
+    by_port_.emplace(directory.number("dev_port").value_or(0) + 1, std::pair(name, guid.has_value()));
+  }
+}
+
+std::vector<std::string> AdapterInterfaces::of(const Port& port) const {
+  std::set<Name> found;
+  for (auto [entry, end] = by_guid_.equal_range(port.guid.value_or(0)); port.guid && entry != end; ++entry)
+    found.insert(entry->second);
+  for (auto [entry, end] = by_port_.equal_range(port.number); entry != end; ++entry) {
+    if (!port.guid || !entry->second.second) found.insert(entry->second.first);
+  }
+  std::vector<std::string> names;
+  names.reserve(found.size());
+  for (const auto& [is_child, name] : found) names.push_back(name);
   return names;
 }
 

@@ -47,11 +47,7 @@ Roce DeviceReader::read_roce(const Directory& root, const Directory& device, con
     roce.default_mode = mode == "RoCE v2" ? GidType::roce_v2 : GidType::roce_v1;
   }
   const Directory net = root / "class/net";
-  if (port.bond) {  // DCB and ethtool fail on the bond itself.
-    for (const BondMember& member : port.bond->members) roce.links.push_back(read_roce_link(net, member.netdev));
-  } else {
-    roce.links.push_back(read_roce_link(net, base_interface(net, port.netdev)));
-  }
+  for (const Wire& wire : port.wires) roce.links.push_back(read_roce_link(net, wire.netdev));  // A bond has no DCB.
   roce.priority = infer_roce_priority(roce, options_.roce_priority);
   return roce;
 }

@@ -8,6 +8,8 @@ constexpr auto kPatterns = std::to_array<std::pair<std::string_view, Statistic>>
     // mlx5
     {"%_prio#_pause", Statistic::pause_frames},
     {"%_prio#_pause_duration", Statistic::pause_microseconds},
+    {"%_global_pause", Statistic::pause_frames},
+    {"%_global_pause_duration", Statistic::pause_microseconds},
     {"%_prio#_bytes", Statistic::bytes},
     {"%_prio#_packets", Statistic::packets},
     {"rx_prio#_discards", Statistic::discards},
@@ -24,12 +26,15 @@ constexpr auto kPatterns = std::to_array<std::pair<std::string_view, Statistic>>
     // mlx4
     {"%_pause_prio_#", Statistic::pause_frames},
     {"%_pause_duration_prio_#", Statistic::pause_microseconds},
+    {"%_pause", Statistic::pause_frames},
+    {"%_pause_duration", Statistic::pause_microseconds},
     {"%_prio_#_bytes", Statistic::bytes},
     {"%_prio_#_packets", Statistic::packets},
     {"rx_crc_errors", Statistic::crc_errors},
     // bnxt
     {"%_pfc_ena_frames_pri#", Statistic::pause_frames},
     {"pfc_pri#_%_duration_us", Statistic::pause_microseconds},
+    {"%_pause_frames", Statistic::pause_frames},
     {"%_bytes_pri#", Statistic::bytes},
     {"%_packets_pri#", Statistic::packets},
     {"rx_fcs_err_frames", Statistic::crc_errors},
@@ -40,6 +45,7 @@ constexpr auto kPatterns = std::to_array<std::pair<std::string_view, Statistic>>
     {"link_down_events", Statistic::link_downs},
     // ice
     {"%_priority_#_xoff.nic", Statistic::pause_frames},
+    {"link_xoff_%.nic", Statistic::pause_frames},
     {"rx_crc_errors.nic", Statistic::crc_errors},
 });
 

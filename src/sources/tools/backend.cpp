@@ -6,6 +6,7 @@
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/mad/attributes.h"
+#include "infiniband_exporter/sources/discovery/port_choice.h"
 
 namespace ibx::sources {
 namespace {
@@ -156,11 +157,14 @@ class ToolPoller final : public Poller {
 
   Result<> poll(const Topology& topology, const PollOrder& order, SweepSink& sink) override {
     const std::vector<PollJob>& jobs = order.jobs;
+    BackendOptions options = options_;
+    options.device = topology.local_port.device;
+    options.port = topology.local_port.number;
     run_parallel(
         jobs.size(), options_.max_devices != 0 ? options_.max_devices : kDefaultConcurrency, [&](std::size_t index) {
           const PollJob& job = jobs[index];
           if (job.groups.empty() || sink.cancelled()) return;
-          DeviceReading reading = ToolQuery(options_, tools_, topology.devices[job.device], sink).read(job.groups);
+          DeviceReading reading = ToolQuery(options, tools_, topology.devices[job.device], sink).read(job.groups);
           if (!sink.cancelled()) sink.publish(job.device, std::move(reading));
         });
     return {};
@@ -174,7 +178,10 @@ class ToolPoller final : public Poller {
 }  // namespace
 
 Backend make_tools_backend(const BackendOptions& options, const ToolOptions& tools) {
-  return {[options, tools](const Cancelled& cancelled) { return discover(options, tools, cancelled); },
+  return {[options, tools](const Cancelled& cancelled) {
+            return with_port_for_the_tools(options).and_then(
+                [&](const BackendOptions& chosen) { return discover(chosen, tools, cancelled); });
+          },
           std::make_unique<ToolPoller>(options, tools)};
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0
 // Debian's kernels have no virtual device with DCB. This adds two, nic0 and nic1, so that the kernel's own netlink
-// and ethtool code produces the replies. As on mlx5, pause statistics exist only for priorities that have PFC.
+// and ethtool code produces the replies. As on mlx5, pause statistics exist only for priorities that have PFC,
+// or else for global pause.
 #include <linux/etherdevice.h>
 #include <linux/ethtool.h>
 #include <linux/module.h>
@@ -14,6 +15,8 @@ struct nic {
 static struct net_device* devices[2];
 static ulong paused_us = 2500000;
 module_param(paused_us, ulong, 0644);
+static ulong pausing_us;
+module_param(pausing_us, ulong, 0644);
 
 static struct nic* nic_of(struct net_device* device) { return netdev_priv(device); }
 
@@ -53,6 +56,11 @@ static int statistics(struct net_device* device, u8* names, u64* values) {
     ADD(100 + device->ifindex, "rx_prio%d_pause", priority);
     ADD(200 + device->ifindex, "tx_prio%d_pause", priority);
     ADD(device == devices[0] ? paused_us : 0, "rx_prio%d_pause_duration", priority);
+  }
+  if (!nic_of(device)->pfc.pfc_en) {
+    ADD(30, "rx_global_pause");
+    ADD(0, "rx_global_pause_duration");
+    ADD(pausing_us, "tx_global_pause_duration");
   }
   ADD(7, "rx_crc_errors_phy");
   return count;

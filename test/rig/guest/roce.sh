@@ -66,7 +66,7 @@ echo 106 >/sys/kernel/config/rdma_cm/rxe_dcb/ports/1/default_roce_tos
 
 install /mnt/infiniband_exporter /tmp/
 exporter=(setpriv --reuid=65534 --regid=65534 --clear-groups /tmp/infiniband_exporter)
-"${exporter[@]}" --web.listen-address=127.0.0.1:9315 2>/mnt/daemon.log &
+"${exporter[@]}" --web.listen-address=127.0.0.1:9315 --findings.retransmissions=10 --findings.paused-percent=10 2>/mnt/daemon.log &
 
 listening() { ss -ltn | grep -q ":$1"; }
 says() { [[ $(<"/sys/class/net/$1") == "$2" ]]; }
@@ -78,6 +78,10 @@ save() {
   rdma -j statistic show link >"/mnt/$1.statistic"
   ibv_devinfo -v >"/mnt/$1.devinfo"
 }
+
+# The node check with its defaults, and with any further flags.
+check() { "${exporter[@]}" check --no-collector.switch --interval=0 --format=json "${@:2}" >"/mnt/$1.findings" || true; }
+state=--state.directory=/tmp/state
 
 ipv4_gid() { basename "$(grep -l ffff:c000:020 /sys/class/infiniband/"$1"/ports/1/gids/? | head -1)"; }
 serve_pingpong() {
@@ -123,9 +127,43 @@ wait_until says bond0/bonding/ad_num_ports 1
 wait_until says a1/bonding_slave/state backup
 save silent_partner
 
+check before_loss $state
 tc qdisc add dev v0 root netem loss 5%
 serve_pingpong 150
 run_pingpong 150
 echo 900000000 >/sys/module/dcb_nic/parameters/paused_us
 sleep 1
 save loss
+check slight_loss $state
+
+dcb pfc set dev nic1 prio-pfc all:off
+check global_pause $state
+echo 900000000 >/sys/module/dcb_nic/parameters/pausing_us
+check pausing $state
+fetch metrics pausing.prom
+
+for _ in 1 2 3 4; do
+  ip link set v1 down
+  wait_until says v0/operstate lowerlayerdown
+  ip link set v1 up
+  wait_until says v0/operstate up
+done
+rdma link delete rxe_dcb
+fetch metrics flapped.prom
+fetch api/v1/findings flapped.findings
+
+# After what is as good as a reboot, nothing but the state directory knows that this port had a link.
+add_rail() {
+  ip link add r0 type veth peer name r1
+  rdma link add rxe_rail type rxe netdev r0
+}
+add_rail
+ip link set r0 up
+ip link set r1 up
+wait_until grep -q ACTIVE /sys/class/infiniband/rxe_rail/ports/1/state
+check rail_up $state
+rdma link delete rxe_rail
+ip link delete r0
+add_rail
+check rail_forgotten
+check rail_remembered $state

@@ -6,6 +6,7 @@
 
 #include "infiniband_exporter/sources/host/directory.h"
 #include "infiniband_exporter/sources/host/kernel.h"
+#include "infiniband_exporter/sources/host/network.h"
 
 namespace ibx::host {
 
@@ -48,11 +49,21 @@ class DeviceReader {
     Time expires{};
     Device device{};
     bool iwarp = false;
+    std::vector<std::string> bridges{};
+  };
+
+  // What the ports of one reading share.
+  struct Context {
+    const Directory& root;
+    const Directory& directory;
+    const Identity& identity;
+    AdapterInterfaces interfaces;
   };
 
   Identity identify(const Directory& root, const Directory& directory);
-  Port read_port(const Directory& root, const Directory& device, unsigned number, bool iwarp);
-  void read_network(const Directory& root, const Directory& device, Port& port);
+  Port read_port(const Context& context, unsigned number);
+  bool read_counters(const Directory& directory, Port& port);
+  void read_network(const Context& context, Port& port);
   Roce read_roce(const Directory& root, const Directory& device, const Port& port);
   RoceLink read_roce_link(const Directory& net, const std::string& netdev);
   PortMemory recall(const Port& port);

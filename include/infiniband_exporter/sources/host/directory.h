@@ -11,6 +11,9 @@
 
 namespace ibx::host {
 
+// "2.5 Gb/sec (1X SDR)" or "16.0 GT/s PCIe", in units of one.
+std::optional<double> parse_giga(std::string_view text);
+
 // A directory of sysfs. One that does not exist is simply empty. Names may hold slashes.
 class Directory {
  public:
@@ -22,11 +25,13 @@ class Directory {
 
   std::vector<std::string> list() const;
   std::vector<unsigned> list_numbers() const;  // The entries that are numbers, rising.
+  std::size_t subdirectory_count() const;      // Also those that sysfs shows only to another network namespace.
   bool has(const std::string& name) const;
   std::string link_target(const std::string& name) const;  // Its last component.
 
   std::string text(const std::string& name) const;                     // Trimmed; empty if unreadable.
   std::optional<std::uint64_t> number(const std::string& name) const;  // Also of "4: ACTIVE" and "0x1f".
+  std::optional<double> giga(const std::string& name) const;
 
   // Every file, with a back-off for those that keep failing. `first` is read before the others.
   Counters counters(OpenFiles& open_files, std::string_view first = {}) const;

@@ -7,6 +7,7 @@
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
+#include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::host {
 
@@ -33,6 +34,7 @@ class Host {
   std::shared_ptr<Kernel> kernel_;
   std::function<bool(const std::string&)> is_wanted_;
   std::mutex mutex_;
+  FunctionScanner scanner_;
   std::map<std::string, std::shared_ptr<Worker>> workers_;
   log::Condition hanging_{"reads of some RDMA devices hang", "no read hangs any more"};
 };

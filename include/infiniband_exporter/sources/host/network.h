@@ -11,8 +11,26 @@ std::string base_interface(const Directory& net, std::string netdev);
 
 std::optional<Bond> read_bond(const Directory& net, const std::string& netdev);
 
-// The interfaces, of an adapter's `device/net`, that belong to one of its ports. IPoIB children come last.
-std::vector<std::string> interfaces_of(const Directory& adapter_net, const Port& port);
+Wire read_wire(const Directory& net, const std::string& netdev);
+
+// The interfaces in an adapter's `device/net`. There can be hundreds, and as many ports, so each is read once.
+class AdapterInterfaces {
+ public:
+  explicit AdapterInterfaces(const Directory& adapter_net);
+
+  // IPoIB children come last.
+  std::vector<std::string> of(const Port& port) const;
+
+  // In switchdev mode every port but the uplink's stands for a function.
+  bool has_representors() const { return has_representors_; }
+
+ private:
+  using Name = std::pair<bool, std::string>;  // Whether it is a child, and its name.
+
+  std::multimap<std::uint64_t, Name> by_guid_;
+  std::multimap<std::uint64_t, std::pair<Name, bool>> by_port_;  // With whether it has a GUID.
+  bool has_representors_ = false;
+};
 
 std::optional<IpoibInterface> read_ipoib(const Directory& net, const std::string& netdev);
 

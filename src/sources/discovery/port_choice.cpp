@@ -1,0 +1,34 @@
+#include "infiniband_exporter/sources/discovery/port_choice.h"
+
+#include "infiniband_exporter/sources/host/pci.h"
+
+namespace ibx::sources {
+namespace {
+
+bool is_avoided(const BackendOptions& options, const std::string& device) {
+  host::ReadGate gate;
+  return options.device.empty() && host::manages_nvswitches(options.sysfs, device, gate);
+}
+
+}  // namespace
+
+std::vector<mad::LocalCandidate> fabric_ports(const BackendOptions& options) {
+  std::vector<mad::LocalCandidate> ports = mad::list_local_ports();
+  for (mad::LocalCandidate& port : ports) port.manages_nvswitches = port.infiniband && is_avoided(options, port.device);
+  return ports;
+}
+
+Result<BackendOptions> with_port_for_the_tools(BackendOptions options) {
+  const auto by_default = options.device.empty() ? mad::port_of_the_tools("", options.port) : std::nullopt;
+  if (!by_default || !is_avoided(options, by_default->device)) return options;
+  const auto has_access = [](const mad::LocalCandidate& /*port*/) {
+    return Result<>();
+  };  // That is the tools' concern.
+  return mad::choose_local_port(fabric_ports(options), "", options.port, has_access).map([&](const LocalPort& port) {
+    options.device = port.device;
+    options.port = port.number;
+    return options;
+  });
+}
+
+}  // namespace ibx::sources

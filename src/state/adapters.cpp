@@ -1,0 +1,164 @@
+#include "infiniband_exporter/state/adapters.h"
+
+#include <set>
+
+#include "infiniband_exporter/model/host_counters.h"
+
+namespace ibx::state {
+namespace {
+
+using Records = std::map<std::string, AdapterRecord>;
+
+bool record_links(LocalPortRecord& record, const host::Port& port, Time now, Duration window) {
+  const bool is_down = port.state == host::Port::kDown;
+  const auto sent = record.link.trend.value(position_of(kTransmitData));
+  const PortReading own = host::link_counters_of(port);
+  bool changed = record.link.record(own, is_down, now, window);
+  std::map<std::string, PortRecord> wires;
+  for (const host::Wire& wire : port.wires) {
+    PortRecord& kept = wires[wire.netdev] = std::move(record.wires[wire.netdev]);
+    changed |=
+        kept.record(host::link_counters_of(port, wire), is_down || port.has_down_member(wire.netdev), now, window);
+  }
+  record.wires = std::move(wires);
+  if (own.has(kTransmitData) &&
+      own.get(kTransmitData) < sent) {  // After a reboot no counter compares with the old one.
+    record.link.trend.restart(~Trend::Slots{0});
+    for (auto& [netdev, wire] : record.wires) wire.trend.restart(~Trend::Slots{0});
+  }
+  return changed;
+}
+
+bool record_transport(LocalPortRecord& record, const host::Device& device, const host::Port& port, Duration window) {
+  NamedTrend::Reading driver;
+  for (const host::DriverCounter& counter : host::driver_counters()) {
+    if (!host::is_judged(counter)) continue;
+    const bool is_adapters = &port == &device.ports.front() && device.hw_counters.contains(counter.name);
+    const host::Counters& counters =
+        is_adapters && !port.hw_counters.contains(counter.name) ? device.hw_counters : port.hw_counters;
+    if (const auto found = counters.find(counter.name); found != counters.end()) driver.emplace_back(*found);
+  }
+  NamedTrend::Reading ethernet;
+  for (const host::RoceLink& link : port.roce ? std::span(port.roce->links) : std::span<const host::RoceLink>()) {
+    for (const auto& [key, value] : link.statistics) {
+      if (host::is_judged(key.statistic)) ethernet.emplace_back(name_of_statistic(link.netdev, key), value);
+    }
+  }
+  record.ethernet.record(ethernet, device.time, window);  // Pauses are load, and wait for the next checkpoint.
+  return record.driver.record(driver, device.time, window);
+}
+
+bool record_use(LocalPortRecord& record, const host::Port& port, Time now, Duration forget_after) {
+  bool changed = host::has_carried_rdma(port) == true && !std::exchange(record.has_carried_rdma, true);
+  if (port.state != host::Port::kActive) return changed;
+  changed |= !std::exchange(record.active_at, now);
+  if (port.bytes_per_second >= record.best_bytes_per_second ||
+      (port.bytes_per_second && now - record.best_at >= forget_after)) {
+    changed |= std::exchange(record.best_bytes_per_second, *port.bytes_per_second) != port.bytes_per_second;
+    record.best_at = now;
+  }
+  return changed;
+}
+
+// Returns whether there is something to store.
+bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::Device>& device, const Watch& watch) {
+  const bool is_known = !adapter.name.empty() && device->time <= adapter.seen_at;  // Scrapes that shared a reading.
+  bool changed = std::exchange(adapter.name, device->name) != device->name;
+  adapter.device = device;
+  if (is_known) return changed;
+  adapter.seen_at = device->time;
+  adapter.pci_address = device->pci_address;
+  adapter.node_guid = device->node_guid;
+  if (device->ports.empty()) return changed;
+  changed |= adapter.ports.size() != device->ports.size();
+  std::vector<LocalPortRecord> ports;
+  ports.reserve(device->ports.size());
+  for (const host::Port& port : device->ports) {
+    const LocalPortRecord* earlier = adapter.find_port(port.number);
+    LocalPortRecord& record = ports.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number});
+    changed |= record_links(record, port, device->time, watch.window);
+    changed |= record_transport(record, *device, port, watch.window);
+    changed |= record_use(record, port, device->time, watch.forget_after);
+  }
+  adapter.ports = std::move(ports);
+  return changed;
+}
+
+// Names follow the order in which adapters are found, so they shift when one fails to appear.
+Records take_matching(Records& earlier, const host::HostReading& reading) {
+  Records matched;
+  const auto match = [&](auto is_same) {
+    for (const auto& device : reading.devices) {
+      if (matched.contains(device->name)) continue;
+      const auto is_it = [&](const auto& entry) { return is_same(entry.second, *device); };
+      auto found = earlier.find(device->name);
+      if (found == earlier.end() || !is_it(*found)) found = std::ranges::find_if(earlier, is_it);
+      if (found != earlier.end()) matched[device->name] = std::move(earlier.extract(found).mapped());
+    }
+  };
+  match([](const AdapterRecord& record, const host::Device& device) {
+    return record.name == device.name &&
+           (record.pci_address == device.pci_address || record.pci_address.empty() || device.pci_address.empty());
+  });
+  match([](const AdapterRecord& record, const host::Device& device) {
+    return record.node_guid.find_first_not_of("0:") != std::string::npos && record.node_guid == device.node_guid;
+  });
+  match([](const AdapterRecord& record, const host::Device& device) {
+    return !record.pci_address.empty() && record.pci_address == device.pci_address;
+  });
+  return matched;
+}
+
+// It was given to a guest or a container, or mlx5 has merged it with its neighbour into the device of their bond.
+bool has_left_on_purpose(const AdapterRecord& adapter, const host::HostReading& reading) {
+  const auto is_given_away = [&](const host::BareFunction& function) {
+    return function.address == adapter.pci_address && function.is_given_away;
+  };
+  const auto is_its_bond = [&](const std::shared_ptr<const host::Device>& device) {
+    const std::string_view slot = host::slot_of(adapter.pci_address);
+    return !slot.empty() && slot == host::slot_of(device->pci_address) &&
+           std::ranges::any_of(device->ports, [](const host::Port& port) { return port.bond.has_value(); });
+  };
+  return std::ranges::any_of(reading.bare_functions, is_given_away) ||
+         std::ranges::any_of(reading.devices, is_its_bond);
+}
+
+}  // namespace
+
+HostRecord with_reading(HostRecord host, const host::HostReading& reading, const Watch& watch) {
+  host.read_at = reading.time;
+  host.hanging = reading.hanging;
+  host.late = reading.late;
+  host.bare_functions = reading.bare_functions;
+  const std::size_t earlier_count = host.adapters.size();
+  Records earlier;
+  for (AdapterRecord& adapter : host.adapters) earlier[adapter.name] = std::move(adapter);
+
+  Records next = take_matching(earlier, reading);
+  bool changed = false;
+  for (const auto& device : reading.devices) {
+    AdapterRecord& adapter = next[device->name];
+    changed |= record_adapter(adapter, device, watch);
+    adapter.is_missing = false;
+    adapter.has_verbs = reading.with_verbs ? std::optional(reading.with_verbs->contains(device->name)) : std::nullopt;
+  }
+  for (auto& [name, adapter] : earlier) {
+    const bool is_taken = next.contains(name);
+    if (is_taken || !host.is_unread(name)) {
+      adapter.device.reset();
+      if (!adapter.is_vital() || reading.time - adapter.seen_at >= watch.forget_after ||
+          has_left_on_purpose(adapter, reading))
+        continue;
+      if (is_taken) adapter.name = adapter.pci_address;
+      adapter.is_missing = reading.is_wanted(adapter.name);
+    }
+    next.try_emplace(adapter.name, adapter);
+  }
+  host.adapters.clear();
+  for (auto& [name, adapter] : next) host.adapters.push_back(std::move(adapter));
+  changed |= assign_roles(host.adapters, watch.forget_after);
+  if (changed || host.adapters.size() != earlier_count) ++host.revision;
+  return host;
+}
+
+}  // namespace ibx::state

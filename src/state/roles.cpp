@@ -1,0 +1,120 @@
+#include <set>
+
+#include "infiniband_exporter/model/host_counters.h"
+#include "infiniband_exporter/state/adapters.h"
+
+namespace ibx::state {
+namespace {
+
+using host::Role;
+
+struct Candidate {
+  const host::Device& device;
+  const host::Port& port;
+  LocalPortRecord& record;
+  bool is_in_service = false;
+  std::optional<Role> role{};  // None: an Ethernet port without RDMA traffic, which only its neighbours can explain.
+};
+
+// It has a link, or shows that it had one. A port that loses its link keeps its LID, its address and its counters.
+bool is_in_service(const host::Port& port, const LocalPortRecord& record, Time now, Duration forget_after) {
+  if (port.state != host::Port::kDown || (record.active_at && now - *record.active_at < forget_after)) return true;
+  const PortReading counters = host::link_counters_of(port);
+  // rxe counts a link-down when it is added to an interface that has none.
+  const bool never_had_carrier =
+      std::ranges::any_of(port.wires, [](const host::Wire& wire) { return wire.carrier_gains == 0U; });
+  if ((counters.get(kLinkDowned) > 0U && !never_had_carrier) || counters.get(kTransmitData) > 0U ||
+      counters.get(kReceiveData) > 0U)
+    return true;
+  if (!port.is_ethernet()) return port.lid > 0U && port.lid < 0xc000U;
+  return host::has_carried_rdma(port) == true || port.has_routable_gid() ||
+         std::ranges::any_of(port.wires, [](const host::Wire& wire) { return wire.carrier_gains > 0U; });
+}
+
+std::optional<Role> role_by_itself(const Candidate& candidate, bool is_auxiliary) {
+  const auto& [device, port, record, in_service, role] = candidate;
+  if (device.manages_nvswitches || is_auxiliary) return Role::management;
+  if (device.is_virtual_function == true || port.is_representor) return Role::virtual_port;
+  if (!in_service) return Role::spare;
+  const bool may_carry_rdma = record.has_carried_rdma || host::has_carried_rdma(port) != false;
+  if (!port.is_ethernet() || may_carry_rdma || device.serves_virtual_functions) return Role::data;
+  if (port.state == host::Port::kDown && record.active_at && record.role != Role::spare) return record.role;
+  return std::nullopt;
+}
+
+// A node that has just booted has carried nothing yet. Its rails are then the best of its kinds of Ethernet adapter.
+void explain_unused_ethernet(std::vector<Candidate>& candidates) {
+  struct Kind {
+    bool has_address = false;
+    double bytes_per_second = 0;
+    unsigned ports = 0;
+    bool is_used = false;
+
+    auto operator<=>(const Kind&) const = default;
+  };
+  std::map<std::string, Kind> kinds;
+  int infiniband_lead = 0;
+  bool has_infiniband_data = false;
+  for (const auto& [device, port, record, in_service, role] : candidates) {
+    if (role == Role::management || role == Role::virtual_port) continue;
+    if (!port.is_ethernet()) {
+      has_infiniband_data = has_infiniband_data || in_service;
+      ++infiniband_lead;
+    } else if (in_service) {
+      --infiniband_lead;
+      Kind& kind = kinds[device.kind()];
+      kind = {
+          kind.has_address || port.has_routable_gid(),
+          std::max(kind.bytes_per_second, port.state == host::Port::kActive ? port.bytes_per_second.value_or(0) : 0),
+          kind.ports + 1, kind.is_used || role == Role::data};
+    }
+  }
+  Kind best;
+  for (const auto& [name, kind] : kinds) best = std::max(best, kind);
+  const bool is_infiniband_host = has_infiniband_data || infiniband_lead > 0;
+  for (Candidate& candidate : candidates) {
+    if (candidate.role) continue;
+    const Kind& kind = kinds[candidate.device.kind()];
+    candidate.role = !is_infiniband_host && (kind.is_used || kind == best) ? Role::data : Role::management;
+  }
+}
+
+// In a virtual machine the rails themselves are virtual functions. One that a pod has returned has no GUID or address.
+bool is_rail_of_a_guest(const Candidate& candidate) {
+  const host::Port& port = candidate.port;
+  if (!candidate.device.is_in_guest || !candidate.is_in_service) return false;
+  return port.is_ethernet() ? candidate.record.has_carried_rdma && port.has_routable_gid() : port.guid.has_value();
+}
+
+}  // namespace
+
+bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
+  std::set<std::string_view> functions_with_verbs;
+  for (const AdapterRecord& adapter : adapters) {
+    if (adapter.device && adapter.has_verbs == true && !adapter.pci_address.empty())
+      functions_with_verbs.insert(adapter.pci_address);
+  }
+  std::vector<Candidate> candidates;
+  for (AdapterRecord& adapter : adapters) {
+    if (!adapter.device || adapter.device->ports.empty()) continue;
+    // ConnectX-8 has a second device on its function, for subnet management alone.
+    const bool is_auxiliary = adapter.has_verbs == false && functions_with_verbs.contains(adapter.pci_address);
+    for (std::size_t index = 0; index < std::min(adapter.ports.size(), adapter.device->ports.size()); ++index) {
+      Candidate& candidate =
+          candidates.emplace_back(Candidate{*adapter.device, adapter.device->ports[index], adapter.ports[index]});
+      candidate.is_in_service = is_in_service(candidate.port, candidate.record, adapter.seen_at, forget_after);
+      candidate.role = role_by_itself(candidate, is_auxiliary);
+    }
+  }
+  explain_unused_ethernet(candidates);
+  const bool has_data_port = std::ranges::count(candidates, Role::data, &Candidate::role) > 0;
+  bool changed = false;
+  for (const Candidate& candidate : candidates) {
+    const bool is_vital = candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate));
+    changed |= std::exchange(candidate.record.role, *candidate.role) != candidate.role;
+    changed |= std::exchange(candidate.record.is_vital, is_vital) != is_vital;
+  }
+  return changed;
+}
+
+}  // namespace ibx::state

@@ -1,0 +1,90 @@
+"""What Slurm, NHC and node-problem-detector run."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from rig import BINARY, ROOT
+from rig.node import DOWN, Node
+from rig.slurm import controller
+
+BROKEN = "CRITICAL: 7 of 8 ports; mlx5_4 is down (Polling)"
+UP = {"state": "4: ACTIVE", "rate": "400 Gb/sec (4X NDR)"}
+
+
+class Installed:
+    """The scripts beside the binary, on a node with eight rails."""
+
+    def __init__(self, home):
+        self.bin = shutil.copytree(ROOT / "health", home / "bin")
+        (self.bin / "infiniband_exporter").symlink_to(BINARY)
+        self.node = Node(home / "sys")
+        self.node.rails()
+        self.options = f"{self.node.flag} --state.directory={home}/state"
+
+    def run(self, *command, options="", **env):
+        return subprocess.run(command, env={"CHECK_OPTIONS": f"{self.options} {options}", **env}, capture_output=True, text=True, timeout=60)
+
+
+@pytest.fixture
+def host(tmp_path):
+    return Installed(tmp_path)
+
+
+def test_slurm_drains_and_resumes_only_its_own(host, tmp_path):
+    with controller(tmp_path / "slurm", "gpu1 gpu2 gpu3") as slurm:
+
+        def after_check(node, options=""):
+            result = host.run(host.bin / "infiniband_exporter-slurm", options=options, SLURMD_NODENAME=node, SLURM_CONF=slurm.env["SLURM_CONF"])
+            assert result.returncode == 0, result.stderr
+            return slurm.state(node)
+
+        slurm.run("scontrol", "update", "NodeName=gpu2", "State=DRAIN", "Reason=new DIMM").check_returncode()
+        slurm.run("scontrol", "update", "NodeName=gpu3", "State=DOWN", "Reason=no power").check_returncode()
+        others = [("drained", "new DIMM"), ("down", "no power")]
+        assert after_check("gpu1") == after_check("gpu1", "--mistyped") == ("idle", "none")
+        assert [after_check("gpu2"), after_check("gpu3")] == others
+
+        host.node.set("mlx5_4", DOWN)
+        assert after_check("gpu1") == after_check("gpu1", "--mistyped") == ("drained", f"infiniband_exporter: {BROKEN}")
+        assert [after_check("gpu2"), after_check("gpu3")] == others
+        host.node.remove("mlx5_5")
+        assert "mlx5_5 is gone" in after_check("gpu1")[1]
+
+        host.node.reboot()
+        host.node.rails()
+        assert after_check("gpu1") == ("idle", "none")
+
+        host.node.set("mlx5_4", DOWN)
+        after_check("gpu1")
+        slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=RMA 8812").check_returncode()
+        host.node.set("mlx5_4", UP)
+        assert after_check("gpu1") == ("drained", "RMA 8812")
+
+
+def test_the_plugin_of_node_problem_detector(host):
+    config = json.loads((ROOT / "health/node-problem-detector.json").read_text())
+    [rule], [condition] = config["rules"], config["conditions"]
+    assert rule["condition"] == condition["type"]
+
+    def plugin(options=""):
+        result = host.run(host.bin / Path(rule["path"]).name, options=options)
+        return result.returncode, result.stdout.strip()
+
+    assert plugin() == (0, "OK: 8 of 8 ports")
+    assert plugin("--mistyped") == (2, "UNKNOWN: infiniband_exporter check ended with status 3 and no verdict")
+    host.node.set("mlx5_4", DOWN)
+    assert plugin() == (1, BROKEN)
+    host.node.set("mlx5_4", UP | {"rate": "200 Gb/sec (4X HDR)"})
+    assert plugin() == (1, "WARNING: mlx5_4 runs at 200G, not 400G")
+
+
+def test_the_line_for_nhc(host):
+    """NHC evaluates what follows the first ||, and gives it `die`."""
+    text = (ROOT / "health/nhc.conf").read_text().splitlines()[-1].partition("||")[2].replace("/usr/bin", str(host.bin))
+    nhc = ["/bin/bash", "-c", 'die() { echo "$2"; exit "$1"; }; eval $1', "nhc", text]
+    assert host.run(*nhc).returncode == host.run(*nhc, options="--mistyped").returncode == 0
+    host.node.set("mlx5_4", DOWN)
+    assert (host.run(*nhc).returncode, host.run(*nhc).stdout) == (1, BROKEN + "\n")
