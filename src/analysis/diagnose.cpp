@@ -133,16 +133,14 @@ void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing) {
   const Scene scene(world, options);
   Diagnosis diagnosis(scene, standing);
-  for (const Check& check : all_checks()) {
-    const std::size_t first = diagnosis.report.findings.size();
-    diagnosis.run(check);
-    std::ranges::sort(std::span(diagnosis.report.findings).subspan(first), [](const Finding& a, const Finding& b) {
-      return std::tie(a.place.name, a.place.device, a.place) < std::tie(b.place.name, b.place.device, b.place);
-    });
-  }
+  for (const Check& check : all_checks()) diagnosis.run(check);
   Report report = std::move(diagnosis.report);
   drop_consequences(scene, report.findings);
-  std::ranges::stable_sort(report.findings, std::greater(), &Finding::severity);
+  std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {
+    if (a.severity != b.severity) return a.severity > b.severity;
+    if (a.check != b.check) return find_check(a.check) < find_check(b.check);
+    return std::tie(a.place.name, a.place.device, a.place) < std::tie(b.place.name, b.place.device, b.place);
+  });
   report.doubts = find_doubts(scene);
   if (report.doubts.empty() && report.ran.empty()) {
     report.doubts.push_back(world.discovery.error ? world.discovery.error->message : "there is nothing to check");

@@ -100,9 +100,11 @@ void add_host_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   bool has_spare = false;
   bool has_use = scene.fabric.is_open();
   for (const LocalEnd& end : scene.local_ports) {
-    has_spare = has_spare || end.record.role == host::Role::spare;
+    const bool is_active = end.port.state == host::Port::kActive;
+    const bool may_be_a_guests_rail = end.device.is_in_guest && !end.port.is_ethernet() && end.port.guid;
+    has_spare = has_spare || end.record.role == host::Role::spare || may_be_a_guests_rail;
     has_use = has_use || end.record.is_vital ||
-              (end.record.role == host::Role::virtual_port && end.port.state == host::Port::kActive);
+              (end.record.role == host::Role::virtual_port && is_active && !end.device.is_in_guest);
     if (!end.port.state && end.record.is_vital) stateless.push_back(end.place().describe());
   }
   if (!stateless.empty()) doubts.push_back("the state cannot be read of " + join_some(stateless));

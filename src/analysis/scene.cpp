@@ -107,7 +107,10 @@ void Scene::find_dead() {
 void Scene::add_fabric_cables() {
   const auto add_side = [&](Cable& cable, std::size_t side, DeviceIndex index, std::uint8_t port) {
     const Device& device = topology().devices[index];
-    const state::PortRecord* record = world.follows(device) ? world.find_port(index, port) : nullptr;
+    const state::PortRecord* record = world.find_port(index, port);
+    // What a run with more collectors has counted holds for its window.
+    if (record != nullptr && !world.follows(device) && world.time - record->trend.read_at > world.watch.window)
+      record = nullptr;
     cable.sides[side] = {record != nullptr && record->has_counters() ? record : nullptr, &device, port};
     cable.lacks_counters |= world.follows(device) && cable.sides[side].record == nullptr;
     cable.has_silent_end |= is_silent(index);

@@ -121,7 +121,11 @@ class Chronicle {
   void tell_link(const Link& link) {
     if (!after_.watch.shard.owns(*link.near.device)) return;
     const End& witness = after_.follows(*link.near.device) ? link.near : link.far;
-    const Sighting sighting = sight(witness.index, witness.port->number, after_.is_down(link), link.near.port->rate);
+    const bool cuts_us_off =
+        after_.local && after_.local->state == PortState::down && !link.far.device->is_switch() &&
+        (after_.topology->local_device == link.far.index || after_.topology->local_device == link.near.index);
+    const Sighting sighting =
+        sight(witness.index, witness.port->number, cuts_us_off || after_.is_down(link), link.near.port->rate);
     const Place::Key key{link.near.device->guid, link.near.port->number};
     const auto known = history_.links.find(key);
     const bool was_down = known != history_.links.end() && known->second.down_since;
@@ -263,6 +267,16 @@ class Chronicle {
   std::vector<Event> events_;
 };
 
+// The finding that now accounts for a link that was down, so that the end of its own does not read as a repair.
+const Finding* successor_of(const Place& link, const Report& report) {
+  const auto found = std::ranges::find_if(report.findings, [&](const Finding& other) {
+    if (other.check == "device_unresponsive" && !other.place.port)
+      return other.place.guid == link.guid || other.place.guid == link.peer_guid;
+    return (other.check == "link_flapping" || other.check == "link_missing") && other.place.key() == link.key();
+  });
+  return found != report.findings.end() ? &*found : nullptr;
+}
+
 }  // namespace
 
 std::vector<Event> events_between(const World& before, const World& after, state::History& history) {
@@ -281,9 +295,11 @@ std::vector<Event> events_between(const std::vector<Finding>& before, const Repo
                       fmt::format("{} {}: {}", to_string(finding.severity), finding.check, finding.summary())});
   }
   for (const auto& [key, finding] : earlier) {
+    const Finding* successor = finding->check == "link_down" ? successor_of(finding->place, after) : nullptr;
     events.push_back({now, std::string(event_type::kFindingCleared), finding->check, finding->place,
-                      fmt::format("{} cleared after {}: {}", finding->check, spaced(now - finding->since),
-                                  finding->place.describe())});
+                      fmt::format("{} {} after {}: {}", finding->check,
+                                  successor != nullptr ? "gave way to " + successor->check : "cleared",
+                                  spaced(now - finding->since), finding->place.describe())});
   }
   return events;
 }

@@ -194,6 +194,11 @@ Result<> settle_check(Config& config, const CLI::App& app) {
   if (config.findings.has_expectation() && !config.remote.url.empty())
     return fail(
         "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
+  for (const CLI::Option* option : app.get_options()) {
+    if (!config.remote.url.empty() && option->count() > 0 && option->get_name().starts_with("--findings."))
+      config.idle_flags.push_back(option->get_name() +
+                                  " has no effect with --url, since the daemon judges by its own flags");
+  }
   config.discovery_ttl = Duration::zero();
   config.window = std::max(config.window, config.check_interval);
   config.collectors.enabled.erase("ibswinfo");

@@ -58,7 +58,7 @@ std::string skipped_as_text(const Json& report) {
 // It is no doubt, since most hosts have no access to a fabric. But whoever meant to check one must learn of it.
 std::optional<std::string> why_no_fabric(const Json& report) {
   for (const Json& skipped : report.at("skipped")) {
-    const std::string reason = text_at(skipped, "reason");
+    std::string reason = text_at(skipped, "reason");
     if (reason.starts_with("the fabric cannot be read") && report.at("conclusive").get<bool>()) return reason;
   }
   return std::nullopt;

@@ -56,7 +56,9 @@ Result<LocalPort> choose_local_port(const std::vector<LocalCandidate>& candidate
       if (!refusal) refusal = chosen.error();
     }
   }
-  return refusal ? fail(*refusal) : fail("no InfiniBand port on {} has a link", place);
+  if (refusal) return fail(*refusal);
+  return !device.empty() && number != 0 ? fail("{} is down", place)
+                                        : fail("no InfiniBand port on {} has a link", place);
 }
 
 }  // namespace ibx::mad

@@ -9,7 +9,7 @@ namespace {
 
 using Records = std::map<std::string, AdapterRecord>;
 
-bool record_links(LocalPortRecord& record, const host::Port& port, Time now, Duration window) {
+bool record_links(LocalPortRecord& record, const host::Port& port, Time now, Duration window, bool has_rebooted) {
   const bool is_down = port.state == host::Port::kDown;
   const auto sent = record.link.trend.value(position_of(kTransmitData));
   const PortReading own = host::link_counters_of(port);
@@ -21,8 +21,8 @@ bool record_links(LocalPortRecord& record, const host::Port& port, Time now, Dur
         kept.record(host::link_counters_of(port, wire), is_down || port.has_down_member(wire.netdev), now, window);
   }
   record.wires = std::move(wires);
-  if (own.has(kTransmitData) &&
-      own.get(kTransmitData) < sent) {  // After a reboot no counter compares with the old one.
+  // After a reboot, or a reload of the driver, no counter compares with the old one.
+  if (has_rebooted || (own.has(kTransmitData) && own.get(kTransmitData) < sent)) {
     record.link.trend.restart(~Trend::Slots{0});
     for (auto& [netdev, wire] : record.wires) wire.trend.restart(~Trend::Slots{0});
   }
@@ -66,7 +66,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
   bool changed = std::exchange(adapter.name, device->name) != device->name;
   adapter.device = device;
   if (is_known) return changed;
-  adapter.seen_at = device->time;
+  const bool has_rebooted = std::exchange(adapter.seen_at, device->time) < Time{};  // The clock starts at the boot.
   adapter.pci_address = device->pci_address;
   adapter.node_guid = device->node_guid;
   if (device->ports.empty()) return changed;
@@ -76,7 +76,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
   for (const host::Port& port : device->ports) {
     const LocalPortRecord* earlier = adapter.find_port(port.number);
     LocalPortRecord& record = ports.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number});
-    changed |= record_links(record, port, device->time, watch.window);
+    changed |= record_links(record, port, device->time, watch.window, has_rebooted);
     changed |= record_transport(record, *device, port, watch.window);
     changed |= record_use(record, port, device->time, watch.forget_after);
   }
@@ -96,12 +96,16 @@ Records take_matching(Records& earlier, const host::HostReading& reading) {
       if (found != earlier.end()) matched[device->name] = std::move(earlier.extract(found).mapped());
     }
   };
+  static constexpr auto kHasItsGuid = [](const AdapterRecord& record, const host::Device& device) {
+    return record.node_guid == device.node_guid && record.node_guid.find_first_not_of("0:") != std::string::npos;
+  };
+  match([](const AdapterRecord& record, const host::Device& device) {
+    return record.name == device.name && kHasItsGuid(record, device);
+  });
+  match(kHasItsGuid);
   match([](const AdapterRecord& record, const host::Device& device) {
     return record.name == device.name &&
            (record.pci_address == device.pci_address || record.pci_address.empty() || device.pci_address.empty());
-  });
-  match([](const AdapterRecord& record, const host::Device& device) {
-    return record.node_guid.find_first_not_of("0:") != std::string::npos && record.node_guid == device.node_guid;
   });
   match([](const AdapterRecord& record, const host::Device& device) {
     return !record.pci_address.empty() && record.pci_address == device.pci_address;

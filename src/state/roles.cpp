@@ -8,6 +8,8 @@ namespace {
 
 using host::Role;
 
+constexpr unsigned kMostManagementPorts = 2;
+
 struct Candidate {
   const host::Device& device;
   const host::Port& port;
@@ -42,6 +44,14 @@ std::optional<Role> role_by_itself(const Candidate& candidate, bool is_auxiliary
   return std::nullopt;
 }
 
+// In a virtual machine the rails themselves are virtual functions. One that a pod has returned has no GUID or address.
+bool is_rail_of_a_guest(const Candidate& candidate) {
+  const auto& [device, port, record, in_service, role] = candidate;
+  if (!device.is_in_guest || !in_service) return false;
+  return port.is_ethernet() ? record.is_vital || (record.has_carried_rdma && port.has_routable_gid())
+                            : port.guid.has_value();
+}
+
 // A node that has just booted has carried nothing yet. Its rails are then the best of its kinds of Ethernet adapter.
 void explain_unused_ethernet(std::vector<Candidate>& candidates) {
   struct Kind {
@@ -53,15 +63,16 @@ void explain_unused_ethernet(std::vector<Candidate>& candidates) {
     auto operator<=>(const Kind&) const = default;
   };
   std::map<std::string, Kind> kinds;
-  int infiniband_lead = 0;
-  bool has_infiniband_data = false;
+  unsigned infiniband_ports = 0;
+  unsigned ethernet_ports = 0;
+  bool has_other_rails = std::ranges::any_of(candidates, is_rail_of_a_guest);
   for (const auto& [device, port, record, in_service, role] : candidates) {
     if (role == Role::management || role == Role::virtual_port) continue;
     if (!port.is_ethernet()) {
-      has_infiniband_data = has_infiniband_data || in_service;
-      ++infiniband_lead;
+      has_other_rails = has_other_rails || in_service;
+      ++infiniband_ports;
     } else if (in_service) {
-      --infiniband_lead;
+      ++ethernet_ports;
       Kind& kind = kinds[device.kind()];
       kind = {
           kind.has_address || port.has_routable_gid(),
@@ -71,19 +82,17 @@ void explain_unused_ethernet(std::vector<Candidate>& candidates) {
   }
   Kind best;
   for (const auto& [name, kind] : kinds) best = std::max(best, kind);
-  const bool is_infiniband_host = has_infiniband_data || infiniband_lead > 0;
+  // InfiniBand ports without a link may be the rails too, unless the Ethernet ports are too many to be for management.
+  has_other_rails =
+      has_other_rails || (infiniband_ports > 0 && ethernet_ports <= std::max(infiniband_ports, kMostManagementPorts));
   for (Candidate& candidate : candidates) {
     if (candidate.role) continue;
     const Kind& kind = kinds[candidate.device.kind()];
-    candidate.role = !is_infiniband_host && (kind.is_used || kind == best) ? Role::data : Role::management;
+    const bool lacks_only_addresses = kind.bytes_per_second > best.bytes_per_second &&
+                                      (kind.ports > kMostManagementPorts || candidate.record.role == Role::data);
+    candidate.role =
+        !has_other_rails && (kind.is_used || kind == best || lacks_only_addresses) ? Role::data : Role::management;
   }
-}
-
-// In a virtual machine the rails themselves are virtual functions. One that a pod has returned has no GUID or address.
-bool is_rail_of_a_guest(const Candidate& candidate) {
-  const host::Port& port = candidate.port;
-  if (!candidate.device.is_in_guest || !candidate.is_in_service) return false;
-  return port.is_ethernet() ? candidate.record.has_carried_rdma && port.has_routable_gid() : port.guid.has_value();
 }
 
 }  // namespace

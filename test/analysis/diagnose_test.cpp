@@ -255,6 +255,21 @@ std::vector<std::string> roce_summaries(const host::Roce& roce) {
   return lines;
 }
 
+TEST(DiagnoseTest, LinkDownsOfABootAreNoFlapping) {
+  const auto findings_after = [](Time first) {
+    Tracker tracker({.parts = {.host = true}}, {}, system_clock());
+    for (const auto& [time, downs] : {std::pair(first, 0U), {Time(30s), 3U}}) {
+      host::Device device{.name = "mlx5_0", .time = time};
+      device.ports.push_back({.number = 1, .state = host::Port::kActive, .counters = {{"link_downed", downs}}});
+      const host::HostReading reading{.time = time, .devices = {std::make_shared<const host::Device>(device)}};
+      tracker.update([&](state::Store& store) { store.take(reading); });
+    }
+    return tracker.latest().report->findings.size();
+  };
+  EXPECT_EQ(findings_after(Time(10s)), 1);
+  EXPECT_EQ(findings_after(Time(-60s)), 0);
+}
+
 TEST(DiagnoseTest, Pfc) {
   const auto link = [](const char* name, std::uint8_t pfc) {
     return host::RoceLink{.netdev = name, .dcb = host::Dcb{pfc}};

@@ -72,7 +72,7 @@ def node_check() -> Figures:
     """CPU by the number of ports, each with a netdev: on adapters of their own, and on one in switchdev mode."""
     with tempfile.TemporaryDirectory() as root:
         subprocess.run(["tar", "-xf", SHARED_DATA / "sysfs/h100.tar.gz", "-C", root], check=True)
-        flags = {}
+        flags: dict[str, str] = {}
         for ports in 8, 64, 256:
             adapters, switchdev = Node(Path(root, f"adapters{ports}")), Node(Path(root, f"switchdev{ports}"))
             for number in range(ports):

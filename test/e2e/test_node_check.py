@@ -11,6 +11,7 @@ from rig.node import DOWN, ETHERNET_CLASS, NEVER_UP, UNUSED, Node, address_of, b
 
 HOST_ONLY = "--no-collector.switch"
 HDR = {"rate": "200 Gb/sec (4X HDR)"}
+GUEST = {"device": "0x101e"}
 ONE_LANE = {"rate": "100 Gb/sec (1X NDR)"}
 
 
@@ -73,9 +74,12 @@ def test_a_spare_is_no_fault_until_the_state_knows_better(node, state):
     assert verdict(node, state, "--fabric.forget-after=1ms") == (0, [])
 
 
-def test_a_node_with_nothing_but_spares_is_not_fine(node):
-    node.rails(changes=dict.fromkeys(range(8), NEVER_UP))
-    node.roce(8, UNUSED, board="LOM")
+@pytest.mark.parametrize("rails, function", [(8, {}), (1, {}), (8, GUEST)])
+def test_a_node_with_nothing_but_spares_is_not_fine(node, rails, function):
+    for number in range(rails):
+        node.infiniband(number, NEVER_UP, node.function(address_of(number), function))
+    for number in 8, 9:
+        node.roce(number, UNUSED, node.function(address_of(number), ETHERNET_CLASS | function), board="LOM")
     assert verdict(node) == (3, [])
     assert line(node) == "UNKNOWN: no port for data has a link, or shows that it ever had one\n"
 
@@ -84,6 +88,7 @@ def test_a_node_with_nothing_but_spares_is_not_fine(node):
     "change, status, found",
     [
         ({"state": "3: ARMED"}, 2, ("port_initializing", "critical")),
+        ({"state": "5: ACTIVE_DEFER"}, 2, ("port_down", "critical")),
         (ONE_LANE, 1, ("link_degraded", "warning")),
         (HDR, 1, ("link_degraded", "warning")),
         ({"counters/link_downed": 255}, 1, ("counter_saturated", "warning")),
@@ -102,6 +107,19 @@ def test_rates_are_compared_only_with_their_like(node):
     assert verdict(node) == (0, [])
     node.infiniband(5, ONE_LANE, board="STORAGE")
     assert verdict(node) == (1, [("link_degraded", "warning", "mlx5_5", 1)])
+
+
+@pytest.mark.parametrize("rates, slow", [([400, 10], [1]), ([400, 200], []), ([400] * 3 + [200] * 5, [3, 4, 5, 6, 7])])
+def test_slow_rails_without_a_fast_majority(node, rates, slow):
+    node.rails(len(rates), {number: {"rate": f"{rate} Gb/sec (4X)"} for number, rate in enumerate(rates)})
+    assert verdict(node)[1] == [("link_degraded", "warning", f"mlx5_{number}", 1) for number in slow]
+
+
+def test_second_ports_may_lead_to_a_slower_network(node):
+    node.rails(2)
+    for card in 0, 1:
+        node.infiniband(card + 2, HDR, node.function(address_of(card)[:-1] + "1"))
+    assert verdict(node) == (0, [])
 
 
 def test_a_lone_port_is_compared_with_its_past(node, state):
@@ -270,6 +288,37 @@ def test_the_rails_of_a_roce_node_that_has_just_booted(node):
     assert verdict(node) == (2, [down(2), ("roce_no_v2_gid", "warning", "mlx5_1", 1)])
 
 
+@pytest.mark.parametrize("rails", [1, 4])
+def test_rails_that_did_not_get_their_addresses(node, state, rails):
+    def boot(address):
+        node.reboot()
+        for number in range(rails):
+            node.roce(number, UNUSED, address=address)
+        node.roce(8, UNUSED | {"rate": "25 Gb/sec (1X EDR)"}, board="LOM")
+        return verdict(node, state)
+
+    assert rails > 1 or boot(address=True) == (0, [])
+    assert boot(address=False) == (1, [("roce_no_v2_gid", "warning", f"mlx5_{number}", 1) for number in range(rails)])
+
+
+def test_a_guests_roce_rail_that_loses_its_address(node, state):
+    node.roce(0, function=node.function(address_of(0), ETHERNET_CLASS | GUEST))
+    assert verdict(node, state) == (0, [])
+    node.set("mlx5_0", DOWN | {"gids/1": "0000" + ":0000" * 7})
+    assert verdict(node, state) == verdict(node, state) == (2, [down(0)])
+
+
+def test_an_adapter_is_known_by_its_guid_when_the_buses_shift(node, state):
+    def boot(cards):
+        node.reboot()
+        for number, card in enumerate(cards):
+            node.infiniband(number, {"../../node_guid": f"0002:c903:0bad:000{card}"})
+        return line(node, state)
+
+    assert boot([1, 2, 3]) == "OK: 3 of 3 ports\n"
+    assert boot([1, 3]) == "CRITICAL: 2 of 3 ports; 0000:11:00.0 is gone\n"
+
+
 def test_virtual_functions_come_and_go(node):
     parent = node.function(address_of(0), ETHERNET_CLASS | {"sriov_numvfs": 3})
     node.roce(0, UNUSED, parent, address=False)
@@ -289,8 +338,9 @@ def test_virtual_functions_come_and_go(node):
 
 def test_in_a_guest_the_rails_are_virtual_functions(node):
     for number, port in enumerate([{}, DOWN, DOWN | {"gids/0": "fe80" + ":0000" * 7}]):
-        node.infiniband(number, port, node.function(address_of(number), {"device": "0x101e", **pcie(lanes=1)}))
-    assert set(roles(node).values()) == {"virtual"}
+        node.infiniband(number, port, node.function(address_of(number), GUEST | pcie(lanes=1)))
+    node.roce(3, UNUSED, board="LOM")
+    assert list(roles(node).values()) == ["virtual"] * 3 + ["management"]
     assert verdict(node) == (2, [down(1)])
 
 

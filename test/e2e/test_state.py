@@ -16,7 +16,7 @@ from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import QUIET, brief, check, check_json, events_of, findings_of, stored_events
 from rig.simulator import Fabric
 from rig.sysfs import adapter, write_tree
-from rig.topologies import fat_tree, switch_guid, switch_id
+from rig.topologies import fat_tree, hca_id, switch_guid, switch_id
 
 DEAD_SPINE = ("device_unresponsive", "critical", "spine0001", None)
 HEALTHY = "infiniband_exporter_state_healthy"
@@ -104,8 +104,9 @@ def test_a_run_with_other_flags_loses_no_finding(fabric, flag, state, tmp_path):
     fabric.set_counters(switch_id(3), 2, SymbolErrorCounter=65535)
     _, before = check_json(flag, fabric=fabric)
     assert check(flag, "--findings.ignore=counter_saturated", fabric=fabric) == (0, [])
-    assert check(flag, "--no-collector.switch", write_tree(tmp_path / "sys", adapter("mlx5_0"))) == (0, [])
-    assert check_json(flag, fabric=fabric)[1]["findings"] == before["findings"]
+    host = write_tree(tmp_path / "sys", adapter("mlx5_0"))
+    assert check(flag, "--no-collector.switch", host) == (0, [])
+    assert check_json(flag, host, fabric=fabric)[1]["findings"] == before["findings"]
     assert kinds(stored_events(state)) == [("finding_raised", "counter_saturated")]
 
 
@@ -263,3 +264,19 @@ def test_what_a_release_stored_opens_whole(fixture, state, flag, tmp_path):
     assert {finding["check"]: finding["since"] for finding in report["findings"]} == since
     assert "SymbolErrorCounter +75" in report["findings"][2]["summary"]
     assert stored_events(state) == told and not list(state.glob("*damaged*"))
+
+
+def test_a_run_that_does_not_read_the_adapters_clears_nothing_of_theirs(fabric, flag):
+    assert check(flag, "--interval=0", "--collector.hca", fabric=fabric) == (0, [])
+    fabric.set_counters(hca_id(1), 1, SymbolErrorCounter=900)
+    found = check(flag, "--interval=0", "--collector.hca", fabric=fabric)
+    assert found[0] == 1 and check(flag, "--interval=0", fabric=fabric) == found
+
+
+def test_a_link_that_is_still_down_is_not_told_as_cleared(fabric, flag, state):
+    for place in None, f'"{switch_id(5)}"[1]', f'"{switch_id(5)}"':
+        if place:
+            fabric.console(f"Unlink {place}")
+        check(flag, "--interval=0", fabric=fabric)
+    [ended] = [event["summary"] for event in stored_events(state) if (event["type"], event["check"]) == ("finding_cleared", "link_down")]
+    assert ended.startswith("link_down gave way to device_unresponsive")

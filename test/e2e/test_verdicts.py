@@ -4,7 +4,7 @@ import time
 
 import pytest
 from rig.exporter import Daemon, eventually, run, run_once
-from rig.findings import QUIET, brief, check, check_json, findings_of
+from rig.findings import QUIET, brief, check, check_json, events_of, findings_of
 from rig.simulator import Fabric, Wire
 from rig.sysfs import adapter, write_tree
 from rig.topologies import Cabling, fat_tree, hca_guid, hca_id, switch_guid, switch_id
@@ -167,7 +167,10 @@ def test_findings_stand_while_our_own_cable_is_out(fabric):
         fabric.console(f'Unlink "{hca_id(0)}"[1]')
         daemon.scrape_until(lambda samples: samples.value("infiniband_exporter_discoveries_total") > 1)
         report = daemon.json("/api/v1/findings")
-        assert SATURATED in brief(report["findings"]) and any("port 1 is down" in doubt or "has a link" in doubt for doubt in report["doubts"])
+        assert SATURATED in brief(report["findings"]) and any("port 1 is down" in doubt for doubt in report["doubts"])
+        fabric.console(f'ReLink "{hca_id(0)}"[1]')
+        daemon.scrape_until(lambda samples: samples.value("infiniband_events_total", type="link_up"))
+        assert [event["type"] for event in events_of(daemon) if event["peer_guid"] == hca_guid(0) and not event["check"]] == ["link_down", "link_up"]
 
 
 def test_the_tools_backend_knows_its_own_port(fabric):
@@ -197,5 +200,6 @@ def test_check_asks_a_daemon(fabric):
         assert text.returncode == 1 and text.stdout.splitlines()[0] == local.stdout.splitlines()[0]
         assert "stuck at the maximum (since 2" in text.stdout and "since" not in local.stdout
         assert check_json(url)[1]["findings"] == daemon.json("/api/v1/findings")["findings"]
+        assert "--findings.ignore has no effect with --url" in run("check", url, QUIET).stderr
     gone = run("check", url)
     assert gone.returncode == 3 and "cannot connect" in gone.stderr and gone.stdout == ""

@@ -199,7 +199,7 @@ TEST(SweeperTest, PortsWithoutAUsableLidAreNotQueried) {
 
 // Mostly for ThreadSanitizer.
 TEST(SweeperTest, ScrapesDiscoveriesAndRenamesOverlap) {
-  const Topology topology = test::switch_chain(20, 8);
+  Topology topology = test::switch_chain(20, 8);
   test::FakeFabric fake(topology);
   const auto config = app::parse_command_line({"--collector.disable-defaults", "--collector.switch", "--collector.hca",
                                                "--ibnetdiscover.cache-ttl=1ms", "--findings.interval=1ms"});

@@ -123,6 +123,8 @@ void port_initializing(const Scene& scene, Verdicts& verdicts) {
 void port_down(const Scene& scene, Verdicts& verdicts) {
   for_each_port_with_state(scene, verdicts, [&](const LocalEnd& end) {
     if (end.port.state == host::Port::kDown) verdicts.fault(end.place(), "is down" + describe_physical_state(end.port));
+    if (end.port.state < host::Port::kDown || end.port.state > host::Port::kActive)
+      verdicts.fault(end.place(), fmt::format("is not active (state {})", *end.port.state));
   });
 }
 

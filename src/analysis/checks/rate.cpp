@@ -82,39 +82,57 @@ void judge_members(const LocalEnd& end, Verdicts& verdicts) {
   }
 }
 
-// sysfs does not tell what a port or its peer could do. The yardsticks are the ports like it, and its own past.
+// The active data ports of one board and link layer. sysfs does not tell what a port or its peer could do.
+class Likes {
+ public:
+  void add(const LocalEnd& end) {
+    const double rate = *end.port.bytes_per_second;
+    all_.add(rate);
+    ++by_position_[position_of(end)][rate];
+    if (end.port.lanes > 1U) best_on_several_lanes_ = std::max(best_on_several_lanes_, rate);
+  }
+
+  // The second ports of the cards may lead to a slower network, so a minority speaks only for its own position.
+  double usual_for(const LocalEnd& end) const {
+    double usual = all_.majority().value_or(0);
+    for (const auto& [rate, count] : by_position_.at(position_of(end)))
+      usual = count > 1 ? std::max(usual, rate) : usual;
+    const bool is_never_meant = end.port.lanes == 1 || *end.port.bytes_per_second * 10 <= best_on_several_lanes_;
+    return is_never_meant && !end.port.is_ethernet() ? std::max(usual, best_on_several_lanes_) : usual;
+  }
+
+ private:
+  using Position = std::pair<char, unsigned>;  // The PCI function, and the port.
+
+  static Position position_of(const LocalEnd& end) {
+    return {end.device.pci_address.empty() ? '0' : end.device.pci_address.back(), end.port.number};
+  }
+
+  Peers<double> all_;
+  std::map<Position, std::map<double, unsigned>> by_position_;
+  double best_on_several_lanes_ = 0;
+};
+
 void judge_local_rates(const Scene& scene, Verdicts& verdicts) {
-  struct Like {
-    Peers<double> rates;
-    double best_on_several_lanes = 0;
-  };
-  const auto kind_of = [](const LocalEnd& end) { return std::pair(end.device.kind(), end.port.link_layer); };
-  std::map<std::pair<std::string, std::string>, Like> likes;
-  std::vector<const LocalEnd*> ends;
+  std::map<std::pair<std::string, std::string>, Likes> likes;
+  std::vector<std::pair<const LocalEnd*, const Likes*>> ends;
   for (const LocalEnd& end : scene.local_ports) {
     if (!end.record.is_vital || end.port.state != host::Port::kActive) continue;
     if (end.port.bond) {
       verdicts.judged();
       judge_members(end, verdicts);
     } else if (end.port.bytes_per_second > 0) {
-      ends.push_back(&end);
-      Like& like = likes[kind_of(end)];
-      like.rates.add(*end.port.bytes_per_second);
-      if (end.port.lanes > 1U)
-        like.best_on_several_lanes = std::max(like.best_on_several_lanes, *end.port.bytes_per_second);
+      Likes& its = likes[{end.device.kind().empty() ? end.device.name : end.device.kind(), end.port.link_layer}];
+      its.add(end);
+      ends.emplace_back(&end, &its);
     } else {
       verdicts.unread(end.place().key());
     }
   }
-  for (const LocalEnd* end : ends) {
+  for (const auto& [end, its] : ends) {
     verdicts.judged();
-    const Like& like = likes[kind_of(*end)];
     const double rate = *end->port.bytes_per_second;
-    double usual = end->record.best_bytes_per_second;
-    if (!end->device.kind().empty()) {
-      usual = std::max(usual, like.rates.majority().value_or(0));
-      if (end->port.lanes == 1 && !end->port.is_ethernet()) usual = std::max(usual, like.best_on_several_lanes);
-    }
+    const double usual = std::max(end->record.best_bytes_per_second, its->usual_for(*end));
     if (rate < usual)
       verdicts.fault(end->place(),
                      fmt::format("runs at {}, not {}", host::format_rate(rate), host::format_rate(usual)));

@@ -124,8 +124,7 @@ Result<> NativePoller::poll(const Topology& topology, const PollOrder& order, Sw
   if (!active) return fail("{} port {} has a link, but no subnet manager has made it active", port.device, port.number);
   if (poll.silent.empty()) return {};
 
-  std::ranges::stable_partition(poll.silent,
-                                [&](const auto& entry) { return topology.devices[entry.first].is_switch(); });
+  std::ranges::partition(poll.silent, [&](const auto& entry) { return topology.devices[entry.first].is_switch(); });
   work.count = poll.silent.size();
   work.converse = [&](std::size_t index, mad::Channel& channel) { return poll.explain(channel, index); };
   work.cancelled = [&, until = Steady::now() + kTimeToExplain] { return sink.cancelled() || Steady::now() >= until; };

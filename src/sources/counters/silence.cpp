@@ -28,7 +28,7 @@ std::vector<Approach> approaches_to(const Topology& topology, const Device& devi
     ways.push_back({neighbour, *neighbour->route});
     ways.back().route.push_back(port.peer_port);
   }
-  std::ranges::stable_sort(ways, {}, [](const Approach& way) { return way.route.size(); });
+  std::ranges::sort(ways, {}, [](const Approach& way) { return std::pair(way.route.size(), way.route); });
   if (ways.size() <= 2) return ways;
   const auto other =
       std::ranges::find_if(ways, [&](const Approach& way) { return way.neighbour != ways[0].neighbour; });
