@@ -1,26 +1,14 @@
-#include <malloc.h>
-#include <sys/resource.h>
-
 #include <algorithm>
-#include <csignal>
 #include <cstdlib>
 
 #include "infiniband_exporter/app/commands.h"
+#include "infiniband_exporter/app/process.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/sources/discovery/native.h"
 
 namespace ibx::app {
 namespace {
-
-// All devices are read at once, and with hundreds of virtual functions the usual 1,024 would not do.
-void raise_descriptor_limit() {
-  constexpr rlim_t kWanted = 16384;
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kWanted) return;
-  limit.rlim_cur = std::min(kWanted, limit.rlim_max);
-  ::setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 // The exit status, if it worked.
 Result<int> run(const Config& config) {
@@ -65,11 +53,6 @@ int run(const std::vector<std::string>& arguments) {
 }  // namespace ibx::app
 
 int main(int argc, char** argv) {
-  // A failed write is handled where it happens.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
-  // Scrapes land on any of the web server's threads, and each arena would keep its own high-water mark.
-  mallopt(M_ARENA_MAX, 2);
-  ibx::app::raise_descriptor_limit();
+  ibx::app::prepare_process();
   return ibx::app::run({argv + 1, argv + argc});
 }

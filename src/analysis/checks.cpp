@@ -22,6 +22,8 @@ constexpr auto kTable = std::to_array<Check>({
    "Run a second subnet manager, with a lower priority, on another machine."},
   {"duplicate_address", critical, critical, Need::whole_topology, duplicate_address, "",
    "For a LID, look for a second subnet manager or a stale guid2lid file. For a GUID, burn a unique one."},
+  {"counters_unreachable", critical, critical, Need::topology, counters_unreachable, "no switch has answered",
+   "Make this host's port a full member of the default partition, and check the fabric's management keys."},
   {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked",
    "Check its power and its console. Reboot the switch, or the host and its driver, if it is hung."},
   {"link_down", info, warning, Need::past, link_down, "",

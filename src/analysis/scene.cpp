@@ -22,6 +22,22 @@ Gate gate_of_host(const World& world) {
   return world.host->read_at ? Gate{} : Gate{Gate::State::blocked, "this host has not been read yet"};
 }
 
+// Two switches must have shown that the way to them works, or the first on the way may simply be dead.
+std::size_t count_if_no_switch_answers(const World& world) {
+  std::size_t asked = 0;
+  std::size_t reached = 0;
+  for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
+    const auto& record = world.devices[index];
+    if (!world.topology->devices[index].is_switch() || !record || !record->asked_at) continue;
+    if (record->contact != Contact::silent ||
+        (record->silence != Silence::own && record->silence != Silence::unexplained))
+      return 0;
+    ++asked;
+    reached += record->silence == Silence::own ? 1 : 0;
+  }
+  return reached >= 2 ? asked : 0;
+}
+
 }  // namespace
 
 Place Cable::place() const {
@@ -96,6 +112,8 @@ void Scene::find_dead() {
   }
   // Without a master nothing routes around a broken cable, so silence at a LID says little about the device.
   if (silent.empty() || (world.managers.complete && world.managers.masters().empty())) return;
+  switches_without_counters = count_if_no_switch_answers(world);
+  if (switches_without_counters > 0) return;
   const std::vector<bool> reachable = find_reachable();
   for (const DeviceIndex index : silent) {
     const state::DeviceRecord& record = *world.devices[index];

@@ -61,7 +61,9 @@ Result<> run_daemon(const Config& config) {
   const web::Handler open = [&](const web::Request& request) { return routes.handle(request); };
   const web::Handler guarded = [&](const web::Request& request) { return (*access)->handle(request, open); };
   void* const tls_context = *access ? (*access)->tls_context() : nullptr;
-  const auto server = web::Server::start(config.listen_addresses, *access ? guarded : open, tls_context);
+  // A compute node's scrapes are short, and its cores belong to jobs.
+  const unsigned workers = (*exporter)->main().has_fabric() ? web::Server::kManyWorkers : web::Server::kFewWorkers;
+  const auto server = web::Server::start(config.listen_addresses, *access ? guarded : open, tls_context, workers);
   if (!server) return fail(server.error());
 
   std::vector<std::string> ports;

@@ -1,9 +1,13 @@
 #include "infiniband_exporter/base/log.h"
 
+#include <poll.h>
 #include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
+#include <unistd.h>
 
 #include <array>
+#include <atomic>
+#include <climits>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -14,8 +18,37 @@ constexpr std::array<std::string_view, 4> kLevelNames{"debug", "info", "warn", "
 constexpr std::array kSpdlogLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
 constexpr Duration kRepeatInterval = 1min;
 
+// Drops a line rather than wait for a reader that has stopped: a sweep, or the exit, may be behind it.
+class StandardError final : public spdlog::sinks::base_sink<std::mutex> {
+ public:
+  std::atomic<std::uint64_t> dropped = 0;  // Since the last line that was written.
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    constexpr int kPatienceMilliseconds = 200;
+    for (std::size_t done = 0; done < line.size();) {
+      pollfd stream{STDERR_FILENO, POLLOUT, 0};
+      const bool has_room = ::poll(&stream, 1, dropped == 0 ? kPatienceMilliseconds : 0) > 0;
+      const ssize_t written =
+          has_room ? ::write(STDERR_FILENO, line.data() + done, std::min<std::size_t>(line.size() - done, PIPE_BUF))
+                   : 0;
+      if (written <= 0) {
+        ++dropped;
+        return;
+      }
+      done += static_cast<std::size_t>(written);
+    }
+    dropped = 0;
+  }
+
+  void flush_() override {}
+};
+
 struct Output {
-  spdlog::logger logger{"", std::make_shared<spdlog::sinks::stderr_sink_mt>()};
+  std::shared_ptr<StandardError> sink = std::make_shared<StandardError>();
+  spdlog::logger logger{"", sink};
   Format format = Format::logfmt;
   bool conditions = true;
 
@@ -69,6 +102,8 @@ void write(Level level, std::string_view message, Fields fields) {
   append_field(line, "level", kLevelNames[index]);
   append_field(line, "msg", message);
   for (const Field& field : fields) append_field(line, field.key, field.value);
+  if (const std::uint64_t dropped = output().sink->dropped)
+    append_field(line, "dropped_before", std::to_string(dropped));
   output().logger.log(kSpdlogLevels[index], spdlog::string_view_t(line));
 }
 

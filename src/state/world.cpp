@@ -39,7 +39,9 @@ const AdapterRecord* HostRecord::find_adapter(const std::string& name) const {
 }
 
 bool HostRecord::is_unread(const std::string& name) const {
-  return std::ranges::count(hanging, name) + std::ranges::count(late, name) > 0;
+  return std::ranges::count(hanging, name) + std::ranges::count(late, name) +
+             std::ranges::count(late, host::kAllDevices) >
+         0;
 }
 
 bool World::fabric_is_current() const {

@@ -20,8 +20,7 @@ constexpr bool kOwnCivetWeb = true;
 constexpr bool kOwnCivetWeb = false;
 #endif
 
-// An idle or slow client holds a worker, so there are many, and each is given up on in time.
-constexpr const char* kWorkers = "64";
+// An idle or slow client holds a worker, so each is given up on in time.
 constexpr const char* kIdleMilliseconds = "10000";
 constexpr const char* kRequestBytes = "16384";
 constexpr Duration kLongestBody = 1min;
@@ -108,7 +107,7 @@ class Reply {
 }  // namespace
 
 Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& addresses, Handler handler,
-                                              void* tls_context) {
+                                              void* tls_context, unsigned workers) {
   if (tls_context != nullptr && !kOwnCivetWeb) {
     return fail("this build uses the system's CivetWeb, whose TLS is broken; run scripts/setup and build again");
   }
@@ -119,7 +118,8 @@ Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& ad
     listeners.push_back(*listener + (tls_context != nullptr ? "s" : ""));
   }
   const std::string listening_ports = join(listeners, ",");
-  auto options = std::to_array<const char*>({"listening_ports", listening_ports.c_str(), "num_threads", kWorkers,
+  const std::string threads = std::to_string(workers);
+  auto options = std::to_array<const char*>({"listening_ports", listening_ports.c_str(), "num_threads", threads.c_str(),
                                              "request_timeout_ms", kIdleMilliseconds, "max_request_size", kRequestBytes,
                                              "tcp_nodelay", "1", "decode_query_string", "no", nullptr});
   mg_callbacks callbacks{};

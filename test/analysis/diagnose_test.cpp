@@ -255,6 +255,24 @@ std::vector<std::string> roce_summaries(const host::Roce& roce) {
   return lines;
 }
 
+TEST(DiagnoseTest, LinksThatAreSlowerByDesign) {
+  Topology topology = test::switch_chain(6, 2);
+  const auto run_at = [&](Speed speed) {
+    for (Device& device : topology.devices) {
+      for (Port& port : device.ports) {
+        port.enabled = {0b10110, 1U << static_cast<unsigned>(Speed::edr) | 1U << static_cast<unsigned>(Speed::hdr)};
+        port.rate = {
+            4, device.is_switch() && port.has_peer() && topology.devices[port.peer].is_switch() ? speed : Speed::hdr};
+      }
+    }
+  };
+  run_at(Speed::edr);
+  EXPECT_THAT(Story(topology).summaries(), IsEmpty());
+  run_at(Speed::hdr);
+  std::ranges::find_if(topology.devices, &Device::is_switch)->ports[1].rate.speed = Speed::edr;
+  EXPECT_THAT(Story(topology).summaries(), ElementsAre(HasSubstr("runs at 4x EDR, and both ends have 4x HDR enabled")));
+}
+
 TEST(DiagnoseTest, LinkDownsOfABootAreNoFlapping) {
   const auto findings_after = [](Time first) {
     Tracker tracker({.parts = {.host = true}}, {}, system_clock());

@@ -203,3 +203,11 @@ def test_check_asks_a_daemon(fabric):
         assert "--findings.ignore has no effect with --url" in run("check", url, QUIET).stderr
     gone = run("check", url)
     assert gone.returncode == 3 and "cannot connect" in gone.stderr and gone.stdout == ""
+
+
+def test_a_partition_is_one_finding_and_no_dead_switch(fabric):
+    fabric.console(*[f'Error "{switch_id(number)}" 100 1' for number in range(6)])
+    with Daemon(QUIET, fabric=fabric) as daemon:
+        assert findings_of(daemon) == [("counters_unreachable", "critical", "", None)]
+        fabric.console(*[f'Error "{switch_id(number)}" 0' for number in range(5)])
+        assert findings_of(daemon) == [("device_unresponsive", "critical", "spine0001", None)]

@@ -68,7 +68,7 @@ namespace checks {
 using Rule = void(const Scene&, Verdicts&);
 
 Rule sm_missing, sm_multiple_masters, sm_no_standby, duplicate_address;
-Rule device_unresponsive, link_down;
+Rule counters_unreachable, device_unresponsive, link_down;
 Rule link_flapping, link_errors, link_congested, counter_saturated;
 Rule link_degraded;
 Rule link_missing, link_miswired, link_unexpected;

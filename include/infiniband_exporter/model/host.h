@@ -244,12 +244,14 @@ struct Device {
   bool manages_nvswitches = false;
 };
 
+inline constexpr std::string_view kAllDevices = "all of them";  // In `late`, when not even their names were read.
+
 struct HostReading {
   Time time{};
   Duration duration{};
   std::vector<std::shared_ptr<const Device>> devices{};
   std::vector<std::string> hanging{};  // Devices with a read that hangs. They are incomplete, or missing.
-  std::vector<std::string> late{};     // Devices that the deadline cut off.
+  std::vector<std::string> late{};     // Devices that the deadline, or a lack of descriptors, cut off.
   std::vector<BareFunction> bare_functions{};
   std::optional<std::set<std::string>> with_verbs{};  // The devices that applications can open.
 

@@ -16,9 +16,12 @@ namespace ibx::web {
 // waits for the requests in progress.
 class Server {
  public:
+  static constexpr unsigned kManyWorkers = 64;
+  static constexpr unsigned kFewWorkers = 16;
+
   // With `tls_context` (an SSL_CTX that outlives the server), every address speaks HTTPS only.
   static Result<std::unique_ptr<Server>> start(const std::vector<std::string>& addresses, Handler handler,
-                                               void* tls_context = nullptr);
+                                               void* tls_context = nullptr, unsigned workers = kManyWorkers);
   ~Server();
 
   std::vector<int> ports() const;

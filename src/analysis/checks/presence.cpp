@@ -42,6 +42,21 @@ void add_link_down(Verdicts& verdicts, Place place, const Identity& peer) {
 
 }  // namespace
 
+void counters_unreachable(const Scene& scene, Verdicts& verdicts) {
+  if (scene.switches_without_counters > 0) {
+    verdicts.fault({},
+                   fmt::format("the switches are alive, but none of the {} that were asked answers for its counters",
+                               scene.switches_without_counters));
+    return;
+  }
+  for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
+    const auto& record = scene.world.devices[index];
+    if (scene.topology().devices[index].is_switch() && record && record->contact == Contact::answered)
+      verdicts.judged();
+  }
+  if (!verdicts.ran) verdicts.unread({});
+}
+
 void device_unresponsive(const Scene& scene, Verdicts& verdicts) {
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
     const Device& device = scene.topology().devices[index];

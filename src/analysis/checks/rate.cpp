@@ -31,9 +31,9 @@ LinkModes supported_by_both(const Link& link) {
   return link.near.port->supported.shared_with(link.far.port->supported);
 }
 
-std::tuple<LinkModes, std::uint16_t, std::uint16_t> models_of(const Link& link) {
+std::tuple<LinkModes, std::uint16_t, std::uint16_t, bool> models_of(const Link& link) {
   const auto [low, high] = std::minmax(link.near.device->model, link.far.device->model);
-  return {supported_by_both(link), low, high};
+  return {supported_by_both(link), low, high, link.far.device->is_switch()};
 }
 
 bool is_below(LinkRate rate, LinkRate other) {
@@ -58,7 +58,9 @@ void judge_fabric_rates(const Scene& scene, Verdicts& verdicts) {
         (same_models.are_enough() ? same_models : by_ability[supported_by_both(link)]).majority().value_or(rate);
     // The tools backend cannot tell what a port is able to do; but no port is meant to run on one lane.
     const bool comparable = supported_by_both(link).best().known() || rate.lanes == 1;
-    if (is_below(rate, enabled)) {
+    // A link runs no faster than its cable. Where most of its like have the same, that is the design.
+    const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && rate.lanes > 1;
+    if (is_below(rate, enabled) && !is_by_design) {
       verdicts.fault(place_of(link),
                      fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));
     } else if (comparable && rate.bytes_per_second() < usual.bytes_per_second()) {

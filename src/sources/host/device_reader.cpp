@@ -127,6 +127,7 @@ DeviceReader::Identity DeviceReader::identify(const Directory& root, const Direc
   // It cannot change, and is slow to read.
   const auto manages = identity_.expires != Time{} ? std::optional(identity_.device.manages_nvswitches) : std::nullopt;
   lock.unlock();
+  const unsigned shortages = gate_.shortages;
   Identity identity{Steady::now() + kMemoryLife,
                     {name_, directory.text("board_id"), directory.text("fw_ver"), directory.text("hca_type"),
                      directory.text("node_guid")},
@@ -136,6 +137,7 @@ DeviceReader::Identity DeviceReader::identify(const Directory& root, const Direc
   const std::filesystem::path parent = parent_of(options_.sysfs, name_);
   identity.device.pci_address = parent.filename();
   identity.bridges = bridges_above(parent);
+  if (gate_.shortages != shortages) return identity;
   lock.lock();
   return identity_ = identity;
 }

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <climits>
 
 #include "infiniband_exporter/base/text.h"
@@ -42,6 +43,12 @@ std::optional<std::string> read_value(const Descriptor& file) {
   return std::string(trim({buffer.data(), static_cast<std::size_t>(length)}));
 }
 
+Descriptor open_at(int directory, const std::string& name, int flags, ReadGate& gate) {
+  Descriptor file(::openat(directory, name.c_str(), flags));
+  if (!file && (errno == EMFILE || errno == ENFILE)) ++gate.shortages;
+  return file;
+}
+
 }  // namespace
 
 std::optional<double> parse_giga(std::string_view text) {
@@ -50,10 +57,10 @@ std::optional<double> parse_giga(std::string_view text) {
 }
 
 Directory::Directory(const std::string& path, ReadGate& gate)
-    : Directory(Descriptor(::open(path.c_str(), kDirectoryFlags)), ReadGate::Key(""), gate) {}
+    : Directory(open_at(AT_FDCWD, path, kDirectoryFlags, gate), ReadGate::Key(""), gate) {}
 
 Directory Directory::operator/(const std::string& name) const {
-  return {Descriptor(fd_ ? ::openat(fd_.get(), name.c_str(), kDirectoryFlags) : -1), key_ / name, *gate_};
+  return {fd_ ? open_at(fd_.get(), name, kDirectoryFlags, *gate_) : Descriptor(-1), key_ / name, *gate_};
 }
 
 std::vector<std::string> Directory::list() const {
@@ -85,7 +92,7 @@ std::string Directory::link_target(const std::string& name) const {
 }
 
 Descriptor Directory::open(const std::string& name) const {
-  return Descriptor(::openat(fd_.get(), name.c_str(), O_RDONLY | O_CLOEXEC));
+  return open_at(fd_.get(), name, O_RDONLY | O_CLOEXEC, *gate_);
 }
 
 std::string Directory::text(const std::string& name) const {

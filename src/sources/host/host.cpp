@@ -1,5 +1,7 @@
 #include "infiniband_exporter/sources/host/host.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <regex>
@@ -15,6 +17,12 @@ constexpr Duration kCheckInterval = 50ms;
 constexpr Duration kIdleLimit = 2min;  // This is also what ends the thread of a device that is gone.
 constexpr unsigned kMostThreads = 6;   // For one device, stuck ones included.
 
+void warn_of_shortage() {
+  static std::once_flag once;
+  std::call_once(once,
+                 [] { log::warn("some RDMA devices cannot be read for want of file descriptors; raise ulimit -n"); });
+}
+
 Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
   try {
     return std::regex(pattern);
@@ -22,6 +30,46 @@ Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
     return fail("--collector.host.device-{}: \"{}\" is not a regular expression: {}", flag, pattern, error.what());
   }
 }
+
+// A reading holds a dozen descriptors, and half of the process's may be kept for counters. So only so many run at once.
+class Turn {
+ public:
+  Turn() {
+    constexpr long kDescriptorsOfAReading = 16;
+    static const long most = std::max(1L, ::sysconf(_SC_OPEN_MAX) / 4 / kDescriptorsOfAReading);
+    Queue& shared = queue();
+    std::unique_lock lock(shared.mutex);
+    // Readings that hang keep their turn, so a queue that stands still is passed.
+    while (shared.running >= most) {
+      const std::uint64_t ended = shared.ended;
+      if (shared.has_room.wait_for(lock, kPatience) == std::cv_status::timeout && shared.ended == ended) break;
+    }
+    ++shared.running;
+  }
+
+  Turn(const Turn&) = delete;
+
+  ~Turn() {
+    const std::scoped_lock lock(queue().mutex);
+    --queue().running;
+    ++queue().ended;
+    queue().has_room.notify_one();
+  }
+
+ private:
+  struct Queue {
+    std::mutex mutex;
+    std::condition_variable has_room;
+    long running = 0;
+    std::uint64_t ended = 0;
+  };
+
+  // Never destroyed: a read that hung may come back while the process exits.
+  static Queue& queue() {
+    static auto* const instance = new Queue;
+    return *instance;
+  }
+};
 
 // None in a sysfs that is not whole, such as a capture. In a whole one, a missing class means a missing module.
 std::optional<std::set<std::string>> devices_with_verbs(const Directory& root) {
@@ -43,6 +91,7 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
     std::shared_ptr<const Device> device;
     bool hangs = false;
     bool late = false;
+    bool lacks_descriptors = false;
   };
 
   Worker(const std::string& name, const HostOptions& options, const std::shared_ptr<Kernel>& kernel, const Clock& clock)
@@ -64,7 +113,8 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
       changed_.wait_until(lock, std::min(deadline, Steady::now() + kCheckInterval));
     }
     const bool hangs = stuck_threads() > 0;
-    return finished_ < reading ? Outcome{nullptr, hangs, !hangs} : Outcome{latest_, hangs};
+    return finished_ < reading ? Outcome{nullptr, hangs, !hangs}
+                               : Outcome{latest_, hangs, lacked_descriptors_, lacked_descriptors_};
   }
 
  private:
@@ -84,11 +134,18 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
     while (changed_.wait_for(lock, kIdleLimit, [&] { return wanted_ > finished_; })) {
       const std::uint64_t reading = wanted_;
       lock.unlock();
-      std::optional<Device> device = reader_.read();
+      const unsigned shortages = reader_.gate().shortages;
+      std::optional<Device> device = [&] {
+        const Turn turn;
+        return reader_.read();
+      }();
+      const bool lacked_descriptors = reader_.gate().shortages != shortages;
+      if (lacked_descriptors) device.reset();
       if (device) device->time = clock_.now();
       lock.lock();
       if (reading > finished_) {  // Otherwise it hung, and another thread has done its work.
         finished_ = reading;
+        lacked_descriptors_ = lacked_descriptors;
         latest_ = device ? std::make_shared<const Device>(std::move(*device)) : nullptr;
         changed_.notify_all();
       }
@@ -104,6 +161,7 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
   std::uint64_t wanted_ = 0;
   std::uint64_t finished_ = 0;
   unsigned threads_ = 0;
+  bool lacked_descriptors_ = false;
   std::shared_ptr<const Device> latest_;
 };
 
@@ -135,6 +193,13 @@ Host::Pending Host::start() {
 
   std::vector<std::tuple<std::string, std::shared_ptr<Worker>, std::uint64_t>> jobs;
   const std::scoped_lock lock(mutex_);
+  HostReading start{.time = started, .bare_functions = scanner_.scan(root), .with_verbs = devices_with_verbs(root)};
+  if (gate.shortages > 0) {  // Nothing can be said, least of all that something is gone.
+    warn_of_shortage();
+    const auto nothing =
+        std::make_shared<HostReading>(HostReading{.time = started, .late = {std::string(kAllDevices)}});
+    return [nothing](Time /*deadline*/) { return nothing; };
+  }
   std::erase_if(workers_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
   for (const std::string& name : names) {
     if (!is_wanted_(name)) continue;
@@ -142,7 +207,6 @@ Host::Pending Host::start() {
     if (!worker) worker = std::make_shared<Worker>(name, options_, kernel_, clock_);
     jobs.emplace_back(name, worker, worker->start());
   }
-  HostReading start{.time = started, .bare_functions = scanner_.scan(root), .with_verbs = devices_with_verbs(root)};
   std::erase_if(start.bare_functions, [&](const BareFunction& function) { return !is_wanted_(function.address); });
   start.is_wanted = [this](const std::string& name) { return is_wanted_(name); };
   return [this, jobs, start](Time deadline) {
@@ -153,6 +217,7 @@ Host::Pending Host::start() {
       if (outcome.device) reading->devices.push_back(std::move(outcome.device));
       if (outcome.hangs) reading->hanging.push_back(name);
       if (outcome.late) reading->late.push_back(name);
+      if (outcome.lacks_descriptors) warn_of_shortage();
     }
     reading->duration = Steady::now() - waiting_since;
     if (reading->late.empty()) hanging_.report(join(reading->hanging, ", "));

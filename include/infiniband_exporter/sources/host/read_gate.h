@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -38,6 +39,9 @@ class ReadGate {
 
   // Reads that began before `time` and have not returned.
   std::size_t pending_since(Time time) const;
+
+  // How often a file could not be opened for want of a descriptor. It looks missing then, and is not.
+  std::atomic<unsigned> shortages = 0;
 
  private:
   struct Failures {

@@ -1,0 +1,57 @@
+#include "infiniband_exporter/app/process.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <pthread.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+namespace ibx::app {
+namespace {
+
+// Otherwise the next file to be opened would take the number of a closed stream, and get the log.
+void fill_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    // The wrong way round, so that using it still fails.
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", stream == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+  }
+}
+
+// All devices are read at once, and with hundreds of virtual functions the usual 1,024 would slow that down.
+void raise_descriptor_limit() {
+  constexpr rlim_t kWanted = 16384;
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kWanted) return;
+  limit.rlim_cur = std::min(kWanted, limit.rlim_max);
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Each thread would reserve 8 MiB, which counts against `ulimit -v`.
+void shrink_thread_stacks() {
+#ifndef __SANITIZE_THREAD__  // Its own data lies on each stack.
+  constexpr std::size_t kStackBytes = std::size_t{1} << 20U;
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, kStackBytes);
+  ::pthread_setattr_default_np(&attributes);
+  ::pthread_attr_destroy(&attributes);
+#endif
+}
+
+}  // namespace
+
+void prepare_process() {
+  fill_standard_streams();
+  // A failed write is handled where it happens.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // Scrapes land on any of the web server's threads, and each arena would keep its own high-water mark.
+  mallopt(M_ARENA_MAX, 2);
+  raise_descriptor_limit();
+  shrink_thread_stacks();
+}
+
+}  // namespace ibx::app
