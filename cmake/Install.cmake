@@ -20,6 +20,7 @@ install(FILES systemd/infiniband_exporter.sysusers DESTINATION lib/sysusers.d RE
 install(FILES udev/90-infiniband-exporter.rules DESTINATION lib/udev/rules.d)
 install(FILES systemd/infiniband_exporter.sysconfig systemd/sudo.conf DESTINATION ${docs}/examples)
 install(FILES sudoers/infiniband_exporter DESTINATION ${docs}/examples RENAME sudoers)
+install(FILES sudoers/infiniband_exporter-old-sudo DESTINATION ${docs}/examples RENAME sudoers-old-sudo)
 install(FILES README.md LICENSE DESTINATION ${docs})
 install(DIRECTORY docs monitoring DESTINATION ${docs})
 

@@ -117,6 +117,19 @@ def test_real_sudo_with_the_shipped_rule(fabric, as_service_user):
     eventually(lambda: is_gone((fabric.dir / "pid").read_text().strip()), 5)
 
 
+def test_the_rule_for_an_old_sudo(fabric, as_service_user):
+    shutil.copy(ROOT / "sudoers/infiniband_exporter-old-sudo", fabric.dir / "sudoers.d/infiniband_exporter")
+    fabric.set_counters(switch_id(1), 3, SymbolErrorCounter=7)
+    port = ["-G", switch_guid(1), "3"]
+    for reset in ["-R", *port], [*port, "-r"], ["-lR", *port], ["--Reset_only", *port], ["-l R", *port], ["-l\x01R", *port]:
+        assert as_service_user("sudo", "-n", "perfquery", *reset).returncode != 0
+    assert as_service_user("sudo", "-n", "ibnetdiscover", "written").returncode == 1 and not (fabric.dir / "written").exists()
+    runonce = ["./infiniband_exporter", "--sudo", "--exporter.runonce", "--exporter.output=-", "--exporter.lockfile=lock", *INHERITED]
+    samples = Samples(as_service_user(*runonce).stdout)
+    assert samples.value(SYMBOL_ERRORS, guid=switch_guid(1), port=3) == 7
+    assert not any(samples.by("infiniband_exporter_collect_errors", "collector").values())
+
+
 @pytest.mark.parametrize(
     "name, status, error, watts, celsius, fans",
     [
