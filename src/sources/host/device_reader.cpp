@@ -124,8 +124,8 @@ std::optional<Device> DeviceReader::read() {
 DeviceReader::Identity DeviceReader::identify(const Directory& root, const Directory& directory) {
   std::unique_lock lock(mutex_);
   if (identity_.expires > Steady::now()) return identity_;
-  // It cannot change, and is slow to read.
-  const auto manages = identity_.expires != Time{} ? std::optional(identity_.device.manages_nvswitches) : std::nullopt;
+  const bool is_first = identity_.expires == Time{};
+  const bool manages = identity_.device.manages_nvswitches;  // It cannot change, and is slow to read.
   lock.unlock();
   const unsigned shortages = gate_.shortages;
   Identity identity{Steady::now() + kMemoryLife,
@@ -133,7 +133,7 @@ DeviceReader::Identity DeviceReader::identify(const Directory& root, const Direc
                      directory.text("node_guid")},
                     directory.number("node_type") == kIwarpNode};
   identify_adapter(root, directory, identity.device);
-  identity.device.manages_nvswitches = manages ? *manages : manages_nvswitches(options_.sysfs, name_, gate_);
+  identity.device.manages_nvswitches = is_first ? manages_nvswitches(options_.sysfs, name_, gate_) : manages;
   const std::filesystem::path parent = parent_of(options_.sysfs, name_);
   identity.device.pci_address = parent.filename();
   identity.bridges = bridges_above(parent);
