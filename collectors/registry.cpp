@@ -108,12 +108,15 @@ void Registry::collect(const Selection& selection, const Scrape& scrape, metrics
     };
     batch.on_failure(fail_alone);
     const Time started = Steady::now();
-    Health health;
-    try {
-      health = entry->collector->collect(scrape, batch);
-    } catch (const std::exception& exception) {
-      fail_alone(exception);
-    }
+    // Not an assignment within the try: GCC 12 drops the first value of what a call that throws would overwrite.
+    Health health = [&]() -> Health {
+      try {
+        return entry->collector->collect(scrape, batch);
+      } catch (const std::exception& exception) {
+        fail_alone(exception);
+        return {};
+      }
+    }();
     health.reading_time += Steady::now() - started;
     add_health(entry->name, health, batch, failures);
   }

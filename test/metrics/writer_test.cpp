@@ -83,7 +83,8 @@ TEST(RegistryTest, ACollectorThatThrowsFailsAlone) {
   registry.collect(*registry.select(), {}, batch);
   EXPECT_THAT(text_of(batch),
               testing::AllOf(HasSubstr("errors{collector=\"bad\"} 1"), HasSubstr("errors{collector=\"late\"} 1"),
-                             HasSubstr("errors{collector=\"good\"} 0"), HasSubstr("test_total{name=\"fine\"} 1")));
+                             HasSubstr("timeouts{collector=\"bad\"} 0"), HasSubstr("errors{collector=\"good\"} 0"),
+                             HasSubstr("test_total{name=\"fine\"} 1")));
 }
 
 }  // namespace
