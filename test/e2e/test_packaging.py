@@ -96,7 +96,7 @@ def test_every_command_line_that_we_ship_is_accepted():
         *_, workload = yaml.safe_load_all(path.read_text())
         [container] = workload["spec"]["template"]["spec"]["containers"]
         command_lines.append([flag.replace("$(SHARD)", str(workload["spec"].get("replicas"))) for flag in container["args"]])
-    assert len(command_lines) == 5
+    assert len(command_lines) == 6
     for flags in command_lines:
         assert run("metrics", *flags).returncode == 0, flags
 
