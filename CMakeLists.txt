@@ -23,7 +23,8 @@ endif()
 if(SANITIZE)
   add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=${SANITIZE})
+  # The sanitizers define crypt_r to watch it, and libcrypt would then seem unneeded.
+  add_link_options(-fsanitize=${SANITIZE} -Wl,--no-as-needed)
 endif()
 
 find_package(Threads REQUIRED)
