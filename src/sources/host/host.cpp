@@ -196,8 +196,7 @@ Host::Pending Host::start() {
   HostReading start{.time = started, .bare_functions = scanner_.scan(root), .with_verbs = devices_with_verbs(root)};
   if (gate.shortages > 0) {  // Nothing can be said, least of all that something is gone.
     warn_of_shortage();
-    const auto nothing =
-        std::make_shared<HostReading>(HostReading{.time = started, .late = {std::string(kAllDevices)}});
+    auto nothing = std::make_shared<HostReading>(HostReading{.time = started, .late = {std::string(kAllDevices)}});
     return [nothing](Time /*deadline*/) { return nothing; };
   }
   std::erase_if(workers_, [&](const auto& entry) { return !std::ranges::binary_search(names, entry.first); });
