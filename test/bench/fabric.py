@@ -71,7 +71,8 @@ class Setup:
         self.fabric.run([BINARY, *flags], env=self.wire.env).check_returncode()
 
     def discovery_mb(self) -> float:
-        result = self.fabric.run(["/usr/bin/time", "--format=%M", BINARY, "internal-discover", "", "0"])
+        result = self.fabric.run(["/usr/bin/time", "--format=%M", BINARY, "internal-discover", "", "0", "/sys"])
+        result.check_returncode()
         return int(result.stderr.split()[-1]) / 1024
 
 
