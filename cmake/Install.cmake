@@ -1,12 +1,13 @@
 set(man_page "${PROJECT_BINARY_DIR}/infiniband_exporter.1")
 add_custom_command(OUTPUT "${man_page}"
-  COMMAND "${CMAKE_COMMAND}" "-DBINARY=$<TARGET_FILE:infiniband_exporter>" "-DVERSION=${PROJECT_VERSION}"
+  COMMAND "${CMAKE_COMMAND}" "-DBINARY=$<TARGET_FILE:infiniband_exporter>" "-DEMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}"
+    "-DVERSION=${PROJECT_VERSION}"
     "-DTEMPLATE=${PROJECT_SOURCE_DIR}/packaging/infiniband_exporter.1.in" "-DOUTPUT=${man_page}"
     -P "${PROJECT_SOURCE_DIR}/cmake/ManPage.cmake"
-  DEPENDS infiniband_exporter packaging/infiniband_exporter.1.in cmake/ManPage.cmake)
+  DEPENDS infiniband_exporter packaging/infiniband_exporter.1.in cmake/ManPage.cmake VERBATIM)
 add_custom_target(man_page ALL DEPENDS "${man_page}")
 
-# Where scripts/package puts the libraries that other distributions lack.
+# Where scripts/release puts the libraries that other distributions lack.
 set_target_properties(infiniband_exporter PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/infiniband_exporter")
 
 set(docs share/doc/infiniband-exporter)

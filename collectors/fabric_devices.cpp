@@ -205,19 +205,22 @@ void DeviceCollector::add_links(const Scrape& scrape, metrics::Batch& batch) con
                    kPortTexts[row.port.peer_port].number, to_string(peer.type)},
                   1);
   };
-  static constexpr auto kWriteRate = [](const PortRow& row, TextWriter& writer, std::optional<double> rate) {
-    if (!rate || row.state == PortState::down) return;
+  static constexpr auto kWriteRate = [](const PortRow& row, TextWriter& writer, auto rate_of) {
     if (row.device.is_switch()) {
-      writer.sample({row.guid, row.number}, *rate);
-    } else {
-      writer.sample({row.guid}, *rate);
+      const auto rate = (row.port.rate.*rate_of)();
+      if (rate && row.state != PortState::down) writer.sample({row.guid, row.number}, *rate);
+      return;
     }
+    if (&row.port != &row.device.ports.front()) return;
+    double sum = 0;  // Of its planes.
+    for (const Port& plane : row.device.ports) sum += (plane.rate.*rate_of)().value_or(0);
+    if (sum > 0 && (row.state != PortState::down || row.device.ports.size() > 1)) writer.sample({row.guid}, sum);
   };
   const PortWriter rate = [](const PortRow& row, TextWriter& writer) {
-    kWriteRate(row, writer, row.port.rate.bytes_per_second());
+    kWriteRate(row, writer, &LinkRate::bytes_per_second);
   };
   const PortWriter raw_rate = [](const PortRow& row, TextWriter& writer) {
-    kWriteRate(row, writer, row.port.rate.raw_bytes_per_second());
+    kWriteRate(row, writer, &LinkRate::raw_bytes_per_second);
   };
   stream_ports(scrape, families_.uplink, uplink, batch);
   stream_ports(scrape, families_.rate, rate, batch);

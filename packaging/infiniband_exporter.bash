@@ -14,7 +14,7 @@ _infiniband_exporter() {
     # Its choices, if it has any; otherwise file names.
     words=$(awk -v flag="$previous" '$1 == flag && $2 ~ /\|/ { gsub(/\|/, " ", $2); print $2 }' <<<"$help")
   else
-    words="check events metrics --help $(sed -nE 's/^  (--[^ ]+) [^ ].*/\1/p; s/^  --([^ ]+)  .*/--\1 --no-\1/p' <<<"$help")"
+    words="$(sed -nE '/^Subcommands:/,$ s/^  ([a-z]+) .*/\1/p' <<<"$help") --help $(sed -nE 's/^  (--[^ ]+) [^ ].*/\1/p; s/^  --([^ ]+)  .*/--\1 --no-\1/p' <<<"$help")"
   fi
   mapfile -t COMPREPLY < <(compgen -W "${words/--no-version/}" -- "$current")
 }

@@ -1,7 +1,8 @@
-# For scripts/package, which stages the files and defines the macros in capitals.
+# For scripts/release, which stages the files and defines the macros in capitals.
 %global __provides_exclude_from ^/usr/lib/infiniband_exporter/
-%global __requires_exclude ^lib(%{BUNDLED})[.]
+%global __requires_exclude ^lib(mnl|isal)[.]
 %global _build_id_links none
+%global _binary_payload w6.xzdio
 # The files are already stripped and compressed.
 %global __os_install_post %{nil}
 

@@ -20,3 +20,14 @@ build() {
   flock "$directory" cmake -S "$root" -B "$directory" "${generator[@]}" "$@" >/dev/null
   flock "$directory" cmake --build "$directory" --parallel "$(nproc)"
 }
+
+# from_conda NAME PACKAGE...: prints the folder of these packages of conda-forge, and fetches them if need be.
+from_conda() {
+  local prefix=$cache/conda/$1 manager
+  if [[ ! -d $prefix/conda-meta ]]; then
+    manager=$(type -P micromamba mamba conda | head -1) || true
+    [[ $manager ]] || die "this needs micromamba, mamba or conda, to fetch ${*:2} from conda-forge"
+    "$manager" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${@:2}" >&2 || die "cannot fetch ${*:2}"
+  fi
+  echo "$prefix"
+}

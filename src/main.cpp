@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "infiniband_exporter/app/commands.h"
 #include "infiniband_exporter/app/process.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/sources/discovery/native.h"
 
 namespace ibx::app {
@@ -19,9 +19,11 @@ Result<int> run(const Config& config) {
     case Mode::metrics:
       return write_all(STDOUT_FILENO, metric_reference()).map(success);
     case Mode::check:
-      return run_check(config).map([](CheckStatus status) { return static_cast<int>(status); });
+      return run_check(config);
     case Mode::events:
-      return run_events(config).map(success);
+      return run_events(config);
+    case Mode::report:
+      return run_report(config);
     case Mode::runonce:
       return run_once(config).map(success);
     default:
@@ -43,7 +45,8 @@ int run(const std::vector<std::string>& arguments) {
   log::configure(config->log_level, config->log_format, config->log_conditions);
   for (const std::string& remark : config->idle_flags) log::warn(remark);
   const auto result = run(*config);
-  const bool asks_only = config->mode == Mode::events || !config->remote.url.empty();
+  const bool has_log = config->mode == Mode::daemon || config->mode == Mode::runonce || config->mode == Mode::check;
+  const bool asks_only = !has_log || !config->remote.url.empty();
   if (!result && asks_only) fmt::print(stderr, "infiniband_exporter: {}\n", printable(result.error().message));
   if (!result && !asks_only) log::error(result.error().message);
   return result.value_or(failure);

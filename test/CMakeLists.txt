@@ -3,7 +3,7 @@ find_package(rapidcheck REQUIRED)
 
 add_library(fake_fabric STATIC rig/fake_fabric.cpp)
 target_include_directories(fake_fabric PUBLIC .)
-target_link_libraries(fake_fabric PUBLIC ibx_app)
+target_link_libraries(fake_fabric PUBLIC ibx_commands)
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 add_executable(unit_tests ${unit_sources} fuzz/targets.cpp)

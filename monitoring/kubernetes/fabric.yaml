@@ -1,9 +1,11 @@
-# The fabric, in three shards, on nodes labelled infiniband-exporter/fabric=true. It needs Kubernetes 1.31, for
-# ordinals that start at 1. Change `replicas` and the N of --fabric.shard together.
+# Rendered by scripts/manifests from monitoring/helm/, whose values.yaml explains it. Set `image` to your build.
 apiVersion: v1
 kind: Service
 metadata:
   name: infiniband-exporter-fabric
+  labels:
+    app.kubernetes.io/name: infiniband-exporter
+    app.kubernetes.io/component: fabric
 spec:
   clusterIP: None
   selector:
@@ -22,43 +24,44 @@ spec:
   ordinals: {start: 1}
   podManagementPolicy: Parallel
   selector:
-    matchLabels: &labels
+    matchLabels:
       app.kubernetes.io/name: infiniband-exporter
       app.kubernetes.io/component: fabric
   template:
     metadata:
-      labels: *labels
+      labels:
+        app.kubernetes.io/name: infiniband-exporter
+        app.kubernetes.io/component: fabric
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9315"
     spec:
       automountServiceAccountToken: false
-      nodeSelector:
-        infiniband-exporter/fabric: "true"
+      nodeSelector: {"infiniband-exporter/fabric":"true"}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector: {matchLabels: *labels}
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: infiniband-exporter
+              app.kubernetes.io/component: fabric
       containers:
-        - name: exporter
+        - args: ["--fabric.shard=$(SHARD)/3","--no-collector.host","--no-collector.roce","--state.directory=/state","--collector.hca"]
+          name: exporter
           image: infiniband_exporter:1.0.0
-          args: [--fabric.shard=$(SHARD)/3, --collector.hca, --no-collector.host, --no-collector.roce, --state.directory=/state]
-          env:
-            - name: SHARD
-              valueFrom:
-                fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
           ports:
             - {name: metrics, containerPort: 9315}
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"128Mi"}}
+          env:
+            - name: SHARD
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
           readinessProbe:
             httpGet: {path: /-/ready, port: metrics}
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 512Mi}
           securityContext:
-            # For /dev/infiniband. With an RDMA device plugin, request its resource and drop this.
             privileged: true
             readOnlyRootFilesystem: true
           volumeMounts:

@@ -1,36 +1,47 @@
-# The host and roce collectors on every node, without privilege. Build docker/Dockerfile, and set `image` to it.
-# The RDMA MTU is absent unless the pod also gets /dev/infiniband/uverbs*, as from an RDMA device plugin.
+# Rendered by scripts/manifests from monitoring/helm/, whose values.yaml explains it. Set `image` to your build.
+apiVersion: v1
+kind: Service
+metadata:
+  name: infiniband-exporter-host
+  labels:
+    app.kubernetes.io/name: infiniband-exporter
+    app.kubernetes.io/component: host
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: infiniband-exporter
+    app.kubernetes.io/component: host
+  ports:
+    - {name: metrics, port: 9315}
+---
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   name: infiniband-exporter-host
 spec:
   selector:
-    matchLabels: &labels
+    matchLabels:
       app.kubernetes.io/name: infiniband-exporter
       app.kubernetes.io/component: host
   template:
     metadata:
-      labels: *labels
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "9315"
+      labels:
+        app.kubernetes.io/name: infiniband-exporter
+        app.kubernetes.io/component: host
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9315"}
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
       automountServiceAccountToken: false
-      tolerations:
-        - operator: Exists
+      tolerations: [{"operator":"Exists"}]
       containers:
-        - name: exporter
+        - args: ["--no-collector.switch","--path.sysfs=/host/sys","--state.directory=/state"]
+          name: exporter
           image: infiniband_exporter:1.0.0
-          args: [--no-collector.switch, --path.sysfs=/host/sys, --state.directory=/state]
           ports:
             - {name: metrics, containerPort: 9315}
           livenessProbe:
             httpGet: {path: /-/healthy, port: metrics}
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 128Mi}
+          resources: {"limits":{"memory":"128Mi"},"requests":{"cpu":"10m","memory":"32Mi"}}
           securityContext:
             runAsNonRoot: true
             runAsUser: 65534
@@ -44,6 +55,5 @@ spec:
       volumes:
         - name: sys
           hostPath: {path: /sys}
-        # It outlives a restart of the container, but not the pod. For that, use a hostPath that user 65534 may write.
         - name: state
           emptyDir: {}

@@ -15,7 +15,7 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   if (!files) return fail(files.error());
   auto host = host::Host::create(config.host, system_clock());
   if (!host) return fail(host.error());
-  if (config.tools && config.mode != Mode::check) {
+  if (config.tools && (config.mode == Mode::daemon || config.mode == Mode::runonce)) {
     log::info(
         "using ibnetdiscover and perfquery; with access to umad, drop --sudo and the .path flags for the far faster "
         "native backend, which sm, xmit-discard-details, vl-xmit-wait and fec need");

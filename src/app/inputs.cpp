@@ -1,11 +1,11 @@
 #include "infiniband_exporter/app/inputs.h"
 
-#include "infiniband_exporter/base/file.h"
-#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/keys.h"
 #include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/mad/umad.h"
 #include "infiniband_exporter/sources/counters/native_poller.h"
 #include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/port_choice.h"
 
 namespace ibx::app {
 namespace {
@@ -29,12 +29,14 @@ Result<Files> load_files(const Config& config) {
 }
 
 Result<std::uint64_t> load_m_key(const Config& config) {
-  if (config.m_key_path.empty()) return 0;
-  const auto text = read_text_file(config.m_key_path, kMebibyte);
-  if (!text) return fail(text.error());
-  const auto key = parse_integer(trim(*text));
-  if (!key) return fail("{} must hold one 64-bit number, such as 0x1234", config.m_key_path);
-  return *key;
+  const auto keys = formats::Keys::load(config.m_key_path);
+  if (!keys) return fail(keys.error());
+  if (const auto key = keys->common_key()) return *key;
+  return fail(
+      "{} gives each port an M_Key of its own, and discovery can use only one; give all ports the same key, or an "
+      "M_Key "
+      "protection level below 2, at which reading needs none",
+      config.m_key_path);
 }
 
 sources::Backend make_backend(const Config& config) {
@@ -45,7 +47,9 @@ sources::Backend make_backend(const Config& config) {
   }
   // The first port that works is kept: when it goes down, the next one may well lead to another fabric.
   auto discover = [options = config.backend](const Cancelled& cancelled) mutable {
-    auto topology = sources::discover_in_child(options, cancelled);
+    auto topology = sources::discover_in_child(options, cancelled).and_then([&](Topology found) {
+      return sources::with_chosen_partition(std::move(found), options);
+    });
     if (topology) {
       options.device = topology->local_port.device;
       options.port = topology->local_port.number;
@@ -53,8 +57,8 @@ sources::Backend make_backend(const Config& config) {
     return topology;
   };
   auto service = std::make_shared<mad::Service>(mad::open_umad_transport, sources::limits_for(config.backend));
-  return {std::move(discover),
-          std::make_unique<sources::NativePoller>(std::move(service), config.backend.device_timeout)};
+  return {std::move(discover), std::make_unique<sources::NativePoller>(service, config.backend.device_timeout),
+          service};
 }
 
 }  // namespace ibx::app

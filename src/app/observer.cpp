@@ -7,7 +7,7 @@ namespace {
 
 state::Watch watch_of(const Config& config, const state::Parts& parts) {
   const bool reads_again =
-      config.mode == Mode::daemon || (config.mode == Mode::check && config.check_interval != Duration::zero());
+      config.mode == Mode::daemon || (config.mode != Mode::runonce && config.check_interval != Duration::zero());
   return {parts, config.shard, config.window, config.forget_after, reads_again};
 }
 
@@ -40,7 +40,8 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
       host_(std::move(host)) {
   use(files);
   if (!all_parts_.fabric) return;
-  auto [discover, poller] = backend(config_);
+  auto [discover, poller, service] = backend(config_);
+  service_ = std::move(service);
   discovery_.emplace(std::move(discover), config_.discovery_ttl, clock,
                      [this](Result<Topology> topology, Duration took) {
                        tracker_.update([&](state::Store& store) { store.take(std::move(topology), took); });
@@ -151,6 +152,14 @@ api::EventSource Observer::events(bool own_fabric_only) {
   };
   return {events, [this] { return api::known_devices(*latest().world); },
           [this] { return archive_.devices_of_events(); }};
+}
+
+Result<Observer::Samples> Observer::sample_replies() {
+  const auto world = latest().world;
+  if (!service_ || !world->fabric_is_current()) return fail("the fabric is not read with MADs of our own");
+  return sources::sample_replies(*service_, *world->topology).map([&](std::vector<sources::RawReply> replies) {
+    return Samples(world->topology, std::move(replies));
+  });
 }
 
 void Observer::use(const Files& files) {

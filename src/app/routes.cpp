@@ -36,13 +36,18 @@ Result<Observer*> Routes::observer_for(const web::Request& request, Time deadlin
   return exporter_.observer_at(only("device"), only("port"), deadline);
 }
 
+// A command has just taken its readings.
+analysis::Situation Routes::observe(Observer& observer, Time deadline) const {
+  if (config_.mode != Mode::daemon) return observer.latest();
+  return observer.observe(std::min(kStaleAfter, config_.window / 2), deadline);
+}
+
 Response Routes::situation(const web::Request& request) {
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
   if (!observer) return Response::plain(400, printable(observer.error().message));
   return {.content_type = "application/json",
-          .stream = [path = request.path, situation = (*observer)->observe(std::min(kStaleAfter, config_.window / 2),
-                                                                           deadline)](const metrics::Sink& sink) {
+          .stream = [path = request.path, situation = observe(**observer, deadline)](const metrics::Sink& sink) {
             const Time now = system_clock().now();
             if (path.ends_with("topology")) return api::write_topology_json(*situation.world, now, sink);
             return sink(path.ends_with("host") ? api::host_json(*situation.world) : api::findings_json(situation, now));

@@ -10,6 +10,7 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 #include <mutex>
 #include <thread>
 
@@ -72,6 +73,15 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
+// libibumad opens without O_CLOEXEC, and glibc before 2.34 has no action that closes all descriptors.
+void close_in_child(posix_spawn_file_actions_t& files) {
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const int fd = static_cast<int>(parse_decimal(entry.path().filename().native()).value_or(0));
+    if (fd > STDERR_FILENO && ::fcntl(fd, F_GETFD) == 0) posix_spawn_file_actions_addclose(&files, fd);
+  }
+}
+
 Result<pid_t> spawn(const Command& command, int out, int err) {
   std::vector<std::string> arguments = command.argv;
   if (command.sudo) arguments.insert(arguments.begin(), "sudo");
@@ -87,7 +97,7 @@ Result<pid_t> spawn(const Command& command, int out, int err) {
   posix_spawn_file_actions_adddup2(&files, out, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&files, err, STDERR_FILENO);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&files, STDERR_FILENO + 1);  // libibumad opens without O_CLOEXEC.
+  close_in_child(files);
   sigset_t none;
   sigset_t all;
   sigemptyset(&none);

@@ -2,8 +2,12 @@
 
 #include <endian.h>
 
+#include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
+
+#include "infiniband_exporter/base/log.h"
 
 namespace ibx::mad {
 namespace {
@@ -23,6 +27,7 @@ constexpr std::uint32_t kHasReedSolomonCounters = 1U << 14U;
 constexpr std::uint32_t kHasQp1Dropped = 1U << 15U;
 constexpr std::uint32_t kWideErrors = 1U << 1U;
 
+constexpr unsigned kExtendedSpeedsOff = 30;
 constexpr unsigned kPhysicalLinkUp = 5;
 constexpr unsigned kPhysicalRecovering = 6;
 constexpr unsigned kFecLanes = 12;
@@ -55,8 +60,14 @@ LinkModes decode_modes(std::uint32_t widths, std::uint32_t speeds, std::uint32_t
   return modes;
 }
 
-// libibmad 44 has no field for LinkSpeedExtActive2.
-unsigned extended_speed2(const std::uint8_t* port_info) { return port_info[56] >> 5U & 3U; }
+// libibmad 44 has no fields for LinkSpeedExtActive2, -Supported2 and -Enabled2, which share one byte. 1 is XDR.
+void add_xdr(const std::uint8_t* port_info, Port& port) {
+  const unsigned bits = port_info[56];
+  if ((bits >> 3U & 1U) != 0) port.supported.add(Speed::xdr);
+  if ((bits >> 3U & bits & 1U) != 0) port.enabled.add(Speed::xdr);
+  const unsigned active = bits >> 5U & 3U;
+  if (active != 0 && has_link(port.state)) port.rate.speed = active == 1 ? Speed::xdr : Speed::unknown;
+}
 
 // Counters are read by offset: libibmad 44 places QP1Dropped two bytes too far, on VL15Dropped.
 std::uint64_t bits_at(const std::uint8_t* data, unsigned offset, unsigned bits) {
@@ -84,24 +95,23 @@ Port decode_port(std::uint8_t number, const std::uint8_t* port_info, const std::
                  const std::uint8_t* vendor_info) {
   const bool extended = (field(management_info, IB_PORT_CAPMASK_F) & kHasExtendedSpeeds) != 0;
   const auto modes = [&](MAD_FIELDS width, MAD_FIELDS speed, MAD_FIELDS extended_speed) {
+    const std::uint32_t extended_speeds = extended ? field(port_info, extended_speed) : 0;
     return decode_modes(field(port_info, width), field(port_info, speed),
-                        extended ? field(port_info, extended_speed) : 0);
+                        extended_speeds == kExtendedSpeedsOff ? 0 : extended_speeds);
   };
   Port port{.number = number, .state = decode_port_state(port_info)};
   port.supported =
       modes(IB_PORT_LINK_WIDTH_SUPPORTED_F, IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_EXT_SUPPORTED_F);
   port.enabled = modes(IB_PORT_LINK_WIDTH_ENABLED_F, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F)
                      .shared_with(port.supported);
-  if (!has_link(port.state)) return port;  // A down port keeps a stale width and speed.
-
-  port.data_lanes = decode_data_lanes(field(port_info, IB_PORT_OPER_VLS_F));
-  port.rate = modes(IB_PORT_LINK_WIDTH_ACTIVE_F, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F).best();
-  if (port.rate.speed == Speed::qdr && (field(vendor_info, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F) & 1U) != 0) {
-    port.rate.speed = Speed::fdr10;
+  if (has_link(port.state)) {  // A down port keeps a stale width and speed.
+    port.data_lanes = decode_data_lanes(field(port_info, IB_PORT_OPER_VLS_F));
+    port.rate = modes(IB_PORT_LINK_WIDTH_ACTIVE_F, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F).best();
+    if (port.rate.speed == Speed::qdr && (field(vendor_info, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F) & 1U) != 0) {
+      port.rate.speed = Speed::fdr10;
+    }
   }
-  if (extended && (mask2_of(management_info) & kHasExtendedSpeeds2) != 0 && extended_speed2(port_info) != 0) {
-    port.rate.speed = extended_speed2(port_info) == 1 ? Speed::xdr : Speed::unknown;
-  }
+  if (extended && (mask2_of(management_info) & kHasExtendedSpeeds2) != 0) add_xdr(port_info, port);
   return port;
 }
 
@@ -166,12 +176,16 @@ void decode_counters(const std::uint8_t* data, CounterSet wanted, Layout layout,
 std::optional<Layout> decode_fec_layout(const std::uint8_t* port_info_extended) {
   constexpr std::uint32_t kTellsFecMode = 1;
   constexpr std::uint32_t kFireCode = 1;
-  constexpr std::uint32_t kReedSolomon528 = 2;
-  constexpr std::uint32_t kReedSolomon544 = 4;
+  // The standard's three, then Mellanox's own; 13 and 14 come with retransmission (PLR).
+  constexpr std::array kReedSolomon{2U, 3U, 4U, 8U, 9U, 10U, 13U, 14U};
   if ((field(port_info_extended, IB_PORT_EXT_CAPMASK_F) & kTellsFecMode) == 0) return Layout::narrow;
   const std::uint32_t mode = field(port_info_extended, IB_PORT_EXT_FEC_MODE_ACTIVE_F);
-  if (mode == kReedSolomon528 || mode == kReedSolomon544) return Layout::wide;
-  return mode == kFireCode ? std::optional(Layout::narrow) : std::nullopt;
+  if (std::ranges::count(kReedSolomon, mode) > 0) return Layout::wide;
+  if (mode == kFireCode) return Layout::narrow;
+  static std::atomic_flag has_told;
+  if (mode != 0 && !has_told.test_and_set())
+    log::warn("ports with an unknown FEC mode have no fec series", {{"mode", std::to_string(mode)}});
+  return std::nullopt;
 }
 
 }  // namespace ibx::mad

@@ -146,7 +146,7 @@ void Engine::start_request(Conversation& conversation) {
           .conversation = &conversation,
           .index = index,
           .request = request,
-          .address = redirected ? *conversation.redirect : address_of(request)};
+          .address = redirected ? *conversation.redirect : address_of(request, conversation.job->work.port.partition)};
   ++conversation.in_flight;
   if (request.is_smp()) ++smps_in_flight_;
   if (counts_at_lid(request)) ++in_flight_at_lid_[request.lid];
@@ -214,7 +214,8 @@ void Engine::handle_status(Slot& slot, const Mad& mad) {
     return;
   }
   if ((status & kStatusRedirect) != 0 && slot.request.mad_class == MadClass::perf) {
-    if (const auto target = redirect_target(mad); target && slot.redirects++ < kMostRedirects) {
+    if (auto target = redirect_target(mad); target && slot.redirects++ < kMostRedirects) {
+      target->p_key_index = slot.address.p_key_index;
       slot.address = *target;
       if (slot.conversation != nullptr) slot.conversation->redirect = target;
       transmit(slot);

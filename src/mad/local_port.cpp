@@ -24,10 +24,22 @@ Result<LocalPort> try_port(const std::vector<LocalCandidate>& all, const LocalCa
   }
   if (auto access = can_open(general); !access) return fail(access.error());
   if (auto access = can_open(smp); !access) return fail(access.error());
-  return LocalPort{general.device, smp.device, general.number, smp.number};
+  return LocalPort{general.device, smp.device, general.number, smp.number,
+                   general.find_partition(Partition::kDefault)
+                       .value_or(Partition{general.p_keys.empty() ? Partition::kDefault : general.p_keys.front(), 0,
+                                           general.service_level})};
 }
 
 }  // namespace
+
+std::optional<Partition> LocalCandidate::find_partition(std::uint16_t p_key) const {
+  for (const unsigned wanted : {p_key | Partition::kFullMember, p_key & ~Partition::kFullMember}) {
+    const auto found = std::ranges::find(p_keys, wanted);
+    if (found != p_keys.end())
+      return Partition{*found, static_cast<std::uint16_t>(found - p_keys.begin()), service_level};
+  }
+  return std::nullopt;
+}
 
 Result<LocalPort> choose_local_port(const std::vector<LocalCandidate>& candidates, const std::string& device,
                                     unsigned number, const AccessCheck& can_open) {

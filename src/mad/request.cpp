@@ -46,9 +46,9 @@ std::size_t payload_offset(MadClass mad_class) {
 
 }  // namespace
 
-MadAddress address_of(const Request& request) {
+MadAddress address_of(const Request& request, const Partition& partition) {
   if (request.is_smp()) return {.lid = request.lid};
-  return {.lid = request.lid, .qp = 1, .q_key = IB_DEFAULT_QP1_QKEY};
+  return {request.lid, 1, IB_DEFAULT_QP1_QKEY, partition.service_level, partition.index};
 }
 
 Mad encode(const Request& request, std::uint32_t transaction, std::uint64_t m_key) {

@@ -39,7 +39,7 @@ void Service::serve() {
     lock.unlock();
 
     for (const Order& order : orders) {
-      if (engine && open_port != order.work->port && !engine->has_work()) engine.reset();
+      if (engine && !open_port.is_same_port(order.work->port) && !engine->has_work()) engine.reset();
       if (!engine) {
         auto transport = open_transport_(order.work->port);
         if (!transport) {

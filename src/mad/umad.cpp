@@ -22,6 +22,12 @@ std::mutex library_mutex;
 
 int to_milliseconds(Duration duration) { return static_cast<int>(std::max<Duration::rep>(1, duration / 1ms)); }
 
+std::string_view explain_refusal(int error) {
+  if (error == EPROTONOSUPPORT) return "; the port has no management queue pair, as with a virtual function";
+  return error == EACCES || error == EPERM ? "; a security module such as SELinux may deny it"
+                                           : "; the kernel log says why";
+}
+
 // One open umad device, with an agent for each class that goes through it.
 class UmadPort {
  public:
@@ -41,7 +47,10 @@ class UmadPort {
     for (const MadClass mad_class : classes) {
       const auto code = static_cast<std::uint8_t>(mad_class);
       agents_[code] = umad_register(id_, code, mad_class == MadClass::sa ? 2 : 1, 0, nullptr);
-      if (agents_[code] < 0) return fail("cannot register MAD class {:#x} on {} port {}", code, device, number);
+      if (agents_[code] >= 0) continue;
+      const int error = errno;  // libibumad returns EPERM for every cause.
+      return fail("the kernel refuses an agent for MAD class {:#x} on {} port {}: {}{}", code, device, number,
+                  errno_text(error), explain_refusal(error));
     }
     return {};
   }
@@ -69,6 +78,7 @@ class UmadTransport final : public Transport {
     buffer_.fill(0);
     std::memcpy(umad_get_mad(buffer_.data()), mad.data(), mad.size());
     umad_set_addr(buffer_.data(), to.lid, static_cast<int>(to.qp), to.service_level, static_cast<int>(to.q_key));
+    umad_set_pkey(buffer_.data(), to.p_key_index);
     // A timeout of 0 would tell the kernel to drop the reply.
     if (umad_send(port.id(), port.agent_for(mad), buffer_.data(), kMadSize, to_milliseconds(timeout), 0) < 0) {
       return fail("cannot send a MAD: {}", errno_text(errno));
@@ -102,6 +112,8 @@ class UmadTransport final : public Transport {
 LocalCandidate describe(const umad_port_t& port) {
   constexpr std::uint32_t kSmDisabled = 0x400;
   const std::string_view layer = port.link_layer;  // "IB" on kernels that have no such file.
+  std::vector<std::uint16_t> p_keys(port.pkeys, port.pkeys + port.pkeys_size);
+  while (!p_keys.empty() && (p_keys.back() & ~Partition::kFullMember) == 0) p_keys.pop_back();
   return {.device = port.ca_name,
           .number = static_cast<std::uint8_t>(port.portnum),
           .infiniband = layer == "InfiniBand" || layer == "IB",
@@ -109,7 +121,9 @@ LocalCandidate describe(const umad_port_t& port) {
                    : port.state >= 2 ? PortState::initializing
                                      : PortState::down,
           .guid = be64toh(port.port_guid),
-          .smps_disabled = (be32toh(port.capmask) & kSmDisabled) != 0};
+          .smps_disabled = (be32toh(port.capmask) & kSmDisabled) != 0,
+          .p_keys = std::move(p_keys),
+          .service_level = static_cast<std::uint8_t>(port.sm_sl)};
 }
 
 std::optional<std::string> umad_path(const LocalCandidate& port) {

@@ -35,14 +35,15 @@ void sort_by_guid(Topology& topology) {
   if (topology.local_device) topology.local_device = new_index[*topology.local_device];
 }
 
-void find_routes(std::vector<Device>& devices, DeviceIndex start) {
+void find_routes(std::vector<Device>& devices, DeviceIndex start, std::uint8_t own_port) {
   devices[start].route.emplace();
   std::vector<DeviceIndex> queue{start};
   for (std::size_t next = 0; next < queue.size(); ++next) {
     const Device& device = devices[queue[next]];
     if (!device.route || device.route->size() >= kMostHops || (next > 0 && !device.is_switch())) continue;
     for (const Port& port : device.ports) {
-      if (!port.has_peer() || devices[port.peer].route) continue;
+      const bool is_other_plane = !device.is_switch() && device.ports.size() > 1 && port.number != own_port;
+      if (!port.has_peer() || devices[port.peer].route || is_other_plane) continue;
       devices[port.peer].route.emplace(*device.route).push_back(port.number);
       queue.push_back(port.peer);
     }
@@ -91,7 +92,7 @@ std::size_t Topology::silent_peer_count() const {
 void Topology::finish() {
   for (Device& device : devices) std::ranges::sort(device.ports, {}, &Port::number);
   sort_by_guid(*this);
-  if (local_device) find_routes(devices, *local_device);
+  if (local_device) find_routes(devices, *local_device, local_port.smp_number);
 }
 
 std::vector<Link> links_of(const Topology& topology) {

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "infiniband_exporter/app/config.h"
+#include "infiniband_exporter/commands/commands.h"
 
 namespace ibx::app {
 namespace {

@@ -2,6 +2,7 @@
 #include <fstream>
 
 #include "infiniband_exporter/app/observer.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/web/http.h"
 #include "rig/fake_fabric.h"
 

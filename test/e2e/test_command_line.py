@@ -22,7 +22,7 @@ from rig.exporter import Daemon, run
         (["--collector.host.device-include=("], "not a regular expression"),
         (["--findings.ignore=link_error"], 'no check "link_error"; the checks are sm_missing, '),
         (["--since=1h"], "--since belongs to the events command"),
-        (["--url=http://localhost:1"], "--url belongs to the check or events command"),
+        (["--url=http://localhost:1"], "--url belongs to the check, events"),
         (["--sudo", "--collector.switch.fec"], "needs the native backend"),
         (["--fabric.shard=3/2"], "3/2"),
         (["--web.listen-address=9315"], "9315"),

@@ -86,3 +86,9 @@ def test_no_counters_while_the_adapter_is_gone(head_node, step):
 def test_the_unit_has_a_state_directory(head_node):
     events = json.loads(head_node("restarted.events"))["events"]
     assert [event["type"] for event in events] == ["exporter_started", "finding_raised", "exporter_started"]
+
+
+def test_the_partition_and_the_service_level_matter(head_node):
+    """Every other step passes only at the index of the default partition, and at the manager's service level."""
+    [finding] = [finding for finding in json.loads(head_node("other_partition.json"))["findings"] if finding["severity"] != "info"]
+    assert finding["check"] == "counters_unreachable" and "full member of the partition 0x0001" in finding["summary"]

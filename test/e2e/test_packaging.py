@@ -76,7 +76,7 @@ def test_sudoers_syntax():
 def test_the_man_page_has_every_flag(prefix):
     page = output_of("man", "--warnings", "--nh", "-l", prefix / "share/man/man1/infiniband_exporter.1", env={**os.environ, "LC_ALL": "C"})
     assert "warning:" not in page
-    for command in [], ["check"], ["events"]:
+    for command in [], *([name] for name in re.findall(r"^  ([a-z]+)  ", run("--help").stdout, re.M)):
         assert set(re.findall(r"^  (--\S+)", run(*command, "--help").stdout, re.M)) <= set(page.split())
 
 
@@ -107,14 +107,11 @@ def test_compose_mounts_files_that_exist():
     assert len(sources) == 5 and all((ROOT / "docker" / source).exists() for source in sources)
 
 
-def test_the_tarball_and_the_rpm_bring_their_libraries(dist, fabric, tmp_path):
-    output_of("tar", "-xf", *dist.glob("*.tar.gz"), "-C", tmp_path, "--strip-components=1")
-    output_of("sh", "-c", f"rpm2cpio {dist}/*.rpm | cpio -id", cwd=tmp_path)
-    for binary in tmp_path / "bin/infiniband_exporter", tmp_path / "usr/bin/infiniband_exporter":
-        assert output_of("ldd", binary).count("../lib/infiniband_exporter/") == 6
-        assert_reads_the_fabric(fabric.run([binary, *RUNONCE]))
-    needs = output_of("rpm", "-qp", "--requires", *dist.glob("*.rpm"))
-    assert "libibumad" in needs and "libspdlog" not in needs
+def test_without_apt_the_scripts_say_what_to_do(tmp_path):
+    for tool in "bash", "dirname", "grep", "uname":
+        (tmp_path / tool).symlink_to(shutil.which(tool))
+    result = subprocess.run([ROOT / "scripts/run"], env={"PATH": str(tmp_path), "HOME": str(tmp_path)}, capture_output=True, text=True)
+    assert result.returncode == 1 and "dnf install" in result.stderr and "podman run" in result.stderr
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root")

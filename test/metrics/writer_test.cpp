@@ -4,8 +4,8 @@
 
 #include <limits>
 
-#include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/commands/remote.h"
 #include "infiniband_exporter/web/server.h"
 #include "rig/text_of.h"
 

@@ -27,9 +27,10 @@ struct PortInfo {
     mad_set_field(bytes.data(), 0, name, value);
     return *this;
   }
-  LinkRate rate() const {
+  LinkRate rate() const { return port().rate; }
+  Port port() const {
     const std::array<std::uint8_t, 64> no_vendor_info{};
-    return mad::decode_port(1, bytes.data(), bytes.data(), no_vendor_info.data()).rate;
+    return mad::decode_port(1, bytes.data(), bytes.data(), no_vendor_info.data());
   }
 
   std::array<std::uint8_t, 64> bytes{};
@@ -50,6 +51,38 @@ TEST(PortInfoTest, XdrNeedsItsCapability) {
   EXPECT_EQ(info.rate().raw_bytes_per_second(), 53.125e9);
   info.bytes[56] = 2U << 5U;
   EXPECT_EQ(info.rate().bytes_per_second(), std::nullopt);
+}
+
+TEST(PortInfoTest, XdrCanBeSupportedAndEnabled) {
+  PortInfo info(2, 8, 0xc000);
+  info.set(IB_PORT_CAPMASK2_F, 0x800)
+      .set(IB_PORT_LINK_SPEED_EXT_SUPPORTED_F, 12)
+      .set(IB_PORT_LINK_SPEED_EXT_ENABLED_F, 12);
+  info.bytes[56] = 0x08;
+  EXPECT_EQ(info.port().supported.best().speed, Speed::xdr);
+  EXPECT_EQ(info.port().enabled.best().speed, Speed::ndr);
+  info.bytes[56] = 0x09;
+  EXPECT_EQ(info.port().enabled.best().speed, Speed::xdr);
+  EXPECT_EQ(info.rate().speed, Speed::ndr);
+}
+
+TEST(PortInfoTest, ThirtyTurnsTheExtendedSpeedsOff) {
+  PortInfo info(2, 0, 0x4000);
+  info.set(IB_PORT_LINK_SPEED_SUPPORTED_F, 7)
+      .set(IB_PORT_LINK_SPEED_ENABLED_F, 7)
+      .set(IB_PORT_LINK_SPEED_EXT_SUPPORTED_F, 7);
+  EXPECT_EQ(info.set(IB_PORT_LINK_SPEED_EXT_ENABLED_F, 30).port().enabled.best().speed, Speed::qdr);
+}
+
+TEST(LocalPortTest, TheDefaultPartitionIsFoundAtAnyIndex) {
+  const auto index_in = [](std::vector<std::uint16_t> p_keys) {
+    const LocalCandidate port{.device = "mlx5_0", .number = 1, .p_keys = std::move(p_keys)};
+    return mad::choose_local_port({port}, "", 0, [](const LocalCandidate& /*port*/) { return Result<>(); })
+        ->partition.index;
+  };
+  EXPECT_EQ(index_in({0x8001, 0x7fff, 0xffff}), 2);
+  EXPECT_EQ(index_in({0x8001, 0x7fff}), 1);
+  EXPECT_EQ(index_in({0x8001}), 0);
 }
 
 TEST(PortInfoTest, AnExtendedSpeedNeedsItsCapability) { EXPECT_EQ(to_string(PortInfo(2, 2, 0).rate()), "4x QDR"); }

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "infiniband_exporter/app/observer.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "rig/fake_fabric.h"
 #include "rig/text_of.h"
 

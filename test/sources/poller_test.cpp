@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "infiniband_exporter/app/observer.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/mad/engine.h"
 #include "rig/fake_fabric.h"
 #include "rig/text_of.h"
@@ -80,9 +81,21 @@ TEST_F(PollerTest, ARefusedOptionalAttributeIsNotAskedForAgain) {
   EXPECT_EQ(fake.count(IB_GSI_PORT_RCV_ERROR_DETAILS), asked);
 }
 
+TEST_F(PollerTest, AllButSmpsGoInTheLocalPortsPartition) {
+  topology.local_port.partition = {.index = 5, .service_level = 3};
+  poll();
+  for (const auto& [to, mad] : fake.sent) {
+    const bool is_perf = mad[1] == static_cast<std::uint8_t>(mad::MadClass::perf);
+    EXPECT_EQ(to.p_key_index, is_perf ? 5 : 0);
+    EXPECT_EQ(to.service_level, is_perf ? 3 : 0);
+  }
+}
+
 TEST_F(PollerTest, FecFollowsThePortsMode) {
-  device.fec_mode = 4;
-  EXPECT_EQ(poll({Group::fec}).ports[0].get(kFecCorrected), 0x1f1f1f1f);
+  for (const std::uint16_t reed_solomon : {2, 3, 4, 13, 14}) {
+    device.fec_mode = reed_solomon;
+    EXPECT_EQ(poll({Group::fec}).ports[0].get(kFecCorrected), 0x1f1f1f1f) << reed_solomon;
+  }
   device.fec_mode = 1;
   EXPECT_EQ(poll({Group::fec}).ports[0].get(kFecCorrected), std::uint64_t{0x1f1f1f1f} * 12);
   device.fec_mode = 0;

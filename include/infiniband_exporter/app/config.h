@@ -1,12 +1,11 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "infiniband_exporter/analysis/options.h"
-#include "infiniband_exporter/api/events.h"
-#include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
@@ -15,11 +14,25 @@
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, events, metrics, print };
+enum class Mode : std::uint8_t { daemon, runonce, check, events, report, metrics, print };
 enum class Format : std::uint8_t { text, json, line };
+inline constexpr std::array<std::string_view, 3> kFormatNames{"text", "json", "line"};
+
+using Parameters = std::map<std::string, std::string>;
+
+// A running daemon, which a command asks in place of the fabric.
+struct Remote {
+  std::string url{};  // Empty: there is none.
+  std::string user{};
+  std::string password_path{};
+  std::string ca_path{};
+  std::string certificate_path{};
+  std::string key_path{};
+};
 
 struct Config {
   Mode mode = Mode::daemon;
+  std::vector<std::string> arguments;
   std::string text_to_print;  // --help or --version.
 
   collectors::Settings collectors;
@@ -45,7 +58,8 @@ struct Config {
   bool verbose = false;
   Remote remote;
   Duration check_interval = 5s;
-  api::EventFilter events;
+  Parameters parameters;  // Of the command's route.
+  bool anonymize = false;
 
   std::string output_path;
   std::string lock_path = "/tmp/infiniband_exporter.lock";
@@ -59,8 +73,5 @@ struct Config {
   bool log_conditions = true;
   std::vector<std::string> idle_flags;  // Remarks on flags that have no effect.
 };
-
-// Checks the flags alone, and opens no file.
-Result<Config> parse_command_line(const std::vector<std::string>& arguments);
 
 }  // namespace ibx::app

@@ -8,6 +8,7 @@
 #include "infiniband_exporter/app/inputs.h"
 #include "infiniband_exporter/base/periodic.h"
 #include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/sources/counters/samples.h"
 #include "infiniband_exporter/sources/counters/sweeper.h"
 #include "infiniband_exporter/sources/host/host.h"
 #include "infiniband_exporter/state/archive.h"
@@ -46,6 +47,9 @@ class Observer {
   // With `own_fabric_only`, without the events of others that share the state directory.
   api::EventSource events(bool own_fabric_only);
 
+  using Samples = std::pair<std::shared_ptr<const Topology>, std::vector<sources::RawReply>>;
+  Result<Samples> sample_replies();
+
   void use(const Files& files);
 
   bool has_fabric() const { return all_parts_.fabric; }
@@ -69,6 +73,7 @@ class Observer {
 
   // The sources come last, so that their threads end first.
   std::unique_ptr<host::Host> host_;
+  std::shared_ptr<mad::Service> service_;
   std::optional<sources::Discovery> discovery_;
   std::optional<sources::Sweeper> sweeper_;
   std::optional<sources::Ibswinfo> ibswinfo_;

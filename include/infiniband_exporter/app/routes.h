@@ -18,6 +18,7 @@ class Routes {
   web::Response situation(const web::Request& request);
   web::Response events(const web::Request& request);
   Result<Observer*> observer_for(const web::Request& request, Time deadline);
+  analysis::Situation observe(Observer& observer, Time deadline) const;
   Time deadline_for(const web::Request& request) const;
 
   const Config& config_;

@@ -45,9 +45,14 @@ inline auto fields(Device& device) {
                   device.has_extended_port_info, device.repeats_guid, device.route, device.ports);
 }
 
+inline auto fields(Partition& partition) {
+  auto& [p_key, index, service_level] = partition;
+  return std::tie(p_key, index, service_level);
+}
+
 inline auto fields(LocalPort& port) {
-  auto& [device, smp_device, number, smp_number] = port;
-  return std::tie(device, smp_device, number, smp_number);
+  auto& [device, smp_device, number, smp_number, partition] = port;
+  return std::tie(device, smp_device, number, smp_number, partition);
 }
 
 inline auto fields(SilentPeer& silent) {

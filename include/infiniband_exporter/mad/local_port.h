@@ -15,8 +15,13 @@ struct LocalCandidate {
   bool infiniband = true;
   PortState state = PortState::active;
   Guid guid = 0;
-  bool smps_disabled = false;       // A virtual function, or the PerfMgt half of a split adapter.
-  bool manages_nvswitches = false;  // Its subnet is not the fabric.
+  bool smps_disabled = false;           // A virtual function, or the PerfMgt half of a split adapter.
+  bool manages_nvswitches = false;      // Its subnet is not the fabric.
+  std::vector<std::uint16_t> p_keys{};  // By index, without the empty ones at the end.
+  std::uint8_t service_level = 0;       // The subnet manager's.
+
+  // As a full member if the port is one, else as a limited one. None if it is neither.
+  std::optional<Partition> find_partition(std::uint16_t p_key) const;
 };
 
 // This host's RDMA ports, by name, as libibumad sees them. Opens no device.

@@ -24,6 +24,7 @@ struct MadAddress {
   std::uint32_t qp = 0;
   std::uint32_t q_key = 0;
   std::uint8_t service_level = 0;
+  std::uint16_t p_key_index = 0;
 };
 
 // A Get. There is no way to express any other method.
@@ -47,6 +48,13 @@ struct Request {
     return {MadClass::directed_smp, attribute, 0xffff, modifier, {}, route};
   }
 
+  // By LID, unless the local port takes directed routes only.
+  static Request smp_to(const Topology& topology, const Device& device, std::uint16_t attribute,
+                        std::uint32_t modifier = 0) {
+    return topology.local_port.is_split() && device.route ? directed(attribute, *device.route, modifier)
+                                                          : smp(attribute, device.lid, modifier);
+  }
+
   // For the subnet administrator: the record that starts with `subject`, followed by `port` unless that is 0.
   static Request record(std::uint16_t attribute, Lid sm_lid, Lid subject, std::uint8_t port = 0) {
     return {MadClass::sa,
@@ -57,7 +65,7 @@ struct Request {
   }
 };
 
-MadAddress address_of(const Request& request);
+MadAddress address_of(const Request& request, const Partition& partition);
 Mad encode(const Request& request, std::uint32_t transaction, std::uint64_t m_key);
 
 std::uint32_t transaction_of(const Mad& mad);  // The low half: the kernel replaces the rest.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "infiniband_exporter/base/time.h"
@@ -16,6 +17,8 @@ struct BackendOptions {
   unsigned max_in_flight = 64;
   unsigned max_devices = 0;  // 0: the backend's default.
   std::uint64_t m_key = 0;
+  std::optional<std::uint16_t> p_key{};
+  std::optional<std::uint8_t> service_level{};
   std::string sysfs = "/sys";  // Tells which local ports manage NVSwitches.
 };
 

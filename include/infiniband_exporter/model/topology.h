@@ -55,7 +55,7 @@ struct Identity {
   bool operator==(const Identity&) const = default;
 };
 
-// A switch, or one port of an HCA or router.
+// A switch, or one port of an HCA or router. A port with planes (XDR) has one of `ports` for each.
 struct Device : Identity {
   Lid lid = 0;
   std::uint8_t lmc = 0;
@@ -71,14 +71,28 @@ struct Device : Identity {
   bool operator==(const Device&) const = default;
 };
 
+// How requests other than SMPs leave the local port.
+struct Partition {
+  static constexpr std::uint16_t kFullMember = 0x8000;
+  static constexpr std::uint16_t kDefault = 0xffff;
+
+  std::uint16_t p_key = kDefault;
+  std::uint16_t index = 0;  // In the port's table.
+  std::uint8_t service_level = 0;
+
+  bool operator==(const Partition&) const = default;
+};
+
 // The local port that the fabric is seen from.
 struct LocalPort {
   std::string device{};
   std::string smp_device{};  // Differs from `device` where SMPs have their own, which takes directed routes only.
   std::uint8_t number = 0;
   std::uint8_t smp_number = 0;
+  Partition partition{};
 
   bool is_split() const { return smp_device != device; }
+  bool is_same_port(const LocalPort& other) const { return device == other.device && number == other.number; }
   bool operator==(const LocalPort&) const = default;
 };
 

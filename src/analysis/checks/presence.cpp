@@ -35,6 +35,13 @@ void for_each_loose_end(const Scene& scene, Visit visit) {
   }
 }
 
+// With a key for each port, ours opens this host's port and nothing beyond.
+std::string_view m_key_hint(const Scene& scene) {
+  return scene.topology().devices.size() == 1 && scene.topology().silent_peer_count() > 0
+             ? "; it may want an M_Key, or one of its own, which discovery cannot use"
+             : "";
+}
+
 void add_link_down(Verdicts& verdicts, Place place, const Identity& peer) {
   verdicts.fault(std::move(place), "the link was up, and is down",
                  peer.type == NodeType::hca ? Severity::info : Severity::warning);
@@ -44,9 +51,15 @@ void add_link_down(Verdicts& verdicts, Place place, const Identity& peer) {
 
 void counters_unreachable(const Scene& scene, Verdicts& verdicts) {
   if (scene.switches_without_counters > 0) {
+    const std::uint16_t p_key = scene.topology().local_port.partition.p_key;
+    const bool is_limited = (p_key & Partition::kFullMember) == 0;
     verdicts.fault({},
-                   fmt::format("the switches are alive, but none of the {} that were asked answers for its counters",
-                               scene.switches_without_counters));
+                   fmt::format("the switches are alive, but none of the {} that were asked answers for its counters{}",
+                               scene.switches_without_counters,
+                               p_key == Partition::kDefault
+                                   ? ""
+                                   : fmt::format("; this host asks as a {} member of the partition {:#06x}",
+                                                 is_limited ? "limited" : "full", p_key & ~Partition::kFullMember)));
     return;
   }
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
@@ -69,9 +82,9 @@ void device_unresponsive(const Scene& scene, Verdicts& verdicts) {
   }
   for (const auto& [guid, links] : scene.lost_switches) {
     if (!scene.world.watch.shard.owns(guid)) continue;
-    verdicts.fault(
-        place_of(links.front()->peer),
-        fmt::format("the switch has stopped answering discovery, over all {} of its known links", links.size()));
+    verdicts.fault(place_of(links.front()->peer),
+                   fmt::format("the switch has stopped answering discovery, over all {} of its known links{}",
+                               links.size(), m_key_hint(scene)));
   }
   for (const Link& link : scene.links) {
     if (link.far.device->is_switch() || scene.world.is_down(link)) continue;
@@ -84,8 +97,10 @@ void device_unresponsive(const Scene& scene, Verdicts& verdicts) {
     }
   }
   for_each_loose_end(scene, [&](Place place, const Port& port, PortState state, const LostLink* /*lost*/) {
-    if (port.peer_is_silent && has_link(state))
-      verdicts.fault(std::move(place), "the link is up, but the far end ignores discovery", Severity::warning);
+    if (!port.peer_is_silent || !has_link(state)) return;
+    verdicts.fault(std::move(place),
+                   fmt::format("the link is up, but the far end ignores discovery{}", m_key_hint(scene)),
+                   Severity::warning);
   });
 }
 

@@ -56,10 +56,11 @@ void judge_fabric_rates(const Scene& scene, Verdicts& verdicts) {
     const Peers<LinkRate>& same_models = by_models[models_of(link)];
     const LinkRate usual =
         (same_models.are_enough() ? same_models : by_ability[supported_by_both(link)]).majority().value_or(rate);
-    // The tools backend cannot tell what a port is able to do; but no port is meant to run on one lane.
-    const bool comparable = supported_by_both(link).best().known() || rate.lanes == 1;
+    // The tools backend cannot tell what a port is able to do; but only a plane of XDR is meant to run on one lane.
+    const bool is_never_meant = rate.lanes == 1 && rate.speed != Speed::xdr;
+    const bool comparable = supported_by_both(link).best().known() || is_never_meant;
     // A link runs no faster than its cable. Where most of its like have the same, that is the design.
-    const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && rate.lanes > 1;
+    const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && !is_never_meant;
     if (is_below(rate, enabled) && !is_by_design) {
       verdicts.fault(place_of(link),
                      fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));

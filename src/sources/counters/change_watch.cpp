@@ -80,7 +80,8 @@ void ChangeWatch::observe_local_port(const FabricReading& sweep) {
   }
   if (!sweep.local || !topology.local_device) return;
   const Device& device = topology.devices[*topology.local_device];
-  const bool state_differs = !device.is_switch() && device.ports.front().state != sweep.local->state;
+  const Port* own = device.is_switch() ? nullptr : device.find_port(topology.local_port.smp_number);
+  const bool state_differs = own != nullptr && own->state != sweep.local->state;
   if (state_differs || device.lid != sweep.local->lid || topology.sm_lid != sweep.local->sm_lid) {
     changed(kWholeFabric, 0);
   }

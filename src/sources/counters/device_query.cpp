@@ -69,9 +69,9 @@ class DeviceQuery {
   DeviceQuery(mad::Channel& channel, const Topology& topology, const PollJob& job, const DeviceTraits& traits,
               Duration time_limit)
       : channel_(channel),
+        topology_(topology),
         device_(topology.devices[job.device]),
         job_(job),
-        directed_only_(topology.local_port.is_split()),
         deadline_(Steady::now() + time_limit),
         traits_(traits) {
     reading_.groups = job.groups;
@@ -128,8 +128,7 @@ class DeviceQuery {
   }
 
   Request smp(std::uint16_t attribute, std::uint8_t port) const {
-    if (directed_only_ && device_.route) return Request::directed(attribute, *device_.route, port);
-    return Request::smp(attribute, device_.lid, port);
+    return Request::smp_to(topology_, device_, attribute, port);
   }
 
   // Stops early for a device that has never answered, that keeps failing, or whose time is up.
@@ -262,7 +261,7 @@ class DeviceQuery {
   Task<Contact> confirm_identity() {
     Reply reply = co_await insist(smp(IB_ATTR_NODE_INFO, 0));
     bool is_ours = reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device_.guid;
-    if (is_ours && directed_only_) {  // A directed route proves nothing about the LID.
+    if (is_ours && topology_.local_port.is_split()) {  // A directed route proves nothing about the LID.
       reply = co_await insist(smp(IB_ATTR_PORT_INFO, device_.is_switch() ? 0 : device_.ports.front().number));
       is_ours = reply.ok() && mad::field(reply.data, IB_PORT_LID_F) == device_.lid;
     }
@@ -273,9 +272,9 @@ class DeviceQuery {
   }
 
   mad::Channel& channel_;
+  const Topology& topology_;
   const Device& device_;
   const PollJob& job_;
-  const bool directed_only_;
   const Time deadline_;
   DeviceTraits traits_;
   DeviceReading reading_;

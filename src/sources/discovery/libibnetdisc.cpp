@@ -24,7 +24,8 @@ constexpr unsigned kSmpRetries = 3;
 
 class Converter {
  public:
-  Topology convert(const ibnd_fabric_t& fabric) {
+  Topology convert(const ibnd_fabric_t& fabric, const LocalPort& local_port) {
+    topology_.local_port = local_port;
     for (const ibnd_node_t* node = fabric.nodes; node != nullptr; node = node->next) add_node(*node);
     for (const auto& [port, index] : device_of_) link(*port, topology_.devices[index]);
     const ibnd_node_t& start = *fabric.from_node;
@@ -40,9 +41,14 @@ class Converter {
   void add_node(const ibnd_node_t& node) {
     const bool is_switch = node.type == IB_NODE_SWITCH;
     if (is_switch) add_device(node, node.ports[0]);
+    const ibnd_port_t* previous = nullptr;
     for (int number = 1; number <= node.numports; ++number) {
       const ibnd_port_t* port = node.ports[number];
-      if (port != nullptr && !is_switch) add_device(node, port);
+      if (port != nullptr && !is_switch) {
+        const bool is_plane = previous != nullptr && previous->guid == port->guid;  // A further one of the same port.
+        if (!is_plane) add_device(node, port);
+        previous = port;
+      }
       if (port == nullptr && !is_switch) continue;
       const ibnd_port_t* management = is_switch ? node.ports[0] : port;
       Port& added = topology_.devices.back().ports.emplace_back(Port{.number = static_cast<std::uint8_t>(number)});
@@ -93,11 +99,13 @@ Result<Topology> discover_with_libibnetdisc(const BackendOptions& options) {
   // Never destroyed: this process is about to exit.
   const ibnd_fabric_t* fabric = ibnd_discover_fabric(port->smp_device.data(), port->smp_number, nullptr, &config);
   if (fabric == nullptr || fabric->from_node == nullptr) {
-    return fail("no answer to discovery on {} port {}; does the fabric need --fabric.m-key-file?", port->device,
-                port->number);
+    // The library fails alike when it cannot even send.
+    if (const auto transport = mad::open_umad_transport(*port); !transport) return fail(transport.error());
+    return fail("no answer to discovery on {} port {}; {}", port->device, port->number,
+                options.m_key == 0 ? "does the fabric need --fabric.m-key-file?"
+                                   : "the M_Key is wrong, or each port has its own, which discovery cannot use");
   }
-  Topology topology = Converter().convert(*fabric);
-  topology.local_port = *port;
+  Topology topology = Converter().convert(*fabric, *port);
 
   if (topology.silent_peer_count() > 0) {
     mad::Service service(mad::open_umad_transport, {.timeout = kSmpTimeoutMilliseconds * 1ms, .m_key = options.m_key});

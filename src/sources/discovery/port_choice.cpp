@@ -1,5 +1,7 @@
 #include "infiniband_exporter/sources/discovery/port_choice.h"
 
+#include <fmt/format.h>
+
 #include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::sources {
@@ -16,6 +18,21 @@ std::vector<mad::LocalCandidate> fabric_ports(const BackendOptions& options) {
   std::vector<mad::LocalCandidate> ports = mad::list_local_ports();
   for (mad::LocalCandidate& port : ports) port.manages_nvswitches = port.infiniband && is_avoided(options, port.device);
   return ports;
+}
+
+Result<Topology> with_chosen_partition(Topology topology, const BackendOptions& options) {
+  LocalPort& ours = topology.local_port;
+  for (const mad::LocalCandidate& port : options.p_key ? mad::list_local_ports() : std::vector<mad::LocalCandidate>()) {
+    if (port.device != ours.device || port.number != ours.number) continue;
+    const auto partition = port.find_partition(*options.p_key);
+    if (!partition) {
+      return fail("{} port {} is not in the partition {:#06x} of --fabric.p-key; it has {:#06x}", port.device,
+                  port.number, *options.p_key, fmt::join(port.p_keys, ", "));
+    }
+    ours.partition = *partition;
+  }
+  ours.partition.service_level = options.service_level.value_or(ours.partition.service_level);
+  return topology;
 }
 
 Result<BackendOptions> with_port_for_the_tools(BackendOptions options) {

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -25,7 +26,7 @@ std::vector<Entry> entries_of(const Descriptor& directory) {
   std::vector<Entry> entries;
   if (!directory || ::lseek(directory.get(), 0, SEEK_SET) != 0) return entries;
   alignas(dirent64) std::array<char, 8192> buffer;  // NOLINT(*-member-init)
-  for (ssize_t size = 0; (size = ::getdents64(directory.get(), buffer.data(), buffer.size())) > 0;) {
+  for (ssize_t size = 0; (size = ::syscall(SYS_getdents64, directory.get(), buffer.data(), buffer.size())) > 0;) {
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
       if (entry->d_name[0] != '.') entries.push_back({entry->d_name, entry->d_ino});

@@ -39,6 +39,8 @@ stat -c '%U %G %a' /dev/infiniband/umad0 >/mnt/umad.mode
 systemctl is-active infiniband_exporter >/mnt/installed.state || true
 setpriv --reuid=65534 --regid=65534 --clear-groups infiniband_exporter --exporter.runonce --exporter.output=- >/mnt/denied.prom 2>/mnt/denied.log
 
+infiniband_exporter check --interval=0 --format=json --fabric.p-key=0x8001 --perfquery.retries=0 >/mnt/other_partition.json || true
+
 map=/etc/names
 echo '# empty' >$map
 options() { echo "OPTIONS=\"--collector.hca --ibnetdiscover.node-name-map=$map $*\"" >/etc/sysconfig/infiniband_exporter; }
@@ -89,6 +91,7 @@ is_well() { fetch metrics replugged.prom && ! grep -q '^infiniband_exporter_coll
 wait_until is_well
 stop infiniband_exporter
 
+echo 0 >/sys/module/sim_hca/parameters/partitioned
 examples=/usr/share/doc/infiniband-exporter/examples
 chown root: /dev/infiniband/umad0
 install -m 0440 $examples/sudoers /etc/sudoers.d/infiniband_exporter

@@ -17,6 +17,11 @@ module_param(name, charp, 0644);
 module_param(lid, ushort, 0444);
 module_param(port_guid, ullong, 0444);
 
+// The default partition is not the first. The tools know only that one, so `partitioned` can admit them too.
+enum { FULL_MEMBER = 2, SERVICE_LEVEL = 3 };
+static bool partitioned = true;
+module_param(partitioned, bool, 0644);
+
 struct sim_device {
   struct ib_device base;
 };
@@ -72,8 +77,11 @@ static int post_send(struct ib_qp* qp, const struct ib_send_wr* request, const s
   for (int part = 0, at = 0; part < request->num_sge; at += request->sg_list[part++].length) {
     memcpy(frame.mad + at, ib_virt_dma_to_ptr(request->sg_list[part].addr), request->sg_list[part].length);
   }
-  // As on a fabric, a MAD to the wrong queue pair gets nowhere.
-  if (ud_wr(request)->remote_qpn == !is_smp((struct ib_mad_hdr*)frame.mad)) transmit(&frame);
+  // As on a fabric, a MAD gets nowhere with the wrong queue pair, partition or service level.
+  const bool is_general = !is_smp((struct ib_mad_hdr*)frame.mad);
+  const bool is_admitted =
+      ud_wr(request)->pkey_index == FULL_MEMBER && rdma_ah_get_sl(&to->attributes) == SERVICE_LEVEL;
+  if (ud_wr(request)->remote_qpn == is_general && (!is_general || is_admitted || !partitioned)) transmit(&frame);
   complete_work(qp->send_cq, &(struct ib_wc){.wr_cqe = request->wr_cqe, .opcode = IB_WC_SEND, .qp = qp});
   return 0;
 }
@@ -123,7 +131,7 @@ static bool answer_firmware(const struct ib_mad_hdr* reply) {
 }
 
 static int query_device(struct ib_device* device, struct ib_device_attr* attributes, struct ib_udata* user) {
-  *attributes = (struct ib_device_attr){.kernel_cap_flags = IBK_LOCAL_DMA_LKEY, .max_pkeys = 1};
+  *attributes = (struct ib_device_attr){.kernel_cap_flags = IBK_LOCAL_DMA_LKEY, .max_pkeys = FULL_MEMBER + 1};
   return 0;
 }
 
@@ -132,16 +140,19 @@ static int query_port(struct ib_device* device, u32 port, struct ib_port_attr* a
                                       .phys_state = IB_PORT_PHYS_STATE_LINK_UP,
                                       .lid = lid,
                                       .sm_lid = lid,
+                                      .sm_sl = SERVICE_LEVEL,
                                       .gid_tbl_len = 1,
-                                      .pkey_tbl_len = 1,
+                                      .pkey_tbl_len = FULL_MEMBER + 1,
                                       .active_width = IB_WIDTH_4X,
                                       .active_speed = IB_SPEED_EDR};
   return 0;
 }
 
 static int get_port_immutable(struct ib_device* device, u32 port, struct ib_port_immutable* fixed) {
-  *fixed = (struct ib_port_immutable){
-      .pkey_tbl_len = 1, .gid_tbl_len = 1, .core_cap_flags = RDMA_CORE_PORT_IBA_IB, .max_mad_size = IB_MGMT_MAD_SIZE};
+  *fixed = (struct ib_port_immutable){.pkey_tbl_len = FULL_MEMBER + 1,
+                                      .gid_tbl_len = 1,
+                                      .core_cap_flags = RDMA_CORE_PORT_IBA_IB,
+                                      .max_mad_size = IB_MGMT_MAD_SIZE};
   return 0;
 }
 
@@ -152,7 +163,7 @@ static int query_gid(struct ib_device* device, u32 port, int index, union ib_gid
 }
 
 static int query_pkey(struct ib_device* device, u32 port, u16 index, u16* pkey) {
-  *pkey = IB_DEFAULT_PKEY_FULL;
+  *pkey = index == FULL_MEMBER ? IB_DEFAULT_PKEY_FULL : index == 0 ? 0x8001 : IB_DEFAULT_PKEY_PARTIAL;
   return 0;
 }
 

@@ -17,6 +17,7 @@ struct ToolOptions {
 struct Backend {
   Discoverer discover;
   std::unique_ptr<Poller> poller;
+  std::shared_ptr<mad::Service> service{};  // Null with the tools.
 };
 
 // Runs ibnetdiscover and perfquery, for a user who may run those under sudo but may not open umad. It reads the

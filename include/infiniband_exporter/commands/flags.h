@@ -15,6 +15,8 @@ using Audience = unsigned;
 // CLI11 with Prometheus' conventions. Values are parsed here, because CLI11 reads 010 as 8.
 class Flags {
  public:
+  static constexpr const char* kOwnGroup = "This command";
+
   explicit Flags(CLI::App& app) : app_(app) {}
 
   // These two hold for the flags that are added next.
@@ -29,6 +31,16 @@ class Flags {
     for (const auto& [option, shown_to] : options_) {
       if ((shown_to & audience) == 0) option->group("");
     }
+  }
+
+  // The flags that were given and that only some commands take, each with those.
+  std::vector<std::pair<std::string, Audience>> given_own_flags() const {
+    std::vector<std::pair<std::string, Audience>> own;
+    for (const auto& [option, takers] : options_) {
+      if (option->count() > 0 && (option->get_group() == kOwnGroup || option->get_name() == "--url"))
+        own.emplace_back(option->get_name(), takers);
+    }
+    return own;
   }
 
   void boolean(const std::string& name, const std::string& help, const std::function<void(bool)>& set) {

@@ -1,15 +1,20 @@
 #include "infiniband_exporter/api/events.h"
 
-#include "infiniband_exporter/api/values.h"
-#include "infiniband_exporter/app/commands.h"
-#include "infiniband_exporter/app/terminal.h"
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/commands/answers.h"
+#include "infiniband_exporter/commands/commands.h"
+#include "infiniband_exporter/commands/remote.h"
+#include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/state/archive.h"
 
 namespace ibx::app {
 namespace {
+
+api::EventFilter filter_of(const Config& config) {
+  return {config.parameters.at("since"), config.parameters.at("until"), config.parameters.at("match")};
+}
 
 Result<std::vector<formats::KnownDevice>> devices_in(const std::string& directory) {
   std::vector<formats::KnownDevice> known;
@@ -41,17 +46,17 @@ Result<std::string> from_directory(const Config& config, WallTime now) {
     return state::read_directory(directory, [&](state::Database& database) { devices = database.devices_of_events(); })
         .map([&] { return std::move(devices); });
   };
-  return api::events_json(config.events, {events, [&] { return devices_in(directory); }, past_devices}, now);
+  return api::events_json(filter_of(config), {events, [&] { return devices_in(directory); }, past_devices}, now);
 }
 
 // "03:00" means the user's own, so times are worked out here.
 Result<std::string> from_daemon(const Config& config, WallTime now) {
-  const auto query = api::query_for(config.events, now);
+  const auto query = api::query_for(filter_of(config), now);
   if (!query) return fail(query.error());
   return fetch(config.remote, "/api/v1/events",
-               {{"since", config.events.since.empty() ? "" : format_rfc3339(query->since)},
-                {"until", config.events.until.empty() ? "" : format_rfc3339(query->until)},
-                {"match", config.events.match}});
+               {{"since", filter_of(config).since.empty() ? "" : format_rfc3339(query->since)},
+                {"until", filter_of(config).until.empty() ? "" : format_rfc3339(query->until)},
+                {"match", filter_of(config).match}});
 }
 
 std::string events_as_text(const api::Json& list, WallTime now) {
@@ -60,24 +65,17 @@ std::string events_as_text(const api::Json& list, WallTime now) {
                          : "";
   for (const api::Json& event : list.at("events")) {
     const auto time = parse_moment(event.at("time").get<std::string>(), now);
-    text += fmt::format("{} {}\n", painted("2", time ? format_local(*time) : "?"),
-                        printable(event.at("summary").get<std::string>()));
+    text += fmt::format("{} {}\n", painted("2", time ? format_local(*time) : "?"), text_at(event, "summary"));
   }
   return text.empty() ? "No events.\n" : text;
 }
 
 }  // namespace
 
-Result<> run_events(const Config& config) {
+Result<int> run_events(const Config& config) {
   const WallTime now = system_clock().wall(system_clock().now());
-  const auto json = config.remote.url.empty() ? from_directory(config, now) : from_daemon(config, now);
-  if (!json) return fail(json.error());
-  try {
-    const api::Json list = api::Json::parse(*json);
-    return write_all(STDOUT_FILENO, config.format == Format::json ? api::dump(list) + '\n' : events_as_text(list, now));
-  } catch (const api::Json::exception& exception) {
-    return fail("the answer is not this exporter's events: {}", exception.what());
-  }
+  return print(config, config.remote.url.empty() ? from_directory(config, now) : from_daemon(config, now),
+               {[&](const api::Json& list) { return events_as_text(list, now); }});
 }
 
 }  // namespace ibx::app

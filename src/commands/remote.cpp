@@ -1,4 +1,4 @@
-#include "infiniband_exporter/app/remote.h"
+#include "infiniband_exporter/commands/remote.h"
 
 #include <httplib.h>
 
@@ -75,8 +75,7 @@ std::string describe(httplib::Error error, const Url& url) {
 
 }  // namespace
 
-Result<std::string> fetch(const Remote& remote, const std::string& route,
-                          const std::map<std::string, std::string>& parameters) {
+Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters) {
   const auto url = parse_url(remote.url);
   if (!url) return fail(url.error());
   httplib::Client client(url->origin, remote.certificate_path,

@@ -4,6 +4,9 @@
 
 namespace ibx::app {
 
+// Checks the flags alone, and opens no file.
+Result<Config> parse_command_line(const std::vector<std::string>& arguments);
+
 // Serves until SIGTERM or SIGINT.
 Result<> run_daemon(const Config& config);
 
@@ -13,11 +16,10 @@ Result<> run_once(const Config& config);
 // The exit codes of `check`, which are Nagios'.
 enum class CheckStatus : std::uint8_t { ok, warning, critical, unknown };
 
-// Prints the findings of two readings.
-Result<CheckStatus> run_check(const Config& config);
-
-// Prints the timeline.
-Result<> run_events(const Config& config);
+// These return their exit status.
+Result<int> run_check(const Config& config);
+Result<int> run_events(const Config& config);
+Result<int> run_report(const Config& config);
 
 // The contents of docs/metrics.md.
 std::string metric_reference();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "infiniband_exporter/api/values.h"
-#include "infiniband_exporter/app/commands.h"
+#include "infiniband_exporter/commands/commands.h"
 
 // What `check` makes of the JSON of /api/v1/findings, whether it is this process's own or a daemon's. A daemon's is
 // untrusted, and may be of an earlier release. Each throws a Json::exception for another shape.

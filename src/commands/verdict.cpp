@@ -1,8 +1,9 @@
-#include "infiniband_exporter/app/verdict.h"
+#include "infiniband_exporter/commands/verdict.h"
 
-#include "infiniband_exporter/app/terminal.h"
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/commands/answers.h"
+#include "infiniband_exporter/commands/terminal.h"
 
 namespace ibx::app {
 namespace {
@@ -15,8 +16,6 @@ constexpr std::size_t kSeverityWidth = 8;
 constexpr std::array<std::string_view, 4> kStatusNames{"OK", "WARNING", "CRITICAL", "UNKNOWN"};
 constexpr std::array<std::string_view, 4> kStatusColours{"1;32", "1;33", "1;31", "1;35"};
 constexpr std::string_view kDim = "2";
-
-std::string text_at(const Json& object, const char* key) { return printable(object.at(key).get<std::string>()); }
 
 std::size_t count_of(const Json& report, std::string_view severity) {
   return std::ranges::count(report.at("findings"), severity,

@@ -1,4 +1,4 @@
-#include "infiniband_exporter/app/terminal.h"
+#include "infiniband_exporter/commands/terminal.h"
 
 #include <cstdlib>
 

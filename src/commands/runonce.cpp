@@ -1,6 +1,6 @@
-#include "infiniband_exporter/app/commands.h"
 #include "infiniband_exporter/app/exporter.h"
 #include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/commands/commands.h"
 
 namespace ibx::app {
 

@@ -1,5 +1,5 @@
-#include "infiniband_exporter/app/commands.h"
 #include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/metrics/process.h"
 #include "infiniband_exporter/web/handler_metrics.h"
 

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "infiniband_exporter/app/commands.h"
 #include "infiniband_exporter/app/routes.h"
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/version.h"
 #include "infiniband_exporter/web/access_control.h"
 #include "infiniband_exporter/web/server.h"

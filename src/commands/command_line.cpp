@@ -1,0 +1,172 @@
+#include "infiniband_exporter/commands/command_line.h"
+
+#include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/commands/commands.h"
+#include "infiniband_exporter/version.h"
+
+namespace ibx::app {
+namespace {
+
+// A command's own flags are refused elsewhere. All others are taken everywhere, so that one line of options serves the
+// daemon and the commands.
+Result<> refuse_foreign_flags(const Flags& flags, Audience audience) {
+  for (const auto& [flag, takers] : flags.given_own_flags()) {
+    if ((takers & audience) != 0) continue;
+    std::vector<std::string> names;
+    for (const CommandSpec& command : all_commands()) {
+      if ((command.audience & takers) != 0) names.emplace_back(command.name);
+    }
+    const std::string last = names.back();
+    names.pop_back();
+    return fail("{} belongs to the {}{}{} command", flag, join(names, ", "), names.empty() ? "" : " or ", last);
+  }
+  return {};
+}
+
+Result<> refuse_foreign_format(Format format, const CommandSpec& command) {
+  const std::string_view name = kFormatNames.at(static_cast<std::size_t>(format));
+  if (format == Format::text || command.formats.find(name) != std::string_view::npos) return {};
+  const auto taker = std::ranges::find_if(
+      all_commands(), [&](const CommandSpec& other) { return other.formats.find(name) != std::string_view::npos; });
+  return fail("--format={} belongs to the {} command", name, taker->name);
+}
+
+// Each reading sees the fabric anew, and the command's output takes the place of the log.
+Result<> settle_command(Config& config, const CommandSpec& command, const CLI::App& app) {
+  if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
+  if (auto format = refuse_foreign_format(config.format, command); !format || (command.audience & kReaders) == 0)
+    return format;
+  if (command.mode != Mode::check && app.count("--interval") == 0) config.check_interval = 1s;
+  if (config.findings.has_expectation() && !config.remote.url.empty())
+    return fail(
+        "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
+  for (const CLI::Option* option : app.get_options()) {
+    if (!config.remote.url.empty() && option->count() > 0 && option->get_name().starts_with("--findings."))
+      config.idle_flags.push_back(option->get_name() +
+                                  " has no effect with --url, since the daemon judges by its own flags");
+  }
+  config.discovery_ttl = Duration::zero();
+  config.window = std::max(config.window, config.check_interval);
+  config.collectors.enabled.erase("ibswinfo");
+  if (app.count("--log.level") == 0) {
+    config.log_level = log::Level::warn;
+    config.log_conditions = false;
+  }
+  return {};
+}
+
+Result<> settle_backend(Config& config, const Given& given) {
+  config.ibswinfo.sudo = given.sudo;
+  const bool names_tools = given.sudo || given.ibnetdiscover || given.perfquery;
+  if (given.backend == BackendChoice::native || (given.backend == BackendChoice::automatic && !names_tools)) return {};
+  sources::ToolOptions& tools = config.tools.emplace(sources::ToolOptions{.sudo = given.sudo});
+  tools.ibnetdiscover = given.ibnetdiscover.value_or(tools.ibnetdiscover);
+  tools.perfquery = given.perfquery.value_or(tools.perfquery);
+  if (!given.collectors.contains("sm")) config.collectors.enabled.erase("sm");
+  for (const std::string& name : config.collectors.enabled) {
+    if (name == "sm" || name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") ||
+        name.ends_with(".fec")) {
+      return fail("--collector.{} needs the native backend, and the tools backend is selected", name);
+    }
+  }
+  if (config.backend.p_key || config.backend.service_level)
+    return fail("--fabric.p-key and --fabric.service-level need the native backend");
+  if (!config.m_key_path.empty()) {
+    return fail("--fabric.m-key-file needs the native backend; the tools take m_key from their ibdiag.conf");
+  }
+  return {};
+}
+
+// Not refused, since treydock's exporter takes them.
+void note_idle_flags(Config& config, const Given& given) {
+  if (config.mode == Mode::daemon && !config.output_path.empty()) {
+    config.idle_flags.emplace_back("--exporter.output has no effect without --exporter.runonce");
+  }
+  for (const auto& [name, on] : given.collectors) {
+    const std::string collector = name.substr(0, name.find('.'));
+    if (on && !config.collectors.has(collector)) {
+      config.idle_flags.push_back(fmt::format("--collector.{} has no effect without --collector.{}", name, collector));
+    }
+  }
+}
+
+Result<> settle(Config& config, const Given& given) {
+  config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
+  config.host.roce = config.collectors.has("roce");
+  config.backend.sysfs = config.host.sysfs;
+  if (config.listen_addresses.empty()) config.listen_addresses = {":9315"};
+  if (given.systemd_socket) {
+    return fail("--web.systemd-socket is not supported; use --web.listen-address, and no .socket unit");
+  }
+  if (config.mode == Mode::daemon && config.collectors.runonce) config.mode = Mode::runonce;
+  if (config.mode == Mode::runonce && config.output_path.empty()) {
+    return fail("--exporter.runonce needs --exporter.output (- is standard output)");
+  }
+  if (config.findings.has_expectation() && !config.collectors.has("host") && !config.collectors.has("roce") &&
+      config.mode == Mode::check)
+    return fail("--findings.expect-ports and --findings.expect-rate need --collector.host");
+  note_idle_flags(config, given);
+  return settle_backend(config, given);
+}
+
+std::string help_for(const CommandSpec& command, CLI::App& app, Flags& flags) {
+  flags.show_only(command.audience);
+  app.get_version_ptr()->group("");
+  app.get_help_ptr()->group("");
+  const auto formatter = std::static_pointer_cast<CLI::Formatter>(app.get_formatter());
+  return fmt::format("{}.\nUsage: infiniband_exporter {}{}{}{}\n\nExamples:\n{}{}", command.summary, command.name,
+                     command.audience != 0 ? " [OPTIONS]" : "", command.operands.empty() ? "" : " ", command.operands,
+                     command.examples, formatter->make_groups(&app, CLI::AppFormatMode::Normal));
+}
+
+}  // namespace
+
+Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
+  Config config;
+  Given given;
+  CLI::App app("Prometheus exporter for InfiniBand and RoCE fabrics.", "infiniband_exporter");
+  app.footer(
+      "Every switch has a --no- form. Durations are written as 500ms, 5s or 1m30s.\nEach command has a --help of its "
+      "own.");
+  app.get_formatter()->column_width(48);
+  app.set_version_flag("--version", fmt::format("infiniband_exporter, version {} (revision: {})", kVersion, kRevision));
+  app.fallthrough()->require_subcommand(0, 1);
+  config.arguments = arguments;
+  for (const CommandSpec& command : all_commands()) {
+    CLI::App* own = app.add_subcommand(std::string(command.name), std::string(command.summary));
+    std::string_view operands = command.operands;
+    for (std::string_view name = next_word(operands); !name.empty(); name = next_word(operands))
+      own->add_option(std::string(name), config.parameters[to_lower(name)])->required();
+  }
+  const auto chosen = [&]() -> const CommandSpec* {
+    const auto found = std::ranges::find_if(
+        all_commands(), [&](const CommandSpec& command) { return app.got_subcommand(std::string(command.name)); });
+    return found != all_commands().end() ? &*found : nullptr;
+  };
+  Flags flags(app);
+  add_flags(flags, config, given);
+
+  const auto print = [&](std::string text) {
+    config.mode = Mode::print;
+    config.text_to_print = std::move(text);
+    return config;
+  };
+  try {
+    flags.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    if (chosen() != nullptr) return print(help_for(*chosen(), app, flags));
+    flags.show_only(kDaemon);
+    return print(app.help());
+  } catch (const CLI::CallForVersion& version) {
+    return print(fmt::format("{}\n", version.what()));
+  } catch (const CLI::ParseError& error) {
+    return fail("{} (see --help)", error.what());
+  }
+  if (chosen() != nullptr) config.mode = chosen()->mode;
+  return refuse_foreign_flags(flags, chosen() != nullptr ? chosen()->audience : kDaemon)
+      .and_then([&] { return settle(config, given); })
+      .and_then([&] { return chosen() != nullptr ? settle_command(config, *chosen(), app) : Result<>(); })
+      .map([&] { return config; });
+}
+
+}  // namespace ibx::app

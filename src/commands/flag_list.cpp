@@ -1,0 +1,183 @@
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/collectors/registry.h"
+#include "infiniband_exporter/commands/command_line.h"
+#include "infiniband_exporter/mad/channel.h"
+
+namespace ibx::app {
+namespace {
+
+Result<std::uint16_t> parse_p_key(const std::string& text) {
+  const std::uint64_t key = text.size() == 4 ? parse_hex(text).value_or(0) : parse_integer(text).value_or(0);
+  if (key > 0xffff || (key & ~Partition::kFullMember) == 0) return fail("\"{}\" is not a P_Key such as 0x8001", text);
+  return static_cast<std::uint16_t>(key);
+}
+
+void add_collector_flags(Flags& flags, Config& config, Given& given) {
+  flags.group("Collectors", kReaders);
+  const auto add = [&](const std::string& name, std::string_view help, bool on) {
+    flags.boolean("collector." + name, fmt::format("{} [{}]", help, on ? "on" : "off"),
+                  [&given, name](bool value) { given.collectors[name] = value; });
+  };
+  for (const collectors::Spec& spec : collectors::all_specs()) {
+    flags.audience(spec.name == "ibswinfo" || spec.name == "findings" ? kDaemon : kReaders);
+    add(std::string(spec.name), spec.help, spec.enabled != collectors::Default::off);
+    for (const collectors::Option& option : spec.options) {
+      flags.audience(option.name == "fec" ? kReaders : kDaemon);
+      add(fmt::format("{}.{}", spec.name, option.name), option.help, option.on_by_default);
+    }
+  }
+  flags.audience(kReaders);
+  flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
+  flags.text("collector.host.device-include", config.host.include, "REGEX", "Read only the devices that match");
+  flags.text("collector.host.device-exclude", config.host.exclude, "REGEX", "Never open the devices that match");
+  flags.number("collector.roce.priority", config.host.roce_priority, 0, host::kPriorities - 1,
+               "The priority that must be lossless [inferred]");
+  flags.text("path.sysfs", config.host.sysfs, "DIRECTORY", "Where host and roce find sysfs [/sys]");
+}
+
+void add_fabric_flags(Flags& flags, Config& config) {
+  BackendOptions& backend = config.backend;
+  constexpr unsigned kMostInFlight = mad::Limits::kMostInFlight;
+  flags.group("Fabric", kReaders);
+  flags.text("fabric.device", backend.device, "NAME", "Local adapter to use [the first usable one]");
+  flags.number("fabric.port", backend.port, 0, 254, "Its port [the first usable one]");
+  flags.number("fabric.max-in-flight", backend.max_in_flight, 1, kMostInFlight,
+               "Most requests in flight; at most 4 go to one device [64]");
+  flags.text("fabric.m-key-file", config.m_key_path, "FILE", "File that holds the fabric's M_Key");
+  flags.parsed("fabric.p-key", backend.p_key, "P_KEY", "Partition in which counters are asked for [the default one]",
+               parse_p_key);
+  flags.number("fabric.service-level", backend.service_level, 0, 15, "Their service level [the subnet manager's]");
+  flags.parsed("fabric.shard", config.shard, "K/N", "Poll only the devices whose GUID hashes to K [1/1]", Shard::parse);
+  flags.duration("fabric.forget-after", config.forget_after, "How long a vanished link or device is reported", true);
+  flags.text("ibnetdiscover.node-name-map", config.name_map_path, "FILE",
+             "Names by node GUID [/etc/rdma/ib-node-name-map, if present]");
+  flags.duration("ibnetdiscover.timeout", backend.discovery_timeout, "Limit on one discovery");
+  flags.audience(kDaemon);
+  flags.duration("ibnetdiscover.cache-ttl", config.discovery_ttl,
+                 "Age at which the topology is discovered again; 0: on every scrape", true);
+  flags.audience(kReaders);
+  flags.duration("perfquery.timeout", backend.device_timeout, "Limit on one device");
+  flags.number("perfquery.retries", backend.retries, 0, 10, "Retries of each MAD [1]");
+  flags.number("perfquery.max-concurrent", backend.max_devices, 1, 65536,
+               "Most devices queried at once [native: --fabric.max-in-flight; tools: 4]");
+}
+
+void add_findings_flags(Flags& flags, Config& config) {
+  analysis::Options& options = config.findings;
+  constexpr unsigned kMost = std::numeric_limits<unsigned>::max();
+  const auto threshold = [&](const std::string& name, std::uint64_t& target, std::string_view help) {
+    flags.number("findings." + name, target, 1, kMost, fmt::format("{} [{}]", help, target));
+  };
+  flags.group("Findings", kDaemon);
+  flags.duration("findings.interval", config.findings_interval,
+                 "Read by itself when nothing has for this long; 0: only on request", true);
+  flags.audience(kReaders);
+  flags.text("fabric.expected-topology", config.expected_topology_path, "FILE",
+             "Saved ibnetdiscover output to compare with");
+  flags.duration("findings.window", config.window, "How far back counters are compared");
+  threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
+  threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
+  flags.number("findings.discards", options.discards, 1, kMost,
+               "Discards in a window that make link_congested [10; on Ethernet 1000]");
+  threshold("transmit-wait", options.wait_ticks_per_second, "Ticks of waiting a second that make link_congested");
+  flags.number("findings.retransmissions", options.retransmissions, 1, kMost,
+               "Signs of loss in a window that make roce_retransmitting [100 a second]");
+  flags.number("findings.paused-percent", options.paused_percent, 1, 100,
+               "Share of time paused that makes roce_pause_storm [10]");
+  flags.number("findings.expect-ports", options.expected_ports, 1, 65535,
+               "This host needs at least N active data ports");
+  flags.parsed("findings.expect-rate", options.expected_bytes_per_second, "GBPS",
+               "They must run at least at this rate, such as 400G", host::parse_rate);
+  flags.value("findings.ignore", "CHECK", "Leave this check out; repeatable", [&](const std::string& name) -> Result<> {
+    if (analysis::find_check(name) != nullptr) {
+      options.ignored.insert(name);
+      return {};
+    }
+    std::vector<std::string> names;
+    for (const analysis::Check& check : analysis::all_checks()) names.emplace_back(check.name);
+    return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));
+  });
+}
+
+void add_state_flags(Flags& flags, Config& config) {
+  const char* of_systemd = std::getenv("STATE_DIRECTORY");  // It lists several with colons.
+  if (of_systemd != nullptr) config.state_directory = split(of_systemd, ':').front();
+  flags.group("State", kReaders | kEvents);
+  flags.text("state.directory", config.state_directory, "DIRECTORY",
+             "Where topology, baselines and events outlive the process [$STATE_DIRECTORY]");
+  flags.audience(kReaders);
+  flags.duration("state.retention", config.state_retention, "Age at which events are dropped");
+}
+
+void add_command_flags(Flags& flags, Config& config) {
+  const auto parameter = [&](const std::string& name, const std::string& type, const std::string& help) {
+    flags.text(name, config.parameters[name], type, help);
+  };
+  flags.group(Flags::kOwnGroup, kEvents);
+  parameter("since", "TIME", "Such as 2h (ago), 03:00 or '2026-12-24 03:00', in local time");
+  parameter("until", "TIME", "The same");
+  parameter("match", "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted");
+  flags.audience(kCheck);
+  flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once", true);
+  flags.boolean("verbose", config.verbose, "Also list the checks that were skipped");
+  flags.audience(kReport);
+  flags.boolean("anonymize", config.anonymize, "Replace names, GUIDs, addresses and serial numbers, consistently");
+  flags.audience(kAskers & ~kReport);
+  flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()},
+               "Format of the output; line is for check, and fits a drain reason");
+  flags.group("Asking a daemon", kAskers);
+  flags.text("url", config.remote.url, "URL", "Ask this daemon, such as http://head:9315");
+  flags.text("url.user", config.remote.user, "NAME", "For basic auth");
+  flags.text("url.password-file", config.remote.password_path, "FILE", "Its first line is the password");
+  flags.text("url.ca-file", config.remote.ca_path, "FILE", "Trust this authority [the system's]");
+  flags.text("url.cert-file", config.remote.certificate_path, "FILE", "A client certificate");
+  flags.text("url.key-file", config.remote.key_path, "FILE", "Its key");
+}
+
+void add_tool_flags(Flags& flags, Config& config, Given& given) {
+  sources::IbswinfoOptions& ibswinfo = config.ibswinfo;
+  flags.group("External tools", kReaders);
+  flags.choice("fabric.backend", given.backend, {"auto", "native", "tools"},
+               "Own MADs, or ibnetdiscover and perfquery");
+  flags.boolean("sudo", given.sudo, "Run the tools under sudo; selects the tools backend");
+  flags.text("ibnetdiscover.path", given.ibnetdiscover, "PATH", "Selects the tools backend");
+  flags.text("perfquery.path", given.perfquery, "PATH", "Selects the tools backend");
+  flags.audience(kDaemon);
+  flags.text("ibswinfo.path", ibswinfo.path, "PATH", "The ibswinfo script [ibswinfo]");
+  flags.duration("ibswinfo.timeout", ibswinfo.timeout, "Limit on one switch");
+  flags.number("ibswinfo.max-concurrent", ibswinfo.max_concurrent, 1, 1024, "Most switches read at once [1]");
+  flags.duration("ibswinfo.refresh-interval", ibswinfo.refresh_interval, "The daemon's rest between two rounds", true);
+}
+
+void add_output_flags(Flags& flags, Config& config, Given& given) {
+  flags.group("Output", kDaemon);
+  flags.boolean("exporter.runonce", config.collectors.runonce, "Collect once into a textfile, and exit");
+  flags.text("exporter.output", config.output_path, "FILE", "The textfile; - is standard output");
+  flags.text("exporter.lockfile", config.lock_path, "FILE", fmt::format("Keeps runs apart [{}]", config.lock_path));
+  flags.value("web.listen-address", "ADDRESS", "Where to listen; repeatable [:9315]", [&](const std::string& address) {
+    config.listen_addresses.push_back(address);
+    return Result<>();
+  });
+  flags.text("web.config.file", config.web_config_path, "FILE", "TLS and basic auth, in exporter-toolkit's YAML");
+  flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
+                [&](bool disabled) { config.exporter_metrics = !disabled; });
+  flags.boolean("web.systemd-socket", given.systemd_socket, "Not supported; use --web.listen-address");
+  flags.audience(kReaders);
+  flags.choice("log.level", config.log_level, {"debug", "info", "warn", "error"},
+               "Lowest level to log; for check, warn");
+  flags.choice("log.format", config.log_format, {"logfmt", "json"}, "Format of the log");
+}
+
+}  // namespace
+
+void add_flags(Flags& flags, Config& config, Given& given) {
+  add_command_flags(flags, config);
+  add_collector_flags(flags, config, given);
+  add_fabric_flags(flags, config);
+  add_findings_flags(flags, config);
+  add_state_flags(flags, config);
+  add_tool_flags(flags, config, given);
+  add_output_flags(flags, config, given);
+}
+
+}  // namespace ibx::app

@@ -1,0 +1,56 @@
+"""The Helm chart. Helm comes from conda-forge, through scripts/manifests."""
+
+import json
+import shutil
+import subprocess
+
+import pytest
+import yaml
+from rig import CACHE, ROOT
+from rig.exporter import Daemon
+
+CHART = ROOT / "monitoring/helm/infiniband-exporter"
+EVERYTHING = "serviceMonitor.enabled=true,rules.enabled=true,dashboards.enabled=true,fabric.shards=2,fabric.files.names=# none"
+
+
+@pytest.fixture(scope="module")
+def helm(tmp_path_factory):
+    if not any(map(shutil.which, ["micromamba", "mamba", "conda"])):
+        pytest.skip("there is no micromamba, mamba or conda to fetch Helm with")
+    rendered = tmp_path_factory.mktemp("manifests")
+    subprocess.run([ROOT / "scripts/manifests", rendered], check=True)
+
+    def run(*arguments):
+        return subprocess.run([CACHE / "conda/helm/bin/helm", *arguments], check=True, capture_output=True, text=True).stdout
+
+    run.rendered = rendered
+    return run
+
+
+def test_the_plain_manifests_are_the_charts(helm):
+    for name in "hosts.yaml", "fabric.yaml":
+        assert list(yaml.safe_load_all((helm.rendered / name).read_text())) == list(yaml.safe_load_all((ROOT / "monitoring/kubernetes" / name).read_text()))
+
+
+def test_the_chart_passes_lint_and_carries_the_rules_and_the_dashboards(helm):
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, "--set", EVERYTHING)
+    objects = list(yaml.safe_load_all(helm("template", "ib", CHART, "--set", EVERYTHING)))
+    by_kind = {item["kind"]: item for item in objects}
+    assert by_kind["PrometheusRule"]["spec"] == yaml.safe_load((ROOT / "monitoring/prometheus/rules.yml").read_text())
+    [dashboards] = [item["data"] for item in objects if item["metadata"]["name"].endswith("-dashboards")]
+    assert {name: json.loads(text) for name, text in dashboards.items()} == {
+        f"infiniband-{path.name}": json.loads(path.read_text()) for path in (ROOT / "monitoring/grafana").iterdir()
+    }
+    wanted = by_kind["ServiceMonitor"]["spec"]["selector"]["matchLabels"].items()
+    assert [wanted <= item["metadata"]["labels"].items() for item in objects if item["kind"] == "Service"] == [True, True]
+
+
+def test_the_rendered_flags_start_the_binary(helm, fabric, tmp_path):
+    pods = [item["spec"]["template"]["spec"] for item in yaml.safe_load_all(helm("template", "ib", CHART, "--set", EVERYTHING)) if "template" in item.get("spec", {})]
+    (tmp_path / "host/sys").mkdir(parents=True)
+    reads_the_fabric = []
+    for pod in pods:
+        flags = [flag.replace("$(SHARD)", "2").replace("=/", f"={tmp_path}/") for flag in pod["containers"][0]["args"]]
+        with Daemon(*flags, fabric=fabric) as daemon:
+            reads_the_fabric.append(bool(daemon.scrape().select("infiniband_hca_info")))
+    assert reads_the_fabric == [False, True]

@@ -1,0 +1,83 @@
+"""The archive for a bug report."""
+
+import json
+import re
+import socket
+import tarfile
+
+import bcrypt
+import pytest
+from rig.exporter import Daemon, Samples, run
+from rig.prometheus import assert_parses
+from rig.simulator import Wire
+from rig.sysfs import roce_adapter, write_tree
+from rig.topologies import switch_id
+
+M_KEY, PASSWORD = 0x5EC2E75EC2E75EC2, "correct-horse"
+
+
+def report(path, *flags, **options):
+    result = run("report", str(path), *flags, **options)
+    assert result.returncode == 0, result.stderr
+    with tarfile.open(path) as archive:
+        return {member.name.split("/")[1]: archive.extractfile(member).read().decode() for member in archive if member.isfile()}
+
+
+def test_a_report_is_enough_to_write_a_test_from(fabric, tmp_path):
+    fabric.set_counters(switch_id(0), 1, SymbolErrorCounter=0x1234)
+    files = report(tmp_path / "bug.tar.gz", "--collector.hca", fabric=fabric)
+    assert json.loads(files["errors.json"]) == {} and "--collector.hca" in json.loads(files["flags.json"])
+    assert json.loads(files["versions.json"])["exporter"] in run("--version").stdout
+    assert json.loads(files["local_ports.json"])[0]["partitions"] == [0xFFFF] and json.loads(files["findings.json"])["conclusive"]
+    assert len(Samples(files["metrics.prom"]).select("infiniband_hca_info")) == 16
+    counters = {reply["model"]: reply["bytes"] for reply in json.loads(files["replies.json"]) if reply["attribute"] == "PortCounters"}
+    assert set(counters) == {"0xcf08", "0x1017"} and counters["0xcf08"][8:12] == "1234"
+
+
+def test_no_secret_is_in_a_report(fabric, tmp_path):
+    hashed = bcrypt.hashpw(PASSWORD.encode(), bcrypt.gensalt(4)).decode()
+    for name, text in ("key", hex(M_KEY)), ("password", PASSWORD), ("web.yml", f"basic_auth_users: {{ops: '{hashed}'}}"):
+        (tmp_path / name).write_text(text)
+    secrets = [f"--fabric.m-key-file={tmp_path}/key", f"--web.config.file={tmp_path}/web.yml"]
+    env = Wire(fabric, m_key=M_KEY).env  # Ports then show their M_Key in PortInfo.
+    assert f"{M_KEY:x}" in fabric.run(["smpquery", "-K", "portinfo", "1"], env=env).stdout
+    own = report(tmp_path / "own.tar.gz", *secrets, fabric=fabric, env=env)
+    with Daemon(*secrets, fabric=fabric, env=env) as daemon:
+        asked = report(tmp_path / "asked.tar.gz", f"--url=localhost:{daemon.port}", "--url.user=ops", f"--url.password-file={tmp_path}/password")
+        refused = run("report", f"{tmp_path}/no.tar.gz", f"--url=http://ops:{PASSWORD}@localhost:{daemon.port}")
+    assert refused.returncode == 1 and not (tmp_path / "no.tar.gz").exists()
+    assert "PortInfo" in own["replies.json"] and "infiniband_switch_info" in asked["metrics.prom"]
+    for text in *own.values(), *asked.values():
+        assert not re.search(f"{M_KEY:x}|{M_KEY}|{PASSWORD}|{re.escape(hashed[7:])}", text, re.I)
+
+
+def test_an_anonymous_report_tells_the_same_story_without_names(fabric, tmp_path):
+    odd = b'r7 "north"\\ \xc3\xa9'
+    fabric.set_counters(switch_id(1), 5, SymbolErrorCounter=65535)
+    host = write_tree(tmp_path / "secret-site", roce_adapter("mlx5_0", "eth0", {}))
+    files = report(tmp_path / "bug.tar.gz", "--anonymize", "--collector.hca", host, fabric=fabric, env=Wire(fabric, rename={"leaf0002": odd}).env)
+    everything = "\n".join(files.values()) + "".join(bytes.fromhex(reply["bytes"]).decode("latin1") for reply in json.loads(files["replies.json"]))
+    assert re.findall(rf"leaf\d|spine\d|node\d|north|2c903|0002:c903|secret-site|\b{re.escape(socket.gethostname())}\b", everything) == []
+    assert_parses(files["metrics.prom"])
+    samples, topology = Samples(files["metrics.prom"]), json.loads(files["topology.json"])
+    names = {device["guid"]: device["name"] for device in topology["devices"]}
+    assert len(set(names.values())) == 22 and sum(name.endswith(" mlx5_0") for name in names.values()) == 16
+    assert all(names[labels["guid"]] == labels["switch"] and names[labels["uplink_guid"]] == labels["uplink"] for labels in samples.labels("infiniband_switch_uplink_info"))
+    [finding] = [finding for finding in json.loads(files["findings.json"])["findings"] if finding["check"] == "counter_saturated"]
+    assert finding["summary"].startswith(f"{names[finding['guid']]} port 5 to {names[finding['peer_guid']]} port")
+    for reply in json.loads(files["replies.json"]):
+        if reply["attribute"] == "NodeInfo":
+            assert "0x" + reply["bytes"][40:56] == reply["guid"]
+        if reply["attribute"] == "NodeDescription":
+            assert bytes.fromhex(reply["bytes"]).rstrip(b"\0").decode() == names[reply["guid"]]
+
+
+def test_a_report_without_a_fabric_says_why(tmp_path):
+    files = report(tmp_path / "bug.tar.gz", f"--path.sysfs={tmp_path}", "--fabric.device=nope")
+    assert "replies" in json.loads(files["errors.json"]) and Samples(files["metrics.prom"]).value("infiniband_up") == 0
+
+
+@pytest.mark.parametrize("arguments, cause", [([], "FILE is required"), (["/nowhere/bug.tar.gz"], "cannot write")])
+def test_a_report_needs_a_file(arguments, cause):
+    result = run("report", *arguments)
+    assert result.returncode == 1 and cause in result.stderr
