@@ -4,7 +4,7 @@ set(sources "${PORTABLE_SOURCES}")
 set(triplet "${CMAKE_SYSTEM_PROCESSOR}-linux-gnu")
 include_directories(SYSTEM "${PORTABLE_ROOT}/usr/include" "${PORTABLE_ROOT}/usr/include/${triplet}")
 add_compile_definitions(SPDLOG_FMT_EXTERNAL CPPHTTPLIB_OPENSSL_SUPPORT)
-add_compile_options(-Wno-array-bounds -Wno-stringop-overflow) # GCC 14 raises these within its own library.
+add_compile_options(-Wno-array-bounds -Wno-stringop-overflow $<$<COMPILE_LANGUAGE:CXX>:-Wno-dangling-reference>) # GCC 14 errs on these.
 add_link_options(-static-libstdc++ -static-libgcc -Wl,--allow-shlib-undefined,--exclude-libs,ALL)
 link_directories("${PORTABLE_ROOT}/usr/lib/${triplet}")
 
@@ -41,3 +41,4 @@ prebuilt(PkgConfig::libibnetdisc -l:libibnetdisc.a PkgConfig::mad)
 prebuilt(PkgConfig::libibverbs -l:libibverbs.so.1)
 prebuilt(PkgConfig::libmnl -l:libmnl.so.0)
 prebuilt(PkgConfig::libisal -l:libisal.so.2)
+set(CSV_LIBRARY -l:libcsv.a)

@@ -22,6 +22,8 @@ const auto& kDuration = catalogue.gauge("infiniband_exporter_collector_duration_
                                         "How long the collection took; for ibnetdiscover, the latest discovery.");
 const auto& kLastExecution = catalogue.gauge("infiniband_exporter_last_execution", {"collector"},
                                              "When the collector ran, in Unix time. Runonce only.");
+const auto& kReadingAge = catalogue.gauge("infiniband_exporter_reading_age_seconds", {"collector"},
+                                          "The age of the oldest value that a background collector serves.");
 const auto& kBuildInfo = catalogue.gauge("infiniband_exporter_build_info", {"compiler", "revision", "version"},
                                          "The build of the exporter. Always 1.");
 const auto& kUp =
@@ -132,6 +134,7 @@ void Registry::add_health(std::string_view name, const Health& health, metrics::
   });
   batch.add(kTimeouts, {label}, health.timeouts);
   batch.add(kDuration, {label}, to_seconds(health.reading_time));
+  if (health.oldest_reading) batch.add(kReadingAge, {label}, to_seconds(*health.oldest_reading));
   if (settings_.runonce) batch.add(kLastExecution, {label}, static_cast<std::uint64_t>(unix_seconds()));
 }
 

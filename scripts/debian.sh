@@ -3,6 +3,7 @@
 
 # with_own_lists deb|deb-src ARCHITECTURE APT-GET ARGUMENT...
 # Runs apt-get in the current directory with package lists of its own, so that the system's set-up stays as it is.
+# $suite names another release of Debian.
 with_own_lists() (
   kind=$1 architecture=$2
   shift 2
@@ -12,7 +13,7 @@ with_own_lists() (
   shopt -s nullglob
   for list in /etc/apt/sources.lis[t] /etc/apt/sources.list.d/*.{list,sources}; do
     if grep -q bookworm "$list" && grep -qw main "$list"; then
-      sed -E "/^deb-src /d; s/^deb /$kind /; s/^Types:.*/Types: $kind/" "$list" >"$lists/sources/${list##*/}"
+      sed -E "/^deb-src /d; s/^deb /$kind /; s/^Types:.*/Types: $kind/; s/bookworm/${suite:-bookworm}/g" "$list" >"$lists/sources/${list##*/}"
     fi
   done
   options=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$lists/sources" -o "Dir::State::Lists=$lists/lists"

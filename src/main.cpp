@@ -22,6 +22,8 @@ Result<int> run(const Config& config) {
       return run_check(config);
     case Mode::events:
       return run_events(config);
+    case Mode::cables:
+      return run_cables(config);
     case Mode::report:
       return run_report(config);
     case Mode::runonce:

@@ -31,6 +31,25 @@ groups:
         for: 2m # Well inside the five minutes for which a burst of errors stays a finding.
         annotations: *finding
 
+  # Bit errors and modules past their limits are findings. These series change every few minutes at most.
+  - name: infiniband-physical
+    interval: 2m
+    rules:
+      - record: infiniband:switch_phy_raw_ber:ratio30m
+        expr: increase(infiniband_switch_phy_corrected_bits_total[30m]) / (increase(infiniband_switch_phy_received_bits_total[30m]) > 0)
+      - record: infiniband:switch_cable_receive_margin:decibels
+        expr: 10 * log10(clamp_min(infiniband_switch_cable_receive_power_min_watts, 1e-7) / (infiniband_switch_cable_receive_power_low_limit_watts > 0))
+      - alert: InfiniBandLightFades
+        expr: >-
+          (infiniband:switch_cable_receive_margin:decibels > 0 < 3
+            and max_over_time((infiniband:switch_cable_receive_margin:decibels)[1w:6h]) - infiniband:switch_cable_receive_margin:decibels > 3)
+          * on (job, instance, guid, port) group_left (switch, uplink) infiniband_switch_uplink_info
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: '{{ $labels.switch }} port {{ $labels.port }} to {{ $labels.uplink }}: the light has faded to {{ printf "%.1f" $value }} dB above its limit'
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/cable_alarm"
+
   # An adapter is compared with those of the same name, since a host's adapters can serve different networks.
   - name: infiniband-fleet
     rules:

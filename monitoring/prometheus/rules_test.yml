@@ -119,3 +119,19 @@ tests:
         expr: infiniband:switch_port_transmit_load:ratio
         exp_samples:
           - {labels: 'infiniband:switch_port_transmit_load:ratio{guid="0x1", port="1"}', value: 0.25}
+
+  - name: physical
+    interval: 2m
+    input_series:
+      - {series: 'infiniband_switch_cable_receive_power_min_watts{instance="bad"}', values: 0.001x10 0.00007x30}
+      - {series: 'infiniband_switch_cable_receive_power_min_watts{instance="always_weak"}', values: 0.00007x40}
+      - {series: 'infiniband_switch_cable_receive_power_low_limit_watts{instance="bad"}', values: 0.00005x40}
+      - {series: 'infiniband_switch_cable_receive_power_low_limit_watts{instance="always_weak"}', values: 0.00005x40}
+      - {series: 'infiniband_switch_uplink_info{instance="bad", switch="leaf3"}', values: 1x40}
+      - {series: 'infiniband_switch_uplink_info{instance="always_weak", switch="leaf3"}', values: 1x40}
+    promql_expr_test:
+      - {eval_time: 40m, expr: *firing}
+      - eval_time: 70m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="InfiniBandLightFades", instance="bad"}', value: 1}

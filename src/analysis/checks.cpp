@@ -9,6 +9,7 @@ namespace {
 using enum Severity;
 
 constexpr std::string_view kNoCounters = "no counters were read";
+constexpr std::string_view kNoRegisters = "no device has told that";
 constexpr std::string_view kNoState = "no port tells its state";
 constexpr std::string_view kNoRoce = "no active RoCE port is in use";
 
@@ -26,12 +27,18 @@ constexpr auto kTable = std::to_array<Check>({
    "Make this host's port a full member of the default partition, and check the fabric's management keys."},
   {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked",
    "Check its power and its console. Reboot the switch, or the host and its driver, if it is hung."},
+  {"switch_hardware", warning, critical, Need::hardware, switch_hardware, kNoRegisters,
+   "Check its power cords, its airflow and the room's cooling. Replace a failed fan or power supply; both swap while it runs."},
   {"link_down", info, warning, Need::past, link_down, "",
    "Check that the far end is powered, then reseat the cable at both ends, then replace it."},
   {"link_flapping", warning, warning, Need::links, link_flapping, kNoCounters,
    "Disable the port so that routing settles, then reseat or replace the cable."},
   {"link_errors", warning, warning, Need::links, link_errors, kNoCounters,
    "Clean and reseat the cable at both ends. If the errors go on, replace it."},
+  {"link_ber", warning, warning, Need::phy, link_ber, kNoRegisters,
+   "Clean and reseat the cable at both ends. If the ratio stays high, replace it before the link drops."},
+  {"cable_alarm", warning, warning, Need::cable, cable_alarm, kNoRegisters,
+   "For weak received light, clean the fibre's ends and look for a bend. For heat, check the airflow. Else replace the module."},
   {"link_degraded", warning, warning, Need::links, link_degraded, "no data port tells its rate",
    "Reset the port so that it trains again. If it stays slow, reseat or replace the cable."},
   {"link_congested", info, warning, Need::links, link_congested, kNoCounters,

@@ -19,6 +19,11 @@ Gate fabric_gate_of(const Check& check, const Scene& scene) {
   if (check.need == Need::managers && !world.plan.subnet_managers)
     return off("the sm collector is off, as it always is with the tools backend");
   if (check.need == Need::expected_topology && !world.expected) return off("there is no --fabric.expected-topology");
+  const SurveyPlan& surveys = world.watch.surveys;
+  if (check.need == Need::phy && !surveys.interval(Survey::phy)) return off("there is no --collector.phy");
+  if (check.need == Need::cable && !surveys.interval(Survey::cable)) return off("there is no --collector.cable");
+  if (check.need == Need::hardware && !surveys.interval(Survey::hardware) && !world.watch.runs_ibswinfo)
+    return off("there is no --collector.hardware or --collector.ibswinfo");
   if (!scene.fabric.is_open()) return scene.fabric;
   if (check.need == Need::managers && !world.managers.complete)
     return {Gate::State::blocked, "the subnet managers were not reached"};
@@ -65,9 +70,10 @@ class Diagnosis {
       if (!found.insert(fault.place.key()).second) continue;
       const auto known = earlier.extract(fault.place.key());
       const WallTime now = scene_.world.wall_time;
+      std::string serial_number = scene_.world.serial_number_at(fault.place);
       report.findings.push_back({std::string(check.name), fault.severity.value_or(check.highest),
                                  std::move(fault.place), std::move(fault.evidence), known ? known.mapped()->since : now,
-                                 now});
+                                 now, std::move(serial_number)});
     }
     for (const auto& [key, finding] : earlier)
       carry_over(*finding, finding->place.is_local() ? host : fabric, verdicts);
@@ -108,17 +114,20 @@ class Diagnosis {
 void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
   std::set<Place::Key> explained_links;
   std::set<std::pair<std::string, Guid>> at_far_end;
+  std::set<Place::Key> noisy_links;
   bool no_subnet_manager = false;
   for (const Finding& finding : findings) {
     if (finding.check == "link_flapping" || finding.check == "link_missing" || finding.check == "link_miswired") {
       explained_links.insert(finding.place.key());
     }
+    if (finding.check == "link_ber") noisy_links.insert(finding.place.key());
     if (finding.place.peer_guid != 0) at_far_end.emplace(finding.check, finding.place.peer_guid);
     no_subnet_manager = no_subnet_manager || finding.check == "sm_missing";
   }
   std::erase_if(findings, [&](const Finding& finding) {
     const Place& place = finding.place;
     if (finding.check == "link_down") return explained_links.contains(place.key());
+    if (finding.check == "link_errors" && noisy_links.contains(place.key())) return true;
     if (finding.check == "port_initializing" && no_subnet_manager && scene.fabric.is_open()) {
       const LocalPort& ours = scene.topology().local_port;
       return (place.device == ours.device && place.port == ours.number) ||

@@ -1,5 +1,7 @@
 #include "infiniband_exporter/analysis/doubts.h"
 
+#include <set>
+
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::analysis {
@@ -67,6 +69,41 @@ void add_device_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   }
 }
 
+// Empty if it was read, or has no such registers. Silence counts as that, unless a device of its model answers.
+std::string_view why_unsurveyed(const state::World& world, Survey survey, const SurveyStatus& status,
+                                bool model_answers) {
+  using enum SurveyStatus::Outcome;
+  const auto interval = world.watch.surveys.interval(survey);  // ibswinfo has none.
+  if (status.outcome == not_asked) return "not read yet";
+  if (status.has_failed() || (status.outcome == ignored && model_answers && interval)) return "not answering";
+  return status.outcome == read && interval && world.time - status.time > 2 * *interval + world.watch.window ? "overdue"
+                                                                                                             : "";
+}
+
+void add_survey_doubts(const Scene& scene, Survey survey, std::vector<std::string>& doubts) {
+  const state::World& world = scene.world;
+  const auto status_of = [&](const Device& device) {
+    const state::PhysicalRecord* record = world.find_physical(device.guid);
+    return record != nullptr ? record->status(survey) : SurveyStatus{};
+  };
+  std::set<std::uint16_t> answering_models;
+  for (const Device& device : scene.topology().devices) {
+    if (status_of(device).outcome == SurveyStatus::Outcome::read) answering_models.insert(device.model);
+  }
+  std::map<std::string_view, std::vector<std::string>> by_cause;
+  for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
+    const Device& device = scene.topology().devices[index];
+    if (!world.surveys(survey, device) || scene.is_silent(index) || is_unplugged(world, device)) continue;
+    const std::string_view cause =
+        why_unsurveyed(world, survey, status_of(device), answering_models.contains(device.model));
+    if (!cause.empty()) by_cause[cause].push_back(place_of(device).describe());
+  }
+  for (const auto& [cause, names] : by_cause) {
+    doubts.push_back(fmt::format("for {}, {} {}: {}", to_string(survey),
+                                 counted(names.size(), "device is", "devices are"), cause, join_some(names)));
+  }
+}
+
 void add_fabric_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   const state::World& world = scene.world;
   if (scene.fabric.state == Gate::State::off) return;
@@ -75,6 +112,7 @@ void add_fabric_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   if (!scene.fabric.is_open() && doubts.empty()) doubts.push_back(scene.fabric.reason);
   if (!scene.fabric.is_open() || world.sweep_error) return;
   add_device_doubts(scene, doubts);
+  for (const Survey survey : kSurveys) add_survey_doubts(scene, survey, doubts);
   if (!world.plan.subnet_managers || !world.watch.shard.reports_whole_fabric()) return;
   if (!world.managers.complete) {
     doubts.emplace_back("the subnet managers are not read yet");

@@ -59,6 +59,7 @@ class Chronicle {
       for (const Link& link : links_of(*after_.topology)) tell_link(link);
       for (const LostLink& lost : after_.departures->links) tell_lost_link(lost);
       tell_masters();
+      tell_cables();
     }
     if (after_.host != before_.host) tell_host();
     return std::move(events_);
@@ -72,6 +73,11 @@ class Chronicle {
 
   WallTime wall(Time time) const {
     return after_.wall_time - std::chrono::floor<WallTime::duration>(after_.time - time);
+  }
+
+  std::string reason_at(const Place& place) const {
+    const std::string reason = after_.describe_fall(place, after_.time - state::kFallSlack);
+    return reason.empty() ? "" : ": " + reason;
   }
 
   void forget_old_downs() {
@@ -189,7 +195,7 @@ class Chronicle {
       link.rate = sighting.rate;
       link.awaits_count = link.untold_downs == 0;
       count(std::max<std::uint64_t>(link.untold_downs, 1));
-      add(event_type::kLinkDown, place, "went down" + times_today(link));
+      add(event_type::kLinkDown, place, "went down" + times_today(link) + reason_at(place));
     } else if (!sighting.is_down && link.down_since) {
       count(link.untold_downs);
       const Duration outage = after_.wall_time - *std::exchange(link.down_since, std::nullopt);
@@ -200,10 +206,40 @@ class Chronicle {
       const std::string often = link.untold_downs > 1 ? fmt::format(" {} times", link.untold_downs) : "";
       count(link.untold_downs);
       add(event_type::kLinkBounced, place,
-          fmt::format("went down{}{} within {}{}", often, sighting.is_down ? " again" : ", and was up again",
-                      spaced(link.untold_until - link.untold_since), times_today(link)));
+          fmt::format("went down{}{} within {}{}{}", often, sighting.is_down ? " again" : ", and was up again",
+                      spaced(link.untold_until - link.untold_since), times_today(link), reason_at(place)));
     }
     if (!sighting.is_down && sighting.has_new_counters()) link.awaits_count = false;
+  }
+
+  void tell_cables() {
+    for (const auto& [guid, record] : after_.physical) {
+      const state::PhysicalRecord* earlier = before_.find_physical(guid);
+      const auto index = after_.topology->find(guid);
+      if (earlier == nullptr || earlier->revision == record->revision || !index) continue;
+      for (const state::ModuleRecord& module : record->modules) {
+        const std::string was = before_.serial_number_at({guid, module.number});
+        if (!was.empty() && was != module.last_serial_number) tell_cable(*index, module, was);
+      }
+    }
+  }
+
+  // Both ends of a cable tell its number, and the first to do so makes the event.
+  void tell_cable(DeviceIndex index, const state::ModuleRecord& module, const std::string& was) {
+    const Device& device = after_.topology->devices[index];
+    const Port* port = device.find_port(module.number);
+    const LostLink* lost = after_.departures->find_link(device.guid, module.number);  // It may not be up yet.
+    const bool is_linked = port != nullptr && port->has_peer();
+    const Identity* peer = is_linked ? &after_.topology->devices[port->peer] : lost != nullptr ? &lost->peer : nullptr;
+    const unsigned peer_port = is_linked ? port->peer_port : lost != nullptr ? lost->peer_port : 0;
+    const Place place = place_of(device, module.number, peer, peer_port);
+    const Place far_end{place.peer_guid, place.peer_port};
+    const bool is_filed_at_peer =
+        peer != nullptr && peer->is_switch() && (!device.is_switch() || peer->guid < device.guid);
+    if ((is_filed_at_peer ? after_ : before_).serial_number_at(far_end) == module.last_serial_number) return;
+    add(event_type::kCableChanged, is_filed_at_peer ? place_of(*peer, peer_port, &device, module.number) : place,
+        fmt::format("has the cable {} at {}, and had {}", module.last_serial_number,
+                    place_of(device, module.number).brief(), was));
   }
 
   void tell_masters() {

@@ -10,6 +10,7 @@ Json finding_json(const Finding& finding) {
   Json json{{"check", finding.check}, {"severity", to_string(finding.severity)}};
   add_place(json, finding.place);
   json.update({{"since", format_rfc3339(finding.since)},
+               {"serial_number", finding.serial_number},
                {"summary", finding.summary()},
                {"brief", finding.brief()},
                {"advice", analysis::find_check(finding.check)->advice}});

@@ -130,6 +130,15 @@ class TopologyWriter {
 
 }  // namespace
 
+Result<> require_fabric(const state::World& world) {
+  if (world.fabric_is_current()) return {};
+  const std::optional<Error>& error = world.sweep_error ? world.sweep_error : world.discovery.error;
+  return fail(Error::Cause::unavailable, "the fabric cannot be read: {}",
+              error                      ? error->message
+              : world.watch.parts.fabric ? "discovery is still running"
+                                         : "no fabric collector is on");
+}
+
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink) {
   if (world.fabric_is_current()) return TopologyWriter(world, sink).write(now);
   return sink(R"({"age_seconds":null,"local_device":"","local_guid":null,"subnet_managers":[],"devices":[],"links":[]})"

@@ -11,6 +11,9 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   const auto m_key = load_m_key(config);
   if (!m_key) return fail(m_key.error());
   config.backend.m_key = *m_key;
+  auto vs_keys = formats::Keys::load(config.vs_key_path);
+  if (!vs_keys) return fail(vs_keys.error());
+  config.surveys.keys = std::move(*vs_keys);
   auto files = load_files(config);
   if (!files) return fail(files.error());
   auto host = host::Host::create(config.host, system_clock());
@@ -18,7 +21,7 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   if (config.tools && (config.mode == Mode::daemon || config.mode == Mode::runonce)) {
     log::info(
         "using ibnetdiscover and perfquery; with access to umad, drop --sudo and the .path flags for the far faster "
-        "native backend, which sm, xmit-discard-details, vl-xmit-wait and fec need");
+        "native backend, which sm, phy, cable, hardware and some groups of counters need");
   }
   std::unique_ptr<Exporter> exporter(new Exporter);
   exporter->main_ = std::make_unique<Observer>(config, *files, std::move(*host));

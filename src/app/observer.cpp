@@ -1,5 +1,6 @@
 #include "infiniband_exporter/app/observer.h"
 
+#include "infiniband_exporter/state/falls.h"
 #include "infiniband_exporter/version.h"
 
 namespace ibx::app {
@@ -8,7 +9,13 @@ namespace {
 state::Watch watch_of(const Config& config, const state::Parts& parts) {
   const bool reads_again =
       config.mode == Mode::daemon || (config.mode != Mode::runonce && config.check_interval != Duration::zero());
-  return {parts, config.shard, config.window, config.forget_after, reads_again};
+  return {parts,
+          config.shard,
+          config.window,
+          config.forget_after,
+          reads_again,
+          config.surveys.plan,
+          config.collectors.has("ibswinfo")};
 }
 
 // Processes share a memory of the fabric if they name the same local port and shard.
@@ -31,21 +38,15 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
       all_parts_(collectors::Registry::needs_of(*registry_.select())),
       archive_({config_.state_directory, config_.state_retention, scopes_of(config_, all_parts_)}, clock),
       tracker_(watch_of(config_, all_parts_), config_.findings, clock, archive_.recall(),
-               [this](const state::Memory& memory, const std::vector<Event>& events) {
-                 // A run that remembers nothing would tell of every standing finding as new.
-                 if (config_.mode == Mode::daemon || !config_.state_directory.empty())
-                   event_log_.write(events, Steady::now());
-                 archive_.keep(memory, events);
-               }),
+               [this](const state::Memory& memory, const std::vector<Event>& events) { tell(memory, events); }),
       host_(std::move(host)) {
   use(files);
   if (!all_parts_.fabric) return;
   auto [discover, poller, service] = backend(config_);
   service_ = std::move(service);
+  if (service_ && !config_.surveys.plan.empty()) surveyor_.emplace(config_.surveys, config_.shard, service_, clock);
   discovery_.emplace(std::move(discover), config_.discovery_ttl, clock,
-                     [this](Result<Topology> topology, Duration took) {
-                       tracker_.update([&](state::Store& store) { store.take(std::move(topology), took); });
-                     });
+                     [this](Result<Topology> topology, Duration took) { take(std::move(topology), took); });
   sweeper_.emplace(std::move(poller), clock, [this](Duration delay) { discovery_->refresh_in(delay); });
   if (!config_.collectors.has("ibswinfo")) return;
   ibswinfo_.emplace(config_.ibswinfo, clock, [this](Guid guid, SwitchHardware hardware) {
@@ -53,12 +54,58 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
   });
 }
 
+void Observer::tell(const state::Memory& memory, const std::vector<Event>& events) {
+  // A run that remembers nothing would tell of every standing finding as new.
+  if (config_.mode == Mode::daemon || !config_.state_directory.empty()) event_log_.write(events, Steady::now());
+  archive_.keep(memory, events);
+  for (const Event& event : events) {
+    const Place& place = event.place;
+    if (!surveyor_ || config_.mode != Mode::daemon || !event.type.starts_with("link_") || place.is_local()) continue;
+    surveyor_->hurry({place.guid, place.port.value_or(0)});
+    surveyor_->hurry({place.peer_guid, place.peer_port.value_or(0)});
+  }
+}
+
+// The reasons come first, so that the events of the falls have them.
+void Observer::take(Result<Topology> discovered, Duration took) {
+  std::vector<RegisterReading> falls;
+  if (surveyor_ && discovered)
+    falls = surveyor_->read_falls(*discovered, state::fallen_ports(*latest().world, *discovered));
+  tracker_.update([&](state::Store& store) {
+    store.take(std::move(discovered), took);
+    store.take_falls(falls);
+  });
+}
+
+void Observer::read_registers(const Cancelled& cancelled) {
+  auto world = latest().world;
+  if (!world->fabric_is_current() || world->sweep_error) return;
+  const std::shared_ptr<const Topology> topology = world->topology;
+  const std::shared_ptr<const Departures> departures = world->departures;
+  world.reset();
+  surveyor_->read_what_is_due(*topology, *departures, cancelled, [this](std::vector<RegisterReading> readings) {
+    tracker_.update([&](state::Store& store) { store.take(std::move(readings)); });
+  });
+}
+
+void Observer::read_background_sources() {
+  const auto never = [] { return false; };
+  if (surveyor_) read_registers(never);
+  if (ibswinfo_) read_hardware(never);
+}
+
 void Observer::keep_reading() {
+  constexpr Duration kShortestRest = 200ms;
+  if (surveyor_) {
+    register_reader_.emplace([=, this](const Cancelled& cancelled) {
+      read_registers(cancelled);
+      return kShortestRest;
+    });
+  }
   if (config_.findings_interval != Duration::zero() && !all_parts_.empty()) {
     reader_.emplace([this](const Cancelled& cancelled) { return read_what_is_due(cancelled); });
   }
   if (ibswinfo_) {
-    constexpr Duration kShortestRest = 200ms;
     hardware_reader_.emplace([=, this](const Cancelled& cancelled) {
       return read_hardware(cancelled) ? std::max(config_.ibswinfo.refresh_interval, kShortestRest) : kShortestRest;
     });
@@ -118,7 +165,11 @@ collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad:
   const host::Host::Pending pending = parts.host ? host_->start() : nullptr;
   if (parts.fabric) scrape.fabric = read_fabric(parts.plan, deadline, priority, cancelled);
   if (pending) scrape.host = pending(deadline);
+  std::vector<RegisterReading> falls;
+  if (surveyor_ && scrape.fabric && scrape.fabric->finished)
+    falls = surveyor_->read_falls(*scrape.fabric->topology, state::fallen_ports(*latest().world, *scrape.fabric));
   scrape.situation = tracker_.update([&](state::Store& store) {
+    store.take_falls(falls);
     if (scrape.fabric) store.take(*scrape.fabric);
     if (scrape.host) store.take(*scrape.host);
   });
@@ -132,7 +183,10 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   const state::Parts asked = collectors::Registry::needs_of(*selection);
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
   if (!asked.fabric) scrape.fabric.reset();
-  if (ibswinfo_ && config_.mode == Mode::runonce && read_hardware([] { return false; })) scrape.situation = latest();
+  if (config_.mode == Mode::runonce) {
+    read_background_sources();
+    scrape.situation = latest();
+  }
   scrape.state_is_healthy = archive_.is_healthy();
   metrics::Batch batch;
   registry_.collect(*selection, scrape, batch);
@@ -157,9 +211,10 @@ api::EventSource Observer::events(bool own_fabric_only) {
 Result<Observer::Samples> Observer::sample_replies() {
   const auto world = latest().world;
   if (!service_ || !world->fabric_is_current()) return fail("the fabric is not read with MADs of our own");
-  return sources::sample_replies(*service_, *world->topology).map([&](std::vector<sources::RawReply> replies) {
-    return Samples(world->topology, std::move(replies));
-  });
+  auto replies = sources::sample_replies(*service_, *world->topology);
+  const auto sampled = replies && surveyor_ ? surveyor_->add_samples(*world->topology, *replies) : Result<>();
+  if (!replies || !sampled) return fail(replies ? sampled.error() : replies.error());
+  return Samples(world->topology, std::move(*replies));
 }
 
 void Observer::use(const Files& files) {

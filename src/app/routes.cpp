@@ -14,6 +14,15 @@ constexpr Duration kTimeAfterDiscovery = 40s;  // For a client that names no tim
 constexpr double kLongestTimeoutSeconds = 3600;
 constexpr Duration kStaleAfter = 15s;  // However many tabs are open, they cost one sweep in this time at most.
 
+// `unavailable` is the exporter's trouble, and any other error the request's.
+Response respond(Result<std::string> json) {
+  if (!json)
+    return Response::plain(json.error().cause == Error::Cause::unavailable ? 503 : 400,
+                           printable(json.error().message));
+  return {.content_type = "application/json",
+          .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
+}
+
 }  // namespace
 
 Response Routes::handle(const web::Request& request) {
@@ -28,12 +37,12 @@ Response Routes::handle(const web::Request& request) {
   }
   if (path == "/api/v1/findings" || path == "/api/v1/topology" || path == "/api/v1/host") return situation(request);
   if (path == "/api/v1/events") return events(request);
+  if (path == "/api/v1/cables") return cables(request);
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
 
 Result<Observer*> Routes::observer_for(const web::Request& request, Time deadline) {
-  const auto only = [&](std::string_view name) { return join(request.parameters(name), ","); };
-  return exporter_.observer_at(only("device"), only("port"), deadline);
+  return exporter_.observer_at(request.parameter("device"), request.parameter("port"), deadline);
 }
 
 // A command has just taken its readings.
@@ -55,17 +64,18 @@ Response Routes::situation(const web::Request& request) {
 }
 
 Response Routes::events(const web::Request& request) {
-  const auto only = [&](std::string_view name) { return join(request.parameters(name), ","); };
   const auto observer = observer_for(request, deadline_for(request));
   if (!observer) return Response::plain(400, printable(observer.error().message));
-  auto json =
-      api::events_json({only("since"), only("until"), only("match")},
-                       (*observer)->events(*observer != &exporter_.main()), system_clock().wall(system_clock().now()));
-  if (!json)
-    return Response::plain(json.error().cause == Error::Cause::unavailable ? 503 : 400,
-                           printable(json.error().message));
-  return {.content_type = "application/json",
-          .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
+  return respond(api::events_json({request.parameter("since"), request.parameter("until"), request.parameter("match")},
+                                  (*observer)->events(*observer != &exporter_.main()),
+                                  system_clock().wall(system_clock().now())));
+}
+
+Response Routes::cables(const web::Request& request) {
+  const Time deadline = deadline_for(request);
+  return respond(observer_for(request, deadline).and_then([&](Observer* observer) {
+    return api::cables_json(*observe(*observer, deadline).world, request.parameter("match"));
+  }));
 }
 
 Time Routes::deadline_for(const web::Request& request) const {

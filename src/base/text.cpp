@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 namespace ibx {
 namespace {
@@ -75,6 +76,10 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
     text += part;
   }
   return text;
+}
+
+bool is_naturally_before(const std::string& first, const std::string& second) {
+  return ::strverscmp(first.c_str(), second.c_str()) < 0;
 }
 
 std::string to_lower(std::string_view text) {

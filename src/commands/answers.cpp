@@ -27,8 +27,9 @@ void Answers::read() {
   const auto observe = [&] { return observer.observe(Duration::zero(), Steady::now() + kLongestDuration); };
   show_progress(observer.has_fabric() ? "Discovering and reading the fabric..." : "Reading this host...");
   const std::string scope = describe_scope(api::Json::parse(api::findings_json(observe(), system_clock().now())));
+  const Time second_at = Steady::now() + config_.check_interval;
+  observer.read_background_sources();
   if (config_.check_interval != Duration::zero() && scope != "nothing") {
-    const Time second_at = Steady::now() + config_.check_interval;
     for (Time now = Steady::now(); now < second_at; now = Steady::now()) {
       show_progress(fmt::format("Read {}; again in {}...", scope,
                                 format_duration(std::chrono::ceil<std::chrono::seconds>(second_at - now))));

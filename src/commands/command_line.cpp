@@ -36,7 +36,7 @@ Result<> settle_command(Config& config, const CommandSpec& command, const CLI::A
   if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
   if (auto format = refuse_foreign_format(config.format, command); !format || (command.audience & kReaders) == 0)
     return format;
-  if (command.mode != Mode::check && app.count("--interval") == 0) config.check_interval = 1s;
+  if (command.mode != Mode::check) config.check_interval = command.mode == Mode::cables ? 0s : 1s;
   if (config.findings.has_expectation() && !config.remote.url.empty())
     return fail(
         "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
@@ -47,7 +47,6 @@ Result<> settle_command(Config& config, const CommandSpec& command, const CLI::A
   }
   config.discovery_ttl = Duration::zero();
   config.window = std::max(config.window, config.check_interval);
-  config.collectors.enabled.erase("ibswinfo");
   if (app.count("--log.level") == 0) {
     config.log_level = log::Level::warn;
     config.log_conditions = false;
@@ -57,15 +56,14 @@ Result<> settle_command(Config& config, const CommandSpec& command, const CLI::A
 
 Result<> settle_backend(Config& config, const Given& given) {
   config.ibswinfo.sudo = given.sudo;
-  const bool names_tools = given.sudo || given.ibnetdiscover || given.perfquery;
-  if (given.backend == BackendChoice::native || (given.backend == BackendChoice::automatic && !names_tools)) return {};
+  if (given.is_native()) return {};
   sources::ToolOptions& tools = config.tools.emplace(sources::ToolOptions{.sudo = given.sudo});
   tools.ibnetdiscover = given.ibnetdiscover.value_or(tools.ibnetdiscover);
   tools.perfquery = given.perfquery.value_or(tools.perfquery);
   if (!given.collectors.contains("sm")) config.collectors.enabled.erase("sm");
   for (const std::string& name : config.collectors.enabled) {
-    if (name == "sm" || name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") ||
-        name.ends_with(".fec")) {
+    if (name == "sm" || name == "phy" || name == "cable" || name == "hardware" ||
+        name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") || name.ends_with(".fec")) {
       return fail("--collector.{} needs the native backend, and the tools backend is selected", name);
     }
   }
@@ -90,7 +88,31 @@ void note_idle_flags(Config& config, const Given& given) {
   }
 }
 
-Result<> settle(Config& config, const Given& given) {
+Result<> settle_surveys(Config& config) {
+  const collectors::Settings& collectors = config.collectors;
+  if (collectors.has("hardware") && collectors.has("ibswinfo"))
+    return fail("--collector.hardware serves the series of --collector.ibswinfo; choose one");
+  SurveyPlan& plan = config.surveys.plan;
+  plan.switches = collectors.has("switch");
+  plan.hcas = collectors.has("hca");
+  for (const Survey survey : kSurveys) {
+    if (!collectors.has(to_string(survey))) plan.interval(survey).reset();
+    if (plan.interval(survey) && survey != Survey::hardware && !plan.switches && !plan.hcas)
+      config.idle_flags.push_back(
+          fmt::format("--collector.{} has no effect without --collector.switch or --collector.hca", to_string(survey)));
+  }
+  config.surveys.keeps_lane_errors = collectors.has("phy.lanes");
+  config.surveys.keeps_histograms = collectors.has("phy.histogram");
+  return {};
+}
+
+// A command needs no flag for the collectors that it is about.
+void imply_collectors(const Config& config, Given& given) {
+  if (config.mode == Mode::cables && given.is_native()) given.collectors.insert({{"cable", true}, {"hca", true}});
+}
+
+Result<> settle(Config& config, Given& given) {
+  imply_collectors(config, given);
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
   config.host.roce = config.collectors.has("roce");
   config.backend.sysfs = config.host.sysfs;
@@ -106,7 +128,7 @@ Result<> settle(Config& config, const Given& given) {
       config.mode == Mode::check)
     return fail("--findings.expect-ports and --findings.expect-rate need --collector.host");
   note_idle_flags(config, given);
-  return settle_backend(config, given);
+  return settle_backend(config, given).and_then([&] { return settle_surveys(config); });
 }
 
 std::string help_for(const CommandSpec& command, CLI::App& app, Flags& flags) {

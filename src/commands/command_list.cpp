@@ -14,6 +14,9 @@ std::span<const CommandSpec> all_commands() {
      "  infiniband_exporter events --url=http://head:9315 --since=2h\n"
      "  infiniband_exporter events --url=http://head:9315 --since=02:30 --until=03:30 --match=leaf0002/10\n"
      "  infiniband_exporter events --state.directory=/var/lib/infiniband_exporter --match='node[010-041]'\n"},
+    {"cables", Mode::cables, kCables, "", "text json csv", "List the cables, with their serial numbers and light",
+     "  infiniband_exporter cables --match=leaf0003\n"
+     "  infiniband_exporter cables --format=csv >cables.csv\n"},
     {"report", Mode::report, kReport, "FILE", "", "Write an archive for a bug report",
      "  infiniband_exporter report bug.tar.gz --collector.hca    give it the flags that show the fault\n"
      "  infiniband_exporter report --anonymize bug.tar.gz\n"},

@@ -12,6 +12,11 @@ Result<std::uint16_t> parse_p_key(const std::string& text) {
   return static_cast<std::uint16_t>(key);
 }
 
+Result<double> parse_ratio(const std::string& text) {
+  const double ratio = parse_double(text).value_or(0);
+  return ratio > 0 && ratio < 1 ? Result<double>(ratio) : fail("\"{}\" is not a ratio such as 1e-12", text);
+}
+
 void add_collector_flags(Flags& flags, Config& config, Given& given) {
   flags.group("Collectors", kReaders);
   const auto add = [&](const std::string& name, std::string_view help, bool on) {
@@ -19,13 +24,17 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
                   [&given, name](bool value) { given.collectors[name] = value; });
   };
   for (const collectors::Spec& spec : collectors::all_specs()) {
-    flags.audience(spec.name == "ibswinfo" || spec.name == "findings" ? kDaemon : kReaders);
+    flags.audience(spec.name == "findings" ? kDaemon : kReaders);
     add(std::string(spec.name), spec.help, spec.enabled != collectors::Default::off);
     for (const collectors::Option& option : spec.options) {
       flags.audience(option.name == "fec" ? kReaders : kDaemon);
       add(fmt::format("{}.{}", spec.name, option.name), option.help, option.on_by_default);
     }
   }
+  flags.audience(kDaemon);
+  for (const Survey survey : kSurveys)
+    flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.plan.interval(survey),
+                   "How often the daemon reads each device");
   flags.audience(kReaders);
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
   flags.text("collector.host.device-include", config.host.include, "REGEX", "Read only the devices that match");
@@ -44,6 +53,8 @@ void add_fabric_flags(Flags& flags, Config& config) {
   flags.number("fabric.max-in-flight", backend.max_in_flight, 1, kMostInFlight,
                "Most requests in flight; at most 4 go to one device [64]");
   flags.text("fabric.m-key-file", config.m_key_path, "FILE", "File that holds the fabric's M_Key");
+  flags.text("fabric.vs-key-file", config.vs_key_path, "FILE",
+             "One VS_Key, or OpenSM's guid2vskey; for phy, cable and hardware");
   flags.parsed("fabric.p-key", backend.p_key, "P_KEY", "Partition in which counters are asked for [the default one]",
                parse_p_key);
   flags.number("fabric.service-level", backend.service_level, 0, 15, "Their service level [the subnet manager's]");
@@ -80,6 +91,9 @@ void add_findings_flags(Flags& flags, Config& config) {
   flags.number("findings.discards", options.discards, 1, kMost,
                "Discards in a window that make link_congested [10; on Ethernet 1000]");
   threshold("transmit-wait", options.wait_ticks_per_second, "Ticks of waiting a second that make link_congested");
+  flags.parsed("findings.ber", options.ber, "RATIO", "Bit error ratio after FEC that makes link_ber [1e-12]",
+               parse_ratio);
+  flags.parsed("findings.raw-ber", options.raw_ber, "RATIO", "The same before FEC [1e-5]", parse_ratio);
   flags.number("findings.retransmissions", options.retransmissions, 1, kMost,
                "Signs of loss in a window that make roce_retransmitting [100 a second]");
   flags.number("findings.paused-percent", options.paused_percent, 1, 100,
@@ -116,6 +130,7 @@ void add_command_flags(Flags& flags, Config& config) {
   flags.group(Flags::kOwnGroup, kEvents);
   parameter("since", "TIME", "Such as 2h (ago), 03:00 or '2026-12-24 03:00', in local time");
   parameter("until", "TIME", "The same");
+  flags.audience(kEvents | kCables);
   parameter("match", "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted");
   flags.audience(kCheck);
   flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once", true);
@@ -124,7 +139,7 @@ void add_command_flags(Flags& flags, Config& config) {
   flags.boolean("anonymize", config.anonymize, "Replace names, GUIDs, addresses and serial numbers, consistently");
   flags.audience(kAskers & ~kReport);
   flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()},
-               "Format of the output; line is for check, and fits a drain reason");
+               "Format of the output; line is for check, and fits a drain reason; csv is for cables");
   flags.group("Asking a daemon", kAskers);
   flags.text("url", config.remote.url, "URL", "Ask this daemon, such as http://head:9315");
   flags.text("url.user", config.remote.user, "NAME", "For basic auth");

@@ -26,7 +26,13 @@ std::string section(std::string_view title, std::string_view text, const metrics
 std::string metric_reference() {
   std::string page(kIntroduction);
   page += section("The exporter", "Whichever collectors run.", collectors::common_catalogue());
+  const metrics::Catalogue* previous = nullptr;
   for (const collectors::Spec& spec : collectors::all_specs()) {
+    if (std::exchange(previous, spec.catalogue) == spec.catalogue) {
+      page +=
+          fmt::format("\n## Collector `{}`\n\n{}. Off by default. It has the series above.\n", spec.name, spec.help);
+      continue;
+    }
     const bool on = spec.enabled != collectors::Default::off;
     page += section(fmt::format("Collector `{}`", spec.name),
                     fmt::format("{}. {} by default.", spec.help, on ? "On" : "Off"), *spec.catalogue);

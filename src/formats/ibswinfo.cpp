@@ -44,6 +44,10 @@ class IbswinfoParser {
     if (key == "GUID") hardware_.guid = parse_hex(value_);
     if (key.starts_with("uptime")) hardware_.uptime_seconds = checked(parse_uptime(value_));
     if (key == "temperature (C)") hardware_.celsius = checked(parse_double(value_));
+    if (key == "warn threshold (C)") {  // "95/105 (low/high)"
+      std::string_view both = value_;
+      hardware_.limit_celsius = parse_double(split(next_word(both), '/').back());
+    }
     if (key == "fan status") set(supply_ != nullptr ? supply_->fan_status : hardware_.fan_status);
     if (key == "DC power" && supply_ != nullptr) set(supply_->dc_power);
     if (key == "power (W)" && supply_ != nullptr) supply_->watts = checked(parse_double(value_));

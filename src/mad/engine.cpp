@@ -132,7 +132,8 @@ void Engine::fill_window(Queue& queue, std::size_t reserved_slots) {
 }
 
 bool Engine::is_blocked(const Request& request) const {
-  return (request.is_smp() && smps_in_flight_ >= Limits::kMostSmps) ||
+  return (request.mad_class == MadClass::vendor && is_reading_registers_[request.lid]) ||
+         (request.is_smp() && smps_in_flight_ >= Limits::kMostSmps) ||
          (counts_at_lid(request) && in_flight_at_lid_[request.lid] >= Limits::kMostPerDevice);
 }
 
@@ -149,6 +150,7 @@ void Engine::start_request(Conversation& conversation) {
           .address = redirected ? *conversation.redirect : address_of(request, conversation.job->work.port.partition)};
   ++conversation.in_flight;
   if (request.is_smp()) ++smps_in_flight_;
+  if (request.mad_class == MadClass::vendor) is_reading_registers_[request.lid] = true;
   if (counts_at_lid(request)) ++in_flight_at_lid_[request.lid];
   schedule(conversation);
   transmit(slot);
@@ -224,7 +226,7 @@ void Engine::handle_status(Slot& slot, const Mad& mad) {
   }
   const std::uint16_t code = status & kStatusCode;
   const bool unsupported = code == kMethodUnsupported || code == kAttributeUnsupported;
-  complete(slot, {unsupported ? Outcome::unsupported : Outcome::refused});
+  complete(slot, {unsupported ? Outcome::unsupported : Outcome::refused, nullptr, status});
 }
 
 void Engine::handle_loss(Slot& slot) {
@@ -251,6 +253,7 @@ void Engine::complete(Slot& slot, const Reply& reply) {
   slot.used = false;
   free_slots_.push_back(&slot);
   if (slot.request.is_smp()) --smps_in_flight_;
+  if (slot.request.mad_class == MadClass::vendor) is_reading_registers_[slot.request.lid] = false;
   if (counts_at_lid(slot.request)) --in_flight_at_lid_[slot.request.lid];
   if (slot.conversation == nullptr) return;
   Conversation& conversation = *slot.conversation;

@@ -17,7 +17,7 @@ constexpr std::size_t kHopCountAt = 7;
 constexpr std::size_t kTransactionAt = 12;
 constexpr std::size_t kAttributeAt = 16;
 constexpr std::size_t kModifierAt = 20;
-constexpr std::size_t kMKeyAt = 24;
+constexpr std::size_t kKeyAt = 24;
 constexpr std::size_t kDirectedLidsAt = 32;
 constexpr std::size_t kComponentMaskAt = 48;
 constexpr std::size_t kRouteAt = 129;
@@ -41,6 +41,8 @@ Integer load(const Mad& mad, std::size_t at) {
 MadClass class_of(const Mad& mad) { return static_cast<MadClass>(mad[kClassAt]); }
 
 std::size_t payload_offset(MadClass mad_class) {
+  constexpr std::size_t kVendorDataAt = 32;
+  if (mad_class == MadClass::vendor) return kVendorDataAt;
   return mad_class == MadClass::sa ? IB_SA_DATA_OFFS : IB_SMP_DATA_OFFS;
 }
 
@@ -58,7 +60,8 @@ Mad encode(const Request& request, std::uint32_t transaction, std::uint64_t m_ke
   store(mad, kAttributeAt, request.attribute);
   store(mad, kModifierAt, request.modifier);
   std::ranges::copy(request.payload, mad.begin() + payload_offset(request.mad_class));
-  if (request.is_smp()) store(mad, kMKeyAt, m_key);
+  if (request.is_smp()) store(mad, kKeyAt, m_key);
+  if (request.mad_class == MadClass::vendor) store(mad, kKeyAt, request.vendor_key);
   if (request.mad_class == MadClass::directed_smp) {
     const auto route = request.route.first(std::min(request.route.size(), kLongestRoute));
     mad[kHopCountAt] = static_cast<std::uint8_t>(route.size());

@@ -66,9 +66,10 @@ class UmadPort {
 class UmadTransport final : public Transport {
  public:
   Result<> open(const LocalPort& port) {
-    const std::vector<MadClass> classes{MadClass::perf, MadClass::sa, MadClass::smp, MadClass::directed_smp};
+    const std::vector<MadClass> classes{MadClass::perf, MadClass::vendor, MadClass::sa, MadClass::smp,
+                                        MadClass::directed_smp};
     if (!port.is_split()) return general_.open(port.device, port.number, classes);
-    return general_.open(port.device, port.number, {MadClass::perf, MadClass::sa}).and_then([&] {
+    return general_.open(port.device, port.number, {MadClass::perf, MadClass::vendor, MadClass::sa}).and_then([&] {
       return smp_.open(port.smp_device, port.smp_number, {MadClass::directed_smp});
     });
   }

@@ -2,6 +2,11 @@
 
 namespace ibx {
 
+std::string Finding::summary() const {
+  return fmt::format("{}: {}{}", place.describe(), evidence,
+                     serial_number.empty() ? "" : fmt::format(" (cable {})", serial_number));
+}
+
 std::string Finding::brief() const {
   if (place.is_whole_host) return evidence;
   std::string subject = place.is_local() && place.port == 1 ? place.device : place.brief();

@@ -5,6 +5,15 @@
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/encoding.h"
 
+namespace ibx {
+
+inline auto fields(BitCounts& counts) {
+  auto& [received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected] = counts;
+  return std::tie(received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected);
+}
+
+}  // namespace ibx
+
 namespace ibx::state {
 
 // The rules of formats/encoding.h apply. What a list leaves out holds only within one process.
@@ -33,6 +42,14 @@ inline auto fields(DeviceRecord& record) {
   return std::tie(guid, ports);
 }
 
+inline auto fields(PhyRecord& phy) { return std::tie(phy.number, phy.baseline, phy.rise); }
+inline auto fields(ModuleRecord& module) { return std::tie(module.number, module.last_serial_number); }
+
+inline auto fields(PhysicalRecord& record) {
+  auto& [guid, phy, modules, falls, statuses, revision] = record;
+  return std::tie(guid, phy, modules);
+}
+
 inline auto fields(LocalPortRecord& port) {
   auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
          best_at] = port;
@@ -58,6 +75,7 @@ inline auto fields(History& history) {
 namespace {
 
 constexpr std::string_view kDevicePrefix = "device/";
+constexpr std::string_view kPhysicalPrefix = "physical/";
 
 std::string key_of(Guid guid) { return std::string(kDevicePrefix) + format_guid(guid); }
 
@@ -77,6 +95,10 @@ void read_fabric(const Rows& rows, const Clock& clock, World& world) {
   world.departures = std::make_shared<const Departures>(value_in<Departures>(rows, "departures", clock));
   world.devices.resize(world.topology->devices.size());
   for (const auto& [key, value] : rows) {
+    if (key.starts_with(kPhysicalPrefix)) {
+      const auto physical = std::make_shared<const PhysicalRecord>(value_in<PhysicalRecord>(rows, key, clock));
+      world.physical[physical->guid] = physical;
+    }
     if (!key.starts_with(kDevicePrefix)) continue;
     auto record = std::make_shared<const DeviceRecord>(value_in<DeviceRecord>(rows, key, clock));
     const auto index = world.topology->find(record->guid);
@@ -130,13 +152,18 @@ bool MemoryWriter::is_changed(const DeviceRecord& record) const {
   return record.revision != (written != revisions_.end() ? written->second : 0);
 }
 
+bool MemoryWriter::is_changed(const PhysicalRecord& record) const {
+  const auto written = physical_revisions_.find(record.guid);
+  return record.revision != (written != physical_revisions_.end() ? written->second : 0);
+}
+
 bool MemoryWriter::has_changes(const Memory& memory) const {
   const World& world = *memory.world;
   bool changed = world.topology != topology_.lock() || world.departures != departures_.lock() ||
                  memory.history != history_.lock() || world.host->revision != host_revision_ ||
                  standing_in(memory) != standing_;
   for_each_record(world, [&](const DeviceRecord& record) { changed = changed || is_changed(record); });
-  return changed;
+  return changed || std::ranges::any_of(world.physical, [&](const auto& entry) { return is_changed(*entry.second); });
 }
 
 void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent,
@@ -167,6 +194,8 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
   history_ = memory.history;
   host_revision_ = world.host->revision;
   standing_ = std::move(standing);
+  physical_revisions_.clear();
+  for (const auto& [guid, record] : world.physical) physical_revisions_[guid] = record->revision;
   revisions_.clear();
   for_each_record(world, [&](const DeviceRecord& record) { revisions_[record.guid] = record.revision; });
 }
@@ -183,8 +212,14 @@ void MemoryWriter::write_fabric(Database& database, const std::string& scope, co
     if (is_changed(record) || (extent == Extent::checkpoint && record.asked_at))
       database.put(scope, key, formats::encode(record, clock));
   });
+  for (const auto& [guid, record] : world.physical) {
+    if (record->phy.empty() && record->modules.empty()) continue;
+    const std::string& key = *keys.insert(std::string(kPhysicalPrefix) + format_guid(guid)).first;
+    if (is_changed(*record) || extent == Extent::checkpoint) database.put(scope, key, formats::encode(*record, clock));
+  }
   for (const std::string& key : database.keys(scope)) {
-    if (key.starts_with(kDevicePrefix) && !keys.contains(key)) database.erase(scope, key);
+    if ((key.starts_with(kDevicePrefix) || key.starts_with(kPhysicalPrefix)) && !keys.contains(key))
+      database.erase(scope, key);
   }
 }
 

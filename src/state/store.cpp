@@ -103,6 +103,9 @@ void Store::replace_topology(Topology topology) {
     world_.departed.push_back(std::make_shared<const DeviceRecord>(std::move(kept)));
   }
   std::erase_if(world_.hardware, [&](const auto& entry) { return !topology.find(entry.first); });
+  std::erase_if(world_.physical, [&](const auto& entry) {
+    return !topology.find(entry.first) && world_.departures->find_device(entry.first) == nullptr;
+  });
   world_.plan = world_.watch.parts.plan.fitted_to(topology);
   world_.topology = std::make_shared<const Topology>(std::move(topology));
   world_.topology_is_remembered = false;
@@ -164,8 +167,39 @@ void Store::take(const host::HostReading& reading) {
   world_.host = std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch));
 }
 
+PhysicalRecord& Store::edit_physical(Guid guid) {
+  const PhysicalRecord* earlier = world_.find_physical(guid);
+  auto record = std::make_shared<PhysicalRecord>(earlier != nullptr ? *earlier : PhysicalRecord{guid});
+  world_.physical[guid] = record;
+  return *record;
+}
+
 void Store::take(Guid guid, SwitchHardware hardware) {
-  if (world_.topology->find(guid)) world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
+  using enum SurveyStatus::Outcome;
+  if (!world_.topology->find(guid)) return;
+  // The script always fails on a managed switch, which is no doubt.
+  SurveyStatus& status = edit_physical(guid).statuses[static_cast<std::size_t>(Survey::hardware)];
+  const bool has_worked = status.outcome == read || status.outcome == silent;
+  status = {hardware.tells_health() ? read : has_worked ? silent : ignored, hardware.time};
+  world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
+}
+
+void Store::take(std::vector<RegisterReading> readings) {
+  using enum SurveyStatus::Outcome;
+  for (RegisterReading& reading : readings) {
+    if (!world_.topology->find(reading.guid)) continue;
+    if (const SurveyStatus& status = reading.status; reading.survey == Survey::hardware) {
+      reading.hardware.status = {status.duration, status.outcome == wrong_device, status.outcome == silent};
+      world_.hardware[reading.guid] = std::make_shared<const SwitchHardware>(reading.hardware);
+      if (status.outcome == lacking || status.outcome == ignored) world_.hardware.erase(reading.guid);
+    }
+    PhysicalRecord& record = edit_physical(reading.guid);
+    record.take(std::move(reading));
+  }
+}
+
+void Store::take_falls(const std::vector<RegisterReading>& readings) {
+  for (const RegisterReading& reading : readings) edit_physical(reading.guid).take_falls(reading.falls);
 }
 
 std::shared_ptr<const World> Store::publish() {

@@ -60,6 +60,39 @@ bool World::follows(const Device& device) const {
   return plan.groups_for(device.type).has(Group::base) && watch.shard.owns(device);
 }
 
+bool World::surveys(Survey survey, const Device& device) const {
+  const bool by_script = survey == Survey::hardware && watch.runs_ibswinfo && device.is_switch();
+  return (by_script || watch.surveys.covers(survey, device)) && watch.shard.owns(device) && is_unicast(device.lid);
+}
+
+const PhysicalRecord* World::find_physical(Guid guid) const {
+  const auto found = physical.find(guid);
+  return found != physical.end() ? found->second.get() : nullptr;
+}
+
+std::string World::serial_number_at(const Place& place) const {
+  for (const auto& [guid, port] : {std::pair(place.guid, place.port), std::pair(place.peer_guid, place.peer_port)}) {
+    const PhysicalRecord* record = port ? find_physical(guid) : nullptr;
+    const ModuleRecord* module = record != nullptr ? record->find_module(*port) : nullptr;
+    if (module != nullptr && !module->last_serial_number.empty()) return module->last_serial_number;
+  }
+  return "";
+}
+
+std::string World::describe_fall(const Place& place, Time moment) const {
+  const std::array ends{Place{place.guid, place.port, place.name}, Place{place.peer_guid, place.peer_port, place.peer}};
+  std::string text;
+  for (std::size_t end = 0; end < ends.size(); ++end) {
+    const PhysicalRecord* record = find_physical(ends[end].guid);
+    for (const Fall& fall : record != nullptr ? std::span(record->falls) : std::span<const Fall>()) {
+      if (fall.port != ends[end].port || fall.time < moment) continue;
+      if (text.empty() || fall.blame == Fall::Blame::local)
+        text = fall.describe(ends[end].brief(), ends[1 - end].brief());
+    }
+  }
+  return text;
+}
+
 const PortRecord* World::find_port(DeviceIndex device, std::uint8_t number) const {
   return devices[device] ? devices[device]->find_port(number) : nullptr;
 }

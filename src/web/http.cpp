@@ -69,6 +69,8 @@ std::vector<std::string> Request::parameters(std::string_view name) const {
   return values;
 }
 
+std::string Request::parameter(std::string_view name) const { return join(parameters(name), ","); }
+
 std::string_view Request::header(std::string_view lower_case_name) const {
   const auto found = headers.find(lower_case_name);
   return found != headers.end() ? std::string_view(found->second) : std::string_view();

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from rig import BUILD, SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, events, fabric, host
+from . import Figures, events, fabric, host, registers
 
 
 def selene() -> str:
@@ -28,11 +28,12 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "large": large,
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),
+    "registers": lambda: registers.beside_mstlink(selene()),
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "page", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "page", "registers", "host", "node")
 
 
 def main() -> None:

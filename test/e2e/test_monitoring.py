@@ -11,6 +11,7 @@ import yaml
 from rig import ROOT
 from rig.exporter import Daemon, eventually, run
 from rig.prometheus import Prometheus
+from rig.registers import ALL, At, Registers
 from rig.sysfs import roce_adapter, under, write_tree
 from rig.topologies import switch_guid, switch_id
 
@@ -47,7 +48,7 @@ def test_only_metrics_of_the_catalogue_are_named():
     catalogue = set(re.findall(r"^\| `(\w+)`", run("metrics").stdout, re.M)) | {rule.get("record") for rule in rules()}
     queries = [rule["expr"] for rule in rules()] + [query for path in DASHBOARDS for query in queries_of(path)]
     named = {name for query in queries for name in re.findall(r"\b(?:infiniband|node|process)[_:][\w:]+", query)}
-    assert len(DASHBOARDS) == 3 and len(named) > 30 and named - catalogue == set()
+    assert len(DASHBOARDS) >= 4 and len(named) > 30 and named - catalogue == set()
 
 
 @pytest.mark.parametrize("path", DASHBOARDS, ids=lambda path: path.stem)
@@ -87,7 +88,8 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path):
                 unanswered.remove(query)
         return unanswered
 
-    with Daemon(host, fabric=fabric) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
+    env = Registers(fabric, At().bit_errors(effective=20)).env
+    with Daemon(host, *ALL, fabric=fabric, env=env) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
         fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50, PortXmitWait=1000, PortXmitDiscards=20, PortRcvErrors=5, LinkErrorRecoveryCounter=1)
         fabric.set_counters(switch_id(1), 3, LinkDownedCounter=1)

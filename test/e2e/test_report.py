@@ -9,6 +9,7 @@ import bcrypt
 import pytest
 from rig.exporter import Daemon, Samples, run
 from rig.prometheus import assert_parses
+from rig.registers import ALL, Registers
 from rig.simulator import Wire
 from rig.sysfs import roce_adapter, write_tree
 from rig.topologies import switch_id
@@ -70,6 +71,15 @@ def test_an_anonymous_report_tells_the_same_story_without_names(fabric, tmp_path
             assert "0x" + reply["bytes"][40:56] == reply["guid"]
         if reply["attribute"] == "NodeDescription":
             assert bytes.fromhex(reply["bytes"]).rstrip(b"\0").decode() == names[reply["guid"]]
+
+
+def test_registers_are_sampled_and_their_serial_numbers_replaced(fabric, tmp_path):
+    (tmp_path / "key").write_text(hex(M_KEY))
+    files = report(tmp_path / "bug.tar.gz", "--anonymize", *ALL, f"--fabric.vs-key-file={tmp_path}/key", fabric=fabric, env=Registers(fabric, key=M_KEY).env)
+    raw = b"".join(bytes.fromhex(reply["bytes"]) for reply in json.loads(files["replies.json"]))
+    [serial] = {labels["serial_number"] for labels in Samples(files["metrics.prom"]).labels("infiniband_switch_cable_info")}
+    assert b"MMA1T00-HS" in raw and serial.encode() in raw
+    assert not re.search(f"MT2001|{M_KEY:x}", "".join(files.values()) + raw.decode("latin1"))
 
 
 def test_a_report_without_a_fabric_says_why(tmp_path):

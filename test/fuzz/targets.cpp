@@ -1,6 +1,7 @@
 #include "fuzz/targets.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "infiniband_exporter/analysis/tiers.h"
@@ -14,6 +15,7 @@
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/places.h"
 #include "infiniband_exporter/formats/topology_text.h"
+#include "infiniband_exporter/mad/registers.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
 #include "infiniband_exporter/sources/host/kernel.h"
 #include "infiniband_exporter/web/web_config.h"
@@ -73,6 +75,29 @@ void dcb(const std::string& input) {
   host::decode_dcb(bytes);
 }
 
+// Every decoder gets the same bytes.
+void registers(const std::string& input) {
+  mad::Mad bytes{};
+  std::copy_n(input.begin(), std::min(input.size(), bytes.size()), bytes.begin());
+  const mad::Register contents(mad::Query::module, bytes.data());
+  const PortModule module = mad::decode_module(contents, bytes[0] % 2 == 0, mad::decode_port_lanes(contents), 4);
+  require(valid_utf8(module.vendor) == module.vendor && valid_utf8(module.serial_number) == module.serial_number);
+  for (const Monitor& monitor :
+       {module.celsius, module.volts, module.receive_watts, module.transmit_watts, module.bias_amperes})
+    require(std::ranges::all_of(monitor.values, [](double value) { return std::isfinite(value); }));
+  if (auto phy = mad::decode_bit_errors(contents, mad::decode_chip(contents), bytes[1])) {
+    mad::decode_fec_histogram(contents, mad::decode_fec_bins(contents), *phy);
+    require(phy->since_clear >= 0s && phy->raw_ber.value_or(0) >= 0);
+  }
+  mad::decode_fall(contents).describe("here", "there");
+  SwitchHardware hardware;
+  for (const auto decode :
+       {mad::decode_firmware, mad::decode_serial_numbers, mad::decode_temperature, mad::decode_power_supplies})
+    decode(contents, hardware);
+  mad::decode_fan_alarms(contents, mad::decode_fans(contents), hardware);
+  require(valid_utf8(hardware.psid + hardware.part_number) == hardware.psid + hardware.part_number);
+}
+
 // The input is a list of edits to the replies of a healthy fabric: how many replies to let pass, where, and what.
 void mad_replies(const std::string& input) {
   std::array<std::uint8_t, 64> info{};
@@ -110,8 +135,8 @@ void mad_replies(const std::string& input) {
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{
-      {"small_texts", small_texts}, {"name_map", name_map}, {"topology", topology},      {"tool_output", tool_output},
-      {"web_config", web_config},   {"dcb", dcb},           {"mad_replies", mad_replies}};
+      {"small_texts", small_texts}, {"name_map", name_map}, {"topology", topology},       {"tool_output", tool_output},
+      {"web_config", web_config},   {"dcb", dcb},           {"mad_replies", mad_replies}, {"registers", registers}};
   return all;
 }
 

@@ -43,6 +43,9 @@ enum class Need : std::uint8_t {
   topology,
   past,  // A topology, and an earlier one.
   expected_topology,
+  phy,  // These three: a topology, and that survey.
+  cable,
+  hardware,
   links,  // Of the fabric or of this host.
   host,
   expectation,  // This host, and --findings.expect-ports or -rate.
@@ -71,6 +74,7 @@ Rule sm_missing, sm_multiple_masters, sm_no_standby, duplicate_address;
 Rule counters_unreachable, device_unresponsive, link_down;
 Rule link_flapping, link_errors, link_congested, counter_saturated;
 Rule link_degraded;
+Rule link_ber, cable_alarm, switch_hardware;
 Rule link_missing, link_miswired, link_unexpected;
 Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
 Rule pcie_degraded;

@@ -16,6 +16,8 @@ struct Options {
   std::uint64_t link_errors = 10;
   std::optional<std::uint64_t> discards{};
   std::uint64_t wait_ticks_per_second = 10'000'000;
+  double ber = 1e-12;
+  double raw_ber = 1e-5;
   std::optional<std::uint64_t> retransmissions{};
   std::optional<unsigned> paused_percent{};
   std::optional<unsigned> expected_ports{};

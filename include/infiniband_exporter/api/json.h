@@ -10,6 +10,11 @@ namespace ibx::api {
 
 std::string findings_json(const analysis::Situation& situation, Time now);
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink);
+
+// Both fail with `unavailable` while the fabric cannot be read.
+Result<> require_fabric(const state::World& world);
+Result<std::string> cables_json(const state::World& world, const std::string& match);
+
 std::string host_json(const state::World& world);
 
 }  // namespace ibx::api

@@ -9,14 +9,15 @@
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
+#include "infiniband_exporter/sources/registers/surveyor.h"
 #include "infiniband_exporter/sources/tools/backend.h"
 #include "infiniband_exporter/sources/tools/ibswinfo.h"
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, events, report, metrics, print };
-enum class Format : std::uint8_t { text, json, line };
-inline constexpr std::array<std::string_view, 3> kFormatNames{"text", "json", "line"};
+enum class Mode : std::uint8_t { daemon, runonce, check, events, cables, report, metrics, print };
+enum class Format : std::uint8_t { text, json, line, csv };
+inline constexpr std::array<std::string_view, 4> kFormatNames{"text", "json", "line", "csv"};
 
 using Parameters = std::map<std::string, std::string>;
 
@@ -40,6 +41,8 @@ struct Config {
   BackendOptions backend;
   std::optional<sources::ToolOptions> tools;  // Set for the tools backend.
   sources::IbswinfoOptions ibswinfo;
+  sources::SurveyOptions surveys{.plan = {{5min, 15min, 5min}}};  // The intervals of those that are off are dropped.
+  std::string vs_key_path;
   Duration discovery_ttl = 5min;
   Duration forget_after = 24h;
   Shard shard;

@@ -42,6 +42,9 @@ class Observer {
   // Reads whatever has not been read for `max_age`.
   analysis::Situation observe(Duration max_age, Time deadline);
 
+  // For a process that does not keep reading: one round of what a daemon reads in the background.
+  void read_background_sources();
+
   analysis::Situation latest() const { return tracker_.latest(); }
 
   // With `own_fabric_only`, without the events of others that share the state directory.
@@ -62,6 +65,9 @@ class Observer {
                                                    const Cancelled& cancelled);
   Duration read_what_is_due(const Cancelled& cancelled);
   bool read_hardware(const Cancelled& cancelled);
+  void read_registers(const Cancelled& cancelled);
+  void take(Result<Topology> discovered, Duration took);
+  void tell(const state::Memory& memory, const std::vector<Event>& events);
 
   const Config config_;
   const Clock& clock_;
@@ -69,6 +75,7 @@ class Observer {
   const state::Parts all_parts_;
   state::Archive archive_;
   EventLog event_log_;
+  std::optional<sources::Surveyor> surveyor_;  // It has no thread, and the tracker calls it.
   analysis::Tracker tracker_;
 
   // The sources come last, so that their threads end first.
@@ -78,6 +85,7 @@ class Observer {
   std::optional<sources::Sweeper> sweeper_;
   std::optional<sources::Ibswinfo> ibswinfo_;
   std::optional<Periodic> reader_;
+  std::optional<Periodic> register_reader_;
   std::optional<Periodic> hardware_reader_;
 };
 

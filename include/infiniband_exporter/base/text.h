@@ -22,6 +22,10 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> split_lines(std::string_view text);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// "leaf2" before "leaf10".
+bool is_naturally_before(const std::string& first, const std::string& second);
+
 std::string to_lower(std::string_view text);
 
 // The whole text must be the number. Leading zeros never mean octal.

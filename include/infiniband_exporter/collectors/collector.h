@@ -26,6 +26,7 @@ struct Health {
   unsigned errors = 0;
   unsigned timeouts = 0;
   Duration reading_time{};
+  std::optional<Duration> oldest_reading{};  // Its age, for a collector that reads in the background.
 };
 
 // Turns readings into samples. It may be called from several scrapes at once.

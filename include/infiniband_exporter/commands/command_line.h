@@ -12,9 +12,9 @@ inline constexpr Audience kDaemon = 1U << 0U;
 inline constexpr Audience kCheck = 1U << 1U;
 inline constexpr Audience kEvents = 1U << 2U;
 inline constexpr Audience kReport = 1U << 3U;
-inline constexpr Audience kJudges = kDaemon | kCheck;
-inline constexpr Audience kReaders = kJudges | kReport;  // They send MADs.
-inline constexpr Audience kAskers = kCheck | kEvents | kReport;
+inline constexpr Audience kCables = 1U << 4U;
+inline constexpr Audience kReaders = kDaemon | kCheck | kReport | kCables;  // They send MADs.
+inline constexpr Audience kAskers = kCheck | kEvents | kReport | kCables;
 
 struct CommandSpec {
   std::string_view name;
@@ -32,6 +32,11 @@ enum class BackendChoice : std::uint8_t { automatic, native, tools };
 
 // What was given that is not yet a setting.
 struct Given {
+  bool is_native() const {
+    return backend == BackendChoice::native ||
+           (backend == BackendChoice::automatic && !sudo && !ibnetdiscover && !perfquery);
+  }
+
   std::map<std::string, bool> collectors;
   bool disable_defaults = false;
   bool systemd_socket = false;

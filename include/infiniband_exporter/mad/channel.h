@@ -19,7 +19,13 @@ struct Reply {
 
   Outcome outcome = Outcome::not_sent;
   const std::uint8_t* data = nullptr;  // If ok; valid until the next co_await.
+  std::uint16_t status = 0;
 
+  bool is_busy() const { return (status & 0x01U) != 0; }
+  // Else a refusal is of the index. 0x14 is "no such register", and 0x04 "no such class".
+  bool lacks_attribute() const {
+    return outcome == Outcome::unsupported || (status & 0x1cU) == 0x14 || (status & 0x1cU) == 0x04;
+  }
   bool ok() const { return outcome == Outcome::ok; }
   bool timed_out() const { return outcome == Outcome::timed_out; }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <deque>
 #include <list>
 #include <memory>
@@ -94,6 +95,7 @@ class Engine {
   std::vector<Slot> slots_;
   std::vector<Slot*> free_slots_;
   std::vector<std::uint8_t> in_flight_at_lid_;
+  std::bitset<1U << 16U> is_reading_registers_;  // By LID. Firmware answers these, and gets one at a time.
   unsigned smps_in_flight_ = 0;
   std::uint32_t sequence_ = 0;
   Time next_due_check_{};

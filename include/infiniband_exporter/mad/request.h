@@ -17,7 +17,7 @@ inline constexpr std::size_t kMadSize = 256;
 inline constexpr std::size_t kMadHeaderSize = 24;
 using Mad = std::array<std::uint8_t, kMadSize>;
 
-enum class MadClass : std::uint8_t { smp = 0x01, sa = 0x03, perf = 0x04, directed_smp = 0x81 };
+enum class MadClass : std::uint8_t { smp = 0x01, sa = 0x03, perf = 0x04, vendor = 0x0a, directed_smp = 0x81 };
 
 struct MadAddress {
   Lid lid = 0;
@@ -35,6 +35,7 @@ struct Request {
   std::uint32_t modifier = 0;
   std::array<std::uint8_t, 32> payload{};  // The start of the attribute's bytes; the rest are zeros.
   std::span<const std::uint8_t> route{};   // Directed SMPs. Must outlive the request.
+  std::uint64_t vendor_key = 0;
 
   bool is_smp() const { return mad_class == MadClass::smp || mad_class == MadClass::directed_smp; }
 
@@ -72,7 +73,7 @@ std::uint32_t transaction_of(const Mad& mad);  // The low half: the kernel repla
 std::uint16_t status_of(const Mad& mad);
 bool answers(const Mad& mad, const Request& request);
 
-// The attribute's bytes: at least 64 for an SMP, 192 otherwise.
+// The attribute's bytes: at least 64 for an SMP, 224 in the vendor class, 192 otherwise.
 const std::uint8_t* payload_of(const Mad& mad);
 
 // Where a redirect's ClassPortInfo points, if that can be reached by LID.

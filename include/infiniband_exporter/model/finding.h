@@ -21,13 +21,14 @@ struct Finding {
   Place place{};
   std::string evidence{};
   WallTime since{};
-  WallTime confirmed{};  // When its check last found it.
+  WallTime confirmed{};         // When its check last found it.
+  std::string serial_number{};  // Of the cable there, if known.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;
   Key key() const { return {check, place.key()}; }
 
-  std::string summary() const { return place.describe() + ": " + evidence; }
+  std::string summary() const;
   std::string brief() const;  // "mlx5_4 is down (Polling)"
 };
 

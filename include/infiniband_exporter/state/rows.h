@@ -31,6 +31,7 @@ class MemoryWriter {
 
   static Standing standing_in(const Memory& memory);
   bool is_changed(const DeviceRecord& record) const;
+  bool is_changed(const PhysicalRecord& record) const;
   void write_fabric(Database& database, const std::string& scope, const World& world, Extent extent,
                     const Clock& clock);
 
@@ -38,6 +39,7 @@ class MemoryWriter {
   std::weak_ptr<const Departures> departures_;
   std::weak_ptr<const History> history_;
   std::map<Guid, std::uint64_t> revisions_;
+  std::map<Guid, std::uint64_t> physical_revisions_;
   std::uint64_t host_revision_ = 0;
   std::optional<Standing> standing_;
 };

@@ -18,12 +18,15 @@ class Store {
   void take(Result<Topology> discovered, Duration took);
   void take(const FabricReading& reading);
   void take(const host::HostReading& reading);
-  void take(Guid guid, SwitchHardware hardware);
+  void take(Guid guid, SwitchHardware hardware);  // From ibswinfo.
+  void take(std::vector<RegisterReading> readings);
+  void take_falls(const std::vector<RegisterReading>& readings);
 
   // Forgets what is due, and returns the world as it is now.
   std::shared_ptr<const World> publish();
 
  private:
+  PhysicalRecord& edit_physical(Guid guid);
   void replace_topology(Topology topology);
   void take(const Device& device, const DeviceReading& reading, bool topology_is_new);
 

@@ -4,7 +4,8 @@
 #include <memory>
 
 #include "infiniband_exporter/model/departures.h"
-#include "infiniband_exporter/model/hardware.h"
+#include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/records.h"
 
 namespace ibx::state {
@@ -25,6 +26,8 @@ struct Watch {
   Duration window = 5min;
   Duration forget_after = 24h;
   bool reads_again = true;  // False in a process that takes one reading.
+  SurveyPlan surveys{};
+  bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
 };
 
 struct HostRecord {
@@ -59,6 +62,7 @@ struct World {
   std::vector<std::shared_ptr<const DeviceRecord>> departed{};  // Of vanished devices, for when they return.
   SubnetManagers managers{};
   std::map<Guid, std::shared_ptr<const SwitchHardware>> hardware{};
+  std::map<Guid, std::shared_ptr<const PhysicalRecord>> physical{};  // Of vanished devices too.
 
   std::shared_ptr<const HostRecord> host = std::make_shared<const HostRecord>();
   std::shared_ptr<const Topology> expected{};
@@ -69,6 +73,16 @@ struct World {
   // This process asks the device for counters of some kind; for the counters that the checks need.
   bool asks(const Device& device) const;
   bool follows(const Device& device) const;
+
+  bool surveys(Survey survey, const Device& device) const;
+
+  const PhysicalRecord* find_physical(Guid guid) const;
+
+  // Of the cable at a place: as this end or else its peer last told it. Empty if unknown.
+  std::string serial_number_at(const Place& place) const;
+
+  // Why its link fell, if an end has told since `moment`.
+  std::string describe_fall(const Place& place, Time moment) const;
 
   const PortRecord* find_port(DeviceIndex device, std::uint8_t number) const;
 

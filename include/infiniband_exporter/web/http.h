@@ -19,6 +19,7 @@ struct Request {
   Headers headers{};                                         // Names in lower case.
 
   std::vector<std::string> parameters(std::string_view name) const;
+  std::string parameter(std::string_view name) const;  // Several are joined by commas.
   std::string_view header(std::string_view lower_case_name) const;
   bool accepts_gzip() const;
 };

@@ -42,8 +42,9 @@ std::string_view m_key_hint(const Scene& scene) {
              : "";
 }
 
-void add_link_down(Verdicts& verdicts, Place place, const Identity& peer) {
-  verdicts.fault(std::move(place), "the link was up, and is down",
+void add_link_down(const Scene& scene, Verdicts& verdicts, Place place, const Identity& peer, Time since) {
+  const std::string reason = scene.world.describe_fall(place, since - state::kFallSlack);
+  verdicts.fault(std::move(place), fmt::format("the link was up, and is down{}{}", reason.empty() ? "" : ": ", reason),
                  peer.type == NodeType::hca ? Severity::info : Severity::warning);
 }
 
@@ -108,11 +109,13 @@ void link_down(const Scene& scene, Verdicts& verdicts) {
   verdicts.judged();
   for (const Link& link : scene.links) {
     if (is_dead_switch(scene, link.near) || is_dead_switch(scene, link.far) || !scene.owns(*link.near.device)) continue;
-    if (scene.world.is_down(link)) add_link_down(verdicts, place_of(link), *link.far.device);
+    if (scene.world.is_down(link))
+      add_link_down(scene, verdicts, place_of(link), *link.far.device, scene.topology().started_at);
   }
   for_each_loose_end(scene, [&](Place place, const Port& /*port*/, PortState state, const LostLink* lost) {
     if (state == PortState::unknown) verdicts.unread(place.key());
-    if (state == PortState::down && lost != nullptr) add_link_down(verdicts, std::move(place), lost->peer);
+    if (state == PortState::down && lost != nullptr)
+      add_link_down(scene, verdicts, std::move(place), lost->peer, lost->since);
   });
 }
 

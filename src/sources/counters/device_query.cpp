@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "infiniband_exporter/mad/identity.h"
+
 namespace ibx::sources {
 namespace {
 
@@ -259,16 +261,10 @@ class DeviceQuery {
   }
 
   Task<Contact> confirm_identity() {
-    Reply reply = co_await insist(smp(IB_ATTR_NODE_INFO, 0));
-    bool is_ours = reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device_.guid;
-    if (is_ours && topology_.local_port.is_split()) {  // A directed route proves nothing about the LID.
-      reply = co_await insist(smp(IB_ATTR_PORT_INFO, device_.is_switch() ? 0 : device_.ports.front().number));
-      is_ours = reply.ok() && mad::field(reply.data, IB_PORT_LID_F) == device_.lid;
-    }
-    if (is_ours) co_return Contact::answered;
+    const auto ask = [this](Request request) { return insist(request); };
+    const Contact contact = co_await mad::confirm_lid(topology_, device_, ask);
     // If counters came, something at this LID is alive, and only a discovery can tell what.
-    if (reply.timed_out()) co_return heard_ ? Contact::wrong_device : Contact::silent;
-    co_return reply.ok() ? Contact::wrong_device : Contact::unknown;
+    co_return contact == Contact::silent&& heard_ ? Contact::wrong_device : contact;
   }
 
   mad::Channel& channel_;

@@ -21,7 +21,7 @@ const auto& kWatts = gauge("power_supply_watts", {"guid", "psu"}, "The power tha
 const auto& kTemperature = gauge("temperature_celsius", {"guid"}, "The switch's temperature.");
 const auto& kFanStatus = gauge("fan_status_info", {"guid", "status"}, "The status of the switch's fans. Always 1.");
 const auto& kFanSpeed = gauge("fan_rpm", {"fan", "guid"}, "A fan's speed.");
-const auto& kAge = gauge("ibswinfo_age_seconds", {"guid"}, "Time since ibswinfo ran for this switch.");
+const auto& kAge = gauge("ibswinfo_age_seconds", {"guid"}, "Time since this switch was read.");
 // clang-format on
 
 void add_switch(std::string_view guid, std::string_view name, const SwitchHardware& hardware, Time now,
@@ -43,9 +43,9 @@ void add_switch(std::string_view guid, std::string_view name, const SwitchHardwa
   }
 }
 
-class IbswinfoCollector final : public Collector {
+class HardwareCollector final : public Collector {
  public:
-  explicit IbswinfoCollector(const Settings& settings) : label_(settings.label("ibswinfo")) {}
+  explicit HardwareCollector(std::string label) : label_(std::move(label)) {}
 
   void declare(state::Parts& needs) const override { needs.fabric = true; }
 
@@ -61,6 +61,7 @@ class IbswinfoCollector final : public Collector {
       add_switch(guid_text, fabric.topology->devices[*index].name, *hardware, world.time, batch);
       kStatus.add(batch, label_, guid_text, hardware->status);
       health.errors += hardware->status.error ? 1 : 0;
+      health.oldest_reading = std::max(health.oldest_reading, std::optional(world.time - hardware->time));
       health.timeouts += hardware->status.timeout ? 1 : 0;
     }
     return health;
@@ -72,11 +73,20 @@ class IbswinfoCollector final : public Collector {
 
 }  // namespace
 
+Spec hardware_collector() {
+  return {
+      .name = "hardware",
+      .help = "Power, fans and temperature of the switches, from their registers",
+      .catalogue = &catalogue,
+      .make = [](const Settings& settings) { return std::make_unique<HardwareCollector>(settings.label("hardware")); }};
+}
+
 Spec ibswinfo_collector() {
-  return {.name = "ibswinfo",
-          .help = "Power, fans and temperature of unmanaged switches, from the ibswinfo script",
-          .catalogue = &catalogue,
-          .make = [](const Settings& settings) { return std::make_unique<IbswinfoCollector>(settings); }};
+  return {
+      .name = "ibswinfo",
+      .help = "Power, fans and temperature of unmanaged switches, from the ibswinfo script",
+      .catalogue = &catalogue,
+      .make = [](const Settings& settings) { return std::make_unique<HardwareCollector>(settings.label("ibswinfo")); }};
 }
 
 }  // namespace ibx::collectors

@@ -1,0 +1,59 @@
+#include "infiniband_exporter/collectors/surveyed_ports.h"
+
+namespace ibx::collectors {
+namespace {
+
+using enum metrics::Type;
+using state::PhyRecord;
+
+metrics::Catalogue catalogue;
+// clang-format off
+const PortFamily kReceived(catalogue, counter, "phy_received_bits_total", {}, "Bits received, before FEC.");
+const PortFamily kCorrected(catalogue, counter, "phy_corrected_bits_total", {}, "Bits that FEC repaired.");
+const PortFamily kEffective(catalogue, counter, "phy_effective_errors_total", {}, "Errors that FEC left.");
+const PortFamily kSymbol(catalogue, counter, "phy_symbol_errors_total", {}, "Errors that FEC and retransmission left. Not on EDR chips.");
+const PortFamily kResent(catalogue, counter, "phy_retransmitted_codewords_total", {}, "Codewords sent again (PLR), on links that do that.");
+const PortFamily kRawBer(catalogue, gauge, "phy_raw_ber", {}, "The device's own ratio before FEC, to one digit, since its counters were cleared.");
+const PortFamily kEffectiveBer(catalogue, gauge, "phy_effective_ber", {}, "The same after FEC; 0 for no errors.");
+const PortFamily kSymbolBer(catalogue, gauge, "phy_symbol_ber", {}, "The same after retransmission too.");
+const PortFamily kHighestBin(catalogue, gauge, "phy_fec_highest_bin", {}, "The highest bin of the FEC histogram that has a codeword; RS(544,514) fails past 15.");
+const PortFamily kLanes(catalogue, counter, "phy_lane_errors_total", {"lane"}, "Errors before FEC on one lane. Needs lanes.");
+const PortFamily kBins(catalogue, counter, "phy_fec_codewords_total", {"bin"}, "Codewords by how many symbols FEC repaired in them. Needs histogram.");
+// clang-format on
+
+class PhyCollector final : public Collector {
+ public:
+  void declare(state::Parts& needs) const override { needs.fabric = true; }
+
+  Health collect(const Scrape& scrape, metrics::Batch& batch) override {
+    if (!scrape.situation.world->fabric_is_current()) return {.errors = 1};
+    constexpr auto kRecords = &state::PhysicalRecord::phy;
+    const auto add = [&](const PortFamily& family, auto value_of) {
+      family.stream_values(scrape, kRecords, value_of, batch);
+    };
+    add(kReceived, [](const PhyRecord& phy) { return phy.counts.received; });
+    add(kCorrected, [](const PhyRecord& phy) { return phy.counts.corrected; });
+    add(kEffective, [](const PhyRecord& phy) { return phy.counts.effective_errors; });
+    add(kSymbol, [](const PhyRecord& phy) { return phy.counts.symbol_errors; });
+    add(kResent, [](const PhyRecord& phy) { return phy.counts.retransmitted; });
+    add(kRawBer, std::mem_fn(&PhyRecord::raw_ber));
+    add(kEffectiveBer, std::mem_fn(&PhyRecord::effective_ber));
+    add(kSymbolBer, std::mem_fn(&PhyRecord::symbol_ber));
+    add(kHighestBin, std::mem_fn(&PhyRecord::highest_bin));
+    kLanes.stream_lists(scrape, kRecords, std::mem_fn(&PhyRecord::lane_errors), batch);
+    kBins.stream_lists(scrape, kRecords, std::mem_fn(&PhyRecord::histogram), batch);
+    return health_of(*scrape.situation.world, Survey::phy);
+  }
+};
+
+}  // namespace
+
+Spec phy_collector() {
+  return {.name = "phy",
+          .help = "Bit errors of the links that switch and hca cover",
+          .options = {{"lanes", false, "Errors of each lane"}, {"histogram", false, "Codewords in each FEC bin"}},
+          .catalogue = &catalogue,
+          .make = [](const Settings& /*settings*/) { return std::make_unique<PhyCollector>(); }};
+}
+
+}  // namespace ibx::collectors

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "infiniband_exporter/model/hardware.h"
+
+// What a device's access registers say of its links, its cables and itself.
+namespace ibx {
+
+// Each is read at a cadence of its own.
+enum class Survey : std::uint8_t { phy, cable, hardware };
+inline constexpr std::array kSurveys{Survey::phy, Survey::cable, Survey::hardware};
+std::string_view to_string(Survey survey);
+
+// Which devices are surveyed, and how often.
+struct SurveyPlan {
+  std::array<std::optional<Duration>, kSurveys.size()> intervals{};  // None: off.
+  bool switches = false;
+  bool hcas = false;
+
+  std::optional<Duration>& interval(Survey survey) { return intervals[static_cast<std::size_t>(survey)]; }
+  const std::optional<Duration>& interval(Survey survey) const { return intervals[static_cast<std::size_t>(survey)]; }
+  bool empty() const { return !intervals[0] && !intervals[1] && !intervals[2]; }
+  bool covers(Survey survey, const Identity& device) const;
+};
+
+struct SurveyStatus {
+  enum class Outcome : std::uint8_t {
+    not_asked,
+    read,
+    lacking,  // It says that it has no such registers.
+    ignored,  // It has never answered, which some devices without them do, and those that want a key.
+    silent,   // It has answered before.
+    wrong_device,
+  };
+
+  Outcome outcome = Outcome::not_asked;
+  Time time{};
+  Duration duration{};
+
+  bool has_failed() const { return outcome == Outcome::silent || outcome == Outcome::wrong_device; }
+};
+
+// Since the device last cleared them, or between two readings.
+struct BitCounts {
+  std::uint64_t received = 0;
+  std::uint64_t corrected = 0;
+  std::optional<std::uint64_t> effective_errors{};  // What FEC left.
+  std::optional<std::uint64_t> symbol_errors{};     // What retransmission left too.
+  std::optional<std::uint64_t> retransmitted{};     // Codewords.
+  std::optional<std::uint64_t> barely_corrected{};  // Codewords that took four fifths of what FEC can repair.
+
+  std::optional<BitCounts> since(const BitCounts& earlier) const;  // None if they were cleared meanwhile.
+};
+
+struct PortPhy {
+  std::uint8_t number = 0;
+  BitCounts counts{};
+  Duration since_clear{};
+  std::optional<double> raw_ber{};
+  std::optional<double> effective_ber{};
+  std::optional<double> symbol_ber{};
+  std::optional<std::uint8_t> highest_bin{};
+  std::vector<std::uint64_t> lane_errors{};
+  std::vector<std::uint64_t> histogram{};
+};
+
+// One quantity of a module, for each of the port's lanes or once, and the module's own alarm limits.
+struct Monitor {
+  std::vector<double> values{};  // Empty if the module does not measure it.
+  double low = 0;
+  double high = 0;
+
+  bool has_limits() const { return high > low; }
+};
+
+struct PortModule {
+  enum class Type : std::uint8_t { unknown, active, optical, copper, unplugged };
+
+  std::uint8_t number = 0;
+  Type type = Type::unknown;
+  std::string vendor{};  // These three are untrusted, and valid UTF-8.
+  std::string part_number{};
+  std::string serial_number{};
+  std::optional<double> meters{};
+  Monitor celsius{};
+  Monitor volts{};
+  Monitor receive_watts{};
+  Monitor transmit_watts{};
+  Monitor bias_amperes{};
+};
+
+std::string_view to_string(PortModule::Type type);
+std::string format_light(double watts);  // "-3.0 dBm", or "dark".
+
+// Why a port's link last went down, as that port tells it.
+struct Fall {
+  enum class Blame : std::uint8_t { unknown, local, remote };
+
+  std::uint8_t port = 0;
+  Blame blame = Blame::unknown;
+  std::uint8_t local_reason = 0;
+  std::uint8_t remote_reason = 0;
+  Time time{};  // When it was read.
+
+  // "the cable was unplugged, caused at leaf0002/10". Empty if the port knows nothing.
+  std::string describe(std::string_view this_end, std::string_view far_end) const;
+};
+
+// What one conversation with a device brought.
+struct RegisterReading {
+  Guid guid = 0;
+  Survey survey = Survey::phy;
+  SurveyStatus status{};
+  std::vector<std::uint8_t> only_ports{};  // Set when just these were read, because their links had an event.
+  std::vector<PortPhy> phy{};
+  std::vector<PortModule> modules{};
+  std::vector<Fall> falls{};
+  SwitchHardware hardware{};
+};
+
+}  // namespace ibx

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "infiniband_exporter/base/numbered.h"
+#include "infiniband_exporter/model/physical.h"
+
+// What the store keeps of a device's access registers.
+namespace ibx::state {
+
+// A reason is read just before the store learns of the fall. One that is older is of an earlier fall.
+inline constexpr Duration kFallSlack = 2s;
+
+struct PhyRecord : PortPhy {
+  // Enough to tell a ratio of 1e-12: ten errors, or the bits in which that many would be expected.
+  static constexpr std::uint64_t kTellingErrors = 10;
+  static constexpr std::uint64_t kTellingBits = 10'000'000'000'000;
+
+  bool is_current = false;  // The latest attempt in this process read it.
+  BitCounts baseline{};
+  std::optional<BitCounts> rise{};  // Over the latest stretch that was long enough to tell.
+};
+
+struct ModuleRecord : PortModule {
+  bool is_current = false;
+  std::string last_serial_number{};  // It outlasts an empty cage.
+};
+
+struct PhysicalRecord {
+  void take(RegisterReading reading);
+  void take_falls(const std::vector<Fall>& read);
+
+  const SurveyStatus& status(Survey survey) const { return statuses[static_cast<std::size_t>(survey)]; }
+  const PhyRecord* find_phy(unsigned port) const { return find_numbered(phy, port); }
+  const ModuleRecord* find_module(unsigned port) const { return find_numbered(modules, port); }
+
+  Guid guid = 0;
+  std::vector<PhyRecord> phy{};  // By number, as are the modules.
+  std::vector<ModuleRecord> modules{};
+  std::vector<Fall> falls{};
+  std::array<SurveyStatus, kSurveys.size()> statuses{};  // Of the latest attempt at the whole device.
+  std::uint64_t revision = 0;                            // Rises when a serial number changes.
+};
+
+}  // namespace ibx::state

@@ -1,0 +1,158 @@
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/base/text.h"
+
+// Bit errors, optics and the switches' own health. docs/findings.md gives the source of each limit.
+namespace ibx::analysis::checks {
+namespace {
+
+using state::ModuleRecord;
+using state::PhyRecord;
+using state::PhysicalRecord;
+
+constexpr Duration kTellingTime = 10min;  // Before it, the errors of a link's training weigh too much.
+constexpr double kUsualLimitCelsius = 105;
+
+// Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
+// of a fault, "" for none, or nothing if it could not tell.
+template <class Judge>
+void for_each_surveyed_end(const Scene& scene, Survey survey, Verdicts& verdicts, Judge judge) {
+  for (const Link& link : scene.links) {
+    const Place::Key key{link.near.device->guid, link.near.port->number};
+    std::vector<std::string> faults;
+    for (const End& end : {link.near, link.far}) {
+      if (!scene.world.surveys(survey, *end.device)) continue;
+      const PhysicalRecord* record = scene.world.find_physical(end.device->guid);
+      const auto outcome = record != nullptr ? record->status(survey).outcome : SurveyStatus::Outcome::not_asked;
+      const auto evidence = record != nullptr && !scene.world.is_down(link) ? judge(*record, end) : std::nullopt;
+      if (outcome == SurveyStatus::Outcome::ignored)
+        verdicts.idle_reason = "no device answers for its registers; does the fabric need --fabric.vs-key-file?";
+      if (!evidence && outcome != SurveyStatus::Outcome::lacking && !scene.world.is_down(link)) verdicts.unread(key);
+      if (evidence) verdicts.judged();
+      if (evidence && !evidence->empty())
+        faults.push_back(
+            fmt::format("{}, at {} port {}", *evidence, place_of(*end.device).describe(), end.port->number));
+    }
+    if (!faults.empty()) verdicts.fault(place_of(link), join(faults, "; "));
+  }
+}
+
+std::optional<std::string> judge_bit_errors(const PhyRecord& phy, const Options& options) {
+  if (!phy.rise && phy.since_clear < kTellingTime) return std::nullopt;
+  const BitCounts& counts = phy.rise ? *phy.rise : phy.counts;
+  const auto ratio = [&](std::optional<std::uint64_t> errors, std::optional<double> reported) {
+    if (errors < PhyRecord::kTellingErrors) return 0.0;
+    return phy.rise || !reported
+               ? static_cast<double>(*errors) / static_cast<double>(std::max<std::uint64_t>(counts.received, 1))
+               : *reported;
+  };
+  const auto over = [&](std::string_view kind, double value, double limit) {
+    return fmt::format("a {} bit error ratio of {:.0e} (limit {:.0e}) {}", kind, value, limit,
+                       phy.rise ? "since the reading before" : "over " + format_duration(phy.since_clear));
+  };
+  // Where the link sends damaged codewords again, what FEC alone left is no loss.
+  const bool retransmits = phy.counts.symbol_errors && phy.counts.retransmitted > 0U;
+  const double symbol = ratio(counts.symbol_errors, phy.symbol_ber);
+  const double effective = retransmits ? 0 : ratio(counts.effective_errors, phy.effective_ber);
+  const double raw = ratio(counts.corrected, phy.raw_ber);
+  if (symbol > options.ber) return over("symbol", symbol, options.ber);
+  if (effective > options.ber) return "an" + over("effective", effective, options.ber).substr(1);
+  if (raw > options.raw_ber) return over("raw", raw, options.raw_ber);
+  if (counts.barely_corrected > 0U && !retransmits)
+    return fmt::format("FEC has little margin left: {} took four fifths of what it can repair",
+                       counted(*counts.barely_corrected, "codeword", "codewords"));
+  return "";
+}
+
+template <class Format>
+void judge_monitor(std::string_view quantity, const Monitor& monitor, Format format, std::vector<std::string>& alarms) {
+  for (std::size_t lane = 0; lane < monitor.values.size() && monitor.has_limits(); ++lane) {
+    const double value = monitor.values[lane];
+    if (value >= monitor.low && value <= monitor.high) continue;
+    alarms.push_back(fmt::format("{}{} is {} (limit {})", quantity,
+                                 monitor.values.size() > 1 ? fmt::format(" of lane {}", lane) : "", format(value),
+                                 format(value < monitor.low ? monitor.low : monitor.high)));
+  }
+}
+
+// Ports that share a module share its temperature and voltage, and the first with a link reports them.
+bool is_first_in_module(const PhysicalRecord& record, const ModuleRecord& module) {
+  return module.serial_number.empty() || std::none_of(record.modules.data(), &module, [&](const ModuleRecord& other) {
+           return other.is_current && other.serial_number == module.serial_number &&
+                  other.celsius.values.size() == module.celsius.values.size() && !other.celsius.values.empty() &&
+                  (other.celsius.values[0] > other.celsius.high) == (module.celsius.values[0] > module.celsius.high);
+         });
+}
+
+std::string judge_module(const PhysicalRecord& record, const ModuleRecord& module) {
+  std::vector<std::string> alarms;
+  judge_monitor(
+      "the temperature", module.celsius, [](double value) { return fmt::format("{:.0f} °C", value); }, alarms);
+  judge_monitor("the voltage", module.volts, [](double value) { return fmt::format("{:.2f} V", value); }, alarms);
+  if (!alarms.empty() && !is_first_in_module(record, module)) alarms.clear();
+  judge_monitor("the received light", module.receive_watts, format_light, alarms);
+  judge_monitor("the sent light", module.transmit_watts, format_light, alarms);
+  judge_monitor(
+      "the laser's bias", module.bias_amperes, [](double value) { return fmt::format("{:.1f} mA", value * 1e3); },
+      alarms);
+  return join_some(alarms, 3);
+}
+
+std::vector<std::string> faults_of(const SwitchHardware& hardware) {
+  std::vector<std::string> faults;
+  for (const auto& [id, supply] : hardware.power_supplies) {
+    if (hardware.supplies_are_guessed) break;
+    if (supply.status == "ERROR" || supply.dc_power == "ERROR") {
+      faults.push_back(fmt::format("power supply {} has failed, or has no power", id));
+    } else if (supply.fan_status == "ERROR") {
+      faults.push_back(fmt::format("the fan of power supply {} has failed", id));
+    }
+  }
+  const std::size_t count = faults.size();
+  const bool any_turns = std::ranges::any_of(hardware.fan_rpm, [](const auto& fan) { return fan.second > 0; });
+  for (const auto& [id, rpm] : hardware.fan_rpm) {
+    if (rpm == 0 && any_turns) faults.push_back(fmt::format("fan {} stands still", id));
+  }
+  if (faults.size() == count && hardware.fan_status == "ERROR")
+    faults.emplace_back(hardware.has_slow_fan ? "a fan is too slow" : "a fan is outside its limits");
+  return faults;
+}
+
+}  // namespace
+
+void link_ber(const Scene& scene, Verdicts& verdicts) {
+  for_each_surveyed_end(scene, Survey::phy, verdicts, [&](const PhysicalRecord& record, const End& end) {
+    const PhyRecord* phy = record.find_phy(end.port->number);
+    if (phy != nullptr && phy->is_current) verdicts.idle_reason = "the links have counted for less than ten minutes";
+    return phy != nullptr && phy->is_current ? judge_bit_errors(*phy, scene.options) : std::nullopt;
+  });
+}
+
+void cable_alarm(const Scene& scene, Verdicts& verdicts) {
+  for_each_surveyed_end(scene, Survey::cable, verdicts, [&](const PhysicalRecord& record, const End& end) {
+    const ModuleRecord* module = record.find_module(end.port->number);
+    return module != nullptr && module->is_current ? std::optional(judge_module(record, *module)) : std::nullopt;
+  });
+}
+
+void switch_hardware(const Scene& scene, Verdicts& verdicts) {
+  for (const Device& device : scene.topology().devices) {
+    if (!scene.world.surveys(Survey::hardware, device)) continue;
+    const auto found = scene.world.hardware.find(device.guid);
+    if (found == scene.world.hardware.end() || !found->second->tells_health()) {
+      verdicts.unread({device.guid});
+      continue;
+    }
+    verdicts.judged();
+    const SwitchHardware& hardware = *found->second;
+    std::vector<std::string> faults = faults_of(hardware);
+    const double limit = hardware.limit_celsius.value_or(kUsualLimitCelsius);
+    const bool is_too_hot = hardware.celsius >= limit;
+    if (is_too_hot)
+      faults.insert(faults.begin(),
+                    fmt::format("its chip is at {:.0f} °C (limit {:.0f} °C)", *hardware.celsius, limit));
+    if (!faults.empty())
+      verdicts.fault(place_of(device), join_some(faults), is_too_hot ? Severity::critical : Severity::warning);
+  }
+}
+
+}  // namespace ibx::analysis::checks

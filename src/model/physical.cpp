@@ -1,0 +1,71 @@
+#include "infiniband_exporter/model/physical.h"
+
+#include <cmath>
+
+namespace ibx {
+namespace {
+
+// clang-format off
+constexpr auto kFallReasons = std::to_array<std::string_view>({
+  "", "", "too many bit errors", "block lock was lost", "lane alignment was lost", "FEC lost its synchronisation",
+  "the PLL lost its lock", "a FIFO overflowed", "a false SKIP", "too many minor errors", "retransmission timed out",
+  "the heartbeat failed", "the credit watchdog fired", "too many link integrity errors", "too many buffer overruns",
+  "an out-of-band command", "an out-of-band command, with many bit errors", "an in-band command",
+  "an in-band command, with many bit errors", "", "a remote fault", "the peer began to train again",
+  "a management command", "the cable was unplugged", "the cable could not be read", "the cable overheated",
+  "the cable drew too much current", "the power budget was exceeded", "too many raw bit errors",
+  "too many effective bit errors", "too many symbol errors", "credits ran out", "the peer went to sleep",
+  "the peer was disabled", "the peer was disabled and locked", "the peer overheated", "the peer was forced down",
+  "the peer was reset", "a reset",
+});
+// clang-format on
+
+std::string describe_reason(std::uint8_t code) {
+  if (code <= 1) return "";  // None, and unknown.
+  const bool is_known = code < kFallReasons.size() && !kFallReasons[code].empty();
+  return is_known ? std::string(kFallReasons[code]) : fmt::format("reason {}", code);
+}
+
+}  // namespace
+
+std::string_view to_string(Survey survey) {
+  constexpr std::array<std::string_view, kSurveys.size()> kNames{"phy", "cable", "hardware"};
+  return kNames.at(static_cast<std::size_t>(survey));
+}
+
+std::string_view to_string(PortModule::Type type) {
+  constexpr std::array<std::string_view, 5> kNames{"unknown", "active", "optical", "copper", "unplugged"};
+  return kNames.at(static_cast<std::size_t>(type));
+}
+
+std::string format_light(double watts) {
+  constexpr double kDarkWatts = 2e-7;  // Firmware shows no light as -40 dBm.
+  return watts > kDarkWatts ? fmt::format("{:.1f} dBm", 10 * std::log10(watts * 1e3)) : "dark";
+}
+
+bool SurveyPlan::covers(Survey survey, const Identity& device) const {
+  if (!interval(survey)) return false;
+  if (survey == Survey::hardware) return device.is_switch();
+  return device.is_switch() ? switches : hcas && device.type == NodeType::hca;
+}
+
+std::optional<BitCounts> BitCounts::since(const BitCounts& earlier) const {
+  BitCounts rise{received - earlier.received, corrected - earlier.corrected};
+  bool fell = received < earlier.received || corrected < earlier.corrected;
+  for (const auto count : {&BitCounts::effective_errors, &BitCounts::symbol_errors, &BitCounts::retransmitted,
+                           &BitCounts::barely_corrected}) {
+    if (!(this->*count) || !(earlier.*count)) continue;
+    fell = fell || this->*count < earlier.*count;
+    rise.*count = *(this->*count) - *(earlier.*count);
+  }
+  return fell ? std::nullopt : std::optional(rise);
+}
+
+std::string Fall::describe(std::string_view this_end, std::string_view far_end) const {
+  std::string text = describe_reason(blame == Blame::remote && remote_reason > 1 ? remote_reason : local_reason);
+  if (text.empty()) text = describe_reason(remote_reason);
+  if (blame == Blame::unknown) return text;
+  return fmt::format("{}{}caused at {}", text, text.empty() ? "" : ", ", blame == Blame::local ? this_end : far_end);
+}
+
+}  // namespace ibx

@@ -1,0 +1,63 @@
+#include "infiniband_exporter/state/physical.h"
+
+namespace ibx::state {
+namespace {
+
+template <class Record>
+Record& record_at(std::vector<Record>& records, std::uint8_t number) {
+  const auto place = std::ranges::lower_bound(records, number, {}, &Record::number);
+  if (place != records.end() && place->number == number) return *place;
+  Record added;
+  added.number = number;
+  return *records.insert(place, std::move(added));
+}
+
+template <class Record>
+void outdate(std::vector<Record>& records, const std::vector<std::uint8_t>& only_ports) {
+  for (Record& record : records)
+    record.is_current = record.is_current && !only_ports.empty() && std::ranges::count(only_ports, record.number) == 0;
+}
+
+// Training makes errors of its own, so a link that has had an event starts a new stretch.
+void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
+  const auto rise = record.baseline.received != 0 ? port.counts.since(record.baseline) : std::nullopt;
+  const bool tells = rise && !has_had_event &&
+                     (rise->received >= PhyRecord::kTellingBits ||
+                      std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kTellingErrors);
+  if (tells || !rise) record.rise = rise;
+  if (tells || !rise || has_had_event) record.baseline = port.counts;
+  static_cast<PortPhy&>(record) = std::move(port);
+  record.is_current = true;
+}
+
+}  // namespace
+
+void PhysicalRecord::take_falls(const std::vector<Fall>& read) {
+  for (const Fall& fall : read) {
+    std::erase_if(falls, [&](const Fall& earlier) { return earlier.port == fall.port; });
+    falls.push_back(fall);
+  }
+}
+
+void PhysicalRecord::take(RegisterReading reading) {
+  if (reading.only_ports.empty()) statuses[static_cast<std::size_t>(reading.survey)] = reading.status;
+  if (reading.survey == Survey::phy) outdate(phy, reading.only_ports);
+  if (reading.survey == Survey::cable) outdate(modules, reading.only_ports);
+  take_falls(reading.falls);
+  phy.reserve(reading.phy.size());
+  modules.reserve(reading.modules.size());
+  for (PortPhy& port : reading.phy) {
+    PhyRecord& record = record_at(phy, port.number);
+    take_phy(record, std::move(port), !reading.only_ports.empty());
+  }
+  for (PortModule& port : reading.modules) {
+    ModuleRecord& record = record_at(modules, port.number);
+    if (!port.serial_number.empty() &&
+        std::exchange(record.last_serial_number, port.serial_number) != port.serial_number)
+      ++revision;
+    static_cast<PortModule&>(record) = std::move(port);
+    record.is_current = true;
+  }
+}
+
+}  // namespace ibx::state
