@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/digest.h"
 #include "infiniband_exporter/collectors/collector.h"
 
 namespace ibx::collectors {
@@ -17,11 +18,16 @@ const auto& kFinding = catalogue.gauge(
 const auto& kConclusive = catalogue.gauge(
     "infiniband_findings_conclusive", {},
     "1 if all that the checks need was read within the window. At 0, no warning does not mean that all is well.");
+const auto& kHidden = catalogue.gauge("infiniband_findings_hidden", {"check", "severity"},
+                                      "Findings past that cap, which no alert names. Absent if there is none.");
+const auto& kSilenced = catalogue.gauge("infiniband_findings_silenced", {}, "Findings that --findings.silences covers.");
+const auto& kUnmatched = catalogue.gauge("infiniband_silences_unmatched", {}, "Entries of that file which name something unknown.");
 const auto& kEvents =
     catalogue.counter("infiniband_events_total", {"type"}, "Events of the timeline since the start. Not in runonce.");
 
 void add_findings(const analysis::Report& report, metrics::Batch& batch) {
   std::map<std::pair<std::string_view, Severity>, unsigned> counts;
+  decltype(counts) hidden;
   for (const std::string_view name : report.ran) {
     const analysis::Check& check = *analysis::find_check(name);
     counts[{name, check.lowest}] = counts[{name, check.highest}] = 0;
@@ -30,13 +36,18 @@ void add_findings(const analysis::Report& report, metrics::Batch& batch) {
   for (const Finding& finding : report.findings) {
     const Place& place = finding.place;
     ++counts[{finding.check, finding.severity}];
-    if (++places[finding.check] > kMostPlaces) continue;
+    if (++places[finding.check] > kMostPlaces) {
+      ++hidden[{finding.check, finding.severity}];
+      continue;
+    }
     batch.add(kFinding,
               {finding.check, to_string(finding.severity), place.guid != 0 ? format_guid(place.guid) : "",
                place.port ? std::to_string(*place.port) : "", place.name, place.peer, place.device, place.netdev},
               1);
   }
   for (const auto& [key, count] : counts) batch.add(kCount, {key.first, to_string(key.second)}, count);
+  for (const auto& [key, count] : hidden) batch.add(kHidden, {key.first, to_string(key.second)}, count);
+  batch.add(kSilenced, {}, report.silenced.size());
   batch.add(kConclusive, {}, report.is_conclusive());
 }
 
@@ -48,6 +59,7 @@ class FindingsCollector final : public Collector {
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     add_findings(*scrape.situation.report, batch);
+    if (!scrape.situation.world->silences->empty()) batch.add(kUnmatched, {}, analysis::unmatched_silences(*scrape.situation.world).size());
     if (!counts_events_) return {};
     auto counts = scrape.situation.event_counts;
     for (const std::string_view type : event_type::kAll) batch.add(kEvents, {type}, counts[std::string(type)]);

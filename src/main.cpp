@@ -22,6 +22,10 @@ Result<int> run(const Config& config) {
       return run_check(config);
     case Mode::events:
       return run_events(config);
+    case Mode::path:
+      return run_path(config);
+    case Mode::routes:
+      return run_routes(config);
     case Mode::cables:
       return run_cables(config);
     case Mode::report:
@@ -38,7 +42,7 @@ int run(const std::vector<std::string>& arguments) {
     return sources::run_discovery_child(std::span(arguments).subspan(1));
   }
   const auto config = parse_command_line(arguments);
-  const bool checking = config ? config->mode == Mode::check : std::ranges::count(arguments, "check") > 0;
+  const bool checking = config ? config->mode == Mode::check || config->mode == Mode::path : std::ranges::count(arguments, "check") + std::ranges::count(arguments, "path") > 0;
   const int failure = checking ? static_cast<int>(CheckStatus::unknown) : EXIT_FAILURE;
   if (!config) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));

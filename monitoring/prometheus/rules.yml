@@ -30,6 +30,20 @@ groups:
         expr: infiniband_finding_info{severity="warning"}
         for: 2m # Well inside the five minutes for which a burst of errors stays a finding.
         annotations: *finding
+      - alert: InfiniBandFindingsHidden
+        expr: infiniband_findings_hidden{severity!="info"} > 0
+        for: 2m
+        annotations:
+          summary: "{{ $labels.instance }}: {{ $value }} more {{ $labels.check }} findings have no alert of their own"
+          page_url: "http://{{ $labels.instance }}/#/findings"
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
+      - alert: InfiniBandJobAffected
+        expr: count by (job, instance, job_id, user, check) (infiniband_job_finding_info{severity!="info", exposure="direct"})
+        for: 2m
+        labels: {severity: info}
+        annotations:
+          summary: "Job {{ $labels.job_id }} of {{ $labels.user }} has {{ $labels.check }} at its own links or switches; see check --job={{ $labels.job_id }}"
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
 
   # Bit errors and modules past their limits are findings. These series change every few minutes at most.
   - name: infiniband-physical

@@ -135,3 +135,18 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="InfiniBandLightFades", instance="bad"}', value: 1}
+
+  - name: jobs and the cap
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_findings_hidden{instance="bad", severity="warning"}', values: 7x5}
+      - {series: 'infiniband_findings_hidden{instance="good", severity="info"}', values: 7x5}
+      - {series: 'infiniband_job_finding_info{instance="bad", severity="warning", exposure="direct"}', values: 1x5}
+      - {series: 'infiniband_job_finding_info{instance="good", severity="warning", exposure="path"}', values: 1x5}
+    promql_expr_test:
+      - {eval_time: 1m, expr: *firing}
+      - eval_time: 3m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="InfiniBandFindingsHidden", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandJobAffected", instance="bad"}', value: 1}

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/digest.h"
 #include "infiniband_exporter/analysis/doubts.h"
 
 namespace ibx::analysis {
@@ -18,7 +19,7 @@ Gate fabric_gate_of(const Check& check, const Scene& scene) {
   if (is_first_shards && !world.watch.shard.reports_whole_fabric()) return off("the first shard checks this");
   if (check.need == Need::managers && !world.plan.subnet_managers)
     return off("the sm collector is off, as it always is with the tools backend");
-  if (check.need == Need::expected_topology && !world.expected) return off("there is no --fabric.expected-topology");
+  if (check.need == Need::expected_topology && !world.cabling_plan) return off("there is no --fabric.expected-topology");
   const SurveyPlan& surveys = world.watch.surveys;
   if (check.need == Need::phy && !surveys.interval(Survey::phy)) return off("there is no --collector.phy");
   if (check.need == Need::cable && !surveys.interval(Survey::cable)) return off("there is no --collector.cable");
@@ -65,10 +66,15 @@ class Diagnosis {
 
     auto& earlier = standing_[check.name];
     const std::size_t count = report.findings.size();
-    std::set<Place::Key> found;
+    // Of two faults at one place, the worse is told.
+    std::map<Place::Key, Verdicts::Fault*> worst;
     for (Verdicts::Fault& fault : verdicts.faults) {
-      if (!found.insert(fault.place.key()).second) continue;
-      const auto known = earlier.extract(fault.place.key());
+      Verdicts::Fault*& kept = worst[fault.place.key()];
+      if (kept == nullptr || fault.severity.value_or(check.highest) > kept->severity.value_or(check.highest)) kept = &fault;
+    }
+    for (const auto& [key, kept] : worst) {
+      Verdicts::Fault& fault = *kept;
+      const auto known = earlier.extract(key);
       const WallTime now = scene_.world.wall_time;
       std::string serial_number = scene_.world.serial_number_at(fault.place);
       report.findings.push_back({std::string(check.name), fault.severity.value_or(check.highest),
@@ -110,46 +116,20 @@ class Diagnosis {
   std::map<std::string_view, std::map<Place::Key, const Finding*>> standing_;
 };
 
-// Where one finding explains another, only the cause stays.
-void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
-  std::set<Place::Key> explained_links;
-  std::set<std::pair<std::string, Guid>> at_far_end;
-  std::set<Place::Key> noisy_links;
-  bool no_subnet_manager = false;
-  for (const Finding& finding : findings) {
-    if (finding.check == "link_flapping" || finding.check == "link_missing" || finding.check == "link_miswired") {
-      explained_links.insert(finding.place.key());
-    }
-    if (finding.check == "link_ber") noisy_links.insert(finding.place.key());
-    if (finding.place.peer_guid != 0) at_far_end.emplace(finding.check, finding.place.peer_guid);
-    no_subnet_manager = no_subnet_manager || finding.check == "sm_missing";
-  }
-  std::erase_if(findings, [&](const Finding& finding) {
-    const Place& place = finding.place;
-    if (finding.check == "link_down") return explained_links.contains(place.key());
-    if (finding.check == "link_errors" && noisy_links.contains(place.key())) return true;
-    if (finding.check == "port_initializing" && no_subnet_manager && scene.fabric.is_open()) {
-      const LocalPort& ours = scene.topology().local_port;
-      return (place.device == ours.device && place.port == ours.number) ||
-             scene.topology().find(place.guid).has_value();
-    }
-    return place.is_local() && at_far_end.contains({finding.check, place.guid});  // A link is one finding.
-  });
-}
-
 }  // namespace
+
+std::vector<Finding> Report::standing() const {
+  std::vector<Finding> all = findings;
+  for (const auto& [finding, rule] : silenced) all.push_back(finding);
+  return all;
+}
 
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing) {
   const Scene scene(world, options);
   Diagnosis diagnosis(scene, standing);
   for (const Check& check : all_checks()) diagnosis.run(check);
   Report report = std::move(diagnosis.report);
-  drop_consequences(scene, report.findings);
-  std::ranges::sort(report.findings, [](const Finding& a, const Finding& b) {
-    if (a.severity != b.severity) return a.severity > b.severity;
-    if (a.check != b.check) return find_check(a.check) < find_check(b.check);
-    return std::tie(a.place.name, a.place.device, a.place) < std::tie(b.place.name, b.place.device, b.place);
-  });
+  digest(scene, report);
   report.doubts = find_doubts(scene);
   if (report.doubts.empty() && report.ran.empty()) {
     report.doubts.push_back(world.discovery.error ? world.discovery.error->message : "there is nothing to check");

@@ -112,6 +112,7 @@ void add_fabric_doubts(const Scene& scene, std::vector<std::string>& doubts) {
   if (!scene.fabric.is_open() && doubts.empty()) doubts.push_back(scene.fabric.reason);
   if (!scene.fabric.is_open() || world.sweep_error) return;
   add_device_doubts(scene, doubts);
+  if (world.plan_match) std::ranges::copy(world.plan_match->doubts, std::back_inserter(doubts));
   for (const Survey survey : kSurveys) add_survey_doubts(scene, survey, doubts);
   if (!world.plan.subnet_managers || !world.watch.shard.reports_whole_fabric()) return;
   if (!world.managers.complete) {

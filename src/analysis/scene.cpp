@@ -56,6 +56,7 @@ Scene::Scene(const World& judged, const Options& thresholds)
     find_lost_switches();
     find_dead();
     add_fabric_cables();
+    if (world.plan_match) cabling.emplace(world);
   }
   for (const state::AdapterRecord& adapter : world.host->adapters) {
     if (!adapter.device) continue;

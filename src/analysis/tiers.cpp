@@ -5,11 +5,6 @@
 namespace ibx::analysis {
 namespace {
 
-// Every SHARP switch has an aggregation node inside, which looks like a host.
-bool is_host(const Device& device) {
-  return !device.is_switch() && device.description.find("Aggregation Node") == std::string::npos;
-}
-
 // A few switches beyond the top of a large fabric are a branch that has no hosts yet, and lead down again.
 void fold_branches(std::vector<std::optional<unsigned>>& tiers) {
   constexpr std::ptrdiff_t kSmallestShare = 20;
@@ -29,7 +24,7 @@ std::vector<std::optional<unsigned>> find_tiers(const Topology& topology) {
   };
   std::vector<std::ptrdiff_t> hosts(devices.size());
   for (DeviceIndex index = 0; index < devices.size(); ++index) {
-    hosts[index] = count_peers(devices[index], [&](DeviceIndex peer) { return is_host(devices[peer]); });
+    hosts[index] = count_peers(devices[index], [&](DeviceIndex peer) { return devices[peer].is_host(); });
   }
 
   // A spine with a management host on it is no leaf: most of its neighbours have far more.

@@ -304,13 +304,14 @@ class Chronicle {
 };
 
 // The finding that now accounts for a link that was down, so that the end of its own does not read as a repair.
-const Finding* successor_of(const Place& link, const Report& report) {
-  const auto found = std::ranges::find_if(report.findings, [&](const Finding& other) {
+const Finding* successor_of(const Place& link, const std::vector<Finding>& findings) {
+  const auto found = std::ranges::find_if(findings, [&](const Finding& other) {
     if (other.check == "device_unresponsive" && !other.place.port)
       return other.place.guid == link.guid || other.place.guid == link.peer_guid;
+    if (!other.lost_host.empty()) return Identity{.name = link.peer}.host_name() == other.lost_host;
     return (other.check == "link_flapping" || other.check == "link_missing") && other.place.key() == link.key();
   });
-  return found != report.findings.end() ? &*found : nullptr;
+  return found != findings.end() ? &*found : nullptr;
 }
 
 }  // namespace
@@ -324,14 +325,16 @@ std::vector<Event> events_between(const std::vector<Finding>& before, const Repo
   for (const Finding& finding : before) earlier.emplace(finding.key(), &finding);
   for (const Finding& finding : after.dormant) earlier.erase(finding.key());
   std::vector<Event> events;
-  for (const Finding& finding : after.findings) {
+  const std::vector<Finding> standing = after.standing();
+  for (const Finding& finding : standing) {
+    const bool is_silenced = &finding >= standing.data() + after.findings.size();
     const auto known = earlier.extract(finding.key());
     if (known && known.mapped()->severity >= finding.severity) continue;
     events.push_back({now, std::string(event_type::kFindingRaised), finding.check, finding.place,
-                      fmt::format("{} {}: {}", to_string(finding.severity), finding.check, finding.summary())});
+                      fmt::format("{} {}{}: {}", to_string(finding.severity), finding.check, is_silenced ? " (silenced)" : "", finding.summary())});
   }
   for (const auto& [key, finding] : earlier) {
-    const Finding* successor = finding->check == "link_down" ? successor_of(finding->place, after) : nullptr;
+    const Finding* successor = finding->check == "link_down" ? successor_of(finding->place, standing) : nullptr;
     events.push_back({now, std::string(event_type::kFindingCleared), finding->check, finding->place,
                       fmt::format("{} {} after {}: {}", finding->check,
                                   successor != nullptr ? "gave way to " + successor->check : "cleared",

@@ -1,4 +1,5 @@
-#include "infiniband_exporter/api/events.h"
+#include "infiniband_exporter/analysis/work_list.h"
+#include "infiniband_exporter/state/names.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/text.h"
@@ -60,7 +61,7 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
   std::vector<Link> links = links_of(*world.topology);
   std::erase_if(links, [&](const Link& link) { return world.is_down(link); });
   if (!match.empty()) {
-    const auto places = formats::Places::parse(match, known_devices(world));
+    const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
     if (!places) return fail(places.error());
     std::erase_if(links, [&](const Link& link) { return !places->touches(place_of(link)); });
   }
@@ -80,6 +81,29 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
                            : unread > 0 ? fmt::format("no end has told of {}", counted(unread, "cable", "cables"))
                                         : "";
   return text += fmt::format("],\"note\":{}}}\n", dump(note));
+}
+
+Result<std::string> work_list_json(const analysis::Situation& situation, const std::string& match) {
+  const state::World& world = *situation.world;
+  if (const auto fabric = require_fabric(world); !fabric) return fail(fabric.error());
+  std::vector<analysis::Chore> chores = analysis::work_list(world, *situation.report);
+  if (!match.empty()) {
+    const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
+    if (!places) return fail(places.error());
+    std::erase_if(chores, [&](const analysis::Chore& chore) {
+      return !places->touches(chore.place) && !places->touches(chore.target) && !places->touches(chore.fixed_end);
+    });
+  }
+  const auto port_json = [](const Place& place) -> Json {
+    if (place.name.empty() && place.guid == 0) return nullptr;
+    return {{"guid", guid_or_empty(place.guid)}, {"name", place.name}, {"port", or_null(place.port)}};
+  };
+  Json work = Json::array();
+  for (const analysis::Chore& chore : chores) {
+    work.push_back({{"action", chore.action}, {"at", port_json(chore.place)}, {"other_end", port_json(chore.fixed_end)}, {"to", port_json(chore.target)},
+                    {"label", chore.label}, {"serial_number", chore.serial_number}, {"summary", chore.summary}});
+  }
+  return dump({{"work", work}, {"doubts", situation.report->doubts}, {"has_plan", world.cabling_plan != nullptr}}) + '\n';
 }
 
 }  // namespace ibx::api

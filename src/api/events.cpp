@@ -1,18 +1,11 @@
 #include "infiniband_exporter/api/events.h"
 
-#include <unistd.h>
-
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/base/text.h"
 
 namespace ibx::api {
 namespace {
-
-formats::KnownDevice local_adapter(const std::string& adapter, Guid guid) {
-  std::array<char, 256> host{};
-  ::gethostname(host.data(), host.size() - 1);
-  return {.identity = {.guid = guid, .name = fmt::format("{} {}", host.data(), adapter)}, .adapter = adapter};
-}
 
 tl::unexpected<Error> source_failed(const Error& error) {
   return fail(Error{error.message, Error::Cause::unavailable});
@@ -21,14 +14,14 @@ tl::unexpected<Error> source_failed(const Error& error) {
 Result<formats::Places> find_places(const std::string& text, const EventSource& source) {
   auto known = source.present_devices();
   if (!known) return source_failed(known.error());
-  if (auto places = formats::Places::parse(text, *known)) return places;
+  if (auto places = formats::Places::parse(text, formats::NameIndex(*known))) return places;
   const auto past = source.past_devices();
   if (!past) return source_failed(past.error());
   for (const Place& place : *past) {
-    known->push_back(place.is_local() ? local_adapter(place.device, place.guid)
+    known->push_back(place.is_local() ? state::local_adapter(place.device, place.guid)
                                       : formats::KnownDevice{{.guid = place.guid, .name = place.name}});
   }
-  return formats::Places::parse(text, *known);
+  return formats::Places::parse(text, formats::NameIndex(*known));
 }
 
 }  // namespace
@@ -39,7 +32,7 @@ Result<state::EventQuery> query_for(const EventFilter& filter, WallTime now) {
   const auto until = filter.until.empty() ? WallTime::max() : parse_moment(filter.until, now, *since);
   if (!until) return fail("until: {}", until.error().message);
   if (*until < *since) return fail("until ({}) is before since ({})", format_local(*until), format_local(*since));
-  return state::EventQuery{*since, *until};
+  return state::EventQuery{.since = *since, .until = *until, .job = std::string(trim(filter.job))};
 }
 
 Result<std::string> events_json(const EventFilter& filter, const EventSource& source, WallTime now) {
@@ -56,25 +49,10 @@ Result<std::string> events_json(const EventFilter& filter, const EventSource& so
   for (const Event& event : list->events) {
     Json json{{"time", format_rfc3339(event.time)}, {"type", event.type}, {"check", event.check}};
     add_place(json, event.place);
-    json["summary"] = event.summary;
+    json.update({{"summary", event.summary}, {"jobs", event.jobs}});
     text.append(&event == list->events.data() ? "" : ",").append(dump(json));
   }
   return text += fmt::format("],\"truncated\":{}}}\n", list->truncated);
-}
-
-std::vector<formats::KnownDevice> known_devices(const state::World& world) {
-  std::vector<formats::KnownDevice> known;
-  for (const Device& device : world.topology ? std::span(world.topology->devices) : std::span<const Device>()) {
-    known.push_back({device, device.lid, device.lmc});
-  }
-  for (const VanishedDevice& device : world.departures->devices) known.push_back({device.identity});
-  for (const state::AdapterRecord& adapter : world.host->adapters) {
-    known.push_back(local_adapter(adapter.name, 0));
-    if (!adapter.device) continue;
-    for (const host::Port& port : adapter.device->ports)
-      known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
-  }
-  return known;
 }
 
 }  // namespace ibx::api

@@ -26,7 +26,7 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   std::unique_ptr<Exporter> exporter(new Exporter);
   exporter->main_ = std::make_unique<Observer>(config, *files, std::move(*host));
   exporter->config_ = std::move(config);
-  exporter->names_ = std::move(files->names);
+  exporter->others_files_ = {std::move(files->names), nullptr, std::move(files->silences)};
   return exporter;
 }
 
@@ -53,7 +53,7 @@ Result<Observer*> Exporter::observer_at(const std::string& device, const std::st
     // The host's series, and the expected topology, belong to the main target.
     config.collectors.enabled.erase("host");
     config.collectors.enabled.erase("roce");
-    observer = std::make_unique<Observer>(std::move(config), Files{names_, nullptr}, nullptr);
+    observer = std::make_unique<Observer>(std::move(config), others_files_, nullptr);
     observer->keep_reading();
   }
   return observer.get();
@@ -74,14 +74,14 @@ bool Exporter::is_ready() { return !main_->has_fabric() || main_->latest().world
 void Exporter::reload() {
   const auto files = load_files(config_);
   if (!files) {
-    log::error("keeping the old node names and expected topology", {{"err", files.error().message}});
+    log::error("keeping the old node names, expected topology and silences", {{"err", files.error().message}});
     return;
   }
   main_->use(*files);
   const std::scoped_lock lock(mutex_);
-  names_ = files->names;
-  for (const auto& [port, observer] : others_) observer->use({names_, nullptr});
-  log::info("reloaded", {{"names", std::to_string(names_.names.size())}});
+  others_files_ = {files->names, nullptr, files->silences};
+  for (const auto& [port, observer] : others_) observer->use(others_files_);
+  log::info("reloaded", {{"names", std::to_string(files->names.names.size())}, {"silences", std::to_string(files->silences.size())}});
 }
 
 }  // namespace ibx::app

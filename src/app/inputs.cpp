@@ -1,7 +1,7 @@
 #include "infiniband_exporter/app/inputs.h"
 
+#include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/formats/keys.h"
-#include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/mad/umad.h"
 #include "infiniband_exporter/sources/counters/native_poller.h"
 #include "infiniband_exporter/sources/discovery/native.h"
@@ -21,11 +21,18 @@ Result<Files> load_files(const Config& config) {
   const std::string path = name_map_path(config);
   auto names = path.empty() ? formats::NameMap{} : formats::NameMap::load(path);
   if (!names) return fail("node name map: {}", names.error().message);
-  if (config.expected_topology_path.empty()) return Files{std::move(*names), nullptr};
-  auto expected = formats::load_topology(config.expected_topology_path);
-  if (!expected) return fail("expected topology: {}", expected.error().message);
-  names->apply(*expected);
-  return Files{std::move(*names), std::make_shared<const Topology>(std::move(*expected))};
+  Files files{std::move(*names)};
+  if (!config.expected_topology_path.empty()) {
+    auto plan = formats::CablingPlan::load(config.expected_topology_path, files.names);
+    if (!plan) return fail("expected topology: {}", plan.error().message);
+    files.plan = std::make_shared<const formats::CablingPlan>(std::move(*plan));
+  }
+  if (config.silences_path.empty()) return files;
+  const auto is_check = [](std::string_view name) { return analysis::find_check(name) != nullptr; };
+  auto silences = formats::load_silences(config.silences_path, is_check);
+  if (!silences) return fail("silences: {}", silences.error().message);
+  files.silences = std::move(*silences);
+  return files;
 }
 
 Result<std::uint64_t> load_m_key(const Config& config) {

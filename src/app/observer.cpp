@@ -1,5 +1,7 @@
 #include "infiniband_exporter/app/observer.h"
 
+#include "infiniband_exporter/analysis/digest.h"
+#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/falls.h"
 #include "infiniband_exporter/version.h"
 
@@ -15,7 +17,7 @@ state::Watch watch_of(const Config& config, const state::Parts& parts) {
           config.forget_after,
           reads_again,
           config.surveys.plan,
-          config.collectors.has("ibswinfo")};
+          config.collectors.has("ibswinfo"), config.collectors.has("slurm")};
 }
 
 // Processes share a memory of the fabric if they name the same local port and shard.
@@ -44,6 +46,7 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
   if (!all_parts_.fabric) return;
   auto [discover, poller, service] = backend(config_);
   service_ = std::move(service);
+  if (service_) router_.emplace(service_);
   if (service_ && !config_.surveys.plan.empty()) surveyor_.emplace(config_.surveys, config_.shard, service_, clock);
   discovery_.emplace(std::move(discover), config_.discovery_ttl, clock,
                      [this](Result<Topology> topology, Duration took) { take(std::move(topology), took); });
@@ -58,6 +61,7 @@ void Observer::tell(const state::Memory& memory, const std::vector<Event>& event
   // A run that remembers nothing would tell of every standing finding as new.
   if (config_.mode == Mode::daemon || !config_.state_directory.empty()) event_log_.write(events, Steady::now());
   archive_.keep(memory, events);
+  unmatched_silences_.report(join_some(analysis::unmatched_silences(*memory.world)));
   for (const Event& event : events) {
     const Place& place = event.place;
     if (!surveyor_ || config_.mode != Mode::daemon || !event.type.starts_with("link_") || place.is_local()) continue;
@@ -88,14 +92,39 @@ void Observer::read_registers(const Cancelled& cancelled) {
   });
 }
 
+void Observer::read_jobs(Duration max_age, const Cancelled& cancelled) {
+  const std::unique_lock lock(jobs_mutex_, std::try_to_lock);
+  if (!lock || !config_.collectors.has("slurm") || jobs_asked_at_ > Steady::now() - max_age) return;
+  auto jobs = sources::running_jobs(config_.slurm, cancelled);
+  jobs_asked_at_ = Steady::now();
+  if (cancelled()) return;
+  failing_jobs_.report(jobs ? "" : jobs.error().message);
+  tracker_.take(std::move(jobs));
+}
+
+void Observer::refresh_jobs() { read_jobs(3s, [] { return false; }); }
+
+Result<sources::Router*> Observer::router() {
+  if (router_) return &*router_;
+  return fail(Error::Cause::unavailable, "routes are read with the native backend, and with --collector.switch");
+}
+
 void Observer::read_background_sources() {
   const auto never = [] { return false; };
+  read_jobs(kLongestDuration, never);
   if (surveyor_) read_registers(never);
   if (ibswinfo_) read_hardware(never);
 }
 
 void Observer::keep_reading() {
   constexpr Duration kShortestRest = 200ms;
+  if (config_.collectors.has("slurm")) {
+    job_reader_.emplace([=, this](const Cancelled& cancelled) {
+      if (has_fabric() && latest().world->discovery.count == 0) return kShortestRest;  // Their hosts would be unknown.
+      read_jobs(Duration::zero(), cancelled);
+      return config_.slurm.interval;
+    });
+  }
   if (surveyor_) {
     register_reader_.emplace([=, this](const Cancelled& cancelled) {
       read_registers(cancelled);
@@ -181,6 +210,10 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   if (!selection) return fail(selection.error());
   // The findings alone ask for nothing, and so get all that the checks need.
   const state::Parts asked = collectors::Registry::needs_of(*selection);
+  if (config_.mode == Mode::runonce && config_.collectors.has("slurm")) {  // So that this run's events name jobs.
+    await_first_discovery(request.deadline);
+    refresh_jobs();
+  }
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
   if (!asked.fabric) scrape.fabric.reset();
   if (config_.mode == Mode::runonce) {
@@ -196,7 +229,10 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
 analysis::Situation Observer::observe(Duration max_age, Time deadline) {
   const state::Parts stale =
       max_age == Duration::zero() ? all_parts_ : latest().world->not_read_since(clock_.now() - max_age);
-  return stale.empty() ? latest() : read(stale, deadline).situation;
+  if (!stale.empty()) return read(stale, deadline).situation;
+  analysis::Situation situation = latest();
+  const auto has_ended = [now = clock_.wall(clock_.now())](const auto& entry) { return entry.second.has_ended(now); };
+  return std::ranges::any_of(situation.report->silenced, has_ended) ? tracker_.update([](state::Store& /*store*/) {}) : situation;
 }
 
 api::EventSource Observer::events(bool own_fabric_only) {
@@ -204,7 +240,7 @@ api::EventSource Observer::events(bool own_fabric_only) {
     if (own_fabric_only) query.scope = scopes_of(config_, all_parts_).fabric;
     return archive_.events(query);
   };
-  return {events, [this] { return api::known_devices(*latest().world); },
+  return {events, [this] { return state::known_devices(*latest().world); },
           [this] { return archive_.devices_of_events(); }};
 }
 
@@ -218,7 +254,7 @@ Result<Observer::Samples> Observer::sample_replies() {
 }
 
 void Observer::use(const Files& files) {
-  tracker_.update([&](state::Store& store) { store.use(files.names, files.expected); });
+  tracker_.update([&](state::Store& store) { store.use(files); });
 }
 
 void Observer::await_first_discovery(Time deadline) {

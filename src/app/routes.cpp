@@ -1,6 +1,7 @@
 #include "infiniband_exporter/app/routes.h"
 
 #include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/metrics/process.h"
 #include "infiniband_exporter/web/page.h"
@@ -12,7 +13,6 @@ using web::Response;
 
 constexpr Duration kTimeAfterDiscovery = 40s;  // For a client that names no timeout.
 constexpr double kLongestTimeoutSeconds = 3600;
-constexpr Duration kStaleAfter = 15s;  // However many tabs are open, they cost one sweep in this time at most.
 
 // `unavailable` is the exporter's trouble, and any other error the request's.
 Response respond(Result<std::string> json) {
@@ -35,9 +35,7 @@ Response Routes::handle(const web::Request& request) {
   if (path == "/-/ready") {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
-  if (path == "/api/v1/findings" || path == "/api/v1/topology" || path == "/api/v1/host") return situation(request);
-  if (path == "/api/v1/events") return events(request);
-  if (path == "/api/v1/cables") return cables(request);
+  if (path.starts_with("/api/v1/")) return json(request);
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
 
@@ -45,37 +43,22 @@ Result<Observer*> Routes::observer_for(const web::Request& request, Time deadlin
   return exporter_.observer_at(request.parameter("device"), request.parameter("port"), deadline);
 }
 
-// A command has just taken its readings.
-analysis::Situation Routes::observe(Observer& observer, Time deadline) const {
-  if (config_.mode != Mode::daemon) return observer.latest();
-  return observer.observe(std::min(kStaleAfter, config_.window / 2), deadline);
-}
-
-Response Routes::situation(const web::Request& request) {
+Response Routes::json(const web::Request& request) {
+  const std::string_view name = std::string_view(request.path).substr(std::string_view("/api/v1/").size());
+  const Query* query = find_query(name);
+  if (query == nullptr && name != "topology") return Response::plain(404, "Not found.");
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
   if (!observer) return Response::plain(400, printable(observer.error().message));
-  return {.content_type = "application/json",
-          .stream = [path = request.path, situation = observe(**observer, deadline)](const metrics::Sink& sink) {
-            const Time now = system_clock().now();
-            if (path.ends_with("topology")) return api::write_topology_json(*situation.world, now, sink);
-            return sink(path.ends_with("host") ? api::host_json(*situation.world) : api::findings_json(situation, now));
+  const auto observe = [&](Duration max_age) {
+    // A command has just taken its readings.
+    if (config_.mode != Mode::daemon) return (*observer)->latest();
+    return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
+  };
+  if (query != nullptr) return respond((*query)({request, **observer, *observer == &exporter_.main(), observe}));
+  return {.content_type = "application/json", .stream = [world = observe(kStaleAfter).world](const metrics::Sink& sink) {
+            return api::write_topology_json(*world, system_clock().now(), sink);
           }};
-}
-
-Response Routes::events(const web::Request& request) {
-  const auto observer = observer_for(request, deadline_for(request));
-  if (!observer) return Response::plain(400, printable(observer.error().message));
-  return respond(api::events_json({request.parameter("since"), request.parameter("until"), request.parameter("match")},
-                                  (*observer)->events(*observer != &exporter_.main()),
-                                  system_clock().wall(system_clock().now())));
-}
-
-Response Routes::cables(const web::Request& request) {
-  const Time deadline = deadline_for(request);
-  return respond(observer_for(request, deadline).and_then([&](Observer* observer) {
-    return api::cables_json(*observe(*observer, deadline).world, request.parameter("match"));
-  }));
 }
 
 Time Routes::deadline_for(const web::Request& request) const {

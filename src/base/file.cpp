@@ -33,7 +33,12 @@ Result<std::string> decode_utf16(std::string_view bytes) {
 Result<std::string> read_file(const std::string& path, std::size_t limit) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return fail("cannot read {}: {}", path, errno_text(errno));
+  struct stat status{};
+  const std::size_t size = ::fstat(file.get(), &status) == 0 ? status.st_size : 0;
+  const auto too_large = [&] { return fail("{} is larger than the limit of {} MiB", path, limit / kMebibyte); };
+  if (size > limit) return too_large();
   std::string bytes;
+  bytes.reserve(size);
   std::array<char, 16384> buffer{};
   for (;;) {
     const ssize_t count = ::read(file.get(), buffer.data(), buffer.size());
@@ -41,12 +46,13 @@ Result<std::string> read_file(const std::string& path, std::size_t limit) {
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) return fail("cannot read {}: {}", path, errno_text(errno));
     bytes.append(buffer.data(), static_cast<std::size_t>(count));
-    if (bytes.size() > limit) return fail("{} is larger than the limit of {} MiB", path, limit / kMebibyte);
+    if (bytes.size() > limit) return too_large();
   }
 }
 
 Result<std::string> decode_text(std::string bytes) {
   if (bytes.starts_with("\x1f\x8b")) return fail("it is compressed; unpack it first");
+  if (bytes.starts_with("PK\x03\x04")) return fail("it is a workbook or an archive; save it as text, such as CSV");
   if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
     auto text = decode_utf16(bytes);
     if (!text) return text;

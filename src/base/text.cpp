@@ -58,14 +58,16 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   }
 }
 
+std::string_view next_line(std::string_view& text) {
+  const std::string_view line(text.begin(), std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; }));
+  text.remove_prefix(line.size());
+  if (!consume(text, "\r\n") && !text.empty()) text.remove_prefix(1);
+  return line;
+}
+
 std::vector<std::string_view> split_lines(std::string_view text) {
   std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    const auto* end = std::ranges::find_if(text, [](char c) { return c == '\n' || c == '\r'; });
-    lines.emplace_back(text.begin(), end);
-    text.remove_prefix(lines.back().size());
-    if (!consume(text, "\r\n") && !text.empty()) text.remove_prefix(1);
-  }
+  while (!text.empty()) lines.push_back(next_line(text));
   return lines;
 }
 

@@ -68,6 +68,11 @@ Result<int> ask_and_print(const Config& config, const std::string& route, const 
   return print(config, answers->text_of(route, config.parameters), view);
 }
 
+std::string describe_jobs(const api::Json& object) {
+  const auto jobs = object.value("jobs", std::vector<std::string>());
+  return jobs.empty() ? "" : printable(fmt::format(" ({} {})", jobs.size() == 1 ? "job" : "jobs", join_some(jobs)));
+}
+
 std::string text_at(const api::Json& object, const char* key) { return printable(object.at(key).get<std::string>()); }
 
 }  // namespace ibx::app

@@ -34,14 +34,20 @@ Result<> refuse_foreign_format(Format format, const CommandSpec& command) {
 // Each reading sees the fabric anew, and the command's output takes the place of the log.
 Result<> settle_command(Config& config, const CommandSpec& command, const CLI::App& app) {
   if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
+  for (const std::string name : {"nodes", "job"}) {  // An unset variable in a script must not mean everything.
+    if (app.count("--" + name) > 0 && trim(config.parameters[name]).empty()) return fail("--{} is empty", name);
+  }
   if (auto format = refuse_foreign_format(config.format, command); !format || (command.audience & kReaders) == 0)
     return format;
-  if (command.mode != Mode::check) config.check_interval = command.mode == Mode::cables ? 0s : 1s;
+  if (command.mode != Mode::check && app.count("--interval") == 0) {
+    const bool needs_rates = command.mode == Mode::path || command.mode == Mode::report || config.parameters.contains("work_list");
+    config.check_interval = needs_rates ? 1s : 0s;
+  }
   if (config.findings.has_expectation() && !config.remote.url.empty())
     return fail(
         "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
   for (const CLI::Option* option : app.get_options()) {
-    if (!config.remote.url.empty() && option->count() > 0 && option->get_name().starts_with("--findings."))
+    if (!config.remote.url.empty() && option->count() > 0 && (option->get_name().starts_with("--findings.") || option->get_name() == "--fabric.expected-topology"))
       config.idle_flags.push_back(option->get_name() +
                                   " has no effect with --url, since the daemon judges by its own flags");
   }
@@ -109,6 +115,8 @@ Result<> settle_surveys(Config& config) {
 // A command needs no flag for the collectors that it is about.
 void imply_collectors(const Config& config, Given& given) {
   if (config.mode == Mode::cables && given.is_native()) given.collectors.insert({{"cable", true}, {"hca", true}});
+  if (config.mode == Mode::check && !config.parameters.at("job").empty()) given.collectors["slurm"] = true;
+  if (config.mode == Mode::routes) given.collectors.insert({"switch.base-metrics", false});
 }
 
 Result<> settle(Config& config, Given& given) {

@@ -13,7 +13,7 @@ namespace ibx::app {
 namespace {
 
 api::EventFilter filter_of(const Config& config) {
-  return {config.parameters.at("since"), config.parameters.at("until"), config.parameters.at("match")};
+  return {config.parameters.at("since"), config.parameters.at("until"), config.parameters.at("match"), config.parameters.at("job")};
 }
 
 Result<std::vector<formats::KnownDevice>> devices_in(const std::string& directory) {
@@ -21,7 +21,7 @@ Result<std::vector<formats::KnownDevice>> devices_in(const std::string& director
   const auto read_all = [&](state::Database& database) {
     for (const std::string& scope : database.scopes()) {
       const state::Memory memory = read_memory(database, {scope, scope}, system_clock());
-      std::ranges::move(api::known_devices(*memory.world), std::back_inserter(known));
+      std::ranges::move(state::known_devices(*memory.world), std::back_inserter(known));
     }
   };
   return state::read_directory(directory, read_all).map([&] { return std::move(known); });
@@ -56,7 +56,7 @@ Result<std::string> from_daemon(const Config& config, WallTime now) {
   return fetch(config.remote, "/api/v1/events",
                {{"since", filter_of(config).since.empty() ? "" : format_rfc3339(query->since)},
                 {"until", filter_of(config).until.empty() ? "" : format_rfc3339(query->until)},
-                {"match", filter_of(config).match}});
+                {"match", filter_of(config).match}, {"job", filter_of(config).job}});
 }
 
 std::string events_as_text(const api::Json& list, WallTime now) {
@@ -65,7 +65,7 @@ std::string events_as_text(const api::Json& list, WallTime now) {
                          : "";
   for (const api::Json& event : list.at("events")) {
     const auto time = parse_moment(event.at("time").get<std::string>(), now);
-    text += fmt::format("{} {}\n", painted("2", time ? format_local(*time) : "?"), text_at(event, "summary"));
+    text += fmt::format("{} {}{}\n", painted("2", time ? format_local(*time) : "?"), text_at(event, "summary"), describe_jobs(event));
   }
   return text.empty() ? "No events.\n" : text;
 }

@@ -35,6 +35,7 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
   for (const Survey survey : kSurveys)
     flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.plan.interval(survey),
                    "How often the daemon reads each device");
+  flags.duration("collector.slurm.interval", config.slurm.interval, "How often it asks for the running jobs");
   flags.audience(kReaders);
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
   flags.text("collector.host.device-include", config.host.include, "REGEX", "Read only the devices that match");
@@ -84,7 +85,8 @@ void add_findings_flags(Flags& flags, Config& config) {
                  "Read by itself when nothing has for this long; 0: only on request", true);
   flags.audience(kReaders);
   flags.text("fabric.expected-topology", config.expected_topology_path, "FILE",
-             "Saved ibnetdiscover output to compare with");
+             "A cabling plan, or saved ibnetdiscover output, to compare with");
+  flags.text("findings.silences", config.silences_path, "FILE", "Places and checks that are not to alarm, in YAML");
   flags.duration("findings.window", config.window, "How far back counters are compared");
   threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
   threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
@@ -132,8 +134,16 @@ void add_command_flags(Flags& flags, Config& config) {
   parameter("until", "TIME", "The same");
   flags.audience(kEvents | kCables);
   parameter("match", "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted");
+  flags.audience(kCables);
+  flags.boolean("work-list", "List what to plug, move, swap, reseat or replace", [&](bool on) {
+    if (on) config.parameters["work_list"] = "1";
+  });
+  flags.audience(kCheck | kEvents);
+  parameter("job", "ID", "Only what can hurt this job of Slurm");
+  flags.audience(kCheck | kPath);
+  flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once. For path, 1s", true);
   flags.audience(kCheck);
-  flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once", true);
+  parameter("nodes", "PLACES", "Only what can hurt these hosts");
   flags.boolean("verbose", config.verbose, "Also list the checks that were skipped");
   flags.audience(kReport);
   flags.boolean("anonymize", config.anonymize, "Replace names, GUIDs, addresses and serial numbers, consistently");
@@ -157,10 +167,12 @@ void add_tool_flags(Flags& flags, Config& config, Given& given) {
   flags.boolean("sudo", given.sudo, "Run the tools under sudo; selects the tools backend");
   flags.text("ibnetdiscover.path", given.ibnetdiscover, "PATH", "Selects the tools backend");
   flags.text("perfquery.path", given.perfquery, "PATH", "Selects the tools backend");
-  flags.audience(kDaemon);
+  flags.text("slurm.squeue-path", config.slurm.squeue, "PATH", "Lists the running jobs [squeue]");
+  flags.duration("slurm.timeout", config.slurm.timeout, "Limit on one squeue");
   flags.text("ibswinfo.path", ibswinfo.path, "PATH", "The ibswinfo script [ibswinfo]");
   flags.duration("ibswinfo.timeout", ibswinfo.timeout, "Limit on one switch");
   flags.number("ibswinfo.max-concurrent", ibswinfo.max_concurrent, 1, 1024, "Most switches read at once [1]");
+  flags.audience(kDaemon);
   flags.duration("ibswinfo.refresh-interval", ibswinfo.refresh_interval, "The daemon's rest between two rounds", true);
 }
 

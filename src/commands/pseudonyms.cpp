@@ -77,8 +77,8 @@ void Pseudonyms::learn_name(const std::string& name, bool is_switch) {
 void Pseudonyms::learn(std::string_view key, const std::string& value) {
   if (key.ends_with("guid") && value.starts_with("0x")) guids_.emplace(parse_hex(value).value_or(0), 0);
   if (key == "serial_number") learn_word(value, "SERIAL");
-  if (is_among(key, {"user", "label", "comment"})) learn_word(value, "text");
-  if (is_among(key, {"name", "peer", "switch", "hca", "uplink"})) learn_name(value, key == "switch");
+  if (is_among(key, {"user", "label", "comment", "match"})) learn_word(value, "text");
+  if (is_among(key, {"name", "peer", "switch", "hca", "uplink", "lost_host"})) learn_name(value, key == "switch");
 }
 
 void Pseudonyms::learn_json(const api::Json& json) {

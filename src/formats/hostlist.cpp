@@ -1,5 +1,9 @@
 #include "infiniband_exporter/formats/hostlist.h"
 
+#include <algorithm>
+#include <map>
+#include <set>
+
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::formats {
@@ -67,6 +71,31 @@ Result<std::vector<std::string>> expand_hostlist(std::string_view text) {
     names.insert(names.end(), more->begin(), more->end());
   }
   return names;
+}
+
+std::string fold_hostlist(const std::vector<std::string>& names) {
+  std::map<std::pair<std::string, std::size_t>, std::set<std::uint64_t>> numbers;  // By stem and width.
+  std::vector<std::string> entries;
+  for (const std::string& name : names) {
+    const std::size_t stem = name.find_last_not_of("0123456789") + 1;
+    const auto number = parse_decimal(std::string_view(name).substr(stem));
+    if (number) numbers[{name.substr(0, stem), name.size() - stem}].insert(*number);
+    if (!number) entries.push_back(name);
+  }
+  for (const auto& [key, set] : numbers) {
+    const auto& [stem, width] = key;
+    std::vector<std::string> ranges;
+    for (auto first = set.begin(); first != set.end();) {
+      std::uint64_t last = *first;
+      while (last + 1 != 0 && set.contains(last + 1)) ++last;
+      ranges.push_back(fmt::format("{:0{}}", *first, width) + (last > *first ? fmt::format("-{:0{}}", last, width) : ""));
+      first = set.upper_bound(last);
+    }
+    entries.push_back(set.size() == 1 ? stem + ranges.front() : fmt::format("{}[{}]", stem, join(ranges, ",")));
+  }
+  std::ranges::sort(entries);
+  entries.erase(std::unique(entries.begin(), entries.end()), entries.end());
+  return join(entries, ",");
 }
 
 }  // namespace ibx::formats

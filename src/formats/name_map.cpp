@@ -1,5 +1,8 @@
 #include "infiniband_exporter/formats/name_map.h"
 
+#include <algorithm>
+#include <array>
+
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
@@ -11,11 +14,18 @@ constexpr std::size_t kNameMapLimit = 16 * kMebibyte;
 constexpr std::size_t kBadLinesNamed = 10;
 
 std::optional<std::string_view> parse_name(std::string_view text) {
-  if (!consume(text, "\"")) return trim(text.substr(0, text.find('#')));
+  // A word processor makes curly quotes, and not always the right way round.
+  constexpr std::array<std::array<std::string_view, 3>, 2> kQuotes{{{"\"", "“", "”"}, {"'", "‘", "’"}}};
+  const auto* kind = std::ranges::find_if(kQuotes, [&](const auto& quotes) {
+    return std::ranges::any_of(quotes, [&](std::string_view quote) { return consume(text, quote); });
+  });
+  if (kind == kQuotes.end()) return trim(text.substr(0, text.find('#')));
   // The name ends at the first quote that only a comment follows, so it may hold quotes itself.
-  for (auto end = text.find('"'); end != std::string_view::npos; end = text.find('"', end + 1)) {
-    const std::string_view rest = trim(text.substr(end + 1));
-    if (rest.empty() || rest.starts_with('#')) return trim(text.substr(0, end));
+  for (std::size_t end = 0; end < text.size(); ++end) {
+    for (const std::string_view quote : *kind) {
+      std::string_view rest = text.substr(end);
+      if (consume(rest, quote) && (trim(rest).empty() || trim(rest).starts_with('#'))) return trim(text.substr(0, end));
+    }
   }
   return std::nullopt;
 }

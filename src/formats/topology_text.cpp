@@ -5,12 +5,11 @@
 
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/formats/name_map.h"
 
 namespace ibx::formats {
 namespace {
 
-constexpr std::size_t kFileLimit = 128 * kMebibyte;
+constexpr std::size_t kLongestBanner = kMebibyte;
 constexpr std::size_t kMostDevices = 200000;  // Four times the LIDs that a subnet has.
 constexpr std::size_t kMostBadLines = 100;
 constexpr auto kNone = std::string_view::npos;
@@ -123,7 +122,9 @@ class Parser {
  public:
   ParsedTopology parse(std::string_view text) {
     std::optional<std::size_t> stray_line;
-    for (const std::string_view raw : split_lines(text)) {
+    for (const std::size_t size = text.size(); !text.empty();) {
+      const std::string_view raw = next_line(text);
+      if (devices().empty() && size - text.size() > kLongestBanner) return {};
       ++line_number_;
       const std::string plain = without_terminal_escapes(raw);
       const std::string_view line = trim(plain);
@@ -133,8 +134,11 @@ class Parser {
       } else if (!is_filler(line) && !stray_line && !devices().empty()) {
         stray_line = line_number_;
       }
-      if (devices().size() > kMostDevices) complain(line_number_, fmt::format("more than {} devices", kMostDevices));
-      if (devices().size() > kMostDevices || result_.bad_lines.size() >= kMostBadLines) break;
+      if (devices().size() > kMostDevices) return {{}, {{line_number_, fmt::format("there are more than {} devices", kMostDevices)}}};
+      if (result_.bad_lines.size() >= kMostBadLines) {
+        first_mention_.clear();  // Their records may well follow.
+        break;
+      }
     }
     return finish();
   }
@@ -150,9 +154,12 @@ class Parser {
       return std::nullopt;
     }
     if (line.size() > 1 && line[0] == '[' && line[1] >= '0' && line[1] <= '9' && node_) return parse_cable(line);
-    std::string_view rest = line;
-    const bool has_type = parse_type(next_word(rest)).has_value();
-    const std::string_view number = next_word(rest);
+    // A terminal's log can lose the tabs: Switch41"S-..."
+    const std::size_t letters = std::min(line.find_first_of(" \t0123456789"), line.size());
+    const bool has_type = parse_type(line.substr(0, letters)).has_value();
+    std::string_view rest = trim(line.substr(letters));
+    const std::string_view number = rest.substr(0, rest.find_first_of(" \t\""));
+    rest.remove_prefix(number.size());
     if (!has_type || !parse_decimal(number)) return std::nullopt;
     return trim(rest).starts_with('"') ? parse_node(number, rest) : parse_row(line);
   }
@@ -262,17 +269,5 @@ class Parser {
 }  // namespace
 
 ParsedTopology parse_topology(std::string_view text) { return Parser().parse(text); }
-
-Result<Topology> load_topology(const std::string& path) {
-  const auto text = read_text_file(path, kFileLimit);
-  if (!text) return fail(text.error());
-  ParsedTopology parsed = parse_topology(*text);
-  if (!parsed.bad_lines.empty()) {
-    return fail("{} line {}: {}", path, parsed.bad_lines.front().number, parsed.bad_lines.front().problem);
-  }
-  if (parsed.topology.devices.empty()) return fail("{} holds no output of ibnetdiscover", path);
-  NameMap{}.apply(parsed.topology);
-  return std::move(parsed.topology);
-}
 
 }  // namespace ibx::formats

@@ -15,7 +15,7 @@ std::string subject_of(const Place& place) {
 std::string Place::describe() const {
   std::string text = subject_of(*this);
   if (port) text += fmt::format(" port {}", *port);
-  if (peer_guid != 0) text += " to " + name_or_guid(peer, peer_guid);
+  if (peer_guid != 0 || !peer.empty()) text += " to " + name_or_guid(peer, peer_guid);
   if (peer_is_switch && peer_port) text += fmt::format(" port {}", *peer_port);
   if (!netdev.empty()) text += fmt::format(" ({})", netdev);
   return text;

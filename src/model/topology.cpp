@@ -68,6 +68,13 @@ std::string_view to_string(PortState state) {
   return kNames.at(static_cast<std::size_t>(state));
 }
 
+bool Identity::is_host() const { return type == NodeType::hca && description.find("Aggregation Node") == std::string::npos; }
+
+std::string_view Identity::host_name() const {
+  const bool is_firmwares = name.find("Mellanox Technologies") != std::string::npos || name.starts_with("localhost");
+  return is_host() && !is_firmwares ? std::string_view(name).substr(0, name.find(' ')) : "";
+}
+
 const Port* Device::find_port(std::uint8_t number) const { return find_numbered(ports, number); }
 
 Port* Device::find_port(std::uint8_t number) { return const_cast<Port*>(std::as_const(*this).find_port(number)); }

@@ -250,7 +250,7 @@ Result<EventList> Archive::events(const EventQuery& query) {
   if (const auto read = writer_->read([&](Database& database) { list = database.events(query); }); !read)
     return fail(read.error());
   for (const Event& event : stranded) {
-    if (event.time >= query.since && event.time <= query.until && (!query.matches || query.matches(event.place)))
+    if (event.time >= query.since && event.time <= query.until && query.takes(event.place, event.jobs))
       list.events.push_back(event);
   }
   if (list.events.size() > EventQuery::kMostEvents) {

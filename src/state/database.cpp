@@ -25,6 +25,8 @@ constexpr const char* kSchema = R"(
   CREATE INDEX events_by_time ON events (time_ms);
 )";
 
+constexpr const char* kToVersion2 = "ALTER TABLE events ADD COLUMN jobs TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 2";
+
 // SQLite notices a damaged page, but not a damaged value.
 std::int64_t checksum_of(const std::string& bytes) {
   return crc32_gzip_refl(0, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
@@ -98,17 +100,17 @@ void Database::transact(const std::function<void()>& work) {
 }
 
 void Database::check_version() {
-  const int version = file_->execAndGet("PRAGMA user_version").getInt();
+  const int version = version_ = file_->execAndGet("PRAGMA user_version").getInt();
   if (version > kVersion)
     throw Newer(fmt::format("it has format {}, from a later release; this one knows format {}", version, kVersion));
   is_empty_ = file_->execAndGet("SELECT count(*) FROM sqlite_master").getInt() == 0;
   if (!is_empty_ && file_->execAndGet("PRAGMA application_id").getInt() != kApplicationId)
     throw Damaged("it is another program's database");
-  if (!is_empty_ || access_ == Access::read) return;
-  file_->exec(
-      fmt::format("{} PRAGMA application_id = {}; PRAGMA user_version = {}", kSchema, kApplicationId, kVersion));
-  is_empty_ = false;
-  was_created_ = true;
+  if (access_ == Access::read) return;
+  was_created_ = std::exchange(is_empty_, false);
+  if (was_created_) file_->exec(fmt::format("{} PRAGMA application_id = {}", kSchema, kApplicationId));
+  if (was_created_ || version < 2) file_->exec(kToVersion2);
+  version_ = kVersion;
 }
 
 Rows Database::rows(const std::string& scope) {
@@ -146,9 +148,9 @@ void Database::erase(const std::string& scope, const std::string& key) {
 
 void Database::add(const std::string& scope, const Event& event) {
   const Place& place = event.place;
-  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", milliseconds(event.time),
+  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", milliseconds(event.time),
         scope, event.type, event.check, guid_text(place.guid), place.port, place.name, guid_text(place.peer_guid),
-        place.peer_port, place.peer, place.device, place.netdev, event.summary)
+        place.peer_port, place.peer, place.device, place.netdev, event.summary, join(event.jobs, " "))
       .exec();
 }
 
@@ -169,10 +171,11 @@ void Database::drop_events_before(WallTime moment) {
 EventList Database::events(const EventQuery& query) {
   EventList list;
   if (is_empty_) return list;
-  Query rows(*file_,
-             "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary "
-             "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
-             milliseconds(query.since), milliseconds(query.until), query.scope);
+  const std::string sql = fmt::format(
+      "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {} "
+      "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
+      version_ >= 2 ? "jobs" : "''");
+  Query rows(*file_, sql.c_str(), milliseconds(query.since), milliseconds(query.until), query.scope);
   const auto text = [&](int column) { return rows.getColumn(column).getString(); };
   while (rows.executeStep()) {
     Place place{guid_in(rows.getColumn(0)),
@@ -184,10 +187,13 @@ EventList Database::events(const EventQuery& query) {
                 false,
                 text(6),
                 text(7)};
-    if (query.matches && !query.matches(place)) continue;
+    std::vector<std::string> jobs;
+    const std::string ids = text(12);
+    for (std::string_view rest = ids; !rest.empty();) jobs.emplace_back(next_word(rest));
+    if (!query.takes(place, jobs)) continue;
     if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
     list.events.push_back(
-        {WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10), std::move(place), text(11)});
+        {WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10), std::move(place), text(11), std::move(jobs)});
   }
   std::ranges::reverse(list.events);
   return list;

@@ -24,14 +24,14 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
   std::array<std::optional<std::uint64_t>, kFollowed.size()> values;
   std::ranges::transform(kFollowed, values.begin(), [&](CounterId id) { return reading.get(id); });
   const bool is_first = !has_counters();
-  const Trend::Slots moved = trend.record(values, now, window, kDataSlot);
+  const Trend::Slots moved = trend.record(values, now, window, kDataSlot | kReceivedSlot);
   // A port that is down discards all that is routed to it, and training makes errors of its own.
   const bool came_or_went = std::exchange(was_down, is_down) != is_down;
   if (is_down || came_or_went || (moved & kDownSlot) != 0) trend.restart(kErrorSlots | kDiscardSlot | kWaitSlot);
   if (is_first || now - marks[1].time >= kShortestLoadSpan) {
     marks = {
         marks[1],
-        {now, reading.get(kTransmitData).value_or(Mark::kUnread), reading.get(kTransmitWait).value_or(Mark::kUnread)}};
+        {now, reading.get(kTransmitData).value_or(Mark::kUnread), reading.get(kTransmitWait).value_or(Mark::kUnread), reading.get(kReceiveData).value_or(Mark::kUnread)}};
   }
   return std::exchange(saturated, reading.saturated) != reading.saturated ||
          (moved & (is_down ? kDownSlot : ~kWaitSlot)) != 0 || came_or_went || is_first;
@@ -39,6 +39,10 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
 
 std::optional<double> PortRecord::sent_bytes_per_second() const {
   return rate_since_mark(*this, kTransmitData, &Mark::data);
+}
+
+std::optional<double> PortRecord::received_bytes_per_second() const {
+  return rate_since_mark(*this, kReceiveData, &Mark::received);
 }
 
 std::optional<double> PortRecord::wait_ticks_per_second() const {

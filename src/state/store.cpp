@@ -5,6 +5,7 @@
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/adapters.h"
 #include "infiniband_exporter/state/departures.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::state {
 namespace {
@@ -50,15 +51,15 @@ Store::Store(const Watch& watch, const Clock& clock, World remembered) : clock_(
   world_.has_past = watch.reads_again || world_.topology;
 }
 
-void Store::use(formats::NameMap names, std::shared_ptr<const Topology> expected) {
-  names_ = std::move(names);
-  world_.expected = std::move(expected);
+void Store::use(Files files) {
+  files_ = std::move(files);
+  names_have_changed_ = true;
   if (!world_.topology) return;
   auto topology = std::make_shared<Topology>(*world_.topology);
   auto departures = std::make_shared<Departures>(*world_.departures);
-  names_.apply(*topology);
-  for (LostLink& link : departures->links) names_.apply(link.peer);
-  for (VanishedDevice& device : departures->devices) names_.apply(device.identity);
+  files_.names.apply(*topology);
+  for (LostLink& link : departures->links) files_.names.apply(link.peer);
+  for (VanishedDevice& device : departures->devices) files_.names.apply(device.identity);
   world_.topology = std::move(topology);
   world_.departures = std::move(departures);
 }
@@ -66,7 +67,7 @@ void Store::use(formats::NameMap names, std::shared_ptr<const Topology> expected
 void Store::take(Result<Topology> discovered, Duration took) {
   world_.discovery = {discovered ? std::nullopt : std::optional(discovered.error()), took, world_.discovery.count + 1};
   if (!discovered) return;
-  names_.apply(*discovered);
+  files_.names.apply(*discovered);
   log_discovery(*discovered, world_.topology && !world_.topology_is_remembered ? log::Level::debug : log::Level::info,
                 took);
   replace_topology(std::move(*discovered));
@@ -109,6 +110,7 @@ void Store::replace_topology(Topology topology) {
   world_.plan = world_.watch.parts.plan.fitted_to(topology);
   world_.topology = std::make_shared<const Topology>(std::move(topology));
   world_.topology_is_remembered = false;
+  names_have_changed_ = true;
 }
 
 void Store::take(const FabricReading& reading) {
@@ -164,7 +166,8 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
 
 void Store::take(const host::HostReading& reading) {
   if (world_.host->read_at && reading.time < *world_.host->read_at) return;
-  world_.host = std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch));
+  const auto earlier = std::exchange(world_.host, std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch)));
+  names_have_changed_ |= !std::ranges::equal(earlier->adapters, world_.host->adapters, {}, &AdapterRecord::name, &AdapterRecord::name);
 }
 
 PhysicalRecord& Store::edit_physical(Guid guid) {
@@ -202,7 +205,20 @@ void Store::take_falls(const std::vector<RegisterReading>& readings) {
   for (const RegisterReading& reading : readings) edit_physical(reading.guid).take_falls(reading.falls);
 }
 
+void Store::look_up_files() {
+  world_.cabling_plan = files_.plan;
+  world_.plan_match.reset();
+  if (files_.plan && world_.topology)
+    world_.plan_match = std::make_shared<const PlanMatch>(match_plan(*files_.plan, *world_.topology));
+  auto silences = std::make_shared<std::vector<ActiveSilence>>();
+  const formats::NameIndex names(files_.silences.empty() ? std::vector<formats::KnownDevice>() : known_devices(world_));
+  for (const formats::SilenceRule& rule : files_.silences)
+    silences->push_back({rule, formats::Places::parse_some(rule.match, names).value_or(formats::Places())});
+  world_.silences = std::move(silences);
+}
+
 std::shared_ptr<const World> Store::publish() {
+  if (std::exchange(names_have_changed_, false)) look_up_files();
   world_.time = clock_.now();
   world_.wall_time = clock_.wall(world_.time);
   if (auto rest = without_those_before(*world_.departures, world_.time - world_.watch.forget_after)) {

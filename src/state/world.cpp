@@ -33,6 +33,12 @@ void for_each_reading(const World& world, Visit visit) {
 
 }  // namespace
 
+bool ActiveSilence::covers(const Finding& finding, WallTime now) const {
+  const bool names_host = finding.place.is_whole_host && places.names_local_adapter();
+  return !rule.has_ended(now) && (rule.checks.empty() || std::ranges::count(rule.checks, finding.check) > 0) &&
+         (rule.match.empty() || names_host || places.touches(finding.place));
+}
+
 const AdapterRecord* HostRecord::find_adapter(const std::string& name) const {
   const auto found = std::ranges::lower_bound(adapters, name, {}, &AdapterRecord::name);
   return found != adapters.end() && found->name == name ? &*found : nullptr;
@@ -95,6 +101,16 @@ std::string World::describe_fall(const Place& place, Time moment) const {
 
 const PortRecord* World::find_port(DeviceIndex device, std::uint8_t number) const {
   return devices[device] ? devices[device]->find_port(number) : nullptr;
+}
+
+std::optional<double> World::load_of(DeviceIndex device, const Port& port) const {
+  const auto counted = [&](DeviceIndex index, std::uint8_t number) {
+    return devices[index] && devices[index]->contact == Contact::answered ? find_port(index, number) : nullptr;
+  };
+  const PortRecord* own = counted(device, port.number);
+  const PortRecord* far = port.has_peer() ? counted(port.peer, port.peer_port) : nullptr;
+  const auto bytes = own != nullptr ? own->sent_bytes_per_second() : far != nullptr ? far->received_bytes_per_second() : std::nullopt;
+  return bytes && port.rate.known() ? std::optional(*bytes / *port.rate.bytes_per_second()) : std::nullopt;
 }
 
 PortState World::state_of(DeviceIndex device, const Port& port) const {

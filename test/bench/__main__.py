@@ -10,7 +10,7 @@ from collections.abc import Callable
 from rig import BUILD, SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, events, fabric, host, registers
+from . import Figures, events, fabric, host, operations, registers
 
 
 def selene() -> str:
@@ -29,11 +29,13 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),
     "registers": lambda: registers.beside_mstlink(selene()),
+    "jobs": lambda: operations.paths_and_jobs(selene()),
+    "plans": operations.plans,
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "page", "registers", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "page", "registers", "jobs", "host", "node")
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ def fill(directory: str) -> None:
     summary = "leaf0002/5 - spine0000/5 went down, and was up again within 15 s (5th time in 24 h)"
     rows = ((now - SPAN_MS + SPAN_MS * index // EVENTS, switch_guid(2), switch_guid(4), summary) for index in range(EVENTS))
     with closing(sqlite3.connect(f"{directory}/state.db")) as database, database:
-        database.executemany("INSERT INTO events VALUES (NULL, ?, 'fabric', 'link_bounced', '', ?, 5, 'leaf0002', ?, 5, 'spine0000', '', '', ?)", rows)
+        database.executemany("INSERT INTO events VALUES (NULL, ?, 'fabric', 'link_bounced', '', ?, 5, 'leaf0002', ?, 5, 'spine0000', '', '', ?, '')", rows)
 
 
 def a_million() -> Figures:

@@ -58,7 +58,7 @@ def test_an_anonymous_report_tells_the_same_story_without_names(fabric, tmp_path
     host = write_tree(tmp_path / "secret-site", roce_adapter("mlx5_0", "eth0", {}))
     files = report(tmp_path / "bug.tar.gz", "--anonymize", "--collector.hca", host, fabric=fabric, env=Wire(fabric, rename={"leaf0002": odd}).env)
     everything = "\n".join(files.values()) + "".join(bytes.fromhex(reply["bytes"]).decode("latin1") for reply in json.loads(files["replies.json"]))
-    assert re.findall(rf"leaf\d|spine\d|node\d|north|2c903|0002:c903|secret-site|\b{re.escape(socket.gethostname())}\b", everything) == []
+    assert re.findall(rf"(?s)(?:leaf\d|spine\d|node\d|north|2c903|0002:c903|secret-site|\b{re.escape(socket.gethostname())}\b).{{0,40}}", everything) == []
     assert_parses(files["metrics.prom"])
     samples, topology = Samples(files["metrics.prom"]), json.loads(files["topology.json"])
     names = {device["guid"]: device["name"] for device in topology["devices"]}

@@ -174,7 +174,7 @@ def test_200_kills_lose_no_event_that_was_served(flapper, flag, state):
 def test_a_newer_format_is_left_untouched(flapper, flag, state):
     state.mkdir()
     with closing(sqlite3.connect(state / "state.db")) as database:
-        database.executescript("CREATE TABLE future (x); PRAGMA user_version = 2")
+        database.executescript("CREATE TABLE future (x); PRAGMA user_version = 99")
     before = files_of(state)
     with Daemon(*flapper.flags, flag) as daemon:
         daemon.scrape()

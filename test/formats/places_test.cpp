@@ -19,7 +19,7 @@ const std::vector<KnownDevice> kKnown{
 
 // The positions in kKnown of the devices whose port 7 is meant; or the refusal.
 std::string meant_by(std::string_view text) {
-  const auto places = Places::parse(text, kKnown);
+  const auto places = Places::parse(text, NameIndex(kKnown));
   if (!places) return places.error().message;
   std::string positions;
   for (std::size_t index = 0; index < kKnown.size(); ++index) {
@@ -59,8 +59,8 @@ TEST(PlacesTest, WhatMatchesNothingIsNamedWithTheNearest) {
 
 TEST(PlacesTest, EitherEndNamesALink) {
   const Place link = place_of(kKnown[0].identity, 5, &kKnown[1].identity, 9);
-  EXPECT_TRUE(Places::parse("sw02/9", kKnown)->touches(link));
-  EXPECT_FALSE(Places::parse("sw02/5", kKnown)->touches(link));
+  EXPECT_TRUE(Places::parse("sw02/9", NameIndex(kKnown))->touches(link));
+  EXPECT_FALSE(Places::parse("sw02/5", NameIndex(kKnown))->touches(link));
 }
 
 TEST(HostlistTest, RangesMultiplyAndKeepTheirPadding) {

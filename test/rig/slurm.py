@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import os
+import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,10 @@ class Slurm:
 
     def run(self, *command: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=30, check=False)
+
+    def allocate(self, hostlist: str, name: str = "train") -> str:
+        """Returns the job's id."""
+        return str(re.findall(r"allocation (\d+)", self.run("salloc", "--no-shell", "-J", name, "-w", hostlist).stderr)[0])
 
     def state(self, node: str) -> tuple[str, str]:
         """And its reason."""

@@ -12,6 +12,9 @@ namespace ibx::analysis {
 struct Report {
   std::vector<Finding> findings{};  // Worst first.
 
+  // Findings that --findings.silences covers, each with its entry.
+  std::vector<std::pair<Finding, formats::SilenceRule>> silenced{};
+
   // Found by a process with other flags, which shares the state directory. They are stored again, and never shown.
   std::vector<Finding> dormant{};
 
@@ -22,7 +25,10 @@ struct Report {
   // Why a report without warnings may not mean that all is well.
   std::vector<std::string> doubts{};
 
+  std::vector<std::string> notes{};  // Worth knowing, and no doubt.
+
   bool is_conclusive() const { return doubts.empty(); }
+  std::vector<Finding> standing() const;  // Silenced ones too.
 };
 
 // A pure function: it reads no clock and asks nobody. Of the findings that stood until now, each keeps its `since`, and

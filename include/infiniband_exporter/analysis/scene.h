@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "infiniband_exporter/analysis/cabling.h"
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/model/place.h"
 #include "infiniband_exporter/state/world.h"
@@ -93,6 +94,7 @@ class Scene {
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
   std::vector<Cable> cables;
+  std::optional<Cabling> cabling;  // With a plan.
   std::size_t switches_without_counters = 0;  // All that were asked, if each is alive and none answers PerfMgt.
 
  private:

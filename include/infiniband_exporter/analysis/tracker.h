@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "infiniband_exporter/analysis/diagnose.h"
+#include "infiniband_exporter/analysis/jobs.h"
 #include "infiniband_exporter/model/event.h"
 #include "infiniband_exporter/state/memory.h"
 #include "infiniband_exporter/state/store.h"
@@ -15,6 +16,7 @@ struct Situation {
   std::shared_ptr<const state::World> world = std::make_shared<const state::World>();
   std::shared_ptr<const Report> report = std::make_shared<const Report>();
   std::map<std::string, std::uint64_t, std::less<>> event_counts{};  // By type, since the process started.
+  JobsState jobs{};
 };
 
 // Every update of the store passes here, to be diagnosed once and to yield its events. Thread-safe.
@@ -30,13 +32,19 @@ class Tracker {
   Situation update(const std::function<void(state::Store&)>& change, std::vector<Event> told = {});
   Situation latest() const;
 
+  // Takes the running jobs, or why they are not known. The work on them is done before the lock is taken.
+  void take(Result<std::vector<Job>> jobs);
+
  private:
+  void name_jobs(const state::World& world, Report& report);
+
   const Options options_;
   const Listener listener_;
   mutable std::mutex mutex_;
   state::Store store_;
   state::Memory memory_;
   Situation latest_;
+  std::map<Place::Key, std::vector<TouchedJob>> touched_;  // At the places of findings, for the present jobs.
 };
 
 }  // namespace ibx::analysis

@@ -4,7 +4,7 @@
 
 #include "infiniband_exporter/formats/places.h"
 #include "infiniband_exporter/state/database.h"
-#include "infiniband_exporter/state/world.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::api {
 
@@ -13,6 +13,7 @@ struct EventFilter {
   std::string since{};
   std::string until{};
   std::string match{};
+  std::string job{};
 };
 
 // A running daemon, or a state directory.
@@ -28,8 +29,5 @@ Result<state::EventQuery> query_for(const EventFilter& filter, WallTime now);
 
 // Fails with `unavailable` if the source does, and otherwise for a filter that cannot be understood.
 Result<std::string> events_json(const EventFilter& filter, const EventSource& source, WallTime now);
-
-// What places can name in this world: its devices, those that have vanished, and this host's adapters.
-std::vector<formats::KnownDevice> known_devices(const state::World& world);
 
 }  // namespace ibx::api

@@ -4,16 +4,22 @@
 
 #include "infiniband_exporter/analysis/tracker.h"
 #include "infiniband_exporter/metrics/text_writer.h"
+#include "infiniband_exporter/model/trace.h"
 
 // The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
 namespace ibx::api {
 
 std::string findings_json(const analysis::Situation& situation, Time now);
+std::string jobs_json(const analysis::Situation& situation);
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink);
 
-// Both fail with `unavailable` while the fabric cannot be read.
+// These fail with `unavailable` while the fabric cannot be read.
 Result<> require_fabric(const state::World& world);
 Result<std::string> cables_json(const state::World& world, const std::string& match);
+Result<std::string> work_list_json(const analysis::Situation& situation, const std::string& match);
+
+std::string paths_json(const analysis::Situation& situation, const Traces& traces, Time now);
+std::string routes_json(const Topology& topology, DeviceIndex index, const std::vector<std::uint8_t>& table);
 
 std::string host_json(const state::World& world);
 

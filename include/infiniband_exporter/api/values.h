@@ -32,6 +32,8 @@ inline void add_place(Json& json, const Place& place) {
                {"netdev", place.netdev}});
 }
 
+Json finding_json(const Finding& finding);
+
 inline double age_in_seconds(const state::World& world, Time now) {
   return to_seconds(now - world.oldest_reading().value_or(now));
 }

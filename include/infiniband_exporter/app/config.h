@@ -10,12 +10,13 @@
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
 #include "infiniband_exporter/sources/registers/surveyor.h"
+#include "infiniband_exporter/sources/slurm/squeue.h"
 #include "infiniband_exporter/sources/tools/backend.h"
 #include "infiniband_exporter/sources/tools/ibswinfo.h"
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, events, cables, report, metrics, print };
+enum class Mode : std::uint8_t { daemon, runonce, check, events, path, routes, cables, report, metrics, print };
 enum class Format : std::uint8_t { text, json, line, csv };
 inline constexpr std::array<std::string_view, 4> kFormatNames{"text", "json", "line", "csv"};
 
@@ -49,6 +50,8 @@ struct Config {
   std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
   std::string m_key_path;
   std::string expected_topology_path;
+  std::string silences_path;
+  sources::SlurmOptions slurm;
 
   analysis::Options findings;
   Duration window = 5min;

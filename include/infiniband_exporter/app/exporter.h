@@ -21,7 +21,7 @@ class Exporter {
 
   bool is_ready();
 
-  // Reads the name map and the expected topology again. A bad file changes nothing.
+  // Reads the operator's files again. A bad file changes nothing.
   void reload();
 
  private:
@@ -31,7 +31,7 @@ class Exporter {
   Config config_;
   std::unique_ptr<Observer> main_;
   std::mutex mutex_;
-  formats::NameMap names_;
+  Files others_files_;
   std::map<std::pair<std::string, unsigned>, std::unique_ptr<Observer>> others_;
 };
 

@@ -11,6 +11,7 @@
 #include "infiniband_exporter/sources/counters/samples.h"
 #include "infiniband_exporter/sources/counters/sweeper.h"
 #include "infiniband_exporter/sources/host/host.h"
+#include "infiniband_exporter/sources/routes/router.h"
 #include "infiniband_exporter/state/archive.h"
 
 namespace ibx::app {
@@ -50,6 +51,12 @@ class Observer {
   // With `own_fabric_only`, without the events of others that share the state directory.
   api::EventSource events(bool own_fabric_only);
 
+  // Asks Slurm now, unless that was done a moment ago.
+  void refresh_jobs();
+
+  // Fails with the tools backend.
+  Result<sources::Router*> router();
+
   using Samples = std::pair<std::shared_ptr<const Topology>, std::vector<sources::RawReply>>;
   Result<Samples> sample_replies();
 
@@ -66,6 +73,7 @@ class Observer {
   Duration read_what_is_due(const Cancelled& cancelled);
   bool read_hardware(const Cancelled& cancelled);
   void read_registers(const Cancelled& cancelled);
+  void read_jobs(Duration max_age, const Cancelled& cancelled);
   void take(Result<Topology> discovered, Duration took);
   void tell(const state::Memory& memory, const std::vector<Event>& events);
 
@@ -76,6 +84,8 @@ class Observer {
   state::Archive archive_;
   EventLog event_log_;
   std::optional<sources::Surveyor> surveyor_;  // It has no thread, and the tracker calls it.
+  log::Condition unmatched_silences_{"some silences match nothing", "every silence matches something"};
+  log::Condition failing_jobs_{"cannot read the running jobs", "the running jobs can be read again"};
   analysis::Tracker tracker_;
 
   // The sources come last, so that their threads end first.
@@ -84,6 +94,10 @@ class Observer {
   std::optional<sources::Discovery> discovery_;
   std::optional<sources::Sweeper> sweeper_;
   std::optional<sources::Ibswinfo> ibswinfo_;
+  std::optional<sources::Router> router_;
+  std::mutex jobs_mutex_;
+  Time jobs_asked_at_ = Time::min();
+  std::optional<Periodic> job_reader_;
   std::optional<Periodic> reader_;
   std::optional<Periodic> register_reader_;
   std::optional<Periodic> hardware_reader_;

@@ -15,11 +15,8 @@ class Routes {
 
  private:
   web::Response metrics(const web::Request& request);
-  web::Response situation(const web::Request& request);
-  web::Response events(const web::Request& request);
-  web::Response cables(const web::Request& request);
+  web::Response json(const web::Request& request);
   Result<Observer*> observer_for(const web::Request& request, Time deadline);
-  analysis::Situation observe(Observer& observer, Time deadline) const;
   Time deadline_for(const web::Request& request) const;
 
   const Config& config_;

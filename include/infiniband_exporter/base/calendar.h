@@ -15,4 +15,8 @@ std::string format_local(WallTime time);    // "2026-12-24 03:00:12"
 // the latest such time that has passed, or else the first that comes after `not_before`.
 Result<WallTime> parse_moment(std::string_view text, WallTime now, WallTime not_before = WallTime::min());
 
+// A date, with a time of day or without, in any spelling that leaves no doubt: also "31.12.2026 18:00", "Dec 31, 2026
+// 6:00 PM" and "12/31/2026".
+Result<WallTime> parse_date(std::string_view text);
+
 }  // namespace ibx

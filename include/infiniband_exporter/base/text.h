@@ -20,6 +20,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 // Lines end in LF, CRLF or CR; the last one needs no ending.
 std::vector<std::string_view> split_lines(std::string_view text);
+std::string_view next_line(std::string_view& text);  // Removes it, with its ending.
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 

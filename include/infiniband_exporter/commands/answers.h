@@ -37,6 +37,9 @@ Result<int> print(const Config& config, const Result<std::string>& json, const V
 // Reads, asks the route with the command's parameters, and prints the answer.
 Result<int> ask_and_print(const Config& config, const std::string& route, const View& view);
 
+// " (jobs 4711, 4712)" for a finding or an event, or nothing.
+std::string describe_jobs(const api::Json& object);
+
 // A text of the JSON, safe for a terminal.
 std::string text_at(const api::Json& object, const char* key);
 

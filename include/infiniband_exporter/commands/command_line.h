@@ -13,8 +13,9 @@ inline constexpr Audience kCheck = 1U << 1U;
 inline constexpr Audience kEvents = 1U << 2U;
 inline constexpr Audience kReport = 1U << 3U;
 inline constexpr Audience kCables = 1U << 4U;
-inline constexpr Audience kReaders = kDaemon | kCheck | kReport | kCables;  // They send MADs.
-inline constexpr Audience kAskers = kCheck | kEvents | kReport | kCables;
+inline constexpr Audience kPath = 1U << 5U;  // And routes.
+inline constexpr Audience kReaders = kDaemon | kCheck | kReport | kCables | kPath;  // They send MADs.
+inline constexpr Audience kAskers = kCheck | kEvents | kReport | kCables | kPath;
 
 struct CommandSpec {
   std::string_view name;

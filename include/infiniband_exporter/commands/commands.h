@@ -19,6 +19,8 @@ enum class CheckStatus : std::uint8_t { ok, warning, critical, unknown };
 // These return their exit status.
 Result<int> run_check(const Config& config);
 Result<int> run_events(const Config& config);
+Result<int> run_path(const Config& config);
+Result<int> run_routes(const Config& config);
 Result<int> run_cables(const Config& config);
 Result<int> run_report(const Config& config);
 

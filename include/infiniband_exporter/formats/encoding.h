@@ -99,8 +99,8 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, confirmed, serial_number] = finding;
-  return std::tie(check, severity, place, evidence, since, confirmed, serial_number);
+  auto& [check, severity, place, evidence, since, confirmed, serial_number, lost_host, jobs, exposure] = finding;
+  return std::tie(check, severity, place, evidence, since, confirmed, serial_number, lost_host);
 }
 
 inline auto fields(Error& error) {

@@ -13,4 +13,7 @@ inline constexpr std::size_t kMostHostlistNames = 65536;
 // Slurm's notation: "a[1-2]b[08-10],c" is seven names. Zero padding counts.
 Result<std::vector<std::string>> expand_hostlist(std::string_view text);
 
+// The way back, in rising order and without repeats.
+std::string fold_hostlist(const std::vector<std::string>& names);
+
 }  // namespace ibx::formats

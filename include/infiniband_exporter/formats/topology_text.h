@@ -22,7 +22,4 @@ struct ParsedTopology {
 // last (a banner, a prompt) is ignored. A width or speed that is not known costs only that port's rate.
 ParsedTopology parse_topology(std::string_view text);
 
-// For a file that a person saved: one bad line refuses it.
-Result<Topology> load_topology(const std::string& path);
-
 }  // namespace ibx::formats

@@ -32,6 +32,7 @@ struct Event {
   std::string check{};
   Place place{};
   std::string summary{};
+  std::vector<std::string> jobs{};  // The ids of those that it could hurt.
 };
 
 }  // namespace ibx

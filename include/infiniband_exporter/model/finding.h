@@ -15,6 +15,20 @@ inline std::string_view to_string(Severity severity) {
   return kNames.at(static_cast<std::size_t>(severity));
 }
 
+// How a fault can hurt some hosts: at their own link or switch, on a shortest path between them, or as it hurts all.
+enum class Exposure : std::uint8_t { direct, path, subnet };
+
+inline std::string_view to_string(Exposure exposure) {
+  constexpr std::array<std::string_view, 3> kNames{"direct", "path", "subnet"};
+  return kNames.at(static_cast<std::size_t>(exposure));
+}
+
+struct TouchedJob {
+  std::string id;
+  std::string user;
+  Exposure exposure = Exposure::direct;
+};
+
 struct Finding {
   std::string check;
   Severity severity = Severity::info;
@@ -23,6 +37,9 @@ struct Finding {
   WallTime since{};
   WallTime confirmed{};         // When its check last found it.
   std::string serial_number{};  // Of the cable there, if known.
+  std::string lost_host{};  // Set if it stands for all the links of this host.
+  std::vector<TouchedJob> jobs{};
+  std::optional<Exposure> exposure{};  // In a report for some hosts.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

@@ -52,6 +52,11 @@ struct Identity {
   std::string name{};         // The name map's entry, or else the trimmed description. Valid UTF-8.
 
   bool is_switch() const { return type == NodeType::sw; }
+  bool is_host() const;  // An HCA, and not the aggregation node that every SHARP switch has inside.
+
+  // "node00030" for "node00030 mlx5_0". Empty for a switch, and for an adapter that still has its firmware's name.
+  std::string_view host_name() const;
+
   bool operator==(const Identity&) const = default;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <memory>
@@ -22,6 +23,11 @@ struct EventQuery {
   WallTime until = WallTime::max();
   std::string scope{};  // Empty: all.
   std::function<bool(const Place&)> matches{};
+  std::string job{};
+
+  bool takes(const Place& place, const std::vector<std::string>& jobs) const {
+ return (job.empty() || std::ranges::count(jobs, job) > 0) && (!matches || matches(place));
+ }
 };
 
 struct EventList {
@@ -33,7 +39,7 @@ struct EventList {
 // thread-safe.
 class Database {
  public:
-  static constexpr int kVersion = 1;
+  static constexpr int kVersion = 2;
   static constexpr std::int64_t kMostEvents = 1'000'000;
 
   enum class Access : std::uint8_t { read, write };
@@ -73,6 +79,7 @@ class Database {
 
   const Access access_;
   std::unique_ptr<SQLite::Database> file_;
+  int version_ = kVersion;
   bool is_empty_ = true;
   bool was_created_ = false;
 };

@@ -21,7 +21,8 @@ inline constexpr std::array kFollowed{counter_id("port_symbol_error_total"),
                                       kLinkDowned,
                                       kTransmitData,
                                       kTransmitWait,
-                                      kTransmitDiscards};
+                                      kTransmitDiscards,
+ kReceiveData};
 
 constexpr std::size_t position_of(CounterId id) { return std::ranges::find(kFollowed, id) - kFollowed.begin(); }
 
@@ -29,18 +30,20 @@ constexpr std::size_t position_of(CounterId id) { return std::ranges::find(kFoll
 inline constexpr Trend::Slots kErrorSlots = Trend::slot(position_of(kLinkDowned)) - 1;
 inline constexpr Trend::Slots kDownSlot = Trend::slot(position_of(kLinkDowned));
 inline constexpr Trend::Slots kDataSlot = Trend::slot(position_of(kTransmitData));
+inline constexpr Trend::Slots kReceivedSlot = Trend::slot(position_of(kReceiveData));
 inline constexpr Trend::Slots kWaitSlot = Trend::slot(position_of(kTransmitWait));
 inline constexpr Trend::Slots kDiscardSlot = Trend::slot(position_of(kTransmitDiscards));
 
 // One end of a link, on a switch or an adapter.
 struct PortRecord {
-  // An earlier reading of the two counters that measure load.
+  // An earlier reading of the counters that measure load.
   struct Mark {
     static constexpr std::uint64_t kUnread = ~std::uint64_t{0};
 
     Time time{};
     std::uint64_t data = kUnread;
     std::uint64_t wait = kUnread;
+    std::uint64_t received = kUnread;
   };
 
   // Returns whether a counter of faults moved, which is worth a write to the disk. Load moves all the time.
@@ -51,6 +54,7 @@ struct PortRecord {
 
   // Over the last second or more, if the readings reach back that far.
   std::optional<double> sent_bytes_per_second() const;
+  std::optional<double> received_bytes_per_second() const;
   std::optional<double> wait_ticks_per_second() const;
 
   std::uint8_t number = 0;

@@ -6,6 +6,13 @@
 
 namespace ibx::state {
 
+// The files that an operator writes, and SIGHUP reads again.
+struct Files {
+  formats::NameMap names{};
+  std::shared_ptr<const formats::CablingPlan> plan{};
+  std::vector<formats::SilenceRule> silences{};
+};
+
 // The one place that knows about time: each device's last values and when they were read, how they have moved, and
 // what has gone missing. A reading updates its own part and nothing else. Not thread-safe.
 class Store {
@@ -13,7 +20,7 @@ class Store {
   // `remembered` is what the state directory had, or an empty World.
   Store(const Watch& watch, const Clock& clock, World remembered);
 
-  void use(formats::NameMap names, std::shared_ptr<const Topology> expected);
+  void use(Files files);
 
   void take(Result<Topology> discovered, Duration took);
   void take(const FabricReading& reading);
@@ -27,12 +34,14 @@ class Store {
 
  private:
   PhysicalRecord& edit_physical(Guid guid);
+  void look_up_files();
   void replace_topology(Topology topology);
   void take(const Device& device, const DeviceReading& reading, bool topology_is_new);
 
   const Clock& clock_;
   World world_;
-  formats::NameMap names_;
+  Files files_;
+  bool names_have_changed_ = false;
   log::Condition silent_peers_{"some links are up, but their far end ignores discovery", "all peers answer discovery"};
 };
 

@@ -4,7 +4,10 @@
 #include <memory>
 
 #include "infiniband_exporter/model/departures.h"
-#include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/model/finding.h"
+#include "infiniband_exporter/formats/places.h"
+#include "infiniband_exporter/formats/silences.h"
+#include "infiniband_exporter/state/plan_match.h"
 #include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/records.h"
 
@@ -28,6 +31,14 @@ struct Watch {
   bool reads_again = true;  // False in a process that takes one reading.
   SurveyPlan surveys{};
   bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
+  bool reads_jobs = false;
+};
+
+struct ActiveSilence {
+  bool covers(const Finding& finding, WallTime now) const;
+
+  formats::SilenceRule rule{};
+  formats::Places places{};
 };
 
 struct HostRecord {
@@ -65,7 +76,11 @@ struct World {
   std::map<Guid, std::shared_ptr<const PhysicalRecord>> physical{};  // Of vanished devices too.
 
   std::shared_ptr<const HostRecord> host = std::make_shared<const HostRecord>();
-  std::shared_ptr<const Topology> expected{};
+
+  // The operator's files, with their names looked up in this topology.
+  std::shared_ptr<const formats::CablingPlan> cabling_plan{};
+  std::shared_ptr<const PlanMatch> plan_match{};
+  std::shared_ptr<const std::vector<ActiveSilence>> silences = std::make_shared<const std::vector<ActiveSilence>>();
 
   // False while we are cut off from the fabric, when the topology says nothing about the present.
   bool fabric_is_current() const;
@@ -85,6 +100,9 @@ struct World {
   std::string describe_fall(const Place& place, Time moment) const;
 
   const PortRecord* find_port(DeviceIndex device, std::uint8_t number) const;
+
+  // The share of its link's rate that a port sends, as it or else its peer counts it.
+  std::optional<double> load_of(DeviceIndex device, const Port& port) const;
 
   // As the sweep or the discovery that came last saw it.
   PortState state_of(DeviceIndex device, const Port& port) const;

@@ -1,6 +1,7 @@
 #include <bit>
 
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/congestion.h"
 #include "infiniband_exporter/base/text.h"
 
 // What the counters at the two ends of a link say, on the fabric and on this host alike.
@@ -22,14 +23,12 @@ struct Worse {
   std::optional<Rise> rise{};
 };
 
-using Measure = std::optional<Rise> (Trend::*)(Trend::Slots, Duration) const;
-
-Worse worse_side(const Scene& scene, const Cable& cable, Trend::Slots slots, Measure measure = &Trend::steepest) {
+Worse worse_side(const Scene& scene, const Cable& cable, Trend::Slots slots) {
   const Duration window = scene.world.watch.window;
   Worse worse;
   for (std::size_t side = 0; side < cable.sides.size(); ++side) {
     const state::PortRecord* record = cable.sides[side].record;
-    const auto rise = record != nullptr ? (record->trend.*measure)(slots, window) : std::nullopt;
+    const auto rise = record != nullptr ? record->trend.steepest(slots, window) : std::nullopt;
     if (rise && (!worse.rise || rise->per_window(window) > worse.rise->per_window(window))) worse = {side, rise};
   }
   return worse;
@@ -125,30 +124,36 @@ void link_errors(const Scene& scene, Verdicts& verdicts) {
 }
 
 void link_congested(const Scene& scene, Verdicts& verdicts) {
+  std::vector<Waiting> waiting;
+  const auto judge = [&](const Cable& cable, std::size_t side) {
+    const state::PortRecord* record = cable.sides[side].record;
+    if (record == nullptr) return false;
+    const auto discards = record->trend.steepest(state::kDiscardSlot, scene.world.watch.window);
+    const auto wait = record->trend.average(state::kWaitSlot, scene.world.watch.window);
+    const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
+    const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
+    const bool drops = reaches(scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
+    if ((!waits && !drops) || !is_steady(scene, cable)) return discards || wait;
+    const std::string evidence =
+        (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"), format_duration(discards->over))
+               : fmt::format("waited to send for {:.0f} million ticks a second over {}", wait->per_second() / 1e6, format_duration(wait->over))) +
+        (side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "");
+    if (waits && cable.local == nullptr) {
+      waiting.push_back({*scene.topology().find(cable.sides[side].device->guid), static_cast<std::uint8_t>(cable.sides[side].port),
+                         wait->per_second(), drops, evidence});
+    } else {
+      verdicts.fault(place_of_sender(cable, side), evidence, drops ? Severity::warning : Severity::info);
+    }
+    return true;
+  };
   for_each_counted(scene, verdicts, [&](const Cable& cable) {
     if (cable.local == nullptr && (cable.lacks_counters || cable.has_silent_end))
       verdicts.unread(place_of_sender(cable, 1).key());
-    const auto [dropping, discards] = worse_side(scene, cable, state::kDiscardSlot);
-    const auto [waiting, wait] = worse_side(scene, cable, state::kWaitSlot, &Trend::average);
-    const auto note = [&](std::size_t side) {
-      return side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "";
-    };
-    const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
-    const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
-    const bool drops = reaches(
-        scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
-    if (drops && is_steady(scene, cable)) {
-      verdicts.fault(place_of_sender(cable, dropping),
-                     fmt::format("discarded {} in {}{}", counted(discards->amount, "packet", "packets"),
-                                 format_duration(discards->over), note(dropping)));
-    } else if (waits && is_steady(scene, cable)) {
-      verdicts.fault(place_of_sender(cable, waiting),
-                     fmt::format("waited to send for {:.0f} million ticks a second over {}{}", wait->per_second() / 1e6,
-                                 format_duration(wait->over), note(waiting)),
-                     Severity::info);
-    }
-    return discards || wait;
+    const bool near = judge(cable, 0);
+    return judge(cable, 1) || near;
   });
+  for (Jam& jam : find_jams(scene.world, waiting))
+    verdicts.fault(std::move(jam.place), std::move(jam.evidence), jam.drops ? Severity::warning : Severity::info);
 }
 
 void counter_saturated(const Scene& scene, Verdicts& verdicts) {

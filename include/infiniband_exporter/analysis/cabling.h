@@ -1,0 +1,31 @@
+#pragma once
+
+#include "infiniband_exporter/state/world.h"
+
+namespace ibx::analysis {
+
+// How the fabric differs from its plan. It points into the world, which must have one.
+struct Cabling {
+  using Planned = state::PlanMatch::Cable;
+  using PlannedEnd = state::PlanMatch::End;
+
+  struct Slow {
+    Link link;
+    const formats::CablingPlan::Cable* planned;
+  };
+
+  explicit Cabling(const state::World& judged);
+
+  const Identity& device_at(PlannedEnd end) const;
+  Place place_at(PlannedEnd end) const;
+  Place place_at(PlannedEnd end, PlannedEnd peer) const;
+  bool is_up(PlannedEnd end) const;
+  std::optional<PlannedEnd> peer_of(PlannedEnd end) const;  // Where the port's cable leads now.
+
+  const state::World& world;
+  std::vector<const Planned*> unmet;
+  std::vector<Link> unexpected;
+  std::vector<Slow> too_slow;
+};
+
+}  // namespace ibx::analysis

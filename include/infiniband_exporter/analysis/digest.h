@@ -1,0 +1,17 @@
+#pragma once
+
+#include "infiniband_exporter/analysis/diagnose.h"
+#include "infiniband_exporter/analysis/scene.h"
+
+namespace ibx::analysis {
+
+// Makes of what the checks found what a person should read: causes without their consequences, silenced findings
+// apart, a lost host as one finding, and what matters first.
+void digest(const Scene& scene, Report& report);
+
+void sort_findings(std::vector<Finding>& findings);
+
+// "line 3: nod12" for each entry of --findings.silences that holds and names something unknown.
+std::vector<std::string> unmatched_silences(const state::World& world);
+
+}  // namespace ibx::analysis

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "infiniband_exporter/analysis/diagnose.h"
+
+namespace ibx::analysis {
+
+// One step for a technician.
+struct Chore {
+  std::string_view action;  // plug, move, swap, unplug, reseat or replace.
+  Place place{};            // The port to go to.
+  Place fixed_end{};        // The cable's other end, which stays; or where a new one is to lead.
+  Place target{};           // Where the cable goes, in a move or a swap.
+  std::string label{};
+  std::string serial_number{};
+  std::string summary{};
+};
+
+// The fewest steps that make the fabric its plan and mend its bad cables, by switch and port. What is silenced is left out.
+std::vector<Chore> work_list(const state::World& world, const Report& report);
+
+}  // namespace ibx::analysis

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "infiniband_exporter/app/observer.h"
+#include "infiniband_exporter/web/http.h"
+
+namespace ibx::app {
+
+inline constexpr Duration kStaleAfter = 15s;  // However many tabs are open, they cost one sweep in this time at most.
+
+struct QueryContext {
+  const web::Request& request;
+  Observer& observer;
+  bool is_main_observer;
+  std::function<analysis::Situation(Duration max_age)> observe;
+};
+
+// A route of /api/v1/. An error that is `unavailable` is the exporter's trouble, and any other the request's.
+using Query = Result<std::string> (*)(const QueryContext&);
+
+const Query* find_query(std::string_view name);
+
+}  // namespace ibx::app

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "infiniband_exporter/model/departures.h"
+
+namespace ibx::formats {
+
+// A device that a user may mean.
+struct KnownDevice {
+  Identity identity;
+  Lid lid = 0;
+  std::uint8_t lmc = 0;
+  std::string adapter{};  // For one of this host's: "mlx5_0". Its name is then "HOST mlx5_0".
+};
+
+// The devices of a topology, in its order, and then those that have vanished.
+std::vector<KnownDevice> known_devices(const Topology* topology, const Departures& departures);
+
+std::string folded(std::string_view name);                    // Lower case, with single spaces.
+std::optional<std::uint64_t> parse_lid(std::string_view text);  // "lid:43", folded.
+
+// Every device, under each of its spellings. All texts must be folded.
+class NameIndex {
+ public:
+  using Matches = std::vector<const KnownDevice*>;
+
+  explicit NameIndex(std::vector<KnownDevice> known);
+  NameIndex(const NameIndex&) = delete;
+
+  Matches by_name(const std::string& text) const;
+  Matches by_address(const std::string& text) const;  // A GUID, a GID or a LID.
+  Matches by_guid(Guid guid) const;
+  std::size_t position_of(const KnownDevice* device) const { return device - known_.data(); }
+
+  // For a name that matches nothing: "the nearest names are ...".
+  std::string suggest(const std::string& text) const;
+
+  // Empty, or "; 12 adapters' descriptions hold no host name: ...".
+  std::string remark_on_factory_names() const;
+
+ private:
+  void add(const std::string& spelling, const KnownDevice& device);
+  void add_name(const KnownDevice& device, const std::string& name);
+
+  std::vector<KnownDevice> known_;
+  std::unordered_map<Guid, Matches> by_guid_;
+  std::unordered_map<std::string, Matches> by_name_;
+};
+
+}  // namespace ibx::formats

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "infiniband_exporter/base/time.h"
+
+namespace ibx::formats {
+
+// An entry of --findings.silences.
+struct SilenceRule {
+  bool has_ended(WallTime now) const { return until && *until <= now; }
+
+  std::string match{};                // Places. Empty: anywhere.
+  std::vector<std::string> checks{};  // Empty: all. One of these two is set.
+  std::optional<WallTime> until{};
+  std::string comment{};
+  std::size_t line = 0;
+};
+
+using IsCheck = std::function<bool(std::string_view)>;
+
+// One bad entry refuses the file, since a misread one could silence too much.
+Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check);
+Result<std::vector<SilenceRule>> load_silences(const std::string& path, const IsCheck& is_check);
+
+}  // namespace ibx::formats

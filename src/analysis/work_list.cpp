@@ -1,0 +1,163 @@
+#include "infiniband_exporter/analysis/work_list.h"
+
+#include <algorithm>
+
+#include "infiniband_exporter/analysis/cabling.h"
+#include "infiniband_exporter/base/text.h"
+
+namespace ibx::analysis {
+namespace {
+
+using Socket = Cabling::PlannedEnd;
+using Planned = Cabling::Planned;
+
+// Planned cables and wrong ones alternate along chains and rings of ports. A wrong cable that has one end in a port of a
+// planned one becomes that by a single move, so each chain is walked in the direction that uses most of them.
+class Recabling {
+ public:
+  explicit Recabling(const state::World& world) : cabling_(world) {
+    for (const Planned* cable : cabling_.unmet) {
+      for (const Socket end : cable->ends) {
+        if (end.is_present) planned_at_[end] = cable;
+      }
+    }
+  }
+
+  std::vector<Chore> chores() {
+    for (const Planned* cable : cabling_.unmet) {
+      if (!done_.contains(cable)) mend(chain_through(*cable));
+    }
+    return std::move(chores_);
+  }
+
+ private:
+  // A planned cable, as the chain passes it: a wrong cable may arrive at `entry`, and another leave from `exit`.
+  struct Step {
+    const Planned* cable;
+    Socket entry;
+    Socket exit;
+  };
+
+  std::optional<Step> step_after(const Step& step) const {
+    const auto peer = cabling_.peer_of(step.exit);
+    const auto found = peer ? planned_at_.find(*peer) : planned_at_.end();
+    if (found == planned_at_.end()) return std::nullopt;
+    const auto& ends = found->second->ends;
+    return Step{found->second, *peer, ends[ends[0] == *peer ? 1 : 0]};
+  }
+
+  static std::vector<Step> reversed(std::vector<Step> chain) {
+    std::ranges::reverse(chain);
+    for (Step& step : chain) std::swap(step.entry, step.exit);
+    return chain;
+  }
+
+  std::vector<Step> chain_through(const Planned& cable) {
+    std::vector<Step> chain{{&cable, cable.ends[0], cable.ends[1]}};
+    done_.insert(&cable);
+    for (int direction = 0; direction < 2; ++direction) {
+      for (auto next = step_after(chain.back()); next && done_.insert(next->cable).second; next = step_after(*next)) chain.push_back(*next);
+      chain = reversed(std::move(chain));
+    }
+    return chain;
+  }
+
+  // Each step keeps the cable at its entry. Fewest steps count first, then moves at switches, and within one.
+  std::tuple<int, int, int> cost_of(const std::vector<Step>& chain) const {
+    const bool has_leftover = cabling_.peer_of(chain.back().exit) && !step_after(chain.back());
+    std::tuple<int, int, int> cost{has_leftover && !cabling_.peer_of(chain.front().entry) ? 1 : 0, 0, 0};
+    for (const Step& step : chain) {
+      const auto from = cabling_.peer_of(step.entry);
+      std::get<1>(cost) += from && !cabling_.device_at(*from).is_switch() ? 1 : 0;
+      std::get<2>(cost) += from && from->device != step.exit.device ? 1 : 0;
+    }
+    return cost;
+  }
+
+  void mend(std::vector<Step> chain) {
+    if (auto other = reversed(chain); cost_of(other) < cost_of(chain)) chain = std::move(other);
+    const bool is_ring = step_after(chain.back()).has_value();
+    if (is_ring && chain.size() == 2) {
+      const auto [first, second] = std::minmax(chain[0], chain[1], [](const Step& a, const Step& b) { return a.exit < b.exit; });
+      add("swap", first.exit, second.entry, second.exit, *second.cable,
+          fmt::format("{} with {}: they should lead to {} and {}", name(first.exit), name(second.exit), name(first.entry), name(second.entry)));
+      return;
+    }
+    if (const auto leftover = cabling_.peer_of(chain.back().exit); leftover && !is_ring)
+      add("unplug", chain.back().exit, *leftover, std::nullopt, {}, fmt::format("{}: its cable to {} is not planned", name(chain.back().exit), name(*leftover)));
+    for (const Step& step : chain) mend(step);
+  }
+
+  void mend(const Step& step) {
+    if (const auto from = cabling_.peer_of(step.entry)) {
+      add("move", *from, step.entry, step.exit, *step.cable,
+          fmt::format("{} to {}{}: the cable from {}", name(*from), name(step.exit), cabling_.peer_of(step.exit) ? ", once that is free" : "", name(step.entry)));
+      return;
+    }
+    auto [near, far] = step.cable->ends;
+    if (!near.is_present) std::swap(near, far);
+    if (cabling_.is_up(near) && !cabling_.peer_of(near) && cabling_.device_at(near).is_switch()) return;  // Its peer only ignores us.
+    const LostLink* lost = near.is_present ? cabling_.world.departures->find_link(cabling_.device_at(near).guid, near.port) : nullptr;
+    const bool was_there = lost != nullptr && (far.is_present ? lost->peer.guid == cabling_.device_at(far).guid : cabling_.world.departures->find_device(lost->peer.guid) != nullptr);
+    add(was_there ? "reseat" : "plug", near, far, std::nullopt, *step.cable,
+        fmt::format("{} to {}{}", name(near), name(far), far.is_present ? "" : ", and check that it has power"));
+  }
+
+  std::string name(Socket end) const { return cabling_.place_at(end).brief(); }
+
+  void add(std::string_view action, Socket at, Socket fixed_end, std::optional<Socket> target, const Planned& cable, std::string summary) {
+    chores_.push_back({action, cabling_.place_at(at), cabling_.place_at(fixed_end), target ? cabling_.place_at(*target) : Place{},
+                       cable.row != nullptr ? cable.row->label : "", action == "plug" ? "" : cabling_.world.serial_number_at(cabling_.place_at(at, fixed_end)), std::move(summary)});
+  }
+
+  const Cabling cabling_;
+  std::map<Socket, const Planned*> planned_at_;
+  std::set<const Planned*> done_;
+  std::vector<Chore> chores_;
+};
+
+std::string_view action_for(const Finding& finding) {
+  if (finding.place.is_local() || !finding.place.port || !finding.lost_host.empty()) return "";
+  if (finding.check == "link_flapping" || finding.check == "cable_alarm") return "replace";
+  constexpr std::array kMendedByReseating{"link_down", "link_errors", "link_ber", "link_degraded"};
+  return std::ranges::count(kMendedByReseating, finding.check) > 0 ? "reseat" : "";
+}
+
+void add_repairs(const state::World& world, const Report& report, std::vector<Chore>& chores) {
+  std::map<Place::Key, std::string> labels;
+  for (const Planned& cable : world.plan_match ? std::span(world.plan_match->cables) : std::span<const Planned>()) {
+    if (cable.ends[0].is_present && !cable.row->label.empty()) labels[{world.topology->devices[cable.ends[0].device].guid, cable.ends[0].port}] = cable.row->label;
+  }
+  std::set<Place::Key> visited;
+  for (const Chore& chore : chores) {
+    if (chore.action == "reseat" || chore.action == "plug") visited.insert({chore.place.key(), chore.fixed_end.key()});
+  }
+  for (const std::string_view action : {"replace", "reseat"}) {
+    for (const Finding& finding : report.findings) {
+      const Place& place = finding.place;
+      if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
+      const Place far_end{place.peer_guid, place.peer_port, place.peer};
+      const Place at{place.guid, place.port, place.name};
+      chores.push_back({action, at, far_end, {}, labels[place.key()], finding.serial_number, fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence)});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Chore> work_list(const state::World& world, const Report& report) {
+  std::vector<Chore> chores = world.plan_match ? Recabling(world).chores() : std::vector<Chore>();
+  std::erase_if(chores, [&](const Chore& chore) {
+    Finding finding{chore.action == "plug" || chore.action == "reseat" ? "link_missing" : "link_miswired", {}, chore.place};
+    std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) = std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
+    return std::ranges::any_of(*world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
+  });
+  add_repairs(world, report, chores);
+  std::ranges::sort(chores, [](const Chore& a, const Chore& b) {
+    if (a.place.name != b.place.name) return is_naturally_before(a.place.name, b.place.name);
+    return std::tie(a.place.guid, a.place.port, b.action) < std::tie(b.place.guid, b.place.port, a.action);
+  });
+  return chores;
+}
+
+}  // namespace ibx::analysis

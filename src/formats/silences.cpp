@@ -1,0 +1,109 @@
+#include "infiniband_exporter/formats/silences.h"
+
+#include <yaml-cpp/yaml.h>
+
+#include <set>
+
+#include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/hostlist.h"
+
+namespace ibx::formats {
+namespace {
+
+constexpr std::size_t kMostSilences = 10000;
+
+// A list is its entries with commas between.
+Result<std::string> text_of(const YAML::Node& value) {
+  if (value.IsScalar() || value.IsNull()) return std::string(trim(value.Scalar()));
+  std::vector<std::string> parts;
+  for (const auto& element : value) {
+    if (value.IsMap() || !element.IsScalar()) return fail("it takes a text, or a list of texts; put quotes around one with \": \"");
+    parts.emplace_back(trim(element.Scalar()));
+  }
+  return join(parts, ",");
+}
+
+Result<> take_value(const std::string& key, std::string text, const IsCheck& is_check, SilenceRule& rule) {
+  if (key == "comment") {
+    rule.comment = valid_utf8(text);
+  } else if (key == "until") {
+    if (!text.empty()) return parse_date(text).map([&](WallTime until) { rule.until = until; });
+  } else if (key != "match" && key != "checks" && key != "check") {
+    return fail("the keys are match, checks, until and comment");
+  } else if (text.empty()) {
+    return fail("it is empty");
+  } else if (key == "match") {
+    rule.match = valid_utf8(text);
+    return expand_hostlist(text).map([](const auto& /*names*/) {});
+  } else {
+    std::ranges::replace_if(text, [](char letter) { return letter == ',' || letter == ';'; }, ' ');
+    for (std::string_view rest = text; !trim(rest).empty();) {
+      const std::string& check = rule.checks.emplace_back(to_lower(next_word(rest)));
+      if (!is_check(check)) return fail("there is no check \"{}\"", check);
+    }
+  }
+  return {};
+}
+
+Result<SilenceRule> parse_entry(const YAML::Node& entry, const IsCheck& is_check) {
+  SilenceRule rule{.line = static_cast<std::size_t>(entry.Mark().line) + 1};
+  if (!entry.IsMap()) return fail("line {}: an entry starts with \"- match: \"", rule.line);
+  std::set<std::string> keys;
+  for (const auto& field : entry) {
+    const std::string key = to_lower(trim(field.first.Scalar()));
+    const auto taken = keys.insert(key).second
+                           ? text_of(field.second).and_then([&](const std::string& text) { return take_value(key, text, is_check, rule); })
+                           : fail("it is there twice; does the next entry lack its \"- \"?");
+    if (!taken) return fail("line {}: {}: {}", field.first.Mark().line + 1, key, taken.error().message);
+  }
+  if (rule.match.empty() && rule.checks.empty()) return fail("line {}: an entry needs match, or checks", rule.line);
+  return rule;
+}
+
+// yaml-cpp takes no lone CR for a line end, and YAML no tab for a space, nor a title.
+std::string as_plain_yaml(std::string_view text) {
+  std::string plain;
+  bool has_begun = false;
+  for (const std::string_view line : split_lines(text)) {
+    const bool is_content = trim(line).starts_with('-') || trim(line).starts_with('[') || line.find(':') != std::string_view::npos;
+    has_begun = has_begun || (is_content && !trim(line).starts_with('#'));
+    for (const char letter : has_begun ? line : "") plain += letter == '\t' ? "  " : std::string(1, letter);
+    plain += '\n';
+  }
+  return has_begun ? plain : std::string(text);
+}
+
+}  // namespace
+
+Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check) {
+  std::vector<SilenceRule> rules;
+  try {
+    const std::vector<YAML::Node> documents = YAML::LoadAll(as_plain_yaml(text));
+    for (const YAML::Node& document : documents) {
+      // A title with a colon reads as a key that holds the list.
+      const bool is_wrapped = document.IsMap() && document.size() == 1 && !document["match"] && !document["checks"] && !document.begin()->second.IsScalar();
+      const YAML::Node list = is_wrapped ? document.begin()->second : document;
+      if (!list.IsNull() && !list.IsSequence()) return fail("line {}: it must be a list, whose entries start with \"- match: \"", list.Mark().line + 1);
+      for (const auto& entry : list) {
+        if (entry.IsNull()) continue;
+        auto rule = parse_entry(entry, is_check);
+        if (!rule) return fail(rule.error());
+        rules.push_back(std::move(*rule));
+        if (rules.size() > kMostSilences) return fail("line {}: there are more than {} entries", rules.back().line, kMostSilences);
+      }
+    }
+  } catch (const YAML::Exception& exception) {
+    return fail("line {}: {}; each entry starts with \"- \", its other keys are indented, and a text with \": \" needs quotes", exception.mark.line + 1, exception.msg);
+  }
+  return rules;
+}
+
+Result<std::vector<SilenceRule>> load_silences(const std::string& path, const IsCheck& is_check) {
+  const auto text = read_text_file(path, kMebibyte);
+  if (!text) return fail(text.error());
+  return parse_silences(*text, is_check).map_error([&](const Error& error) { return Error{path + " " + error.message}; });
+}
+
+}  // namespace ibx::formats

@@ -1,0 +1,25 @@
+#include "infiniband_exporter/state/names.h"
+
+#include <unistd.h>
+
+namespace ibx::state {
+
+formats::KnownDevice local_adapter(const std::string& adapter, Guid guid) {
+  std::array<char, 256> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  return {.identity = {.guid = guid, .name = fmt::format("{} {}", host.data(), adapter)}, .adapter = adapter};
+}
+
+std::vector<formats::KnownDevice> known_devices(const World& world) {
+  std::vector<formats::KnownDevice> known = formats::known_devices(world.topology.get(), *world.departures);
+  for (const Identity& absent : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>())
+    known.push_back({absent});
+  for (const AdapterRecord& adapter : world.host->adapters) {
+    known.push_back(local_adapter(adapter.name, 0));
+    if (!adapter.device) continue;
+    for (const host::Port& port : adapter.device->ports) known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
+  }
+  return known;
+}
+
+}  // namespace ibx::state

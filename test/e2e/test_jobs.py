@@ -1,0 +1,131 @@
+"""Findings for some hosts, and for the jobs of a real slurmctld."""
+
+import json
+import random
+import socket
+
+import pytest
+from rig.exporter import Daemon, eventually, run, run_once
+from rig.findings import QUIET, check_json, events_of, stored_events
+from rig.prometheus import assert_parses
+from rig.slurm import controller
+from rig.topologies import switch_guid, switch_id
+
+
+@pytest.fixture
+def slurm(tmp_path):
+    with controller(tmp_path / "slurm", " ".join(f"node{index:05d}" for index in range(18))) as running:
+        yield running
+
+
+def exposures(report):
+    return [(finding["check"], finding["name"], finding["port"], finding["exposure"]) for finding in report["findings"]]
+
+
+def spoil(fabric, *ports):
+    for switch, port in ports:
+        fabric.set_counters(switch_id(switch), port, SymbolErrorCounter=65535)
+
+
+def squeue(tmp_path, body):
+    (tmp_path / "squeue").write_text(f"#!/bin/sh\n{body}\n")
+    (tmp_path / "squeue").chmod(0o755)
+    return f"--slurm.squeue-path={tmp_path}/squeue"
+
+
+def test_a_job_is_hurt_by_its_own_links_and_by_the_paths_between_them(fabric, slurm):
+    wide, narrow = slurm.allocate("node[00004,00008]"), slurm.allocate("node[00012-00013]")
+    spoil(fabric, (1, 1), (1, 2), (4, 5), (3, 5))
+    env = {**fabric.env, **slurm.env}
+    status, report = check_json(f"--job={wide}", fabric=fabric, env=env)
+    assert status == 1 and exposures(report) == [("counter_saturated", "leaf0002", 5, "path"), ("counter_saturated", "leaf0001", 1, "direct")]
+    status, report = check_json(f"--job={narrow}", fabric=fabric, env=env)
+    assert (status, report["findings"]) == (0, [])
+    assert "[direct] leaf0001 port 1" in run("check", "--interval=0", f"--job={wide}", fabric=fabric, env=env).stdout
+    with Daemon(QUIET, fabric=fabric) as daemon:  # It does not know Slurm, so the command asks.
+        asked = run("check", "--format=json", f"--job={wide}", f"--url=localhost:{daemon.port}", env=slurm.env)
+        assert len(json.loads(asked.stdout)["findings"]) == 2
+    result = run("check", "--interval=0", "--job=999", fabric=fabric, env=env)
+    assert result.returncode == 3 and "no job 999 is running" in result.stderr
+
+
+def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm, tmp_path):
+    name = 'a|b"\x1b[31m\n999|root|node00012|forged'
+    job = slurm.allocate("node[00004,00008,00017]", name)
+    flags = [QUIET, "--collector.slurm", "--collector.slurm.interval=200ms", "--ibnetdiscover.cache-ttl=300ms", f"--state.directory={tmp_path}/state"]
+    with Daemon(*flags, fabric=fabric, env={**fabric.env, **slurm.env}) as daemon:
+        spoil(fabric, (1, 5), (3, 1))
+        samples = daemon.scrape_until(lambda samples: samples.select("infiniband_job_finding_info"))
+        assert_parses(samples.text)
+        assert samples.by("infiniband_job_finding_info", "job_id", "guid", "port", "exposure") == {(job, switch_guid(1), "5", "path"): 1}
+        assert [finding["jobs"] for finding in daemon.json("/api/v1/findings")["findings"]] == [[job], []]
+        [listed] = daemon.json("/api/v1/jobs")["jobs"]
+        assert (listed["id"], listed["name"], listed["missing_nodes"], len(listed["findings"])) == (job, name.split("\n")[0], "node00017", 1)
+        # The fault that ends a job is seen only after Slurm has dropped it.
+        slurm.run("scancel", job)
+        eventually(lambda: daemon.json("/api/v1/jobs")["jobs"] == [])
+        fabric.console(f'Unlink "{switch_id(2)}"[1]')
+        eventually(lambda: any(event["type"] == "link_down" for event in events_of(daemon, f"job={job}")))
+    assert [event["jobs"] for event in stored_events(tmp_path / "state") if event["type"] == "link_down"] == [[job]]
+    assert f"went down (job {job})" in run("events", f"--job={job}", f"--state.directory={tmp_path}/state").stdout
+    assert stored_events(tmp_path / "state", "--job=12345") == []
+
+
+@pytest.mark.parametrize("body, cause", [("echo 'Unable to contact slurm controller' >&2; exit 1", "Unable to contact"), ("sleep 30", "did not finish"), ("yes '1|u|n|x'", "more than the limit"), ("echo '7|u|n[1-99999999]|x'", "65536")])
+def test_a_slurm_that_fails_costs_a_doubt_about_jobs_and_nothing_else(fabric, tmp_path, body, cause):
+    spoil(fabric, (1, 1))
+    with Daemon(QUIET, "--collector.slurm", "--slurm.timeout=1s", squeue(tmp_path, body), fabric=fabric) as daemon:
+        samples = daemon.scrape()
+        assert len(samples.select("infiniband_switch_port_symbol_error_total")) == 48 and len(samples.select("infiniband_finding_info")) == 1
+        eventually(lambda: [cause in doubt and "jobs" in doubt for doubt in daemon.json("/api/v1/findings")["doubts"]] == [True])
+        assert daemon.json("/api/v1/findings?nodes=node00012")["conclusive"] and daemon.get("/api/v1/findings?job=7")[0].status == 503
+
+
+def test_runonce_names_jobs_and_caps_them(fabric, tmp_path):
+    spoil(fabric, (1, 5))
+    samples = run_once("--collector.slurm", squeue(tmp_path, "seq -f '%g|ada|node[00004,00008]|x' 1200"), fabric=fabric)
+    assert len(samples.select("infiniband_job_finding_info", user="ada")) == 1000 and samples.value("infiniband_job_findings_hidden") == 200
+
+
+def test_a_host_that_is_not_on_the_fabric_is_named(fabric, tmp_path):
+    status, report = check_json("--nodes=node[00004-00005],gpu[1-3]", fabric=fabric)
+    assert status == 3 and report["doubts"][0].startswith("not on the fabric: gpu[1-3]; the nearest names are")
+    flag = f"--state.directory={tmp_path}"
+    assert check_json(flag, "--nodes=node00005", fabric=fabric)[0] == 0
+    fabric.console(f'Unlink "{switch_id(1)}"[2]')
+    status, report = check_json(flag, "--nodes=node00005", fabric=fabric)
+    assert status == 1 and exposures(report) == [("link_down", "leaf0001", 2, "direct")] and report["doubts"] == ["no longer on the fabric: node00005"]
+    assert run("check", "--nodes=", fabric=fabric).returncode == 3
+    assert check_json(f"--nodes={socket.gethostname()}x", fabric=fabric)[0] == 3
+
+
+def test_a_dead_spine_and_a_missing_manager_hurt_those_that_need_them(fabric, tmp_path):
+    flag = f"--state.directory={tmp_path}"
+    assert check_json(flag, fabric=fabric)[0] == 0
+    fabric.console(f'Unlink "{switch_id(5)}"')
+    eventually(lambda: check_json(flag, fabric=fabric)[1]["conclusive"])
+    assert exposures(check_json(flag, "--nodes=node00004,node00008", fabric=fabric)[1]) == [("device_unresponsive", "spine0001", None, "path")]
+    assert check_json(flag, "--nodes=node[00004-00005]", fabric=fabric)[0] == 0
+    fabric.subnet_managers[0].terminate()
+    fabric.subnet_managers[0].wait()
+    assert exposures(check_json(flag, "--nodes=node[00004-00005]", fabric=fabric)[1]) == [("sm_missing", "", None, "subnet")]
+
+
+def test_hostlists_equal_those_of_scontrol(slurm, tmp_path):
+    """The job's nodes are not on any fabric, so the exporter tells them back, folded in its own way."""
+    chance = random.Random(22)
+
+    def ranges():
+        width, starts = chance.choice([1, 1, 2, 4]), [chance.randrange(120) for _ in range(chance.randint(1, 3))]
+        return "[" + ",".join(f"{start:0{width}}" + f"-{start + chance.randrange(9):0{width}}" * chance.randint(0, 1) for start in starts) + "]"
+
+    def hostnames(hostlist):
+        return set(slurm.run("scontrol", "show", "hostnames", hostlist).stdout.split())
+
+    lists = [",".join(chance.choice([f"gpu{ranges()}", f"r{ranges()}n{ranges()}", f"a-b{chance.randrange(30):02}", "login"]) for _ in range(chance.randint(1, 4))) for _ in range(60)]
+    (tmp_path / "jobs").write_text("".join(f"{index}|u|{hostlist}|x\n" for index, hostlist in enumerate(lists)))
+    with Daemon("--collector.slurm", squeue(tmp_path, f"cat {tmp_path}/jobs")) as daemon:
+        jobs = eventually(lambda: daemon.json("/api/v1/jobs")["jobs"])
+        response, body = daemon.get("/api/v1/findings?nodes=a[1-60000]b[1-60000]")
+    assert [hostnames(job["missing_nodes"]) for job in jobs] == [hostnames(hostlist) for hostlist in lists] and all(map(hostnames, lists))
+    assert response.status == 400 and b"65536" in body
