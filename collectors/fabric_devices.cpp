@@ -46,7 +46,8 @@ const std::array<PortText, 256> kPortTexts = [] {
 }();
 
 // The hot path: most of a scrape's bytes come from here.
-void write_counter(const FabricReading& reading, NodeType type, CounterId id, TextWriter& writer) {
+void write_counter(const FabricReading& reading, NodeType type, CounterId id, std::uint64_t lowest,
+                   TextWriter& writer) {
   const Counter& counter = kCounters[id];
   const std::string lane = counter.virtual_lane < 0 ? "" : fmt::format(",vl=\"{}\"", counter.virtual_lane);
   std::string labels;
@@ -57,7 +58,8 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, Te
     // Readings lie port by port, so each value is a cache miss. In a loop of their own, the misses overlap.
     rows.clear();
     for (const PortReading& port : reading.devices[index]->ports) {
-      if (port.has(id) && (!port.state || has_link(*port.state))) rows.emplace_back(port.number, port.values[id]);
+      if (port.has(id) && port.values[id] >= lowest && (!port.state || has_link(*port.state)))
+        rows.emplace_back(port.number, port.values[id]);
     }
     if (index + 1 < reading.devices.size() && reading.devices[index + 1]) {
       for (const PortReading& port : reading.devices[index + 1]->ports) {
@@ -128,7 +130,7 @@ std::vector<Option> group_options() {
 }
 
 DeviceCollector::DeviceCollector(const DeviceFamilies& families, const Settings& settings)
-    : families_(families), label_(settings.label(families.kind)) {
+    : families_(families), label_(settings.label(families.kind)), is_lean_(settings.profile == Profile::lean) {
   for (const Group group : kGroups) {
     if (settings.has(fmt::format("{}.{}", families.kind, names_of(group).option.name))) groups_.add(group);
   }
@@ -158,7 +160,8 @@ Health DeviceCollector::add_statuses(const FabricReading& reading, metrics::Batc
     for (const Group group : kGroups) {
       if (group != Group::base && !groups_.has(group)) continue;
       const GroupStatus status = result != nullptr ? result->status(group) : fallback;
-      families_.status.add(batch, label_ + std::string(names_of(group).status_suffix), guid_text, status);
+      if (!is_lean_ || status.error || status.timeout)
+        families_.status.add(batch, label_ + std::string(names_of(group).status_suffix), guid_text, status);
       worst = {.error = worst.error || status.error, .timeout = worst.timeout || status.timeout};
     }
     health.errors += worst.error && !reading.error ? 1 : 0;
@@ -224,15 +227,17 @@ void DeviceCollector::add_links(const Scrape& scrape, metrics::Batch& batch) con
   };
   stream_ports(scrape, families_.uplink, uplink, batch);
   stream_ports(scrape, families_.rate, rate, batch);
-  stream_ports(scrape, families_.raw_rate, raw_rate, batch);
+  if (!is_lean_) stream_ports(scrape, families_.raw_rate, raw_rate, batch);
 }
 
 void DeviceCollector::add_counters(const Scrape& scrape, metrics::Batch& batch) const {
   for (CounterId id = 0; id < kCounters.size(); ++id) {
-    if (!groups_.has(kCounters[id].group)) continue;
-    batch.stream(*families_.counters[id], [reading = scrape.fabric, type = families_.type, id](TextWriter& writer) {
-      write_counter(*reading, type, id, writer);
-    });
+    const bool is_whole = !is_lean_ || id == kTransmitData || id == kReceiveData || id == kTransmitWait;
+    if (!groups_.has(kCounters[id].group) || (!is_whole && (kTrafficCounters & bit(id)) != 0)) continue;
+    batch.stream(*families_.counters[id],
+                 [reading = scrape.fabric, type = families_.type, id, is_whole](TextWriter& writer) {
+                   write_counter(*reading, type, id, is_whole ? 0 : 1, writer);
+                 });
   }
 }
 

@@ -20,8 +20,10 @@ const auto& kConclusive = catalogue.gauge(
     "1 if all that the checks need was read within the window. At 0, no warning does not mean that all is well.");
 const auto& kHidden = catalogue.gauge("infiniband_findings_hidden", {"check", "severity"},
                                       "Findings past that cap, which no alert names. Absent if there is none.");
-const auto& kSilenced = catalogue.gauge("infiniband_findings_silenced", {}, "Findings that --findings.silences covers.");
-const auto& kUnmatched = catalogue.gauge("infiniband_silences_unmatched", {}, "Entries of that file which name something unknown.");
+const auto& kSilenced =
+    catalogue.gauge("infiniband_findings_silenced", {}, "Findings that --findings.silences covers.");
+const auto& kUnmatched =
+    catalogue.gauge("infiniband_silences_unmatched", {}, "Entries of that file which name something unknown.");
 const auto& kEvents =
     catalogue.counter("infiniband_events_total", {"type"}, "Events of the timeline since the start. Not in runonce.");
 
@@ -59,7 +61,8 @@ class FindingsCollector final : public Collector {
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     add_findings(*scrape.situation.report, batch);
-    if (!scrape.situation.world->silences->empty()) batch.add(kUnmatched, {}, analysis::unmatched_silences(*scrape.situation.world).size());
+    if (!scrape.situation.world->silences->empty())
+      batch.add(kUnmatched, {}, analysis::unmatched_silences(*scrape.situation.world).size());
     if (!counts_events_) return {};
     auto counts = scrape.situation.event_counts;
     for (const std::string_view type : event_type::kAll) batch.add(kEvents, {type}, counts[std::string(type)]);

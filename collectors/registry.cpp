@@ -28,10 +28,11 @@ const auto& kBuildInfo = catalogue.gauge("infiniband_exporter_build_info", {"com
                                          "The build of the exporter. Always 1.");
 const auto& kUp =
     catalogue.gauge("infiniband_up", {}, "1 if the fabric could be read. Absent without a fabric collector.");
-const auto& kTopologyAge =
-    catalogue.gauge("infiniband_exporter_topology_age_seconds", {}, "Time since the last discovery that succeeded.");
-const auto& kDiscoveries = catalogue.counter("infiniband_exporter_discoveries_total", {},
-                                             "Discoveries of the fabric, failed ones included. Not in runonce.");
+const auto& kTopologyAge = catalogue.gauge("infiniband_exporter_topology_age_seconds", {},
+                                           "Time since the last whole discovery that succeeded.");
+const auto& kDiscoveries =
+    catalogue.counter("infiniband_exporter_discoveries_total", {},
+                      "Discoveries of the fabric or of some ports, failed ones included. Not in runonce.");
 const auto& kStateHealthy = catalogue.gauge(
     "infiniband_exporter_state_healthy", {},
     "1 if the state directory can be written; at 0 a restart would forget. Only with one, and not in runonce.");

@@ -9,8 +9,10 @@ metrics::Catalogue catalogue;
 const auto& kRunning = catalogue.gauge("infiniband_jobs_running", {}, "Slurm's running jobs.");
 const auto& kJobFinding = catalogue.gauge(
     "infiniband_job_finding_info", {"job_id", "user", "check", "severity", "guid", "port", "exposure"},
-    fmt::format("A finding that can hurt a job: direct at its own link or switch, or on a path between its hosts. At most {}, "
-                "direct ones first. Always 1.", kMostSeries));
+    fmt::format(
+        "A finding that can hurt a job: direct at its own link or switch, or on a path between its hosts. At most {}, "
+        "direct ones first. Always 1.",
+        kMostSeries));
 const auto& kHidden = catalogue.gauge("infiniband_job_findings_hidden", {}, "How many of those are past that cap.");
 
 class SlurmCollector final : public Collector {
@@ -27,13 +29,17 @@ class SlurmCollector final : public Collector {
         const Place& place = finding.place;
         for (const TouchedJob& job : place.is_local() ? std::span<const TouchedJob>() : finding.jobs) {
           if (job.exposure != exposure || ++count > kMostSeries) continue;
-          batch.add(kJobFinding, {job.id, job.user, finding.check, to_string(finding.severity), format_guid(place.guid),
-                                  place.port ? std::to_string(*place.port) : "", to_string(exposure)}, 1);
+          batch.add(kJobFinding,
+                    {job.id, job.user, finding.check, to_string(finding.severity), format_guid(place.guid),
+                     place.port ? std::to_string(*place.port) : "", to_string(exposure)},
+                    1);
         }
       }
     }
     batch.add(kHidden, {}, count - std::min(count, kMostSeries));
-    batch.add(kRunning, {}, static_cast<std::size_t>(std::ranges::count_if(map->entries(), [](const auto& entry) { return !entry.ended_at; })));
+    batch.add(kRunning, {}, static_cast<std::size_t>(std::ranges::count_if(map->entries(), [](const auto& entry) {
+                return !entry.ended_at;
+              })));
     return {.oldest_reading = scrape.situation.world->time - map->time};
   }
 };

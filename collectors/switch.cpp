@@ -1,3 +1,4 @@
+#include "infiniband_exporter/collectors/error_totals.h"
 #include "infiniband_exporter/collectors/fabric_devices.h"
 
 namespace ibx::collectors {
@@ -11,6 +12,10 @@ const auto& kPeerSilent =
     catalogue.gauge("infiniband_switch_port_peer_silent", {"guid", "port", "switch"},
                     "1 for a port whose link is up and whose peer ignores discovery. Absent for all others.");
 
+const auto& kErrors =
+    catalogue.counter("infiniband_switch_errors_total", {"guid", "counter"},
+                      "One error counter, summed over the switch's ports. Only with --metrics.profile=lean.");
+
 class SwitchCollector final : public DeviceCollector {
  public:
   explicit SwitchCollector(const Settings& settings)
@@ -18,13 +23,34 @@ class SwitchCollector final : public DeviceCollector {
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     if (has_base_metrics() && scrape.fabric->topology_is_current()) {
-      if (port_state_) stream_ports(scrape, kPortState, write_state, batch);
+      if (port_state_ && !is_lean()) stream_ports(scrape, kPortState, write_state, batch);
+      if (is_lean()) add_lean_series(*scrape.fabric, batch);
       stream_ports(scrape, kPeerSilent, write_silent_peer, batch);
     }
     return DeviceCollector::collect(scrape, batch);
   }
 
  private:
+  void add_lean_series(const FabricReading& reading, metrics::Batch& batch) {
+    for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
+      const Device& device = reading.topology->devices[index];
+      if (!device.is_switch() || !reading.shard.owns(device)) continue;
+      const std::string guid = format_guid(device.guid);
+      for (const Port& port : device.ports) {
+        const PortState state = reading.state_of(index, port);
+        if (!port_state_ || state == PortState::active || state == PortState::unknown) continue;
+        // A port that never had a cable is healthy too.
+        if (has_link(state) || port.has_peer() || reading.departures->find_link(device.guid, port.number) != nullptr)
+          batch.add(kPortState, {guid, std::to_string(port.number), device.name}, 0);
+      }
+      if (!reading.devices[index]) continue;
+      for (const auto& [id, total] : totals_.add(device.guid, *reading.devices[index])) {
+        const std::string_view name = kCounters[id].name;  // "port_symbol_error_total"
+        batch.add(kErrors, {guid, name.substr(name.find('_') + 1, name.rfind('_') - name.find('_') - 1)}, total);
+      }
+    }
+  }
+
   static void write_state(const PortRow& row, metrics::TextWriter& writer) {
     if (row.state == PortState::unknown) return;
     writer.sample({row.guid, row.number, row.device.name}, row.state == PortState::active);
@@ -35,6 +61,7 @@ class SwitchCollector final : public DeviceCollector {
   }
 
   bool port_state_;
+  ErrorTotals totals_;
 };
 
 }  // namespace

@@ -26,6 +26,8 @@ Result<int> run(const Config& config) {
       return run_path(config);
     case Mode::routes:
       return run_routes(config);
+    case Mode::probe:
+      return run_probe(config);
     case Mode::cables:
       return run_cables(config);
     case Mode::report:
@@ -42,7 +44,10 @@ int run(const std::vector<std::string>& arguments) {
     return sources::run_discovery_child(std::span(arguments).subspan(1));
   }
   const auto config = parse_command_line(arguments);
-  const bool checking = config ? config->mode == Mode::check || config->mode == Mode::path : std::ranges::count(arguments, "check") + std::ranges::count(arguments, "path") > 0;
+  const auto is_named = [&](std::string_view name) { return std::ranges::count(arguments, name) > 0; };
+  const bool checking = config
+                            ? config->mode == Mode::check || config->mode == Mode::path || config->mode == Mode::probe
+                            : is_named("check") || is_named("path") || is_named("probe");
   const int failure = checking ? static_cast<int>(CheckStatus::unknown) : EXIT_FAILURE;
   if (!config) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));

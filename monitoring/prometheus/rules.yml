@@ -163,3 +163,42 @@ groups:
         annotations:
           summary: "{{ $labels.instance }}: the InfiniBand textfile was last written {{ $value | humanizeDuration }} ago"
           runbook_url: *installed_copy # This instance is node_exporter.
+
+  # The labels from, to and rail come from probe-targets.sh.
+  - name: rdma-probe
+    rules:
+      - record: infiniband:probe_host_fails
+        expr: >-
+          max by (job, host, rail) (
+            label_replace(max by (job, from, rail) (infiniband_probe_success) == 0 and count by (job, from, rail) (infiniband_probe_success) > 1, "host", "$1", "from", "(.+)")
+            or label_replace(max by (job, to, rail) (infiniband_probe_success) == 0 and count by (job, to, rail) (infiniband_probe_success) > 1, "host", "$1", "to", "(.+)")
+          ) + 1
+      - alert: RDMAProbeHostFails
+        expr: infiniband:probe_host_fails
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.host }}: RDMA with each of its peers fails on rail {{ $labels.rail }}"
+          runbook_url: &probe_fails file:///usr/share/doc/infiniband-exporter/docs/findings.md#probe_fails
+      # Only what neither end is to blame for, so that a host that was just mended leaves no alerts for its paths.
+      - record: infiniband:probe_path_success
+        expr: >-
+          infiniband_probe_success
+          unless on (job, from, rail) label_replace(infiniband:probe_host_fails, "from", "$1", "host", "(.+)")
+          unless on (job, to, rail) label_replace(infiniband:probe_host_fails, "to", "$1", "host", "(.+)")
+      - alert: RDMAProbePathFails
+        expr: >-
+          avg_over_time(infiniband:probe_path_success[15m]) <= 0.8
+          and count_over_time(infiniband:probe_path_success[15m]) - sum_over_time(infiniband:probe_path_success[15m]) >= 3
+          and infiniband:probe_path_success
+        labels: {severity: warning}
+        annotations:
+          summary: "RDMA from {{ $labels.from }} to {{ $labels.to }} fails on rail {{ $labels.rail }}, and both reach other hosts"
+          runbook_url: *probe_fails
+      - alert: RDMAProbeNotRunning
+        expr: max by (job, instance) (up{job=~"rdma-probe.*"} == 0) unless on (instance) up{job=~"infiniband.*"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not make its probes; are the targets within its --probe.allow?"
+          runbook_url: *probe_fails

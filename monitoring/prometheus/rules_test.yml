@@ -150,3 +150,25 @@ tests:
         exp_samples:
           - {labels: '{alertname="InfiniBandFindingsHidden", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandJobAffected", instance="bad"}', value: 1}
+
+  - name: probes
+    interval: 1m
+    input_series:
+      # Nobody reaches c until minute 10. One path of four from a to b is broken, and one probe from b to a fails.
+      - {series: 'infiniband_probe_success{instance="a", from="a", to="c"}', values: 0x9 1x20}
+      - {series: 'infiniband_probe_success{instance="b", from="b", to="c"}', values: 0x9 1x20}
+      - {series: 'infiniband_probe_success{instance="a", from="a", to="d"}', values: 1x30}
+      - {series: 'infiniband_probe_success{instance="b", from="b", to="d"}', values: 1x30}
+      - {series: 'infiniband_probe_success{instance="a", from="a", to="b"}', values: 1 1 1 0 1 1 1 0 1 1 1 0 1 1}
+      - {series: 'infiniband_probe_success{instance="b", from="b", to="a"}', values: 1 0 1x20}
+      - {series: 'up{instance="refusing", job="rdma-probe"}', values: 0x30}
+    promql_expr_test:
+      - eval_time: 5m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RDMAProbeHostFails"}', value: 1}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="RDMAProbePathFails", instance="a"}', value: 1}
+          - {labels: '{alertname="RDMAProbeNotRunning", instance="refusing"}', value: 1}

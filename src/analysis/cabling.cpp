@@ -7,7 +7,9 @@ namespace ibx::analysis {
 Cabling::Cabling(const state::World& judged) : world(judged) {
   const state::PlanMatch& match = *world.plan_match;
   const std::vector<Device>& devices = world.topology->devices;
-  const auto end_of = [&](PlannedEnd end) { return End{end.device, &devices[end.device], devices[end.device].find_port(end.port)}; };
+  const auto end_of = [&](PlannedEnd end) {
+    return End{end.device, &devices[end.device], devices[end.device].find_port(end.port)};
+  };
   std::vector<PlannedEnd> planned_ports = match.disputed;
   for (const Planned& cable : match.cables) {
     planned_ports.insert(planned_ports.end(), cable.ends.begin(), cable.ends.end());
@@ -20,10 +22,14 @@ Cabling::Cabling(const state::World& judged) : world(judged) {
     if (rate && *rate < cable.row->raw_bytes_per_second) too_slow.push_back({link, cable.row});
   }
   std::ranges::sort(planned_ports);
-  const auto is_planned = [&](const End& end) { return std::ranges::binary_search(planned_ports, PlannedEnd{true, end.index, end.port->number}); };
+  const auto is_planned = [&](const End& end) {
+    return std::ranges::binary_search(planned_ports, PlannedEnd{true, end.index, end.port->number});
+  };
   for (const Link& link : links_of(*world.topology)) {
-    const bool is_covered = world.cabling_plan->is_dump || (match.is_named[link.near.index] && match.is_named[link.far.index]);
-    if (is_covered && !is_planned(link.near) && !is_planned(link.far) && !world.is_down(link)) unexpected.push_back(link);
+    const bool is_covered =
+        world.cabling_plan->is_dump || (match.is_named[link.near.index] && match.is_named[link.far.index]);
+    if (is_covered && !is_planned(link.near) && !is_planned(link.far) && !world.is_down(link))
+      unexpected.push_back(link);
   }
   if (std::ranges::count(match.is_named, true) == 0) unexpected.clear();  // It is another fabric's, which is a doubt.
 }
@@ -46,14 +52,16 @@ Place Cabling::place_at(PlannedEnd end, PlannedEnd peer) const {
 }
 
 bool Cabling::is_up(PlannedEnd end) const {
-  return end.is_present && world.state_of(end.device, *world.topology->devices[end.device].find_port(end.port)) != PortState::down;
+  return end.is_present &&
+         world.state_of(end.device, *world.topology->devices[end.device].find_port(end.port)) != PortState::down;
 }
 
 std::optional<Cabling::PlannedEnd> Cabling::peer_of(PlannedEnd end) const {
   const Port* port = is_up(end) ? world.topology->devices[end.device].find_port(end.port) : nullptr;
   if (port == nullptr || !port->has_peer()) return std::nullopt;
   const PlannedEnd peer{true, port->peer, port->peer_port};
-  return world.topology->devices[peer.device].find_port(peer.port) != nullptr && is_up(peer) ? std::optional(peer) : std::nullopt;
+  return world.topology->devices[peer.device].find_port(peer.port) != nullptr && is_up(peer) ? std::optional(peer)
+                                                                                             : std::nullopt;
 }
 
 }  // namespace ibx::analysis

@@ -22,14 +22,16 @@ struct Outlet {
 
 class Jams {
  public:
-  Jams(const state::World& world, const std::vector<Waiting>& waiting) : world_(world), devices_(world.topology->devices), tiers_(find_tiers(*world.topology)) {
+  Jams(const state::World& world, const std::vector<Waiting>& waiting)
+      : world_(world), devices_(world.topology->devices), tiers_(find_tiers(*world.topology)) {
     for (const Waiting& wait : waiting) add(wait.device, *devices_[wait.device].find_port(wait.port), &wait);
     for (const auto& [device, arriving] : arriving_at_) add_full_ports(device);
     std::vector<std::size_t> order(outlets_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, std::greater(), [&](std::size_t index) { return weight_of(index); });
     std::vector<std::size_t> ends;
-    std::ranges::copy_if(order, std::back_inserter(ends), [&](std::size_t index) { return !leads_on(outlets_[index]); });
+    std::ranges::copy_if(order, std::back_inserter(ends),
+                         [&](std::size_t index) { return !leads_on(outlets_[index]); });
     spread_from(ends);
     for (const std::size_t index : order) {  // What is left waits in a ring.
       if (!outlets_[index].root) spread_from({index});
@@ -47,8 +49,10 @@ class Jams {
     std::vector<Jam> jams;
     for (const auto& [index, counts] : behind) {
       const Outlet& root = outlets_[index];
-      std::string evidence = root.waiting != nullptr ? root.waiting->evidence : fmt::format("is {:.0f}% full", root.load * 100);
-      if (counts.first > 0) evidence += fmt::format(", and {} behind it", counted(counts.first, "port waits", "ports wait"));
+      std::string evidence =
+          root.waiting != nullptr ? root.waiting->evidence : fmt::format("is {:.0f}% full", root.load * 100);
+      if (counts.first > 0)
+        evidence += fmt::format(", and {} behind it", counted(counts.first, "port waits", "ports wait"));
       if (counts.second > 0) evidence += fmt::format(" ({} with discards)", counts.second);
       jams.push_back({place_of_outlet(root), fmt::format("{}; inferred cause: {}", evidence, cause_at(root)),
                       counts.second > 0 || (root.waiting != nullptr && root.waiting->drops)});
@@ -65,7 +69,8 @@ class Jams {
 
   void add_full_ports(DeviceIndex device) {
     for (const Port& port : devices_[device].ports) {
-      const bool is_known = std::ranges::any_of(leaving_[device], [&](std::size_t index) { return outlets_[index].port == &port; });
+      const bool is_known =
+          std::ranges::any_of(leaving_[device], [&](std::size_t index) { return outlets_[index].port == &port; });
       if (!is_known && port.has_peer() && world_.load_of(device, port) >= kFullLoad) add(device, port, nullptr);
     }
   }
@@ -73,7 +78,8 @@ class Jams {
   // Of the roots at one switch, a slow link is the likeliest to hold others up.
   std::tuple<bool, double, double, std::size_t> weight_of(std::size_t index) const {
     const Outlet& outlet = outlets_[index];
-    return {is_slow(outlet.device, *outlet.port), outlet.waiting != nullptr ? outlet.waiting->ticks_per_second : 0, outlet.load, ~index};
+    return {is_slow(outlet.device, *outlet.port), outlet.waiting != nullptr ? outlet.waiting->ticks_per_second : 0,
+            outlet.load, ~index};
   }
 
   // Traffic does not turn back, nor go up again once it has come down.
@@ -109,7 +115,8 @@ class Jams {
   bool is_slow(DeviceIndex device, const Port& port) const {
     std::ptrdiff_t balance = 0;
     for (const Port& other : devices_[device].ports) {
-      if (&other == &port || !other.has_peer() || devices_[other.peer].is_host() != devices_[port.peer].is_host()) continue;
+      if (&other == &port || !other.has_peer() || devices_[other.peer].is_host() != devices_[port.peer].is_host())
+        continue;
       balance += other.rate.bytes_per_second() > port.rate.bytes_per_second() ? 1 : -1;
     }
     return port.rate.known() && balance > 0;
@@ -121,16 +128,19 @@ class Jams {
     if (root.load >= kFullLoad) return devices_[root.device].is_switch() ? "many senders" : "it sends at full rate";
     if (!peer.is_switch()) return "a slow host";
     for (const Port& port : peer.ports) {
-      if (port.has_peer() && is_slow(root.port->peer, port)) return fmt::format("a slow link ({} port {}, {})", peer.name, port.number, to_string(port.rate));
+      if (port.has_peer() && is_slow(root.port->peer, port))
+        return fmt::format("a slow link ({} port {}, {})", peer.name, port.number, to_string(port.rate));
     }
-    return leads_on(root) ? "the routes form a ring" : fmt::format("something in or beyond {}, where no port is seen to wait", peer.name);
+    return leads_on(root) ? "the routes form a ring"
+                          : fmt::format("something in or beyond {}, where no port is seen to wait", peer.name);
   }
 
   // At the switch port that waits; an adapter's link is filed at its switch.
   Place place_of_outlet(const Outlet& outlet) const {
     const Device& device = devices_[outlet.device];
     const Device& peer = devices_[outlet.port->peer];
-    if (!device.is_switch() && (peer.is_switch() || peer.guid < device.guid)) return place_of(peer, outlet.port->peer_port, &device, outlet.port->number);
+    if (!device.is_switch() && (peer.is_switch() || peer.guid < device.guid))
+      return place_of(peer, outlet.port->peer_port, &device, outlet.port->number);
     return place_of(device, outlet.port->number, &peer, outlet.port->peer_port);
   }
 

@@ -19,7 +19,8 @@ Gate fabric_gate_of(const Check& check, const Scene& scene) {
   if (is_first_shards && !world.watch.shard.reports_whole_fabric()) return off("the first shard checks this");
   if (check.need == Need::managers && !world.plan.subnet_managers)
     return off("the sm collector is off, as it always is with the tools backend");
-  if (check.need == Need::expected_topology && !world.cabling_plan) return off("there is no --fabric.expected-topology");
+  if (check.need == Need::expected_topology && !world.cabling_plan)
+    return off("there is no --fabric.expected-topology");
   const SurveyPlan& surveys = world.watch.surveys;
   if (check.need == Need::phy && !surveys.interval(Survey::phy)) return off("there is no --collector.phy");
   if (check.need == Need::cable && !surveys.interval(Survey::cable)) return off("there is no --collector.cable");
@@ -70,7 +71,8 @@ class Diagnosis {
     std::map<Place::Key, Verdicts::Fault*> worst;
     for (Verdicts::Fault& fault : verdicts.faults) {
       Verdicts::Fault*& kept = worst[fault.place.key()];
-      if (kept == nullptr || fault.severity.value_or(check.highest) > kept->severity.value_or(check.highest)) kept = &fault;
+      if (kept == nullptr || fault.severity.value_or(check.highest) > kept->severity.value_or(check.highest))
+        kept = &fault;
     }
     for (const auto& [key, kept] : worst) {
       Verdicts::Fault& fault = *kept;

@@ -28,7 +28,8 @@ void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
     if (finding.check == "link_errors" && noisy_links.contains(place.key())) return true;
     if (finding.check == "port_initializing" && no_subnet_manager && scene.fabric.is_open()) {
       const LocalPort& ours = scene.topology().local_port;
-      return (place.device == ours.device && place.port == ours.number) || scene.topology().find(place.guid).has_value();
+      return (place.device == ours.device && place.port == ours.number) ||
+             scene.topology().find(place.guid).has_value();
     }
     return place.is_local() && at_far_end.contains({finding.check, place.guid});  // A link is one finding.
   });
@@ -37,20 +38,24 @@ void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
 // The host at the far end of a link that is down or missing. Empty for any other finding.
 std::string host_behind(const Finding& finding) {
   const bool is_absence = finding.check == "link_down" || finding.check == "link_missing";
-  return is_absence && !finding.place.peer_is_switch ? std::string(Identity{.name = finding.place.peer}.host_name()) : "";
+  return is_absence && !finding.place.peer_is_switch ? std::string(Identity{.name = finding.place.peer}.host_name())
+                                                     : "";
 }
 
 void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings) {
   std::map<std::string, std::vector<Finding*>, std::less<>> by_host;
   for (Finding& finding : findings) {
-    if (const std::string host = host_behind(finding); !host.empty() && finding.lost_host.empty()) by_host[host].push_back(&finding);
+    if (const std::string host = host_behind(finding); !host.empty() && finding.lost_host.empty())
+      by_host[host].push_back(&finding);
   }
   for (const Link& link : by_host.empty() ? std::span<const Link>() : scene.links) {
     const auto host = by_host.find(link.far.device->host_name());
     if (host != by_host.end() && !scene.world.is_down(link)) by_host.erase(host);
   }
   for (auto& [host, links] : by_host) {
-    std::ranges::sort(links, {}, [](const Finding* finding) { return std::pair(finding->check != "link_missing", finding->place.key()); });
+    std::ranges::sort(links, {}, [](const Finding* finding) {
+      return std::pair(finding->check != "link_missing", finding->place.key());
+    });
     links.front()->lost_host = host;
     if (links.size() == 1) continue;
     links.front()->evidence = fmt::format("all {} links of {} are down", links.size(), host);
@@ -61,7 +66,8 @@ void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings) {
 }
 
 const state::ActiveSilence* silence_of(const state::World& world, const Finding& finding) {
-  const auto found = std::ranges::find_if(*world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
+  const auto found = std::ranges::find_if(
+      *world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
   return found != world.silences->end() ? &*found : nullptr;
 }
 
@@ -97,7 +103,8 @@ std::vector<std::string> unmatched_silences(const state::World& world) {
   const state::Parts& parts = world.watch.parts;
   if ((parts.fabric && world.discovery.count == 0) || (parts.host && !world.host->read_at)) return entries;
   for (const auto& [rule, places] : *world.silences) {
-    if (!places.unknown().empty() && !rule.has_ended(world.wall_time)) entries.push_back(fmt::format("line {} ({})", rule.line, join_some(places.unknown(), 3)));
+    if (!places.unknown().empty() && !rule.has_ended(world.wall_time))
+      entries.push_back(fmt::format("line {} ({})", rule.line, join_some(places.unknown(), 3)));
   }
   return entries;
 }

@@ -23,7 +23,8 @@ std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, c
     const Identity& device = index ? static_cast<const Identity&>(world.topology->devices[*index]) : vanished->identity;
     bool& linked = is_linked[device.host_name().empty() ? device.name : std::string(device.host_name())];
     for (const Port& port : index ? std::span(world.topology->devices[*index].ports) : std::span<const Port>())
-      linked = linked || (port.has_peer() && world.state_of(port.peer, *world.topology->devices[port.peer].find_port(port.peer_port)) != PortState::down);
+      linked = linked || (port.has_peer() && world.state_of(port.peer, *world.topology->devices[port.peer].find_port(
+                                                                           port.peer_port)) != PortState::down);
   }
   std::vector<std::string> names;
   for (const auto& [name, linked] : is_linked) {
@@ -33,19 +34,22 @@ std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, c
 }
 
 bool hurts_whole_subnet(const Finding& finding) {
-  return finding.check.starts_with("sm_") || finding.check == "duplicate_address" || finding.check == "counters_unreachable";
+  return finding.check.starts_with("sm_") || finding.check == "duplicate_address" ||
+         finding.check == "counters_unreachable";
 }
 
 }  // namespace
 
-JobMap::JobMap(std::vector<Job> running, const state::World& world, const JobMap* earlier) : time(world.time), reach_(world) {
+JobMap::JobMap(std::vector<Job> running, const state::World& world, const JobMap* earlier)
+    : time(world.time), reach_(world) {
   const formats::NameIndex names(formats::known_devices(world.topology.get(), *world.departures));
   std::set<std::string> ids;
   for (Job& job : running) {
     if (ids.insert(job.id).second) entries_.push_back({std::move(job)});
   }
   for (const Entry& entry : earlier != nullptr ? std::span(earlier->entries_) : std::span<const Entry>()) {
-    if (!ids.contains(entry.job.id) && time - entry.ended_at.value_or(time) < kGraceAfterAJob) entries_.push_back({entry.job, {}, "", entry.ended_at.value_or(time)});
+    if (!ids.contains(entry.job.id) && time - entry.ended_at.value_or(time) < kGraceAfterAJob)
+      entries_.push_back({entry.job, {}, "", entry.ended_at.value_or(time)});
   }
   bool lacks_nodes = false;
   for (Entry& entry : entries_) {
@@ -64,7 +68,8 @@ JobMap::JobMap(std::vector<Job> running, const state::World& world, const JobMap
 }
 
 const Job* JobMap::find_running(std::string_view id) const {
-  const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.job.id == id && !entry.ended_at; });
+  const auto found =
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.job.id == id && !entry.ended_at; });
   return found != entries_.end() ? &found->job : nullptr;
 }
 
@@ -98,7 +103,9 @@ Result<Report> report_for(const std::string& nodes, const state::World& world, c
   const Reach::Hosts hosts = reach.prepare(places->guids());
   const auto expose = [&](Finding& finding) {
     const bool is_own = places->touches(finding.place) || (finding.place.is_local() && places->names_local_adapter());
-    finding.exposure = hurts_whole_subnet(finding) ? Exposure::subnet : is_own ? Exposure::direct : reach.exposure_of(hosts, finding.place);
+    finding.exposure = hurts_whole_subnet(finding) ? Exposure::subnet
+                       : is_own                    ? Exposure::direct
+                                                   : reach.exposure_of(hosts, finding.place);
     // To the fabric a host's link is only news; to the host it is a rail.
     if (is_own && finding.check == "link_down") finding.severity = Severity::warning;
     return !finding.exposure;
@@ -113,7 +120,8 @@ Result<Report> report_for(const std::string& nodes, const state::World& world, c
   sort_findings(report.findings);
   std::erase_if(report.doubts, [](const std::string& doubt) { return doubt.starts_with(kDoubtAboutJobs); });
   if (const auto& unknown = places->unknown(); !unknown.empty())
-    report.doubts.push_back(fmt::format("not on the fabric: {}; {}", formats::fold_hostlist(unknown), names.suggest(formats::folded(unknown.front()))));
+    report.doubts.push_back(fmt::format("not on the fabric: {}; {}", formats::fold_hostlist(unknown),
+                                        names.suggest(formats::folded(unknown.front()))));
   if (const auto lost = hosts_without_link(hosts.adapters, world); !lost.empty())
     report.doubts.push_back("no longer on the fabric: " + formats::fold_hostlist(lost));
   return report;

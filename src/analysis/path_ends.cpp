@@ -10,7 +10,8 @@ namespace {
 constexpr std::size_t kMostAdapters = 32;
 
 // One switch, or the adapters of one host.
-Result<std::vector<DeviceIndex>> find_devices(const state::World& world, const formats::NameIndex& names, const std::string& text) {
+Result<std::vector<DeviceIndex>> find_devices(const state::World& world, const formats::NameIndex& names,
+                                              const std::string& text) {
   const auto places = formats::Places::parse(text, names);
   if (!places) return fail(places.error());
   const std::vector<Device>& devices = world.topology->devices;
@@ -21,9 +22,14 @@ Result<std::vector<DeviceIndex>> find_devices(const state::World& world, const f
   }
   if (found.empty()) return fail("{} has vanished from the fabric", text);
   const std::string_view host = devices[found.front()].host_name();
-  const bool is_one_host = !host.empty() && found.size() <= kMostAdapters && std::ranges::all_of(found, [&](DeviceIndex index) { return devices[index].host_name() == host; });
-  if (found.size() > 1 && !is_one_host) return fail("{} matches {} devices, and one is needed: {}", text, found.size(), join_some(their_names));
-  std::ranges::sort(found, [&](DeviceIndex a, DeviceIndex b) { return devices[a].name != devices[b].name ? is_naturally_before(devices[a].name, devices[b].name) : a < b; });
+  const bool is_one_host =
+      !host.empty() && found.size() <= kMostAdapters &&
+      std::ranges::all_of(found, [&](DeviceIndex index) { return devices[index].host_name() == host; });
+  if (found.size() > 1 && !is_one_host)
+    return fail("{} matches {} devices, and one is needed: {}", text, found.size(), join_some(their_names));
+  std::ranges::sort(found, [&](DeviceIndex a, DeviceIndex b) {
+    return devices[a].name != devices[b].name ? is_naturally_before(devices[a].name, devices[b].name) : a < b;
+  });
   return found;
 }
 
@@ -33,7 +39,8 @@ Lid lid_meant(const Device& device, const std::string& text) {
 }
 
 std::pair<std::string_view, unsigned> rail_of(const Device& device) {
-  return {std::string_view(device.name).substr(device.host_name().size()), device.ports.empty() ? 0 : device.ports.front().number};
+  return {std::string_view(device.name).substr(device.host_name().size()),
+          device.ports.empty() ? 0 : device.ports.front().number};
 }
 
 }  // namespace
@@ -47,7 +54,9 @@ Result<std::vector<Trace>> plan_traces(const state::World& world, const std::str
   const std::vector<Device>& devices = world.topology->devices;
   std::vector<Trace> traces;
   for (const bool needs_like_names : {true, false}) {
-    for (const DeviceIndex source : traces.empty() && (needs_like_names || sources->size() == 1 || targets->size() == 1) ? std::span(*sources) : std::span<const DeviceIndex>()) {
+    for (const DeviceIndex source : traces.empty() && (needs_like_names || sources->size() == 1 || targets->size() == 1)
+                                        ? std::span(*sources)
+                                        : std::span<const DeviceIndex>()) {
       for (const DeviceIndex target : *targets) {
         if (source == target || (needs_like_names && rail_of(devices[source]) != rail_of(devices[target]))) continue;
         traces.push_back({source, target, lid_meant(devices[target], to)});
@@ -56,13 +65,16 @@ Result<std::vector<Trace>> plan_traces(const state::World& world, const std::str
     }
   }
   if (*sources == *targets) return fail("{} and {} are the same", from, to);
-  if (traces.empty() || traces.size() > 2 * kMostAdapters) return fail("the adapters of {} and {} cannot be paired by their names; name one, such as \"{}\"", from, to, devices[sources->front()].name);
+  if (traces.empty() || traces.size() > 2 * kMostAdapters)
+    return fail("the adapters of {} and {} cannot be paired by their names; name one, such as \"{}\"", from, to,
+                devices[sources->front()].name);
   return traces;
 }
 
 Result<DeviceIndex> find_switch(const state::World& world, const std::string& place) {
   if (trim(place).empty()) return fail("routes need a switch");
-  const auto found = find_devices(world, formats::NameIndex(formats::known_devices(world.topology.get(), *world.departures)), place);
+  const auto found =
+      find_devices(world, formats::NameIndex(formats::known_devices(world.topology.get(), *world.departures)), place);
   if (!found) return fail(found.error());
   if (!world.topology->devices[found->front()].is_switch()) return fail("{} is not a switch", place);
   return found->front();

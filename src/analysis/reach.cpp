@@ -42,7 +42,8 @@ void Reach::measure_from(std::uint32_t start) {
   hops.assign(switches_.size(), kFar);
   hops[start] = 0;
   std::vector<std::uint32_t> queue{start};
-  for (std::size_t next = 0; next < queue.size() && queue.size() < hops.size() && hops[queue[next]] < kFar - 1; ++next) {
+  for (std::size_t next = 0; next < queue.size() && queue.size() < hops.size() && hops[queue[next]] < kFar - 1;
+       ++next) {
     for (const std::uint32_t neighbour : neighbours_[queue[next]]) {
       if (hops[neighbour] != kFar) continue;
       hops[neighbour] = hops[queue[next]] + 1;
@@ -56,8 +57,10 @@ Reach::Hosts Reach::prepare(std::vector<Guid> adapters) {
   Hosts hosts{std::move(adapters)};
   for (const Guid guid : hosts.adapters) {
     if (const auto own = switch_at(guid)) hosts.switches.push_back(*own);
-    if (const auto found = switches_of_.find(guid); found != switches_of_.end()) hosts.switches.insert(hosts.switches.end(), found->second.begin(), found->second.end());
-    hosts.are_several |= guid != hosts.adapters.front() && (host_of_[guid].empty() || host_of_[guid] != host_of_[hosts.adapters.front()]);
+    if (const auto found = switches_of_.find(guid); found != switches_of_.end())
+      hosts.switches.insert(hosts.switches.end(), found->second.begin(), found->second.end());
+    hosts.are_several |= guid != hosts.adapters.front() &&
+                         (host_of_[guid].empty() || host_of_[guid] != host_of_[hosts.adapters.front()]);
   }
   std::ranges::sort(hosts.switches);
   hosts.switches.erase(std::unique(hosts.switches.begin(), hosts.switches.end()), hosts.switches.end());
@@ -66,7 +69,8 @@ Reach::Hosts Reach::prepare(std::vector<Guid> adapters) {
 }
 
 // Whether a way of so many hops from an entry to an exit is part of a shortest path, or would be if it were up.
-bool Reach::lies_between(const Hosts& hosts, std::span<const std::uint32_t> entries, std::span<const std::uint32_t> exits, unsigned hops) const {
+bool Reach::lies_between(const Hosts& hosts, std::span<const std::uint32_t> entries,
+                         std::span<const std::uint32_t> exits, unsigned hops) const {
   const auto nearest = [&](std::uint32_t start, std::span<const std::uint32_t> ends) {
     unsigned least = kFar;
     for (const std::uint32_t end : ends) least = std::min<unsigned>(least, hops_[start][end]);
@@ -77,7 +81,8 @@ bool Reach::lies_between(const Hosts& hosts, std::span<const std::uint32_t> entr
   for (const std::uint32_t start : hosts.switches) {
     const unsigned to_entry = nearest(start, entries);
     for (std::size_t other = 0; other < hosts.switches.size(); ++other) {
-      if (hosts.switches[other] != start && to_entry + hops + from_exit[other] <= hops_[start][hosts.switches[other]]) return true;
+      if (hosts.switches[other] != start && to_entry + hops + from_exit[other] <= hops_[start][hosts.switches[other]])
+        return true;
     }
   }
   return false;
@@ -107,7 +112,8 @@ double Reach::count_paths(Guid from, Guid to) const {
   ways[*start] = 1;
   for (unsigned distance = 0; distance < hops[*end] && hops[*end] != kFar; ++distance) {
     for (std::uint32_t at = 0; at < hops.size(); ++at) {
-      for (const std::uint32_t next : hops[at] == distance ? std::span(neighbours_[at]) : std::span<const std::uint32_t>())
+      for (const std::uint32_t next :
+           hops[at] == distance ? std::span(neighbours_[at]) : std::span<const std::uint32_t>())
         ways[next] = std::min(ways[next] + (hops[next] == distance + 1 ? ways[at] : 0), 0x1p53);
     }
   }

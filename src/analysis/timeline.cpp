@@ -119,7 +119,7 @@ class Chronicle {
     const PortRecord* later = after_.find_port(index, port);
     // An adapter that answers has its link.
     const bool is_fresh = later == nullptr || later->state_fits_counters ||
-                          after_.topology->started_at > later->trend.read_at ||
+                          after_.topology->seen_at(index, port) > later->trend.read_at ||
                           !after_.topology->devices[index].is_switch();
     return {is_down, rate, earlier_record(index, port), later, is_fresh};
   }
@@ -331,7 +331,8 @@ std::vector<Event> events_between(const std::vector<Finding>& before, const Repo
     const auto known = earlier.extract(finding.key());
     if (known && known.mapped()->severity >= finding.severity) continue;
     events.push_back({now, std::string(event_type::kFindingRaised), finding.check, finding.place,
-                      fmt::format("{} {}{}: {}", to_string(finding.severity), finding.check, is_silenced ? " (silenced)" : "", finding.summary())});
+                      fmt::format("{} {}{}: {}", to_string(finding.severity), finding.check,
+                                  is_silenced ? " (silenced)" : "", finding.summary())});
   }
   for (const auto& [key, finding] : earlier) {
     const Finding* successor = finding->check == "link_down" ? successor_of(finding->place, standing) : nullptr;

@@ -27,7 +27,8 @@ Situation Tracker::update(const std::function<void(state::Store&)>& change, std:
   std::ranges::move(events_between(*memory_.findings, *report, world->wall_time), std::back_inserter(events));
   for (Event& event : events) {
     ++latest_.event_counts[event.type];
-    if (latest_.jobs.map && event.type != event_type::kExporterStarted) event.jobs = latest_.jobs.map->ids_at(event.place);
+    if (latest_.jobs.map && event.type != event_type::kExporterStarted)
+      event.jobs = latest_.jobs.map->ids_at(event.place);
   }
 
   auto standing = std::make_shared<std::vector<Finding>>(report->standing());
@@ -56,7 +57,8 @@ void Tracker::name_jobs(const state::World& world, Report& report) {
 
 void Tracker::take(Result<std::vector<Job>> jobs) {
   const Situation situation = latest();
-  const auto map = std::make_shared<const JobMap>(jobs ? std::move(*jobs) : std::vector<Job>(), *situation.world, situation.jobs.map.get());
+  const auto map = std::make_shared<const JobMap>(jobs ? std::move(*jobs) : std::vector<Job>(), *situation.world,
+                                                  situation.jobs.map.get());
   std::map<Place::Key, std::vector<TouchedJob>> touched;
   for (const Finding& finding : situation.report->findings) touched[finding.place.key()] = map->jobs_at(finding.place);
   update([&](state::Store& /*store*/) {

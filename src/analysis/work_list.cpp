@@ -11,8 +11,8 @@ namespace {
 using Socket = Cabling::PlannedEnd;
 using Planned = Cabling::Planned;
 
-// Planned cables and wrong ones alternate along chains and rings of ports. A wrong cable that has one end in a port of a
-// planned one becomes that by a single move, so each chain is walked in the direction that uses most of them.
+// Planned cables and wrong ones alternate along chains and rings of ports. A wrong cable that has one end in a port of
+// a planned one becomes that by a single move, so each chain is walked in the direction that uses most of them.
 class Recabling {
  public:
   explicit Recabling(const state::World& world) : cabling_(world) {
@@ -56,7 +56,8 @@ class Recabling {
     std::vector<Step> chain{{&cable, cable.ends[0], cable.ends[1]}};
     done_.insert(&cable);
     for (int direction = 0; direction < 2; ++direction) {
-      for (auto next = step_after(chain.back()); next && done_.insert(next->cable).second; next = step_after(*next)) chain.push_back(*next);
+      for (auto next = step_after(chain.back()); next && done_.insert(next->cable).second; next = step_after(*next))
+        chain.push_back(*next);
       chain = reversed(std::move(chain));
     }
     return chain;
@@ -78,36 +79,47 @@ class Recabling {
     if (auto other = reversed(chain); cost_of(other) < cost_of(chain)) chain = std::move(other);
     const bool is_ring = step_after(chain.back()).has_value();
     if (is_ring && chain.size() == 2) {
-      const auto [first, second] = std::minmax(chain[0], chain[1], [](const Step& a, const Step& b) { return a.exit < b.exit; });
+      const auto [first, second] =
+          std::minmax(chain[0], chain[1], [](const Step& a, const Step& b) { return a.exit < b.exit; });
       add("swap", first.exit, second.entry, second.exit, *second.cable,
-          fmt::format("{} with {}: they should lead to {} and {}", name(first.exit), name(second.exit), name(first.entry), name(second.entry)));
+          fmt::format("{} with {}: they should lead to {} and {}", name(first.exit), name(second.exit),
+                      name(first.entry), name(second.entry)));
       return;
     }
     if (const auto leftover = cabling_.peer_of(chain.back().exit); leftover && !is_ring)
-      add("unplug", chain.back().exit, *leftover, std::nullopt, {}, fmt::format("{}: its cable to {} is not planned", name(chain.back().exit), name(*leftover)));
+      add("unplug", chain.back().exit, *leftover, std::nullopt, {},
+          fmt::format("{}: its cable to {} is not planned", name(chain.back().exit), name(*leftover)));
     for (const Step& step : chain) mend(step);
   }
 
   void mend(const Step& step) {
     if (const auto from = cabling_.peer_of(step.entry)) {
       add("move", *from, step.entry, step.exit, *step.cable,
-          fmt::format("{} to {}{}: the cable from {}", name(*from), name(step.exit), cabling_.peer_of(step.exit) ? ", once that is free" : "", name(step.entry)));
+          fmt::format("{} to {}{}: the cable from {}", name(*from), name(step.exit),
+                      cabling_.peer_of(step.exit) ? ", once that is free" : "", name(step.entry)));
       return;
     }
     auto [near, far] = step.cable->ends;
     if (!near.is_present) std::swap(near, far);
-    if (cabling_.is_up(near) && !cabling_.peer_of(near) && cabling_.device_at(near).is_switch()) return;  // Its peer only ignores us.
-    const LostLink* lost = near.is_present ? cabling_.world.departures->find_link(cabling_.device_at(near).guid, near.port) : nullptr;
-    const bool was_there = lost != nullptr && (far.is_present ? lost->peer.guid == cabling_.device_at(far).guid : cabling_.world.departures->find_device(lost->peer.guid) != nullptr);
+    if (cabling_.is_up(near) && !cabling_.peer_of(near) && cabling_.device_at(near).is_switch())
+      return;  // Its peer only ignores us.
+    const LostLink* lost =
+        near.is_present ? cabling_.world.departures->find_link(cabling_.device_at(near).guid, near.port) : nullptr;
+    const bool was_there =
+        lost != nullptr && (far.is_present ? lost->peer.guid == cabling_.device_at(far).guid
+                                           : cabling_.world.departures->find_device(lost->peer.guid) != nullptr);
     add(was_there ? "reseat" : "plug", near, far, std::nullopt, *step.cable,
         fmt::format("{} to {}{}", name(near), name(far), far.is_present ? "" : ", and check that it has power"));
   }
 
   std::string name(Socket end) const { return cabling_.place_at(end).brief(); }
 
-  void add(std::string_view action, Socket at, Socket fixed_end, std::optional<Socket> target, const Planned& cable, std::string summary) {
-    chores_.push_back({action, cabling_.place_at(at), cabling_.place_at(fixed_end), target ? cabling_.place_at(*target) : Place{},
-                       cable.row != nullptr ? cable.row->label : "", action == "plug" ? "" : cabling_.world.serial_number_at(cabling_.place_at(at, fixed_end)), std::move(summary)});
+  void add(std::string_view action, Socket at, Socket fixed_end, std::optional<Socket> target, const Planned& cable,
+           std::string summary) {
+    chores_.push_back({action, cabling_.place_at(at), cabling_.place_at(fixed_end),
+                       target ? cabling_.place_at(*target) : Place{}, cable.row != nullptr ? cable.row->label : "",
+                       action == "plug" ? "" : cabling_.world.serial_number_at(cabling_.place_at(at, fixed_end)),
+                       std::move(summary)});
   }
 
   const Cabling cabling_;
@@ -126,7 +138,8 @@ std::string_view action_for(const Finding& finding) {
 void add_repairs(const state::World& world, const Report& report, std::vector<Chore>& chores) {
   std::map<Place::Key, std::string> labels;
   for (const Planned& cable : world.plan_match ? std::span(world.plan_match->cables) : std::span<const Planned>()) {
-    if (cable.ends[0].is_present && !cable.row->label.empty()) labels[{world.topology->devices[cable.ends[0].device].guid, cable.ends[0].port}] = cable.row->label;
+    if (cable.ends[0].is_present && !cable.row->label.empty())
+      labels[{world.topology->devices[cable.ends[0].device].guid, cable.ends[0].port}] = cable.row->label;
   }
   std::set<Place::Key> visited;
   for (const Chore& chore : chores) {
@@ -138,7 +151,13 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
       if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
       const Place far_end{place.peer_guid, place.peer_port, place.peer};
       const Place at{place.guid, place.port, place.name};
-      chores.push_back({action, at, far_end, {}, labels[place.key()], finding.serial_number, fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence)});
+      chores.push_back({action,
+                        at,
+                        far_end,
+                        {},
+                        labels[place.key()],
+                        finding.serial_number,
+                        fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence)});
     }
   }
 }
@@ -148,9 +167,12 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
 std::vector<Chore> work_list(const state::World& world, const Report& report) {
   std::vector<Chore> chores = world.plan_match ? Recabling(world).chores() : std::vector<Chore>();
   std::erase_if(chores, [&](const Chore& chore) {
-    Finding finding{chore.action == "plug" || chore.action == "reseat" ? "link_missing" : "link_miswired", {}, chore.place};
-    std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) = std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
-    return std::ranges::any_of(*world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
+    Finding finding{
+        chore.action == "plug" || chore.action == "reseat" ? "link_missing" : "link_miswired", {}, chore.place};
+    std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) =
+        std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
+    return std::ranges::any_of(
+        *world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
   });
   add_repairs(world, report, chores);
   std::ranges::sort(chores, [](const Chore& a, const Chore& b) {

@@ -1,8 +1,8 @@
 #include "infiniband_exporter/analysis/work_list.h"
-#include "infiniband_exporter/state/names.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::api {
 namespace {
@@ -100,10 +100,16 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
   };
   Json work = Json::array();
   for (const analysis::Chore& chore : chores) {
-    work.push_back({{"action", chore.action}, {"at", port_json(chore.place)}, {"other_end", port_json(chore.fixed_end)}, {"to", port_json(chore.target)},
-                    {"label", chore.label}, {"serial_number", chore.serial_number}, {"summary", chore.summary}});
+    work.push_back({{"action", chore.action},
+                    {"at", port_json(chore.place)},
+                    {"other_end", port_json(chore.fixed_end)},
+                    {"to", port_json(chore.target)},
+                    {"label", chore.label},
+                    {"serial_number", chore.serial_number},
+                    {"summary", chore.summary}});
   }
-  return dump({{"work", work}, {"doubts", situation.report->doubts}, {"has_plan", world.cabling_plan != nullptr}}) + '\n';
+  return dump({{"work", work}, {"doubts", situation.report->doubts}, {"has_plan", world.cabling_plan != nullptr}}) +
+         '\n';
 }
 
 }  // namespace ibx::api

@@ -60,14 +60,21 @@ std::string jobs_json(const analysis::Situation& situation) {
     }
   }
   Json jobs = Json::array();
-  for (const analysis::JobMap::Entry& entry : situation.jobs.map ? std::span(situation.jobs.map->entries()) : std::span<const analysis::JobMap::Entry>()) {
+  for (const analysis::JobMap::Entry& entry :
+       situation.jobs.map ? std::span(situation.jobs.map->entries()) : std::span<const analysis::JobMap::Entry>()) {
     const Job& job = entry.job;
     if (entry.ended_at) continue;
-    jobs.push_back({{"id", job.id}, {"user", job.user}, {"name", job.name}, {"nodes", job.nodes}, {"missing_nodes", entry.missing_nodes},
+    jobs.push_back({{"id", job.id},
+                    {"user", job.user},
+                    {"name", job.name},
+                    {"nodes", job.nodes},
+                    {"missing_nodes", entry.missing_nodes},
                     {"findings", findings.contains(job.id) ? findings[job.id] : Json::array()}});
   }
-  const std::string note = situation.world->watch.reads_jobs ? situation.jobs.doubt(*situation.world) : "jobs need --collector.slurm";
-  return dump({{"jobs", jobs}, {"note", note.empty() && situation.jobs.map ? situation.jobs.map->remark() : note}}) + '\n';
+  const std::string note =
+      situation.world->watch.reads_jobs ? situation.jobs.doubt(*situation.world) : "jobs need --collector.slurm";
+  return dump({{"jobs", jobs}, {"note", note.empty() && situation.jobs.map ? situation.jobs.map->remark() : note}}) +
+         '\n';
 }
 
 std::string findings_json(const analysis::Situation& situation, Time now) {
@@ -76,7 +83,8 @@ std::string findings_json(const analysis::Situation& situation, Time now) {
   for (const Finding& finding : report.findings) findings.push_back(finding_json(finding));
   Json silenced = Json::array();
   for (const auto& [finding, rule] : report.silenced) {
-    silenced.emplace_back(finding_json(finding))["silence"] = {{"match", rule.match}, {"until", rule.until ? format_rfc3339(*rule.until) : ""}, {"comment", rule.comment}};
+    silenced.emplace_back(finding_json(finding))["silence"] = {
+        {"match", rule.match}, {"until", rule.until ? format_rfc3339(*rule.until) : ""}, {"comment", rule.comment}};
   }
   Json skipped = Json::array();
   for (const analysis::Check& check : analysis::all_checks()) {

@@ -12,12 +12,16 @@ constexpr double kBusyLoad = 0.8;
 class PathWriter {
  public:
   explicit PathWriter(const analysis::Situation& situation)
-      : world_(*situation.world), devices_(world_.topology->devices), findings_(situation.report->findings), reach_(world_) {}
+      : world_(*situation.world),
+        devices_(world_.topology->devices),
+        findings_(situation.report->findings),
+        reach_(world_) {}
 
   Json path_json(const Trace& trace) {
     Json hops = Json::array();
     std::set<const Finding*> told;
-    for (const auto& [device, number] : trace.hops) hops.push_back(hop_json(device, *devices_[device].find_port(number), told));
+    for (const auto& [device, number] : trace.hops)
+      hops.push_back(hop_json(device, *devices_[device].find_port(number), told));
     mark_bottleneck(trace, hops);
     const std::string problem = describe_problem(trace);
     const analysis::Reach::Hosts ends = reach_.prepare({devices_[trace.from].guid, devices_[trace.to].guid});
@@ -36,12 +40,14 @@ class PathWriter {
  private:
   Guid switch_of(DeviceIndex index) const {
     const Device& device = devices_[index];
-    return device.is_switch() || !device.ports.front().has_peer() ? device.guid : devices_[device.ports.front().peer].guid;
+    return device.is_switch() || !device.ports.front().has_peer() ? device.guid
+                                                                  : devices_[device.ports.front().peer].guid;
   }
 
   static Json cable_json(const Place& place) {
-    return {{"guid", guid_or_empty(place.guid)},           {"port", or_null(place.port)},           {"name", place.name},
-            {"peer_guid", guid_or_empty(place.peer_guid)}, {"peer_port", or_null(place.peer_port)}, {"peer", place.peer}};
+    return {
+        {"guid", guid_or_empty(place.guid)},           {"port", or_null(place.port)},           {"name", place.name},
+        {"peer_guid", guid_or_empty(place.peer_guid)}, {"peer_port", or_null(place.peer_port)}, {"peer", place.peer}};
   }
 
   // With the findings of the cable, and of the switch that it leads to.
@@ -52,14 +58,16 @@ class PathWriter {
       const Place& place = finding.place;
       const bool is_far_end = place.guid == cable.peer_guid && (!place.port || place.port == cable.peer_port);
       const bool is_way_back = finding.check == "link_congested" && is_far_end && place.port;
-      if (finding.check.starts_with("sm_") || (!is_far_end && (place.guid != cable.guid || place.port != cable.port))) continue;
+      if (finding.check.starts_with("sm_") || (!is_far_end && (place.guid != cable.guid || place.port != cable.port)))
+        continue;
       told.insert(&finding);
       if (!is_way_back) findings.push_back(finding_json(finding));
     }
     const state::PortRecord* sender = world_.find_port(index, port.number);
     std::optional<std::uint64_t> errors;
     for (const state::PortRecord* end : {sender, world_.find_port(port.peer, port.peer_port)}) {
-      if (const auto rise = end != nullptr ? end->trend.average(state::kErrorSlots, world_.watch.window) : std::nullopt) errors = errors.value_or(0) + rise->amount;
+      if (const auto rise = end != nullptr ? end->trend.average(state::kErrorSlots, world_.watch.window) : std::nullopt)
+        errors = errors.value_or(0) + rise->amount;
     }
     Json json = cable_json(cable);
     json.update({{"rate", port.rate.known() ? to_string(port.rate) : ""},
@@ -73,12 +81,18 @@ class PathWriter {
 
   // A link that is slower than it should be, or a jam's root; else one that is slower than both ends' own, or full.
   void mark_bottleneck(const Trace& trace, Json& hops) const {
-    const auto rate_of = [&](std::size_t hop) { return devices_[trace.hops[hop].first].find_port(trace.hops[hop].second)->rate.bytes_per_second().value_or(0); };
+    const auto rate_of = [&](std::size_t hop) {
+      return devices_[trace.hops[hop].first].find_port(trace.hops[hop].second)->rate.bytes_per_second().value_or(0);
+    };
     const auto weight_of = [&](std::size_t hop) {
-      const auto has = [&](const char* check) { return std::ranges::any_of(hops[hop]["findings"], [&](const Json& finding) { return finding["check"] == check; }); };
+      const auto has = [&](const char* check) {
+        return std::ranges::any_of(hops[hop]["findings"],
+                                   [&](const Json& finding) { return finding["check"] == check; });
+      };
       const double load = hops[hop]["load"].is_null() ? 0 : hops[hop]["load"].get<double>();
       const bool is_narrow = rate_of(hop) > 0 && rate_of(hop) < std::max(rate_of(0), rate_of(hops.size() - 1));
-      return std::tuple(has("link_degraded"), has("link_congested"), is_narrow ? 1 / rate_of(hop) : 0, load >= kBusyLoad ? load : 0);
+      return std::tuple(has("link_degraded"), has("link_congested"), is_narrow ? 1 / rate_of(hop) : 0,
+                        load >= kBusyLoad ? load : 0);
     };
     std::optional<std::size_t> worst;
     for (std::size_t hop = 0; hop < hops.size(); ++hop) {
@@ -107,7 +121,8 @@ class PathWriter {
     const std::string& last = devices_[trace.last].name;
     for (const auto& [device, number] : trace.hops) {
       if (world_.state_of(device, *devices_[device].find_port(number)) == PortState::down)
-        return fmt::format("a black hole: {} sends LID {} out of port {}, which is down", devices_[device].name, trace.lid, number);
+        return fmt::format("a black hole: {} sends LID {} out of port {}, which is down", devices_[device].name,
+                           trace.lid, number);
     }
     switch (trace.ending) {
       case Trace::Ending::arrived:
@@ -117,7 +132,8 @@ class PathWriter {
       case Trace::Ending::no_route:
         return fmt::format("a black hole: {} has no route to LID {}", last, trace.lid);
       case Trace::Ending::dead_port:
-        return fmt::format("a black hole: {} sends LID {} out of port {}, which has no link or a silent peer", last, trace.lid, trace.last_port);
+        return fmt::format("a black hole: {} sends LID {} out of port {}, which has no link or a silent peer", last,
+                           trace.lid, trace.last_port);
       case Trace::Ending::wrong_device:
         return fmt::format("a black hole: the way to LID {} ends at {}", trace.lid, last);
       default:
@@ -140,23 +156,32 @@ std::string paths_json(const analysis::Situation& situation, const Traces& trace
   Json ends = Json::array();
   for (const auto& [index, round_trip] : traces.round_trips) {
     const Device& device = situation.world->topology->devices[index];
-    ends.push_back({{"guid", format_guid(device.guid)}, {"name", device.name}, {"answers", round_trip.has_value()},
+    ends.push_back({{"guid", format_guid(device.guid)},
+                    {"name", device.name},
+                    {"answers", round_trip.has_value()},
                     {"round_trip_seconds", round_trip ? Json(to_seconds(*round_trip)) : Json()}});
   }
-  return dump({{"paths", paths}, {"ends", ends}, {"doubts", situation.report->doubts}, {"age_seconds", age_in_seconds(*situation.world, now)}}) + '\n';
+  return dump({{"paths", paths},
+               {"ends", ends},
+               {"doubts", situation.report->doubts},
+               {"age_seconds", age_in_seconds(*situation.world, now)}}) +
+         '\n';
 }
 
 std::string routes_json(const Topology& topology, DeviceIndex index, const std::vector<std::uint8_t>& table) {
   constexpr std::uint8_t kNoPort = 255;
   std::vector<const Device*> owners(table.size());
   for (const Device& device : topology.devices) {
-    for (std::size_t lid = device.lid; lid != 0 && lid < std::min<std::size_t>(device.lid + (1U << device.lmc), table.size()); ++lid) owners[lid] = &device;
+    for (std::size_t lid = device.lid;
+         lid != 0 && lid < std::min<std::size_t>(device.lid + (1U << device.lmc), table.size()); ++lid)
+      owners[lid] = &device;
   }
   Json routes = Json::array();
   Json unrouted = Json::array();
   std::map<unsigned, std::size_t> counts;
   for (std::size_t lid = 1; lid < table.size(); ++lid) {
-    if (table[lid] == kNoPort && owners[lid] != nullptr) unrouted.push_back({{"lid", lid}, {"name", owners[lid]->name}});
+    if (table[lid] == kNoPort && owners[lid] != nullptr)
+      unrouted.push_back({{"lid", lid}, {"name", owners[lid]->name}});
     if (table[lid] == kNoPort) continue;
     ++counts[table[lid]];
     routes.push_back({{"lid", lid}, {"port", table[lid]}, {"name", owners[lid] != nullptr ? owners[lid]->name : ""}});
@@ -168,9 +193,16 @@ std::string routes_json(const Topology& topology, DeviceIndex index, const std::
   Json ports = Json::array();
   for (const auto& [number, count] : counts) {
     const Port* port = device.find_port(number);
-    ports.push_back({{"port", number}, {"peer", port != nullptr && port->has_peer() ? topology.devices[port->peer].name : ""}, {"destinations", count}});
+    ports.push_back({{"port", number},
+                     {"peer", port != nullptr && port->has_peer() ? topology.devices[port->peer].name : ""},
+                     {"destinations", count}});
   }
-  return dump({{"guid", format_guid(device.guid)}, {"name", device.name}, {"routes", routes}, {"ports", ports}, {"unrouted", unrouted}}) + '\n';
+  return dump({{"guid", format_guid(device.guid)},
+               {"name", device.name},
+               {"routes", routes},
+               {"ports", ports},
+               {"unrouted", unrouted}}) +
+         '\n';
 }
 
 }  // namespace ibx::api

@@ -69,7 +69,7 @@ std::optional<LocalPort> Exporter::main_port(Time deadline) {
   return world->topology && !world->topology_is_remembered ? std::optional(world->topology->local_port) : std::nullopt;
 }
 
-bool Exporter::is_ready() { return !main_->has_fabric() || main_->latest().world->discovery.count > 0; }
+bool Exporter::is_ready() { return main_->is_ready(); }
 
 void Exporter::reload() {
   const auto files = load_files(config_);
@@ -81,7 +81,8 @@ void Exporter::reload() {
   const std::scoped_lock lock(mutex_);
   others_files_ = {files->names, nullptr, files->silences};
   for (const auto& [port, observer] : others_) observer->use(others_files_);
-  log::info("reloaded", {{"names", std::to_string(files->names.names.size())}, {"silences", std::to_string(files->silences.size())}});
+  log::info("reloaded", {{"names", std::to_string(files->names.names.size())},
+                         {"silences", std::to_string(files->silences.size())}});
 }
 
 }  // namespace ibx::app

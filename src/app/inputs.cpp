@@ -53,19 +53,25 @@ sources::Backend make_backend(const Config& config) {
     return sources::make_tools_backend(config.backend, tools);
   }
   // The first port that works is kept: when it goes down, the next one may well lead to another fabric.
-  auto discover = [options = config.backend](const Cancelled& cancelled) mutable {
-    auto topology = sources::discover_in_child(options, cancelled).and_then([&](Topology found) {
-      return sources::with_chosen_partition(std::move(found), options);
+  const auto options = std::make_shared<BackendOptions>(config.backend);
+  const auto keep = [options](const LocalPort& port) {
+    std::tie(options->device, options->port) = std::pair(port.device, port.number);
+  };
+  auto discover = [=](const Cancelled& cancelled) {
+    auto topology = sources::discover_in_child(*options, cancelled).and_then([&](Topology found) {
+      return sources::with_chosen_partition(std::move(found), *options);
     });
-    if (topology) {
-      options.device = topology->local_port.device;
-      options.port = topology->local_port.number;
-    }
+    if (topology) keep(topology->local_port);
     return topology;
   };
+  auto adopt_port = [=](const LocalPort& stored) {
+    const bool is_ours = sources::port_to_use(*options) == stored;
+    if (is_ours) keep(stored);
+    return is_ours;
+  };
   auto service = std::make_shared<mad::Service>(mad::open_umad_transport, sources::limits_for(config.backend));
-  return {std::move(discover), std::make_unique<sources::NativePoller>(service, config.backend.device_timeout),
-          service};
+  return {std::move(discover), std::make_unique<sources::NativePoller>(service, config.backend.device_timeout), service,
+          std::move(adopt_port)};
 }
 
 }  // namespace ibx::app

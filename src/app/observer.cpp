@@ -1,6 +1,7 @@
 #include "infiniband_exporter/app/observer.h"
 
 #include "infiniband_exporter/analysis/digest.h"
+#include "infiniband_exporter/app/resumption.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/falls.h"
 #include "infiniband_exporter/version.h"
@@ -17,7 +18,9 @@ state::Watch watch_of(const Config& config, const state::Parts& parts) {
           config.forget_after,
           reads_again,
           config.surveys.plan,
-          config.collectors.has("ibswinfo"), config.collectors.has("slurm")};
+          config.collectors.has("ibswinfo"),
+          config.collectors.has("slurm"),
+          !config.tools && parts.plan.switches.has(Group::base)};
 }
 
 // Processes share a memory of the fabric if they name the same local port and shard.
@@ -44,13 +47,27 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
       host_(std::move(host)) {
   use(files);
   if (!all_parts_.fabric) return;
-  auto [discover, poller, service] = backend(config_);
+  auto [discover, poller, service, adopt_port] = backend(config_);
   service_ = std::move(service);
   if (service_) router_.emplace(service_);
   if (service_ && !config_.surveys.plan.empty()) surveyor_.emplace(config_.surveys, config_.shard, service_, clock);
-  discovery_.emplace(std::move(discover), config_.discovery_ttl, clock,
-                     [this](Result<Topology> topology, Duration took) { take(std::move(topology), took); });
-  sweeper_.emplace(std::move(poller), clock, [this](Duration delay) { discovery_->refresh_in(delay); });
+  sources::Discovery::Setup setup{.discover = std::move(discover), .ttl = config_.discovery_ttl};
+  setup.publish = [this](Result<Topology> topology, Duration took) { take(std::move(topology), took); };
+  if (service_) {
+    setup.update = [this, updater = sources::Updater(service_)](const std::set<PortId>& ports,
+                                                                const Cancelled& cancelled) mutable {
+      const std::shared_ptr<const Topology> known = latest().world->topology;
+      return updater.update(*known, ports, cancelled);
+    };
+  }
+  const auto world = latest().world;
+  const bool resumes =
+      adopt_port && can_resume(*world, clock.now() - config_.discovery_ttl) && adopt_port(world->topology->local_port);
+  if (resumes) setup.stored = world->topology;
+  discovery_.emplace(std::move(setup), clock);
+  sweeper_.emplace(
+      std::move(poller), clock, [this](const Changes& changes) { discovery_->refresh(changes); },
+      resumes ? watch_since(*world) : sources::ChangeWatch());
   if (!config_.collectors.has("ibswinfo")) return;
   ibswinfo_.emplace(config_.ibswinfo, clock, [this](Guid guid, SwitchHardware hardware) {
     tracker_.update([&](state::Store& store) { store.take(guid, std::move(hardware)); });
@@ -102,7 +119,9 @@ void Observer::read_jobs(Duration max_age, const Cancelled& cancelled) {
   tracker_.take(std::move(jobs));
 }
 
-void Observer::refresh_jobs() { read_jobs(3s, [] { return false; }); }
+void Observer::refresh_jobs() {
+  read_jobs(3s, [] { return false; });
+}
 
 Result<sources::Router*> Observer::router() {
   if (router_) return &*router_;
@@ -168,14 +187,31 @@ bool Observer::read_hardware(const Cancelled& cancelled) {
   return topology != nullptr;
 }
 
+// The first sweep after a restart is also the check of the stored topology. Null if a discovery must come first.
+std::shared_ptr<const FabricReading> Observer::resume(sources::SweepRequest request) {
+  FabricReading& start = request.start;
+  start.topology = discovery_->unconfirmed();
+  if (!start.topology || !start.plan.switches.has(Group::base)) return nullptr;
+  start.departures = latest().world->departures;
+  start.plan = start.plan.fitted_to(*start.topology);
+  const Time deadline = request.deadline;
+  auto reading = sweeper_->read(std::move(request));
+  if (reading->shows_change || reading->error) return nullptr;
+  if (!reading->finished) return reading;
+  discovery_->confirm();
+  discovery_->await(deadline);
+  return reading;
+}
+
 std::shared_ptr<const FabricReading> Observer::read_fabric(const Plan& plan, Time deadline, mad::Priority priority,
                                                            const Cancelled& cancelled) {
   using Wait = sources::Discovery::Wait;
-  const Wait wait = discovery_->await(deadline, cancelled);
   FabricReading start;
-  start.topology_is_new = wait == Wait::done;
   start.plan = plan;
   start.shard = config_.shard;
+  if (auto resumed = resume({start, deadline, priority, cancelled})) return resumed;
+  const Wait wait = discovery_->await(deadline, cancelled);
+  start.topology_is_new = wait == Wait::done;
   auto world = latest().world;
   start.discovery = world->discovery;
   if (!world->topology_is_remembered) {
@@ -232,7 +268,8 @@ analysis::Situation Observer::observe(Duration max_age, Time deadline) {
   if (!stale.empty()) return read(stale, deadline).situation;
   analysis::Situation situation = latest();
   const auto has_ended = [now = clock_.wall(clock_.now())](const auto& entry) { return entry.second.has_ended(now); };
-  return std::ranges::any_of(situation.report->silenced, has_ended) ? tracker_.update([](state::Store& /*store*/) {}) : situation;
+  return std::ranges::any_of(situation.report->silenced, has_ended) ? tracker_.update([](state::Store& /*store*/) {})
+                                                                    : situation;
 }
 
 api::EventSource Observer::events(bool own_fabric_only) {

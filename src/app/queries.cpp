@@ -19,7 +19,8 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
   if (find().empty()) observer.refresh_jobs();  // It may have just begun.
   if (std::string nodes = find(); !nodes.empty()) return nodes;
   const analysis::Situation situation = observer.latest();
-  if (const std::string doubt = situation.jobs.doubt(*situation.world); !doubt.empty()) return fail(Error{doubt, Error::Cause::unavailable});
+  if (const std::string doubt = situation.jobs.doubt(*situation.world); !doubt.empty())
+    return fail(Error{doubt, Error::Cause::unavailable});
   return fail("no job {} is running; for one that has ended, try events --job={}", id, id);
 }
 
@@ -44,20 +45,23 @@ Result<std::string> jobs(const QueryContext& context) { return api::jobs_json(co
 
 Result<std::string> events(const QueryContext& context) {
   const web::Request& request = context.request;
-  return api::events_json({request.parameter("since"), request.parameter("until"), request.parameter("match"), request.parameter("job")},
-                          context.observer.events(!context.is_main_observer), system_clock().wall(system_clock().now()));
+  return api::events_json(
+      {request.parameter("since"), request.parameter("until"), request.parameter("match"), request.parameter("job")},
+      context.observer.events(!context.is_main_observer), system_clock().wall(system_clock().now()));
 }
 
 Result<std::string> cables(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kStaleAfter);
   const std::string match = context.request.parameter("match");
-  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match) : api::work_list_json(situation, match);
+  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match)
+                                                        : api::work_list_json(situation, match);
 }
 
 Result<std::string> path(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kOldestLoad);
   const state::World& world = *situation.world;
-  auto planned = api::require_fabric(world).and_then([&] { return analysis::plan_traces(world, context.request.parameter("from"), context.request.parameter("to")); });
+  auto planned = api::require_fabric(world).and_then(
+      [&] { return analysis::plan_traces(world, context.request.parameter("from"), context.request.parameter("to")); });
   if (!planned) return fail(planned.error());
   return context.observer.router()
       .and_then([&](sources::Router* router) { return router->trace(*world.topology, std::move(*planned)); })
@@ -66,7 +70,8 @@ Result<std::string> path(const QueryContext& context) {
 
 Result<std::string> routes(const QueryContext& context) {
   const auto world = context.observe(kOldestLoad).world;
-  const auto index = api::require_fabric(*world).and_then([&] { return analysis::find_switch(*world, context.request.parameter("switch")); });
+  const auto index = api::require_fabric(*world).and_then(
+      [&] { return analysis::find_switch(*world, context.request.parameter("switch")); });
   if (!index) return fail(index.error());
   return context.observer.router()
       .and_then([&](sources::Router* router) { return router->read_table(*world->topology, *index); })
@@ -76,8 +81,9 @@ Result<std::string> routes(const QueryContext& context) {
 }  // namespace
 
 const Query* find_query(std::string_view name) {
-  static const std::map<std::string_view, Query> queries{{"findings", findings}, {"host", host}, {"jobs", jobs},    {"events", events},
-                                                         {"cables", cables},     {"path", path}, {"routes", routes}};
+  static const std::map<std::string_view, Query> queries{{"findings", findings}, {"host", host},     {"jobs", jobs},
+                                                         {"events", events},     {"cables", cables}, {"path", path},
+                                                         {"routes", routes}};
   const auto found = queries.find(name);
   return found != queries.end() ? &found->second : nullptr;
 }

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/app/routes.h"
 
 #include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/api/probe.h"
 #include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/metrics/process.h"
@@ -13,6 +14,7 @@ using web::Response;
 
 constexpr Duration kTimeAfterDiscovery = 40s;  // For a client that names no timeout.
 constexpr double kLongestTimeoutSeconds = 3600;
+constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
 // `unavailable` is the exporter's trouble, and any other error the request's.
 Response respond(Result<std::string> json) {
@@ -35,6 +37,7 @@ Response Routes::handle(const web::Request& request) {
   if (path == "/-/ready") {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
+  if (path == "/probe" || path == "/api/v1/probe") return probe(request);
   if (path.starts_with("/api/v1/")) return json(request);
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
@@ -56,8 +59,20 @@ Response Routes::json(const web::Request& request) {
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
   if (query != nullptr) return respond((*query)({request, **observer, *observer == &exporter_.main(), observe}));
-  return {.content_type = "application/json", .stream = [world = observe(kStaleAfter).world](const metrics::Sink& sink) {
+  return {.content_type = "application/json",
+          .stream = [world = observe(kStaleAfter).world](const metrics::Sink& sink) {
             return api::write_topology_json(*world, system_clock().now(), sink);
+          }};
+}
+
+Response Routes::probe(const web::Request& request) {
+  if (config_.probe.allowed.empty())
+    return Response::plain(403, "This exporter makes no probes: it has no --probe.allow.");
+  const auto outcome = prober_.probe(
+      {request.parameter("target"), request.parameter("source"), request.parameter("tos")}, deadline_for(request));
+  if (!outcome || request.path != "/probe") return respond(outcome.map(api::probe_json));
+  return {.content_type = kMetricsType, .stream = [samples = api::probe_metrics(*outcome)](const metrics::Sink& sink) {
+            return samples.write(sink);
           }};
 }
 
@@ -79,9 +94,10 @@ Response Routes::metrics(const web::Request& request) {
     metrics::collect_process(*batch);
     handler_metrics_.collect(*batch);
   }
+  if (batch && responder_ != nullptr) api::add_responder_metrics(responder_->is_listening(), *batch);
   handler_metrics_.count(batch ? 200 : 400);
   if (!batch) return Response::plain(400, printable(batch.error().message));
-  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+  return {.content_type = kMetricsType,
           .stream = [samples = std::move(*batch), scrape = std::move(scrape)](const metrics::Sink& sink) {
             return samples.write(sink);
           }};

@@ -99,19 +99,21 @@ Result<WallTime> parse_date(std::string_view text) {
   if (typed.ends_with(" utc")) typed.replace(typed.size() - 4, 4, "z");
   std::erase(typed, ',');
   std::set<std::string> readings;
-  for (const char* format : {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
-                             "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y"}) {
+  for (const char* format : {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y",
+                             "%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y"}) {
     std::tm fields{};
     const char* rest = ::strptime(typed.c_str(), format, &fields);
     if (rest == nullptr || fields.tm_year < 100 || (*rest != '\0' && *rest != ' ' && *rest != 't')) continue;
     std::string time = rest;
     for (const char* clock : {" %I:%M:%S %p", " %I:%M %p", " %I %p"}) {
       std::tm hours{};
-      if (const char* end = ::strptime(rest, clock, &hours); end != nullptr && *end == '\0') time = fmt::format(" {:%H:%M:%S}", hours);
+      if (const char* end = ::strptime(rest, clock, &hours); end != nullptr && *end == '\0')
+        time = fmt::format(" {:%H:%M:%S}", hours);
     }
     readings.insert(fmt::format("{}-{:02}-{:02}{}", fields.tm_year + 1900, fields.tm_mon + 1, fields.tm_mday, time));
   }
-  if (readings.size() > 1) return fail("\"{}\" can be {} or {}; write the one that is meant", text, *readings.begin(), *readings.rbegin());
+  if (readings.size() > 1)
+    return fail("\"{}\" can be {} or {}; write the one that is meant", text, *readings.begin(), *readings.rbegin());
   const auto moment = parse_moment(readings.empty() ? "" : *readings.begin(), {});
   return moment ? moment : fail("\"{}\" is not a date such as 2027-01-31 18:00", text);
 }

@@ -132,21 +132,25 @@ void signal_group(pid_t pid, int signal) {
 }
 
 std::optional<Error> read_until_exit(const Command& command, pid_t pid, Pipe& out, Pipe& err, CommandOutput& output) {
-  const Time deadline = Steady::now() + command.timeout;
+  const Time started = Steady::now();
+  Duration limit = command.timeout;
   const std::string& name = command.argv.front();
   for (;;) {
     const bool exited = has_exited(pid);  // A grandchild may hold the pipes open, so their end is no sign.
     std::array<pollfd, 2> pipes{{{out.read_end.get(), POLLIN, 0}, {err.read_end.get(), POLLIN, 0}}};
     const int wait = exited ? 0 : out.read_end || err.read_end ? kPollMilliseconds : 1;
     if (::poll(pipes.data(), pipes.size(), wait) == 0 && exited) return std::nullopt;
-    if (pipes[0].revents != 0) out.drain_into(output.out, command.output_limit + 1);
+    if (pipes[0].revents != 0) {
+      out.drain_into(output.out, command.output_limit + 1);
+      const Duration age = Steady::now() - started;
+      limit = std::max(limit, std::min(command.extended_timeout, age + std::max(age, command.timeout)));
+    }
     if (pipes[1].revents != 0) err.drain_into(output.err, kErrorTextLimit);
     if (output.out.size() > command.output_limit) {
       return Error{fmt::format("{} printed more than the limit of {} MiB", name, command.output_limit / kMebibyte)};
     }
-    if (Steady::now() >= deadline) {
-      return Error{fmt::format("{} did not finish in {}", name, format_duration(command.timeout)),
-                   Error::Cause::timed_out};
+    if (Steady::now() - started >= limit) {
+      return Error{fmt::format("{} did not finish in {}", name, format_duration(limit)), Error::Cause::timed_out};
     }
     if (command.cancelled && command.cancelled()) return Error{name + " was stopped", Error::Cause::timed_out};
   }

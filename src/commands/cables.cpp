@@ -64,26 +64,34 @@ std::string work_as_text(const Json& list) {
   for (const Json& chore : list.at("work")) {
     const std::string label = text_at(chore, "label");
     const std::string serial_number = text_at(chore, "serial_number");
-    text += fmt::format("{:8}{}{}{}\n", text_at(chore, "action"), text_at(chore, "summary"), label.empty() ? "" : "; label " + label,
-                        serial_number.empty() ? "" : "; cable " + serial_number);
+    text +=
+        fmt::format("{:8}{}{}{}\n", text_at(chore, "action"), text_at(chore, "summary"),
+                    label.empty() ? "" : "; label " + label, serial_number.empty() ? "" : "; cable " + serial_number);
   }
-  for (const Json& doubt : list.at("doubts")) text += fmt::format("The list may lack steps: {}\n", printable(doubt.get<std::string>()));
+  for (const Json& doubt : list.at("doubts"))
+    text += fmt::format("The list may lack steps: {}\n", printable(doubt.get<std::string>()));
   if (text.empty()) text = "Nothing to do.\n";
-  return text + (list.at("has_plan").get<bool>() ? "" : "With --fabric.expected-topology, missing and misplaced cables are listed too.\n");
+  return text + (list.at("has_plan").get<bool>()
+                     ? ""
+                     : "With --fabric.expected-topology, missing and misplaced cables are listed too.\n");
 }
 
 std::string work_as_csv(const Json& list) {
-  std::string text = formats::csv_line({"action", "at", "at_port", "other_end", "other_end_port", "to", "to_port", "label", "serial_number", "summary"});
+  std::string text = formats::csv_line(
+      {"action", "at", "at_port", "other_end", "other_end_port", "to", "to_port", "label", "serial_number", "summary"});
   for (const Json& chore : list.at("work")) {
     std::vector<std::string> cells{chore.at("action")};
     for (const char* key : {"at", "other_end", "to"}) {
       const Json& end = chore.at(key);
-      cells.insert(cells.end(), {end.is_null() ? "" : end.at("name").get<std::string>(), end.is_null() || end.at("port").is_null() ? "" : end.at("port").dump()});
+      cells.insert(cells.end(), {end.is_null() ? "" : end.at("name").get<std::string>(),
+                                 end.is_null() || end.at("port").is_null() ? "" : end.at("port").dump()});
     }
-    cells.insert(cells.end(), {chore.at("label").get<std::string>(), chore.at("serial_number").get<std::string>(), chore.at("summary").get<std::string>()});
+    cells.insert(cells.end(), {chore.at("label").get<std::string>(), chore.at("serial_number").get<std::string>(),
+                               chore.at("summary").get<std::string>()});
     text += formats::csv_line(cells);
   }
-  for (const Json& doubt : list.at("doubts")) log::warn("the list may lack steps", {{"doubt", doubt.get<std::string>()}});
+  for (const Json& doubt : list.at("doubts"))
+    log::warn("the list may lack steps", {{"doubt", doubt.get<std::string>()}});
   return text;
 }
 
@@ -91,7 +99,8 @@ std::string work_as_csv(const Json& list) {
 
 Result<int> run_cables(const Config& config) {
   const bool as_csv = config.format == Format::csv;
-  if (config.parameters.contains("work_list")) return ask_and_print(config, "/api/v1/cables", {as_csv ? work_as_csv : work_as_text});
+  if (config.parameters.contains("work_list"))
+    return ask_and_print(config, "/api/v1/cables", {as_csv ? work_as_csv : work_as_text});
   return ask_and_print(config, "/api/v1/cables", {as_csv ? cables_as_csv : cables_as_text});
 }
 

@@ -34,20 +34,23 @@ Result<> refuse_foreign_format(Format format, const CommandSpec& command) {
 // Each reading sees the fabric anew, and the command's output takes the place of the log.
 Result<> settle_command(Config& config, const CommandSpec& command, const CLI::App& app) {
   if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
-  for (const std::string name : {"nodes", "job"}) {  // An unset variable in a script must not mean everything.
+  for (const std::string name :
+       {"nodes", "job", "source", "tos"}) {  // An unset variable in a script must not mean everything.
     if (app.count("--" + name) > 0 && trim(config.parameters[name]).empty()) return fail("--{} is empty", name);
   }
   if (auto format = refuse_foreign_format(config.format, command); !format || (command.audience & kReaders) == 0)
     return format;
   if (command.mode != Mode::check && app.count("--interval") == 0) {
-    const bool needs_rates = command.mode == Mode::path || command.mode == Mode::report || config.parameters.contains("work_list");
+    const bool needs_rates =
+        command.mode == Mode::path || command.mode == Mode::report || config.parameters.contains("work_list");
     config.check_interval = needs_rates ? 1s : 0s;
   }
   if (config.findings.has_expectation() && !config.remote.url.empty())
     return fail(
         "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
   for (const CLI::Option* option : app.get_options()) {
-    if (!config.remote.url.empty() && option->count() > 0 && (option->get_name().starts_with("--findings.") || option->get_name() == "--fabric.expected-topology"))
+    if (!config.remote.url.empty() && option->count() > 0 &&
+        (option->get_name().starts_with("--findings.") || option->get_name() == "--fabric.expected-topology"))
       config.idle_flags.push_back(option->get_name() +
                                   " has no effect with --url, since the daemon judges by its own flags");
   }
@@ -113,7 +116,8 @@ Result<> settle_surveys(Config& config) {
 }
 
 // A command needs no flag for the collectors that it is about.
-void imply_collectors(const Config& config, Given& given) {
+void imply_collectors(Config& config, Given& given) {
+  config.surveys.spares_managers = config.mode == Mode::cables && !given.collectors.contains("hca");
   if (config.mode == Mode::cables && given.is_native()) given.collectors.insert({{"cable", true}, {"hca", true}});
   if (config.mode == Mode::check && !config.parameters.at("job").empty()) given.collectors["slurm"] = true;
   if (config.mode == Mode::routes) given.collectors.insert({"switch.base-metrics", false});
@@ -135,6 +139,8 @@ Result<> settle(Config& config, Given& given) {
   if (config.findings.has_expectation() && !config.collectors.has("host") && !config.collectors.has("roce") &&
       config.mode == Mode::check)
     return fail("--findings.expect-ports and --findings.expect-rate need --collector.host");
+  if (!config.probe.listen_address.empty() && config.probe.allowed.empty())
+    return fail("--probe.listen-address needs --probe.allow, with the networks whose probes are to be answered");
   note_idle_flags(config, given);
   return settle_backend(config, given).and_then([&] { return settle_surveys(config); });
 }
@@ -193,6 +199,7 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
     return fail("{} (see --help)", error.what());
   }
   if (chosen() != nullptr) config.mode = chosen()->mode;
+  config.backend.discovery_may_go_on = app.count("--ibnetdiscover.timeout") == 0;
   return refuse_foreign_flags(flags, chosen() != nullptr ? chosen()->audience : kDaemon)
       .and_then([&] { return settle(config, given); })
       .and_then([&] { return chosen() != nullptr ? settle_command(config, *chosen(), app) : Result<>(); })

@@ -20,6 +20,10 @@ std::span<const CommandSpec> all_commands() {
      "  infiniband_exporter path node00001:mlx5_0 lid:43 --url=http://head:9315\n"},
     {"routes", Mode::routes, kPath, "SWITCH", "text json", "List a switch's forwarding table by name",
      "  infiniband_exporter routes leaf0003\n"},
+    {"probe", Mode::probe, kProbe, "HOST", "text json", "Try RDMA to another host's exporter; it exits as check does",
+     "  infiniband_exporter probe 192.0.2.2                            that host runs with --probe.listen-address=:9315\n"
+     "  infiniband_exporter probe 192.0.2.2:9315 --source=192.0.2.1 --tos=106\n"
+     "  infiniband_exporter probe 192.0.2.2 --url=http://gpu001:9315   from gpu001\n"},
     {"cables", Mode::cables, kCables, "", "text json csv", "List the cables, with their serial numbers and light",
      "  infiniband_exporter cables --match=leaf0003\n"
      "  infiniband_exporter cables --format=csv >plan.csv           today's fabric, as a cabling plan\n"

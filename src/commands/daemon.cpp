@@ -57,7 +57,11 @@ Result<> run_daemon(const Config& config) {
   if (!access) return fail(access.error());
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
-  Routes routes(config, **exporter);
+  const auto responder = config.probe.listen_address.empty()
+                             ? nullptr
+                             : probe::Responder::start(config.probe.listen_address, config.probe.allowed);
+  if (!responder) return fail(responder.error());
+  Routes routes(config, **exporter, responder->get());
   const web::Handler open = [&](const web::Request& request) { return routes.handle(request); };
   const web::Handler guarded = [&](const web::Request& request) { return (*access)->handle(request, open); };
   void* const tls_context = *access ? (*access)->tls_context() : nullptr;

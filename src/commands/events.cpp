@@ -13,7 +13,8 @@ namespace ibx::app {
 namespace {
 
 api::EventFilter filter_of(const Config& config) {
-  return {config.parameters.at("since"), config.parameters.at("until"), config.parameters.at("match"), config.parameters.at("job")};
+  return {config.parameters.at("since"), config.parameters.at("until"), config.parameters.at("match"),
+          config.parameters.at("job")};
 }
 
 Result<std::vector<formats::KnownDevice>> devices_in(const std::string& directory) {
@@ -56,7 +57,8 @@ Result<std::string> from_daemon(const Config& config, WallTime now) {
   return fetch(config.remote, "/api/v1/events",
                {{"since", filter_of(config).since.empty() ? "" : format_rfc3339(query->since)},
                 {"until", filter_of(config).until.empty() ? "" : format_rfc3339(query->until)},
-                {"match", filter_of(config).match}, {"job", filter_of(config).job}});
+                {"match", filter_of(config).match},
+                {"job", filter_of(config).job}});
 }
 
 std::string events_as_text(const api::Json& list, WallTime now) {
@@ -65,7 +67,8 @@ std::string events_as_text(const api::Json& list, WallTime now) {
                          : "";
   for (const api::Json& event : list.at("events")) {
     const auto time = parse_moment(event.at("time").get<std::string>(), now);
-    text += fmt::format("{} {}{}\n", painted("2", time ? format_local(*time) : "?"), text_at(event, "summary"), describe_jobs(event));
+    text += fmt::format("{} {}{}\n", painted("2", time ? format_local(*time) : "?"), text_at(event, "summary"),
+                        describe_jobs(event));
   }
   return text.empty() ? "No events.\n" : text;
 }

@@ -63,7 +63,8 @@ void add_fabric_flags(Flags& flags, Config& config) {
   flags.duration("fabric.forget-after", config.forget_after, "How long a vanished link or device is reported", true);
   flags.text("ibnetdiscover.node-name-map", config.name_map_path, "FILE",
              "Names by node GUID [/etc/rdma/ib-node-name-map, if present]");
-  flags.duration("ibnetdiscover.timeout", backend.discovery_timeout, "Limit on one discovery");
+  flags.duration("ibnetdiscover.timeout", backend.discovery_timeout,
+                 "Limit on one discovery. Unless given, it holds only for one that stalls");
   flags.audience(kDaemon);
   flags.duration("ibnetdiscover.cache-ttl", config.discovery_ttl,
                  "Age at which the topology is discovered again; 0: on every scrape", true);
@@ -125,6 +126,22 @@ void add_state_flags(Flags& flags, Config& config) {
   flags.duration("state.retention", config.state_retention, "Age at which events are dropped");
 }
 
+void add_probe_flags(Flags& flags, probe::Options& options) {
+  flags.group("RDMA probe", kDaemon);
+  flags.text("probe.listen-address", options.listen_address, "ADDRESS", "Answer probes here, such as :9315 [off]");
+  flags.value("probe.allow", "CIDR", "Whose probes are answered, and where /probe may aim; repeatable",
+              [&](const std::string& list) -> Result<> {
+                for (const std::string_view cidr : split(list, ',')) {
+                  const auto network = probe::Network::parse(cidr);
+                  if (!network) return fail(network.error());
+                  options.allowed.push_back(*network);
+                }
+                return {};
+              });
+  flags.audience(kDaemon | kProbe);
+  flags.duration("probe.timeout", options.timeout, "Limit on one probe");
+}
+
 void add_command_flags(Flags& flags, Config& config) {
   const auto parameter = [&](const std::string& name, const std::string& type, const std::string& help) {
     flags.text(name, config.parameters[name], type, help);
@@ -145,6 +162,9 @@ void add_command_flags(Flags& flags, Config& config) {
   flags.audience(kCheck);
   parameter("nodes", "PLACES", "Only what can hurt these hosts");
   flags.boolean("verbose", config.verbose, "Also list the checks that were skipped");
+  flags.audience(kProbe);
+  parameter("source", "ADDRESS", "The local address, which picks the rail [by the route]");
+  parameter("tos", "N", "The ToS, such as 106 for DSCP 26 with ECN [the port's default]");
   flags.audience(kReport);
   flags.boolean("anonymize", config.anonymize, "Replace names, GUIDs, addresses and serial numbers, consistently");
   flags.audience(kAskers & ~kReport);
@@ -178,6 +198,8 @@ void add_tool_flags(Flags& flags, Config& config, Given& given) {
 
 void add_output_flags(Flags& flags, Config& config, Given& given) {
   flags.group("Output", kDaemon);
+  flags.choice("metrics.profile", config.collectors.profile, {"full", "lean"},
+               "lean judges everything, and exports a fifth of the series");
   flags.boolean("exporter.runonce", config.collectors.runonce, "Collect once into a textfile, and exit");
   flags.text("exporter.output", config.output_path, "FILE", "The textfile; - is standard output");
   flags.text("exporter.lockfile", config.lock_path, "FILE", fmt::format("Keeps runs apart [{}]", config.lock_path));
@@ -203,6 +225,7 @@ void add_flags(Flags& flags, Config& config, Given& given) {
   add_fabric_flags(flags, config);
   add_findings_flags(flags, config);
   add_state_flags(flags, config);
+  add_probe_flags(flags, config.probe);
   add_tool_flags(flags, config, given);
   add_output_flags(flags, config, given);
 }

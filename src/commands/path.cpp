@@ -13,16 +13,22 @@ std::string port_name(const Json& hop, const char* name, const char* port) {
 }
 
 std::vector<std::string> hop_as_row(const Json& hop) {
-  const auto figure = [&](const char* key) { return hop.at(key).is_null() ? std::nullopt : std::optional(hop.at(key).get<double>()); };
+  const auto figure = [&](const char* key) {
+    return hop.at(key).is_null() ? std::nullopt : std::optional(hop.at(key).get<double>());
+  };
   std::vector<std::string> checks;
   for (const Json& finding : hop.at("findings")) checks.push_back(text_at(finding, "check"));
   const double wait = figure("wait_ticks_per_second").value_or(0);
-  const std::string mark = hop.at("bottleneck").get<bool>() ? checks.empty() ? "<- bottleneck" : "<- bottleneck: " : checks.empty() ? "" : "<- ";
+  const std::string mark = hop.at("bottleneck").get<bool>() ? checks.empty() ? "<- bottleneck" : "<- bottleneck: "
+                           : checks.empty()                 ? ""
+                                                            : "<- ";
   return {"  " + port_name(hop, "name", "port"),
           "-> " + port_name(hop, "peer", "peer_port"),
           text_at(hop, "rate"),
           figure("load") ? fmt::format("load {:.0f}%", *figure("load") * 100) : "",
-          wait >= 1e6 ? fmt::format("wait {:.0f}M/s", wait / 1e6) : wait >= 1 ? fmt::format("wait {:.0f}/s", wait) : "",
+          wait >= 1e6 ? fmt::format("wait {:.0f}M/s", wait / 1e6)
+          : wait >= 1 ? fmt::format("wait {:.0f}/s", wait)
+                      : "",
           figure("recent_errors") > 0 ? fmt::format("errors {:.0f}", *figure("recent_errors")) : "",
           mark + join(checks, ", ")};
 }
@@ -41,8 +47,9 @@ std::string paths_as_text(const Json& answer) {
   std::map<std::string, std::string> elsewhere;
   for (const Json& path : answer.at("paths")) {
     const auto count = path.at("shortest_paths").get<std::uint64_t>();
-    text += fmt::format("{} to {}{}\n", painted("1", text_at(path, "from")), painted("1", text_at(path, "to")),
-                        count > 1 ? fmt::format(", by the tables; adaptive routing may use any of {} shortest paths", count) : "");
+    text += fmt::format(
+        "{} to {}{}\n", painted("1", text_at(path, "from")), painted("1", text_at(path, "to")),
+        count > 1 ? fmt::format(", by the tables; adaptive routing may use any of {} shortest paths", count) : "");
     Table rows{std::vector<std::string>(7)};
     for (const Json& hop : path.at("hops")) rows.push_back(hop_as_row(hop));
     const std::string table = aligned(rows);
@@ -50,22 +57,28 @@ std::string paths_as_text(const Json& answer) {
     if (!path.at("complete").get<bool>()) text += painted("1;31", "  It ends in " + text_at(path, "problem")) + '\n';
     text += '\n';
     for (const auto& [key, list] : {std::pair("hops", &on_the_way), std::pair("alternatives", &elsewhere)})
-      for_each_finding(path, key, [list = list](const Json& finding) { (*list)[text_at(finding, "check") + ": " + text_at(finding, "summary")] = text_at(finding, "severity"); });
+      for_each_finding(path, key, [list = list](const Json& finding) {
+        (*list)[text_at(finding, "check") + ": " + text_at(finding, "summary")] = text_at(finding, "severity");
+      });
   }
   for (const auto& [line, severity] : on_the_way) text += fmt::format("On the way: {} {}\n", severity, line);
-  for (const auto& [line, severity] : elsewhere) text += on_the_way.contains(line) ? "" : fmt::format("On another shortest path: {} {}\n", severity, line);
+  for (const auto& [line, severity] : elsewhere)
+    text += on_the_way.contains(line) ? "" : fmt::format("On another shortest path: {} {}\n", severity, line);
   for (const Json& end : answer.at("ends")) {
-    text += end.at("answers").get<bool>() ? fmt::format("{} answers this host in {:.2f} ms\n", text_at(end, "name"), end.at("round_trip_seconds").get<double>() * 1e3)
+    text += end.at("answers").get<bool>() ? fmt::format("{} answers this host in {:.2f} ms\n", text_at(end, "name"),
+                                                        end.at("round_trip_seconds").get<double>() * 1e3)
                                           : painted("1;31", text_at(end, "name") + " does not answer") + '\n';
   }
-  for (const Json& doubt : answer.at("doubts")) text += fmt::format("Faults may be unseen: {}\n", printable(doubt.get<std::string>()));
+  for (const Json& doubt : answer.at("doubts"))
+    text += fmt::format("Faults may be unseen: {}\n", printable(doubt.get<std::string>()));
   return text;
 }
 
 int status_of_paths(const Json& answer) {
   auto status = CheckStatus::ok;
   const auto weigh = [&](const Json& finding) {
-    if (finding.at("severity") != "info") status = std::max(status, finding.at("severity") == "critical" ? CheckStatus::critical : CheckStatus::warning);
+    if (finding.at("severity") != "info")
+      status = std::max(status, finding.at("severity") == "critical" ? CheckStatus::critical : CheckStatus::warning);
   };
   for (const Json& path : answer.at("paths")) {
     if (!path.at("complete").get<bool>()) status = CheckStatus::critical;
@@ -79,17 +92,22 @@ int status_of_paths(const Json& answer) {
 
 std::string routes_as_text(const Json& table) {
   Table routes{{"LID", "PORT", "DESTINATION"}};
-  for (const Json& route : table.at("routes")) routes.push_back({route.at("lid").dump(), route.at("port").dump(), text_at(route, "name")});
-  for (const Json& route : table.at("unrouted")) routes.push_back({route.at("lid").dump(), "none", text_at(route, "name")});
+  for (const Json& route : table.at("routes"))
+    routes.push_back({route.at("lid").dump(), route.at("port").dump(), text_at(route, "name")});
+  for (const Json& route : table.at("unrouted"))
+    routes.push_back({route.at("lid").dump(), "none", text_at(route, "name")});
   Table ports{{"PORT", "DESTINATIONS", "LEADS TO"}};
   for (const Json& port : table.at("ports"))
-    ports.push_back({port.at("port").dump(), port.at("destinations").dump(), port.at("port") == 0 ? "itself" : text_at(port, "peer")});
+    ports.push_back({port.at("port").dump(), port.at("destinations").dump(),
+                     port.at("port") == 0 ? "itself" : text_at(port, "peer")});
   return aligned(routes) + '\n' + aligned(ports);
 }
 
 }  // namespace
 
-Result<int> run_path(const Config& config) { return ask_and_print(config, "/api/v1/path", {paths_as_text, status_of_paths}); }
+Result<int> run_path(const Config& config) {
+  return ask_and_print(config, "/api/v1/path", {paths_as_text, status_of_paths});
+}
 Result<int> run_routes(const Config& config) { return ask_and_print(config, "/api/v1/routes", {routes_as_text}); }
 
 }  // namespace ibx::app

@@ -2,9 +2,9 @@
 
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/formats/hostlist.h"
 #include "infiniband_exporter/commands/answers.h"
 #include "infiniband_exporter/commands/terminal.h"
+#include "infiniband_exporter/formats/hostlist.h"
 
 namespace ibx::app {
 namespace {
@@ -42,16 +42,18 @@ std::string group_as_text(std::span<const Json> findings, std::size_t check_widt
   for (const Json& finding : findings) {
     if (finding.contains("lost_host")) lost_hosts.push_back(text_at(finding, "lost_host"));
   }
-  if (lost_hosts.size() > 1)
-    lines.push_back(fmt::format("{} hosts have no link: {}", lost_hosts.size(), formats::fold_hostlist(lost_hosts)));
   for (const Json& finding : findings) {
     if (lost_hosts.size() > 1 && finding.contains("lost_host")) continue;
-    lines.push_back(fmt::format("{}{}{}{}", finding.contains("exposure") ? fmt::format("[{}] ", text_at(finding, "exposure")) : "",
+    lines.push_back(fmt::format("{}{}{}{}",
+                                finding.contains("exposure") ? fmt::format("[{}] ", text_at(finding, "exposure")) : "",
                                 text_at(finding, "summary"), describe_jobs(finding), describe_since(finding, started)));
   }
-  for (const std::string& line : std::span(lines).first(std::min(lines.size(), kMostLinesOfACheck))) text += lead + line + '\n';
+  for (const std::string& line : std::span(lines).first(std::min(lines.size(), kMostLinesOfACheck)))
+    text += lead + line + '\n';
   if (lines.size() > kMostLinesOfACheck)
     text += fmt::format("{}and {} more; --format=json lists all\n", indent, lines.size() - kMostLinesOfACheck);
+  if (lost_hosts.size() > 1)
+    text += fmt::format("{}{} hosts have no link: {}\n", lead, lost_hosts.size(), formats::fold_hostlist(lost_hosts));
   return text + indent + painted(kDim, "Next: " + text_at(findings.front(), "advice")) + '\n';
 }
 
@@ -61,12 +63,15 @@ std::string silenced_as_text(const Json& silenced) {
     const Json& entry = finding.at("silence");
     const auto until = parse_moment(text_at(entry, "until"), {});
     by_entry[fmt::format("{}{}{}{}", text_at(entry, "match"), until ? " until " + format_local(*until) : "",
-                         text_at(entry, "comment").empty() ? "" : ", ", text_at(entry, "comment"))].push_back(&finding);
+                         text_at(entry, "comment").empty() ? "" : ", ", text_at(entry, "comment"))]
+        .push_back(&finding);
   }
   std::string text = by_entry.empty() ? "" : "\n";
   for (const auto& [entry, findings] : by_entry) {
     const std::string more = findings.size() > 1 ? fmt::format(", and {} more", findings.size() - 1) : "";
-    text += painted(kDim, fmt::format("Silenced ({}): {} {}{}", entry, text_at(*findings.front(), "check"), text_at(*findings.front(), "brief"), more)) + '\n';
+    text += painted(kDim, fmt::format("Silenced ({}): {} {}{}", entry, text_at(*findings.front(), "check"),
+                                      text_at(*findings.front(), "brief"), more)) +
+            '\n';
   }
   return text;
 }
@@ -169,7 +174,8 @@ std::string report_as_text(const Json& report, WallTime started, bool lists_skip
   text += '\n';
   for (const std::string& doubt : report.value("doubts", std::vector<std::string>()))
     text += fmt::format("Faults may be unseen: {}\n", printable(doubt));
-  for (const std::string& note : report.value("notes", std::vector<std::string>())) text += fmt::format("Note: {}\n", printable(note));
+  for (const std::string& note : report.value("notes", std::vector<std::string>()))
+    text += fmt::format("Note: {}\n", printable(note));
 
   const auto& findings = report.at("findings").get_ref<const Json::array_t&>();
   std::size_t check_width = 0;

@@ -26,14 +26,17 @@ std::optional<Column> column_named(std::string_view cell) {
   std::erase_if(title, [](unsigned char letter) { return std::isalnum(letter) == 0; });
   std::string_view rest = title;
   consume(rest, "fields");
-  const auto is_one_of = [&](std::initializer_list<std::string_view> names) { return std::ranges::count(names, rest) > 0; };
+  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, rest) > 0;
+  };
   const auto starts_with_one_of = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::any_of(names, [&](std::string_view name) { return consume(rest, name); });
   };
   if (is_one_of({"label", "cablelabel", "cableid"})) return label;
   if (is_one_of({"speed", "rate", "linkspeed"})) return speed;
   const bool is_first = starts_with_one_of({"from", "start", "source", "src", "local"});
-  if (!is_first && !starts_with_one_of({"to", "end", "destination", "dest", "dst", "remote", "peer"})) return std::nullopt;
+  if (!is_first && !starts_with_one_of({"to", "end", "destination", "dest", "dst", "remote", "peer"}))
+    return std::nullopt;
   if (is_one_of({"", "device", "name", "devicename", "node", "host", "switch"})) return is_first ? from : to;
   if (rest == "guid") return is_first ? from_guid : to_guid;
   return is_one_of({"port", "portnumber"}) ? std::optional(is_first ? from_port : to_port) : std::nullopt;
@@ -55,7 +58,8 @@ std::optional<std::tuple<char, std::string_view, std::size_t>> find_header(std::
     const std::string_view line = next_line(text).substr(0, kBytesBeforeTheHeader);
     for (const char delimiter : {',', ';', '\t', '|'}) {
       bool is_header = false;
-      read_csv(line, delimiter, [&](const auto& cells, auto, auto) { return is_header = columns_of(cells).has_value(); });
+      read_csv(line, delimiter,
+               [&](const auto& cells, auto, auto) { return is_header = columns_of(cells).has_value(); });
       if (is_header) return std::tuple(delimiter, table, skipped);
     }
   }
@@ -69,15 +73,22 @@ class TableReader {
       return columns_[column] && *columns_[column] < cells.size() ? std::string_view(cells[*columns_[column]]) : "";
     };
     // A header can come again, on each page or for each rack.
-    if (const auto header = !columns_[from] || column_named(cell(from_port)) || cells.front().starts_with('#') ? columns_of(cells) : std::nullopt) {
+    if (const auto header = !columns_[from] || column_named(cell(from_port)) || cells.front().starts_with('#')
+                                ? columns_of(cells)
+                                : std::nullopt) {
       columns_ = *header;
       return;
     }
     const auto filled = std::ranges::count_if(cells, [](const std::string& text) { return !text.empty(); });
-    const bool is_prose = filled == 1 || (cell(from_port).empty() && cell(to_port).empty() && (cell(from).empty() || cell(to).empty()));
-    if (last_line - line >= kMostLinesOfARow || std::ranges::any_of(std::array{from, from_port, to, to_port}, [&](Column column) { return cell(column).find('\n') != std::string_view::npos; })) {
+    const bool is_prose =
+        filled == 1 || (cell(from_port).empty() && cell(to_port).empty() && (cell(from).empty() || cell(to).empty()));
+    if (last_line - line >= kMostLinesOfARow ||
+        std::ranges::any_of(std::array{from, from_port, to, to_port},
+                            [&](Column column) { return cell(column).find('\n') != std::string_view::npos; })) {
       plan.problems.emplace_back(line, fmt::format("a quote is not closed, up to line {}", last_line));
-    } else if (filled == 1 && std::ranges::count_if(cells.front(), [](char mark) { return mark == ',' || mark == ';' || mark == '\t'; }) >= 3) {
+    } else if (filled == 1 && std::ranges::count_if(cells.front(), [](char mark) {
+                                return mark == ',' || mark == ';' || mark == '\t';
+                              }) >= 3) {
       plan.problems.emplace_back(line, "it has another separator than the header");
     } else if (is_prose || cells.front().starts_with('#')) {
       return;
@@ -87,9 +98,14 @@ class TableReader {
       plan.problems.emplace_back(line, fmt::format("a cell is longer than {} bytes", kLongestCell));
     } else {
       const auto rate = parse_planned_speed(cell(speed));
-      if (!rate && !cell(speed).empty()) plan.problems.emplace_back(line, fmt::format("\"{}\" is not a speed such as 4x NDR or 400G", cell(speed)));
-      plan.cables.push_back({{{{device(cell(from), cell(from_guid)), std::string(cell(from_port))}, {device(cell(to), cell(to_guid)), std::string(cell(to_port))}}},
-                             line, std::string(cell(label)), std::string(cell(speed)), rate.value_or(0)});
+      if (!rate && !cell(speed).empty())
+        plan.problems.emplace_back(line, fmt::format("\"{}\" is not a speed such as 4x NDR or 400G", cell(speed)));
+      plan.cables.push_back({{{{device(cell(from), cell(from_guid)), std::string(cell(from_port))},
+                               {device(cell(to), cell(to_guid)), std::string(cell(to_port))}}},
+                             line,
+                             std::string(cell(label)),
+                             std::string(cell(speed)),
+                             rate.value_or(0)});
     }
   }
 
@@ -119,7 +135,8 @@ std::optional<double> parse_planned_speed(std::string_view text) {
     lanes = *parse_decimal(rest.substr(0, cross));
     rest.remove_prefix(cross + 1);
   }
-  if (const LinkRate rate{static_cast<std::uint8_t>(lanes), parse_speed(rest)}; rate.known() && lanes <= 12) return rate.raw_bytes_per_second();
+  if (const LinkRate rate{static_cast<std::uint8_t>(lanes), parse_speed(rest)}; rate.known() && lanes <= 12)
+    return rate.raw_bytes_per_second();
   if (parse_speed(rest.substr(0, 3)) != Speed::unknown) rest.remove_prefix(3);  // HDR100
   const auto rate = host::parse_rate(rest);
   return rate ? std::optional(*rate) : std::nullopt;
@@ -128,7 +145,8 @@ std::optional<double> parse_planned_speed(std::string_view text) {
 CablingPlan CablingPlan::of(const Topology& dump) {
   CablingPlan plan{.devices = {dump.devices.begin(), dump.devices.end()}, .is_dump = true};
   for (const auto& [near, far] : links_of(dump))
-    plan.cables.push_back({{{{near.index, std::to_string(near.port->number)}, {far.index, std::to_string(far.port->number)}}}});
+    plan.cables.push_back(
+        {{{{near.index, std::to_string(near.port->number)}, {far.index, std::to_string(far.port->number)}}}});
   return plan;
 }
 
@@ -145,9 +163,12 @@ Result<CablingPlan> CablingPlan::parse(std::string_view text, const NameMap& nam
     return std::move(reader.plan);
   }
   ParsedTopology parsed = parse_topology(text);
-  if (!parsed.bad_lines.empty()) return fail("line {}: {}", parsed.bad_lines.front().number, parsed.bad_lines.front().problem);
+  if (!parsed.bad_lines.empty())
+    return fail("line {}: {}", parsed.bad_lines.front().number, parsed.bad_lines.front().problem);
   if (parsed.topology.devices.empty()) {
-    return fail("holds no output of ibnetdiscover, and no header with from, from_port, to and to_port, or StartDevice, StartPort, EndDevice and EndPort");
+    return fail(
+        "holds no output of ibnetdiscover, and no header with from, from_port, to and to_port, or StartDevice, "
+        "StartPort, EndDevice and EndPort");
   }
   names.apply(parsed.topology);
   return of(parsed.topology);

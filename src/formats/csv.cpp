@@ -14,7 +14,8 @@ struct Reader {
     std::string& cell = static_cast<Reader*>(self)->cells.emplace_back();
     constexpr std::string_view kNoBreakSpace = "\u00a0";
     for (std::string_view text(static_cast<const char*>(bytes), length); !text.empty();) {
-      const bool is_guard = text.size() > 1 && text[0] == '\'' && kFormulaStarts.find(text[1]) != std::string_view::npos &&
+      const bool is_guard = text.size() > 1 && text[0] == '\'' &&
+                            kFormulaStarts.find(text[1]) != std::string_view::npos &&
                             (trim(cell).empty() || trim(cell).ends_with(';'));
       if (is_guard) text.remove_prefix(1);
       const bool is_space = consume(text, kNoBreakSpace);
@@ -26,7 +27,8 @@ struct Reader {
 
   static void take_row(int /*ending*/, void* self) {
     Reader& reader = *static_cast<Reader*>(self);
-    reader.goes_on = reader.goes_on && (reader.cells.empty() || reader.take(reader.cells, reader.first_line, reader.line));
+    reader.goes_on =
+        reader.goes_on && (reader.cells.empty() || reader.take(reader.cells, reader.first_line, reader.line));
     reader.cells.clear();
     reader.first_line = reader.line + 1;
   }

@@ -88,7 +88,8 @@ std::string fold_hostlist(const std::vector<std::string>& names) {
     for (auto first = set.begin(); first != set.end();) {
       std::uint64_t last = *first;
       while (last + 1 != 0 && set.contains(last + 1)) ++last;
-      ranges.push_back(fmt::format("{:0{}}", *first, width) + (last > *first ? fmt::format("-{:0{}}", last, width) : ""));
+      ranges.push_back(fmt::format("{:0{}}", *first, width) +
+                       (last > *first ? fmt::format("-{:0{}}", last, width) : ""));
       first = set.upper_bound(last);
     }
     entries.push_back(set.size() == 1 ? stem + ranges.front() : fmt::format("{}[{}]", stem, join(ranges, ",")));

@@ -41,7 +41,8 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 std::string folded(std::string_view name) {
   std::string text;
-  for (auto word = next_word(name); !word.empty(); word = next_word(name)) text.append(text.empty() ? "" : " ").append(to_lower(word));
+  for (auto word = next_word(name); !word.empty(); word = next_word(name))
+    text.append(text.empty() ? "" : " ").append(to_lower(word));
   return text;
 }
 
@@ -122,7 +123,8 @@ std::string NameIndex::suggest(const std::string& text) const {
   for (const auto& [distance, name] : ranked) {
     if (names.size() < kMostNamed && std::ranges::count(names, name) == 0) names.push_back(name);
   }
-  return (names.empty() ? "none is known yet" : "the nearest names are " + join(names, ", ")) + remark_on_factory_names();
+  return (names.empty() ? "none is known yet" : "the nearest names are " + join(names, ", ")) +
+         remark_on_factory_names();
 }
 
 std::string NameIndex::remark_on_factory_names() const {

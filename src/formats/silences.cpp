@@ -1,13 +1,12 @@
 #include "infiniband_exporter/formats/silences.h"
 
-#include <yaml-cpp/yaml.h>
-
 #include <set>
 
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
+#include "infiniband_exporter/formats/yaml.h"
 
 namespace ibx::formats {
 namespace {
@@ -19,7 +18,8 @@ Result<std::string> text_of(const YAML::Node& value) {
   if (value.IsScalar() || value.IsNull()) return std::string(trim(value.Scalar()));
   std::vector<std::string> parts;
   for (const auto& element : value) {
-    if (value.IsMap() || !element.IsScalar()) return fail("it takes a text, or a list of texts; put quotes around one with \": \"");
+    if (value.IsMap() || !element.IsScalar())
+      return fail("it takes a text, or a list of texts; put quotes around one with \": \"");
     parts.emplace_back(trim(element.Scalar()));
   }
   return join(parts, ",");
@@ -53,9 +53,10 @@ Result<SilenceRule> parse_entry(const YAML::Node& entry, const IsCheck& is_check
   std::set<std::string> keys;
   for (const auto& field : entry) {
     const std::string key = to_lower(trim(field.first.Scalar()));
-    const auto taken = keys.insert(key).second
-                           ? text_of(field.second).and_then([&](const std::string& text) { return take_value(key, text, is_check, rule); })
-                           : fail("it is there twice; does the next entry lack its \"- \"?");
+    const auto taken = keys.insert(key).second ? text_of(field.second).and_then([&](const std::string& text) {
+      return take_value(key, text, is_check, rule);
+    })
+                                               : fail("it is there twice; does the next entry lack its \"- \"?");
     if (!taken) return fail("line {}: {}: {}", field.first.Mark().line + 1, key, taken.error().message);
   }
   if (rule.match.empty() && rule.checks.empty()) return fail("line {}: an entry needs match, or checks", rule.line);
@@ -67,7 +68,8 @@ std::string as_plain_yaml(std::string_view text) {
   std::string plain;
   bool has_begun = false;
   for (const std::string_view line : split_lines(text)) {
-    const bool is_content = trim(line).starts_with('-') || trim(line).starts_with('[') || line.find(':') != std::string_view::npos;
+    const bool is_content =
+        trim(line).starts_with('-') || trim(line).starts_with('[') || line.find(':') != std::string_view::npos;
     has_begun = has_begun || (is_content && !trim(line).starts_with('#'));
     for (const char letter : has_begun ? line : "") plain += letter == '\t' ? "  " : std::string(1, letter);
     plain += '\n';
@@ -80,22 +82,27 @@ std::string as_plain_yaml(std::string_view text) {
 Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check) {
   std::vector<SilenceRule> rules;
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(as_plain_yaml(text));
+    const std::vector<YAML::Node> documents = load_yaml_documents(as_plain_yaml(text));
     for (const YAML::Node& document : documents) {
       // A title with a colon reads as a key that holds the list.
-      const bool is_wrapped = document.IsMap() && document.size() == 1 && !document["match"] && !document["checks"] && !document.begin()->second.IsScalar();
+      const bool is_wrapped = document.IsMap() && document.size() == 1 && !document["match"] && !document["checks"] &&
+                              !document.begin()->second.IsScalar();
       const YAML::Node list = is_wrapped ? document.begin()->second : document;
-      if (!list.IsNull() && !list.IsSequence()) return fail("line {}: it must be a list, whose entries start with \"- match: \"", list.Mark().line + 1);
+      if (!list.IsNull() && !list.IsSequence())
+        return fail("line {}: it must be a list, whose entries start with \"- match: \"", list.Mark().line + 1);
       for (const auto& entry : list) {
         if (entry.IsNull()) continue;
         auto rule = parse_entry(entry, is_check);
         if (!rule) return fail(rule.error());
         rules.push_back(std::move(*rule));
-        if (rules.size() > kMostSilences) return fail("line {}: there are more than {} entries", rules.back().line, kMostSilences);
+        if (rules.size() > kMostSilences)
+          return fail("line {}: there are more than {} entries", rules.back().line, kMostSilences);
       }
     }
   } catch (const YAML::Exception& exception) {
-    return fail("line {}: {}; each entry starts with \"- \", its other keys are indented, and a text with \": \" needs quotes", exception.mark.line + 1, exception.msg);
+    return fail(
+        "line {}: {}; each entry starts with \"- \", its other keys are indented, and a text with \": \" needs quotes",
+        exception.mark.line + 1, exception.msg);
   }
   return rules;
 }
@@ -103,7 +110,9 @@ Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsC
 Result<std::vector<SilenceRule>> load_silences(const std::string& path, const IsCheck& is_check) {
   const auto text = read_text_file(path, kMebibyte);
   if (!text) return fail(text.error());
-  return parse_silences(*text, is_check).map_error([&](const Error& error) { return Error{path + " " + error.message}; });
+  return parse_silences(*text, is_check).map_error([&](const Error& error) {
+    return Error{path + " " + error.message};
+  });
 }
 
 }  // namespace ibx::formats

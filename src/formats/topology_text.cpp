@@ -134,7 +134,8 @@ class Parser {
       } else if (!is_filler(line) && !stray_line && !devices().empty()) {
         stray_line = line_number_;
       }
-      if (devices().size() > kMostDevices) return {{}, {{line_number_, fmt::format("there are more than {} devices", kMostDevices)}}};
+      if (devices().size() > kMostDevices)
+        return {{}, {{line_number_, fmt::format("there are more than {} devices", kMostDevices)}}};
       if (result_.bad_lines.size() >= kMostBadLines) {
         first_mention_.clear();  // Their records may well follow.
         break;

@@ -35,7 +35,7 @@ void sort_by_guid(Topology& topology) {
   if (topology.local_device) topology.local_device = new_index[*topology.local_device];
 }
 
-void find_routes(std::vector<Device>& devices, DeviceIndex start, std::uint8_t own_port) {
+void route_from(std::vector<Device>& devices, DeviceIndex start, std::uint8_t own_port) {
   devices[start].route.emplace();
   std::vector<DeviceIndex> queue{start};
   for (std::size_t next = 0; next < queue.size(); ++next) {
@@ -68,7 +68,9 @@ std::string_view to_string(PortState state) {
   return kNames.at(static_cast<std::size_t>(state));
 }
 
-bool Identity::is_host() const { return type == NodeType::hca && description.find("Aggregation Node") == std::string::npos; }
+bool Identity::is_host() const {
+  return type == NodeType::hca && description.find("Aggregation Node") == std::string::npos;
+}
 
 std::string_view Identity::host_name() const {
   const bool is_firmwares = name.find("Mellanox Technologies") != std::string::npos || name.starts_with("localhost");
@@ -99,7 +101,17 @@ std::size_t Topology::silent_peer_count() const {
 void Topology::finish() {
   for (Device& device : devices) std::ranges::sort(device.ports, {}, &Port::number);
   sort_by_guid(*this);
-  if (local_device) find_routes(devices, *local_device, local_port.smp_number);
+  find_routes();
+}
+
+void Topology::find_routes() {
+  for (Device& device : devices) device.route.reset();
+  if (local_device) route_from(devices, *local_device, local_port.smp_number);
+}
+
+Time Topology::seen_at(DeviceIndex device, std::uint8_t port) const {
+  const auto look = looked_at.find({devices[device].guid, port});
+  return look != looked_at.end() ? look->second : started_at;
 }
 
 std::vector<Link> links_of(const Topology& topology) {

@@ -25,7 +25,8 @@ constexpr const char* kSchema = R"(
   CREATE INDEX events_by_time ON events (time_ms);
 )";
 
-constexpr const char* kToVersion2 = "ALTER TABLE events ADD COLUMN jobs TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 2";
+constexpr const char* kToVersion2 =
+    "ALTER TABLE events ADD COLUMN jobs TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 2";
 
 // SQLite notices a damaged page, but not a damaged value.
 std::int64_t checksum_of(const std::string& bytes) {
@@ -192,8 +193,8 @@ EventList Database::events(const EventQuery& query) {
     for (std::string_view rest = ids; !rest.empty();) jobs.emplace_back(next_word(rest));
     if (!query.takes(place, jobs)) continue;
     if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
-    list.events.push_back(
-        {WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10), std::move(place), text(11), std::move(jobs)});
+    list.events.push_back({WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10),
+                           std::move(place), text(11), std::move(jobs)});
   }
   std::ranges::reverse(list.events);
   return list;

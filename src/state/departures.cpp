@@ -59,7 +59,7 @@ bool is_unchanged(const Topology& next, const Device& device, const Port& port, 
 }  // namespace
 
 Departures find_departures(const Topology& next, const Topology& previous, const Departures& known) {
-  const Time now = next.discovered_at;
+  const Time now = std::max(next.discovered_at, next.updated_at);
   DepartureList list(next);
   for (const Device& device : previous.devices) {
     for (const Port& port : device.ports) {

@@ -17,7 +17,8 @@ std::vector<formats::KnownDevice> known_devices(const World& world) {
   for (const AdapterRecord& adapter : world.host->adapters) {
     known.push_back(local_adapter(adapter.name, 0));
     if (!adapter.device) continue;
-    for (const host::Port& port : adapter.device->ports) known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
+    for (const host::Port& port : adapter.device->ports)
+      known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
   }
   return known;
 }

@@ -35,7 +35,8 @@ class Matcher {
     for (const CablingPlan::Cable* row : rest) add(*row, /*only_if_cabled=*/false);
     std::ranges::sort(match_.disputed);
     std::erase_if(match_.cables, [&](const PlanMatch::Cable& cable) {
-      return std::ranges::any_of(cable.ends, [&](MatchedEnd end) { return std::ranges::binary_search(match_.disputed, end); });
+      return std::ranges::any_of(cable.ends,
+                                 [&](MatchedEnd end) { return std::ranges::binary_search(match_.disputed, end); });
     });
     add_doubts();
     return std::move(match_);
@@ -51,7 +52,8 @@ class Matcher {
     if (found == nullptr || !found->is_switch() || found->guid == wanted.guid) return;
     const auto is_found = [&](const formats::KnownDevice* known) { return known->identity.guid == found->guid; };
     const std::string name = formats::folded(wanted.name);
-    if (std::ranges::none_of(names_.by_name(name), is_found) && std::ranges::none_of(names_.by_address(name), is_found) &&
+    if (std::ranges::none_of(names_.by_name(name), is_found) &&
+        std::ranges::none_of(names_.by_address(name), is_found) &&
         std::ranges::none_of(names_.by_name(formats::folded(wanted.description)), is_found))
       match_.stand_ins.emplace_back(devices_[planned].front(), wanted.name);
   }
@@ -70,21 +72,26 @@ class Matcher {
     const bool is_switch = !candidates.empty() && topology_.devices[candidates.front()].is_switch();
     if (is_switch && candidates.size() > 1) return fail("{} switches are named {}", candidates.size(), planned.name);
     if (is_switch) {
-      return switch_port_number(end.port, topology_.devices[candidates.front()]).map([&](std::uint8_t port) { return Choices{{true, candidates.front(), port}}; });
+      return switch_port_number(end.port, topology_.devices[candidates.front()]).map([&](std::uint8_t port) {
+        return Choices{{true, candidates.front(), port}};
+      });
     }
-    const bool names_adapter = !number && std::ranges::any_of(end.port, [](unsigned char letter) { return std::isalpha(letter) != 0; }) &&
-                               end.port.find('/') == std::string::npos && formats::folded(end.port) != formats::folded(planned.name);
+    const bool names_adapter =
+        !number && std::ranges::any_of(end.port, [](unsigned char letter) { return std::isalpha(letter) != 0; }) &&
+        end.port.find('/') == std::string::npos && formats::folded(end.port) != formats::folded(planned.name);
     Identity missing = planned;
     if (names_adapter) {
       const bool is_whole_name = formats::folded(end.port).starts_with(formats::folded(planned.host_name()) + " ");
       missing = {.name = is_whole_name ? end.port : fmt::format("{} {}", planned.host_name(), end.port)};
       candidates.clear();
-      for (const formats::KnownDevice* known : names_.by_name(formats::folded(missing.name))) candidates.push_back(names_.position_of(known));
+      for (const formats::KnownDevice* known : names_.by_name(formats::folded(missing.name)))
+        candidates.push_back(names_.position_of(known));
     }
     Choices all;
     Choices numbered;
     for (const DeviceIndex index : candidates) {
-      for (const Port& port : topology_.devices[index].ports) (port.number == number ? numbered : all).push_back({true, index, port.number});
+      for (const Port& port : topology_.devices[index].ports)
+        (port.number == number ? numbered : all).push_back({true, index, port.number});
     }
     // A number can also count a host's adapters, each of which has only a port 1.
     if (numbered.empty() && (!number || formats::folded(planned.name).find(' ') == std::string::npos)) numbered = all;
@@ -103,7 +110,9 @@ class Matcher {
     if (free != choices.end()) return *free;
     const Identity& planned = plan_.devices[end.device];
     const Device* found = choices.front().is_present ? &topology_.devices[choices.front().device] : nullptr;
-    const bool is_bare_name = found != nullptr && !found->is_switch() && choices.size() > 1 && planned.name.find(' ') == std::string::npos;
+    const bool may_be_another = choices.size() > 1 || plain_port_number(end.port) != choices.front().port;
+    const bool is_bare_name =
+        found != nullptr && !found->is_switch() && may_be_another && planned.name.find(' ') == std::string::npos;
     return is_bare_name ? absent_end(planned, "") : choices.front();
   }
 
@@ -120,8 +129,10 @@ class Matcher {
       if (choices[side]->size() > 1 && side == 0 && choices[1]->size() == 1) continue;
       for (const MatchedEnd end : *choices[side]) {
         const Port* port = end.is_present ? topology_.devices[end.device].find_port(end.port) : nullptr;
-        const MatchedEnd far = port != nullptr ? MatchedEnd{port->has_peer(), port->peer, port->peer_port} : MatchedEnd{};
-        if (are_cabled(end, far) && std::ranges::count(*choices[1 - side], far) > 0) return add_cable({end, far}, row), true;
+        const MatchedEnd far =
+            port != nullptr ? MatchedEnd{port->has_peer(), port->peer, port->peer_port} : MatchedEnd{};
+        if (are_cabled(end, far) && std::ranges::count(*choices[1 - side], far) > 0)
+          return add_cable({end, far}, row), true;
       }
     }
     if (only_if_cabled) return false;
@@ -142,9 +153,7 @@ class Matcher {
     return match_.absent[end.device];
   }
 
-  std::string describe(MatchedEnd end) const {
-    return fmt::format("{} port {}", device_at(end).name, end.port);
-  }
+  std::string describe(MatchedEnd end) const { return fmt::format("{} port {}", device_at(end).name, end.port); }
 
   void add_cable(std::array<MatchedEnd, 2> ends, const CablingPlan::Cable& row) {
     const auto rank = [&](MatchedEnd end) {
@@ -160,7 +169,8 @@ class Matcher {
       if (other.ends == ends) return;
       const auto [first, second] = std::minmax(other.row->line, row.line);
       problems_.emplace_back(second, fmt::format("it contradicts line {} about {}", first, describe(end)));
-      std::ranges::copy_if(std::array{ends[0], ends[1], other.ends[0], other.ends[1]}, std::back_inserter(match_.disputed), &MatchedEnd::is_present);
+      std::ranges::copy_if(std::array{ends[0], ends[1], other.ends[0], other.ends[1]},
+                           std::back_inserter(match_.disputed), &MatchedEnd::is_present);
       return;
     }
     // An absent host may have any number of adapters under one name.
@@ -176,12 +186,14 @@ class Matcher {
     std::vector<std::uint32_t> queue;
     for (const auto& [ends, row] : match_.cables) {
       for (const std::size_t side : {0, 1}) {
-        if (!ends[side].is_present) (ends[1 - side].is_present ? queue : neighbours[ends[1 - side].device]).push_back(ends[side].device);
+        if (!ends[side].is_present)
+          (ends[1 - side].is_present ? queue : neighbours[ends[1 - side].device]).push_back(ends[side].device);
       }
     }
     std::vector<bool> is_reached(match_.absent.size());
     for (std::size_t next = 0; next < queue.size(); ++next) {  // NOLINT(modernize-loop-convert): the queue grows.
-      if (!is_reached[queue[next]]) queue.insert(queue.end(), neighbours[queue[next]].begin(), neighbours[queue[next]].end());
+      if (!is_reached[queue[next]])
+        queue.insert(queue.end(), neighbours[queue[next]].begin(), neighbours[queue[next]].end());
       is_reached[queue[next]] = true;
     }
     std::vector<std::string> names;
@@ -195,13 +207,18 @@ class Matcher {
     std::ranges::sort(problems_);
     for (const auto& [line, problem] : std::span(problems_).first(std::min(problems_.size(), kMostProblemsNamed)))
       match_.doubts.push_back(fmt::format("line {} of the plan: {}", line, problem));
-    if (problems_.size() > kMostProblemsNamed) match_.doubts.push_back(fmt::format("the plan has {} more such lines", problems_.size() - kMostProblemsNamed));
+    if (problems_.size() > kMostProblemsNamed)
+      match_.doubts.push_back(fmt::format("the plan has {} more such lines", problems_.size() - kMostProblemsNamed));
     if (std::ranges::count(match_.is_named, true) == 0) {
-      match_.doubts.push_back(plan_.devices.empty() ? "the plan lists no cable"
-                                                    : fmt::format("no device of the plan is on the fabric, such as {}; {}", plan_.devices.front().name,
-                                                                  names_.suggest(formats::folded(plan_.devices.front().name))));
+      match_.doubts.push_back(plan_.devices.empty()
+                                  ? "the plan lists no cable"
+                                  : fmt::format("no device of the plan is on the fabric, such as {}; {}",
+                                                plan_.devices.front().name,
+                                                names_.suggest(formats::folded(plan_.devices.front().name))));
     } else if (const auto names = names_out_of_reach(); !names.empty()) {
-      match_.doubts.push_back(fmt::format("the plan has {} neither on the fabric nor cabled to it: {}", counted(names.size(), "device that is", "devices that are"), join_some(names)));
+      match_.doubts.push_back(fmt::format("the plan has {} neither on the fabric nor cabled to it: {}",
+                                          counted(names.size(), "device that is", "devices that are"),
+                                          join_some(names)));
     }
   }
 

@@ -24,7 +24,8 @@ Candidates candidates_of(const formats::NameIndex::Matches& matches, const forma
 }
 
 // A switch that was replaced, or has a name that many have, is known by where its neighbours' cables lead.
-void match_by_place(const CablingPlan& plan, const Topology& topology, std::vector<Candidates>& matches, std::vector<bool>& is_taken) {
+void match_by_place(const CablingPlan& plan, const Topology& topology, std::vector<Candidates>& matches,
+                    std::vector<bool>& is_taken) {
   std::vector<std::vector<const CablingPlan::End*>> far_ends(plan.devices.size());
   for (const CablingPlan::Cable& cable : plan.cables) {
     for (const std::size_t end : {0, 1}) far_ends[cable.ends[end].device].push_back(&cable.ends[1 - end]);
@@ -38,10 +39,12 @@ void match_by_place(const CablingPlan& plan, const Topology& topology, std::vect
     std::map<DeviceIndex, std::size_t> votes;
     std::size_t cast = 0;
     for (const CablingPlan::End* far : far_ends[planned]) {
-      const Device* neighbour = matches[far->device].size() == 1 ? &topology.devices[matches[far->device].front()] : nullptr;
+      const Device* neighbour =
+          matches[far->device].size() == 1 ? &topology.devices[matches[far->device].front()] : nullptr;
       const Port* port = neighbour == nullptr ? nullptr
-                         : neighbour->is_switch() ? neighbour->find_port(switch_port_number(far->port, *neighbour).value_or(0))
-                                                  : &neighbour->ports.front();
+                         : neighbour->is_switch()
+                             ? neighbour->find_port(switch_port_number(far->port, *neighbour).value_or(0))
+                             : &neighbour->ports.front();
       if (port == nullptr || !port->has_peer()) continue;
       ++cast;
       if (!is_taken[port->peer]) ++votes[port->peer];
@@ -72,13 +75,17 @@ Result<std::uint8_t> switch_port_number(std::string_view text, const Device& dev
   auto number = plain_port_number(text);
   const std::string lower = to_lower(text);
   auto parts = split(without_port_word(lower), lower.find('/') != std::string::npos ? '/' : 'p');
-  if (!number && parts.size() >= 2 && parts.size() <= 3 && std::ranges::all_of(parts, [](std::string_view part) { return parse_decimal(part).has_value(); })) {
+  if (!number && parts.size() >= 2 && parts.size() <= 3 &&
+      std::ranges::all_of(parts, [](std::string_view part) { return parse_decimal(part).has_value(); })) {
     if (parts.size() == 3 && parts.front() == "1") parts.erase(parts.begin());
     const std::uint64_t cage = *parse_decimal(parts.front());
     const std::uint64_t half = *parse_decimal(parts.back());
     const bool has_twin_cages = device.model == kQuantum2 && device.ports.size() / 2 == kCages;
     if (!has_twin_cages || parts.size() != 2 || cage < 1 || cage > kCages || half < 1 || half > 2)
-      return fail("\"{}\" is a cage's label, which is certain only on a Quantum-2 whose cages are not split further, and {} is none; write the port's number", text, device.name);
+      return fail(
+          "\"{}\" is a cage's label, which is certain only on a Quantum-2 whose cages are not split further, and {} is "
+          "none; write the port's number",
+          text, device.name);
     number = (cage - 1) * 2 + half;
   }
   if (!number) return fail("\"{}\" is not the number of a port of {}", text, device.name);
@@ -86,7 +93,8 @@ Result<std::uint8_t> switch_port_number(std::string_view text, const Device& dev
   return *number;
 }
 
-std::vector<Candidates> match_devices(const CablingPlan& plan, const Topology& topology, const formats::NameIndex& names) {
+std::vector<Candidates> match_devices(const CablingPlan& plan, const Topology& topology,
+                                      const formats::NameIndex& names) {
   std::vector<Candidates> matches(plan.devices.size());
   std::vector<bool> is_taken(topology.devices.size());
   for (std::size_t planned = 0; planned < matches.size(); ++planned) {
@@ -99,7 +107,10 @@ std::vector<Candidates> match_devices(const CablingPlan& plan, const Topology& t
     Candidates& own = matches[planned];
     if (!own.empty()) continue;
     own = candidates_of(names.by_name(formats::folded(device.name)), names);
-    if (own.empty()) own = candidates_of(plan.is_dump ? names.by_name(formats::folded(device.description)) : names.by_address(formats::folded(device.name)), names);
+    if (own.empty())
+      own = candidates_of(plan.is_dump ? names.by_name(formats::folded(device.description))
+                                       : names.by_address(formats::folded(device.name)),
+                          names);
     if (device.guid != 0) std::erase_if(own, [&](DeviceIndex index) { return has_its_guid[index]; });
     if (own.size() == 1) is_taken[own.front()] = true;
   }

@@ -29,9 +29,9 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
   const bool came_or_went = std::exchange(was_down, is_down) != is_down;
   if (is_down || came_or_went || (moved & kDownSlot) != 0) trend.restart(kErrorSlots | kDiscardSlot | kWaitSlot);
   if (is_first || now - marks[1].time >= kShortestLoadSpan) {
-    marks = {
-        marks[1],
-        {now, reading.get(kTransmitData).value_or(Mark::kUnread), reading.get(kTransmitWait).value_or(Mark::kUnread), reading.get(kReceiveData).value_or(Mark::kUnread)}};
+    marks = {marks[1],
+             {now, reading.get(kTransmitData).value_or(Mark::kUnread),
+              reading.get(kTransmitWait).value_or(Mark::kUnread), reading.get(kReceiveData).value_or(Mark::kUnread)}};
   }
   return std::exchange(saturated, reading.saturated) != reading.saturated ||
          (moved & (is_down ? kDownSlot : ~kWaitSlot)) != 0 || came_or_went || is_first;

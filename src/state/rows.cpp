@@ -74,6 +74,7 @@ inline auto fields(History& history) {
 
 namespace {
 
+constexpr Time kLongAgo(-kLongestDuration);
 constexpr std::string_view kDevicePrefix = "device/";
 constexpr std::string_view kPhysicalPrefix = "physical/";
 
@@ -90,7 +91,12 @@ Value value_in(const Rows& rows, const std::string& key, const Clock& clock) {
 
 void read_fabric(const Rows& rows, const Clock& clock, World& world) {
   if (!rows.contains("topology")) return;
-  world.topology = std::make_shared<const Topology>(value_in<Topology>(rows, "topology", clock));
+  auto topology = std::make_shared<Topology>(value_in<Topology>(rows, "topology", clock));
+  // Only a topology that fits the stored counters has its age, and can be resumed.
+  const auto times = value_in<std::optional<std::pair<Time, Time>>>(rows, "discovered", clock);
+  std::tie(topology->started_at, topology->discovered_at) = times.value_or(std::pair(kLongAgo, kLongAgo));
+  topology->updated_at = topology->started_at;
+  world.topology = std::move(topology);
   world.topology_is_remembered = true;
   world.departures = std::make_shared<const Departures>(value_in<Departures>(rows, "departures", clock));
   world.devices.resize(world.topology->devices.size());
@@ -204,6 +210,14 @@ void MemoryWriter::write_fabric(Database& database, const std::string& scope, co
                                 const Clock& clock) {
   if (world.topology_is_remembered && !database.was_created()) return;
   if (world.topology != topology_.lock()) database.put(scope, "topology", formats::encode(*world.topology, clock));
+  const bool is_settled =
+      !world.topology_is_remembered && !world.discovery.error && world.change_seen_at <= world.topology->updated_at;
+  if (!world.watch.resumes || !is_settled) {
+    database.erase(scope, "discovered");
+  } else if (extent == Extent::checkpoint) {
+    database.put(scope, "discovered",
+                 formats::encode(std::pair(world.topology->started_at, world.topology->discovered_at), clock));
+  }
   if (world.departures != departures_.lock())
     database.put(scope, "departures", formats::encode(*world.departures, clock));
   std::set<std::string> keys;

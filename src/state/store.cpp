@@ -119,6 +119,8 @@ void Store::take(const FabricReading& reading) {
     if (reading.finished) world_.sweep_error = reading.error;
     if (reading.finished || reading.local) world_.local = reading.local;
   }
+  if (reading.shows_change)
+    world_.change_seen_at = std::max(world_.change_seen_at.value_or(reading.time), reading.time + reading.duration);
   const SubnetManagers& managers = reading.subnet_managers;
   if (managers.complete && (!world_.managers.complete || managers.time > world_.managers.time))
     world_.managers = managers;
@@ -166,8 +168,10 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
 
 void Store::take(const host::HostReading& reading) {
   if (world_.host->read_at && reading.time < *world_.host->read_at) return;
-  const auto earlier = std::exchange(world_.host, std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch)));
-  names_have_changed_ |= !std::ranges::equal(earlier->adapters, world_.host->adapters, {}, &AdapterRecord::name, &AdapterRecord::name);
+  const auto earlier =
+      std::exchange(world_.host, std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch)));
+  names_have_changed_ |=
+      !std::ranges::equal(earlier->adapters, world_.host->adapters, {}, &AdapterRecord::name, &AdapterRecord::name);
 }
 
 PhysicalRecord& Store::edit_physical(Guid guid) {

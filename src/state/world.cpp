@@ -109,14 +109,16 @@ std::optional<double> World::load_of(DeviceIndex device, const Port& port) const
   };
   const PortRecord* own = counted(device, port.number);
   const PortRecord* far = port.has_peer() ? counted(port.peer, port.peer_port) : nullptr;
-  const auto bytes = own != nullptr ? own->sent_bytes_per_second() : far != nullptr ? far->received_bytes_per_second() : std::nullopt;
+  const auto bytes = own != nullptr   ? own->sent_bytes_per_second()
+                     : far != nullptr ? far->received_bytes_per_second()
+                                      : std::nullopt;
   return bytes && port.rate.known() ? std::optional(*bytes / *port.rate.bytes_per_second()) : std::nullopt;
 }
 
 PortState World::state_of(DeviceIndex device, const Port& port) const {
   const PortRecord* record = find_port(device, port.number);
-  const bool is_newer =
-      record != nullptr && record->state != PortState::unknown && record->state_at > topology->started_at;
+  const bool is_newer = record != nullptr && record->state != PortState::unknown &&
+                        record->state_at > topology->seen_at(device, port.number);
   return is_newer ? record->state : port.state;
 }
 

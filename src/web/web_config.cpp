@@ -1,13 +1,10 @@
 #include "infiniband_exporter/web/web_config.h"
 
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
-
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/yaml.h"
 
 namespace ibx::web {
 namespace {
@@ -115,29 +112,6 @@ RateLimit read_rate_limit(const YAML::Node& node) {
   return limit;
 }
 
-// YAML::LoadAll never returns from some damaged texts, such as a lone comma: it finds empty documents without end.
-bool has_few_documents(const std::string& text) {
-  constexpr int kMostDocuments = 16;
-  struct Skip final : YAML::EventHandler {
-    using Mark = const YAML::Mark&;
-    using Text = const std::string&;
-    void OnDocumentStart(Mark) override {}
-    void OnDocumentEnd() override {}
-    void OnNull(Mark, YAML::anchor_t) override {}
-    void OnAlias(Mark, YAML::anchor_t) override {}
-    void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-    void OnSequenceStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-    void OnSequenceEnd() override {}
-    void OnMapStart(Mark, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-    void OnMapEnd() override {}
-  } skip;
-  std::istringstream stream(text);
-  YAML::Parser parser(stream);
-  int count = 0;
-  while (count < kMostDocuments && parser.HandleNextDocument(skip)) ++count;
-  return count < kMostDocuments;
-}
-
 // yaml-cpp knows only LF and CRLF as line ends, stops at some control characters, and reads one document. Each of
 // those would hide the rest of the file, and with it a password.
 YAML::Node load_whole(std::string_view yaml) {
@@ -152,8 +126,7 @@ YAML::Node load_whole(std::string_view yaml) {
     }
     text.append(line) += '\n';
   }
-  if (!has_few_documents(text)) refuse("it is not one YAML document");
-  const std::vector<YAML::Node> documents = YAML::LoadAll(text);
+  const std::vector<YAML::Node> documents = formats::load_yaml_documents(text);
   const auto is_filled = [](const YAML::Node& document) { return !document.IsNull(); };
   if (std::ranges::count_if(documents, is_filled) > 1) {
     refuse("it holds more than one YAML document; remove the --- between them, and indent all top-level keys alike");

@@ -64,6 +64,16 @@ bool ends_soon(const std::string& pid) {
   return false;
 }
 
+TEST(SubprocessTest, OutputExtendsTheLimitAndSilenceDoesNot) {
+  const auto times_out = [](const std::string& script, Duration extended) {
+    return run_command({.argv = {"sh", "-c", script}, .timeout = 1s, .extended_timeout = extended}).error.has_value();
+  };
+  const std::string talkative = "for i in 1 2 3 4 5 6 7 8; do echo; sleep .2; done";
+  EXPECT_FALSE(times_out(talkative, 1min));
+  EXPECT_TRUE(times_out(talkative, 0s));
+  EXPECT_TRUE(times_out("echo; sleep 30", 1min));
+}
+
 TEST(SubprocessTest, AHungChildIsEndedWithItsChildren) {
   const auto output = run_command({.argv = {"sh", "-c", "trap '' TERM; sleep 60 & echo $!; wait"}, .timeout = 500ms});
   EXPECT_EQ(output.error.value_or(Error{}).cause, Error::Cause::timed_out);

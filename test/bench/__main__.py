@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import json
-import subprocess
 import sys
 from collections.abc import Callable
 
-from rig import BUILD, SHARED_DATA
+from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, events, fabric, host, operations, registers
+from . import Figures, cost, events, fabric, host, operations, registers
 
 
 def selene() -> str:
     return read_topology(SHARED_DATA / "topologies/selene-compute.topo.gz")
 
 
-def large() -> Figures:
-    return dict(json.loads(subprocess.run([BUILD / "test/large_fabric"], check=True, capture_output=True).stdout))
-
-
 BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "peers": lambda: fabric.beside_peers(fat_tree(109, 36), rounds=5),
     "details": lambda: fabric.details_and_silence(fat_tree(109, 36)),
-    "scaling": fabric.scaling,
-    "large": large,
+    "large": cost.hundred_thousand_ports,
+    "lean": lambda: cost.profiles(selene()),
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),
     "registers": lambda: registers.beside_mstlink(selene()),
@@ -35,7 +30,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "page", "registers", "jobs", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "host", "node")
 
 
 def main() -> None:

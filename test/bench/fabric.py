@@ -11,7 +11,7 @@ from rig import BINARY, BUILD
 from rig.browser import start_browser, texts
 from rig.exporter import Daemon, eventually
 from rig.simulator import Fabric, Wire
-from rig.topologies import fat_tree, switch_guid
+from rig.topologies import switch_guid
 
 from . import Figures, medians, timed
 
@@ -66,23 +66,26 @@ class Setup:
         targets = "".join(f"{lid} {port}\n" for lid, port, _ in sorted(self.ports, key=lambda row: int(row[1])))
         return float(self.fabric.run([str(BUILD / "test/madfloor"), "64"], input=targets, env=self.wire.env).stdout.split()[0])
 
-    def runonce(self) -> None:
-        flags = ["--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock"]
+    def runonce(self, *more: str) -> None:
+        flags = ["--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock", *more]
         self.fabric.run([BINARY, *flags], env=self.wire.env).check_returncode()
 
-    def discovery_mb(self) -> float:
-        result = self.fabric.run(["/usr/bin/time", "--format=%M", BINARY, "internal-discover", "", "0", "/sys"])
-        result.check_returncode()
-        return int(result.stderr.split()[-1]) / 1024
+    def first_scrape(self) -> float:
+        """Of a daemon that starts from what runonce has just stored."""
+        with self.daemon("--state.directory=kept") as daemon:
+            return timed(lambda: daemon.get("/metrics", HEADERS))()
 
 
 def beside_peers(topology: str, rounds: int) -> Figures:
     with Fabric(topology) as fabric, (setup := Setup(fabric)).daemon("--state.directory=state") as daemon:
+        setup.runonce("--state.directory=kept")
         times = medians(
             rounds,
             scrape_s=setup.scraper(daemon),
             round_trips_s=setup.round_trips,
             runonce_s=timed(setup.runonce),
+            resumed_runonce_s=timed(lambda: setup.runonce("--state.directory=kept")),
+            first_scrape_s=setup.first_scrape,
             ibqueryerrors_s=setup.ibqueryerrors,
             tool_sequence_s=timed(setup.tool_sequence),
         )
@@ -93,6 +96,8 @@ def beside_peers(topology: str, rounds: int) -> Figures:
             "faster_than_tool_sequence": times["tool_sequence_s"] / times["scrape_s"],
             "times_round_trips": times["scrape_s"] / times["round_trips_s"],
             "runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["runonce_s"],
+            "resumed_runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["resumed_runonce_s"],
+            "first_scrape_times_a_later": times["first_scrape_s"] / times["scrape_s"],
             "peak_mb": daemon.memory_kb("VmHWM") / 1024,
         }
 
@@ -108,19 +113,6 @@ def details_and_silence(topology: str) -> Figures:
             scrape = timed(lambda: daemon.get("/metrics", HEADERS))
             silence = {"five_silent_first_s": scrape(), **medians(3, five_silent_later_s=scrape)}
     return {**times, "details_times_base": times["details_s"] / times["base_s"], **silence}
-
-
-def scaling() -> Figures:
-    with Fabric(fat_tree(109, 36)) as small, Fabric(fat_tree(1090, 36)) as large:
-        setups = {"109": Setup(small), "1090": Setup(large)}
-        with setups["109"].daemon() as first, setups["1090"].daemon() as second:
-            figures = medians(9, scrape_s_109=setups["109"].scraper(first), scrape_s_1090=setups["1090"].scraper(second))
-            for size, daemon in ("109", first), ("1090", second):
-                figures[f"peak_mb_{size}"] = daemon.memory_kb("VmHWM") / 1024
-                figures[f"discovery_s_{size}"] = daemon.scrape().by("infiniband_exporter_collector_duration_seconds", "collector")["ibnetdiscover"]
-                figures[f"discovery_mb_{size}"] = setups[size].discovery_mb()
-    names = ("scrape_s", "peak_mb", "discovery_s", "discovery_mb")
-    return figures | {f"{name}_growth": figures[f"{name}_1090"] / figures[f"{name}_109"] for name in names}
 
 
 def page(topology: str) -> Figures:

@@ -59,6 +59,7 @@ def test_a_silence_covers_only_what_it_says(spoilt, tmp_path, text):
         ("RMA 8812", "RMA: 8812", "needs quotes"),
         ("  comment", "  match", "there twice"),
         (CLEAN, "leaf0001", "must be a list"),
+        (CLEAN, "---\n,", "this is not YAML"),
     ],
 )
 def test_what_is_ambiguous_is_refused_with_its_cause(tmp_path, old, new, cause):

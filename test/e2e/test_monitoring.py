@@ -10,12 +10,11 @@ import pytest
 import yaml
 from rig import ROOT
 from rig.exporter import Daemon, eventually, run
-from rig.prometheus import Prometheus
+from rig.prometheus import RULES, Prometheus, queries_of
 from rig.registers import ALL, At, Registers
 from rig.sysfs import roce_adapter, under, write_tree
 from rig.topologies import switch_guid, switch_id
 
-RULES = ROOT / "monitoring/prometheus/rules.yml"
 DASHBOARDS = sorted((ROOT / "monitoring/grafana").glob("*.json"))
 MLX5_COUNTERS = """roce_adp_retrans local_ack_timeout_err packet_seq_err out_of_sequence rnr_nak_retry_err np_cnp_sent
     rp_cnp_handled rp_cnp_ignored out_of_buffer""".split()
@@ -23,14 +22,6 @@ MLX5_COUNTERS = """roce_adp_retrans local_ack_timeout_err packet_seq_err out_of_
 
 def rules():
     return [rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]]
-
-
-def queries_of(path):
-    dashboard = json.loads(path.read_text())
-    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
-    for variable in dashboard["templating"]["list"][1:]:
-        queries.append(re.fullmatch(r"label_values\((.*), \w+\)|query_result\((.*)\)", variable["query"]).expand(r"\1\2"))
-    return queries
 
 
 def test_each_alert_fires_and_stays_quiet():
@@ -76,11 +67,13 @@ def replay(saved):
         server.shutdown()
 
 
-def test_every_dashboard_query_returns_data(fabric, replay, tmp_path):
+@pytest.mark.parametrize("profile", ["full", "lean"])
+def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
+    """The probe's dashboard is asked in test_probe.py."""
     counters = under("hw_counters", dict.fromkeys(MLX5_COUNTERS, 1)) | under("counters", {"port_xmit_data": 1, "port_rcv_data": 1})
     host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
     values = {"$job": ".*", "$instance": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
-    unanswered = [query for path in DASHBOARDS for query in queries_of(path)]
+    unanswered = [query for path in DASHBOARDS if path.stem != "probes" for query in queries_of(path)]
 
     def ask_again():
         for query in list(unanswered):
@@ -89,7 +82,7 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path):
         return unanswered
 
     env = Registers(fabric, At().bit_errors(effective=20)).env
-    with Daemon(host, *ALL, fabric=fabric, env=env) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
+    with Daemon(host, *ALL, f"--metrics.profile={profile}", fabric=fabric, env=env) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
         fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50, PortXmitWait=1000, PortXmitDiscards=20, PortRcvErrors=5, LinkErrorRecoveryCounter=1)
         fabric.set_counters(switch_id(1), 3, LinkDownedCounter=1)

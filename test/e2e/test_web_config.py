@@ -201,7 +201,7 @@ def test_no_spelling_drops_the_passwords(tmp_path, saved):
         (PROTECTED.replace("basic_", "---\nbasic_"), "more than one"),
         (PROTECTED.replace("basic_", "...\nbasic_"), "more than one"),
         (PROTECTED.replace("http_", "  http_"), "more than one"),
-        ("," + PROTECTED, "not one YAML document"),
+        ("," + PROTECTED, "this is not YAML"),
     ],
     ids=range(10),
 )

@@ -7,7 +7,6 @@
 #include "infiniband_exporter/analysis/tiers.h"
 #include "infiniband_exporter/analysis/tracker.h"
 #include "infiniband_exporter/analysis/work_list.h"
-#include "infiniband_exporter/sources/slurm/squeue.h"
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
@@ -20,6 +19,7 @@
 #include "infiniband_exporter/mad/registers.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
 #include "infiniband_exporter/sources/host/kernel.h"
+#include "infiniband_exporter/sources/slurm/squeue.h"
 #include "infiniband_exporter/web/web_config.h"
 #include "rig/fake_fabric.h"
 
@@ -37,7 +37,8 @@ void small_texts(const std::string& input) {
   std::ignore = parse_moment(input, WallTime(500'000h)).map(format_rfc3339).map([](const std::string& text) {
     return text.size();
   });
-  std::ignore = formats::Places::parse(input, formats::NameIndex({{{.guid = 1, .name = "node1 mlx5_0"}, 1}, {{.guid = 2, .name = input}}}));
+  std::ignore = formats::Places::parse(
+      input, formats::NameIndex({{{.guid = 1, .name = "node1 mlx5_0"}, 1}, {{.guid = 2, .name = input}}}));
   web::Request{"GET", "/", web::parse_query(input), {{"accept-encoding", input}}}.accepts_gzip();
   require(valid_utf8(printable(input)) == printable(input) && printable(input).find('\x1b') == std::string::npos);
   require(collectors::to_snake_case(input).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
@@ -56,7 +57,9 @@ void topology(const std::string& input) {
   const Topology actual = formats::parse_topology(texts.back()).topology;
   analysis::find_tiers(actual);
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
-  tracker.update([&](state::Store& store) { store.use({{}, std::make_shared<const formats::CablingPlan>(formats::CablingPlan::of(expected))}); });
+  tracker.update([&](state::Store& store) {
+    store.use({{}, std::make_shared<const formats::CablingPlan>(formats::CablingPlan::of(expected))});
+  });
   for (Topology found : {expected, actual, expected}) {
     found.discovered_at = Steady::now();
     tracker.update([&](state::Store& store) { store.take(std::move(found), {}); });
@@ -65,8 +68,11 @@ void topology(const std::string& input) {
 
 // A plan or silences, against a small fabric.
 void operators_files(const std::string& input) {
-  state::Files files{.silences = formats::parse_silences(input, [](std::string_view /*check*/) { return true; }).value_or(std::vector<formats::SilenceRule>())};
-  if (auto plan = formats::CablingPlan::parse(input, {})) files.plan = std::make_shared<const formats::CablingPlan>(std::move(*plan));
+  state::Files files{.silences = formats::parse_silences(input, [](std::string_view /*check*/) {
+                                   return true;
+                                 }).value_or(std::vector<formats::SilenceRule>())};
+  if (auto plan = formats::CablingPlan::parse(input, {}))
+    files.plan = std::make_shared<const formats::CablingPlan>(std::move(*plan));
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
   const analysis::Situation situation = tracker.update([&](state::Store& store) {
     store.use(files);
@@ -150,8 +156,9 @@ void mad_replies(const std::string& input) {
 
 const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{
-      {"small_texts", small_texts}, {"name_map", name_map}, {"topology", topology},       {"tool_output", tool_output},
-      {"web_config", web_config},   {"dcb", dcb},           {"mad_replies", mad_replies}, {"registers", registers}, {"operators_files", operators_files}};
+      {"small_texts", small_texts}, {"name_map", name_map},     {"topology", topology},
+      {"tool_output", tool_output}, {"web_config", web_config}, {"dcb", dcb},
+      {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files}};
   return all;
 }
 

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import json
+import re
 import subprocess
 import urllib.parse
 from pathlib import Path
 from typing import Any
 
+from . import ROOT
 from .exporter import eventually, free_port, get, is_listening
+
+RULES = ROOT / "monitoring/prometheus/rules.yml"
 
 
 def assert_parses(text: str) -> None:
@@ -17,17 +21,27 @@ def assert_parses(text: str) -> None:
     assert result.returncode in (0, 3) and "error while linting" not in result.stderr, result.stderr
 
 
+def queries_of(path: Path) -> list[str]:
+    """Of a Grafana dashboard."""
+    dashboard = json.loads(path.read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    for variable in dashboard["templating"]["list"][1:]:
+        queries.append(re.sub(r"^label_values\((.*), \w+\)$|^query_result\((.*)\)$", r"\1\2", variable["query"]))
+    return queries
+
+
 class Prometheus:
     def __init__(self, home: Path, jobs: dict[str, dict[str, Any]], rule_files: list[str] | None = None) -> None:
-        """Each job is a scrape configuration, with `port` in place of its targets."""
+        """Each job is a scrape configuration, which may have `port` in place of its targets."""
         self.port = free_port()
         scrapes = [
-            {"job_name": name, "static_configs": [{"targets": [f"localhost:{job.pop('port')}"]}], **job} for name, job in jobs.items()
+            {"job_name": name, "static_configs": [{"targets": [f"localhost:{job.pop('port')}"]}] if "port" in job else [], **job} for name, job in jobs.items()
         ]
         timing = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         (home / "prometheus.yml").write_text(json.dumps({"global": timing, "scrape_configs": scrapes, "rule_files": rule_files or []}))
         flags = [f"--config.file={home}/prometheus.yml", f"--storage.tsdb.path={home}/data", f"--web.listen-address=127.0.0.1:{self.port}"]
         self._process = subprocess.Popen(["prometheus", "--log.level=error", *flags])
+        self.pid = self._process.pid
 
     def __enter__(self) -> Prometheus:
         eventually(lambda: is_listening(self.port) and get(self.port, "/-/ready")[0].status == 200)

@@ -200,7 +200,7 @@ TEST(SweeperTest, PortsWithoutAUsableLidAreNotQueried) {
   topology.devices[2].lid = 0;
   topology.devices[3].lid = 0xffff;
   test::FakeFabric fake(topology);
-  Sweeper sweeper(fake.poller(), system_clock(), [](Duration /*delay*/) {});
+  Sweeper sweeper(fake.poller(), system_clock(), [](const Changes& /*changes*/) {});
   SweepRequest request{{}, Steady::now() + 1min};
   request.start.topology = std::make_shared<const Topology>(topology);
   request.start.plan.switches = {Group::base};

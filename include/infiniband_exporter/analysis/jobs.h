@@ -12,8 +12,9 @@ class JobMap {
   struct Entry {
     Job job{};
     Reach::Hosts hosts{};
-    std::string missing_nodes{};      // A hostlist of those that are not on the fabric.
-    std::optional<Time> ended_at{};  // A fault is often seen only after it has ended a job, so events still name this one.
+    std::string missing_nodes{};  // A hostlist of those that are not on the fabric.
+    std::optional<Time>
+        ended_at{};  // A fault is often seen only after it has ended a job, so events still name this one.
   };
 
   JobMap(std::vector<Job> running, const state::World& world, const JobMap* earlier);

@@ -11,7 +11,7 @@ namespace ibx::analysis {
 class Reach {
  public:
   struct Hosts {
-    std::vector<Guid> adapters{};            // Sorted.
+    std::vector<Guid> adapters{};           // Sorted.
     std::vector<std::uint32_t> switches{};  // Those that they are cabled to, or were.
     bool are_several = false;               // One host alone has no path.
   };
@@ -31,9 +31,10 @@ class Reach {
 
   std::optional<std::uint32_t> switch_at(Guid guid) const;
   void measure_from(std::uint32_t start);
-  bool lies_between(const Hosts& hosts, std::span<const std::uint32_t> entries, std::span<const std::uint32_t> exits, unsigned hops) const;
+  bool lies_between(const Hosts& hosts, std::span<const std::uint32_t> entries, std::span<const std::uint32_t> exits,
+                    unsigned hops) const;
 
-  std::unordered_map<Guid, std::uint32_t> switches_;                     // Vanished ones too.
+  std::unordered_map<Guid, std::uint32_t> switches_;                  // Vanished ones too.
   std::unordered_map<Guid, std::vector<std::uint32_t>> switches_of_;  // By adapter.
   std::unordered_map<Guid, std::string> host_of_;
   std::vector<std::vector<std::uint32_t>> neighbours_;       // One for each cable that is up.

@@ -15,7 +15,8 @@ struct Chore {
   std::string summary{};
 };
 
-// The fewest steps that make the fabric its plan and mend its bad cables, by switch and port. What is silenced is left out.
+// The fewest steps that make the fabric its plan and mend its bad cables, by switch and port. What is silenced is left
+// out.
 std::vector<Chore> work_list(const state::World& world, const Report& report);
 
 }  // namespace ibx::analysis

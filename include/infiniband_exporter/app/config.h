@@ -8,6 +8,7 @@
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/probe/prober.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
 #include "infiniband_exporter/sources/registers/surveyor.h"
 #include "infiniband_exporter/sources/slurm/squeue.h"
@@ -16,7 +17,7 @@
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, events, path, routes, cables, report, metrics, print };
+enum class Mode : std::uint8_t { daemon, runonce, check, events, path, routes, probe, cables, report, metrics, print };
 enum class Format : std::uint8_t { text, json, line, csv };
 inline constexpr std::array<std::string_view, 4> kFormatNames{"text", "json", "line", "csv"};
 
@@ -52,6 +53,7 @@ struct Config {
   std::string expected_topology_path;
   std::string silences_path;
   sources::SlurmOptions slurm;
+  probe::Options probe;
 
   analysis::Options findings;
   Duration window = 5min;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "infiniband_exporter/app/config.h"
-#include "infiniband_exporter/state/store.h"
 #include "infiniband_exporter/sources/tools/backend.h"
+#include "infiniband_exporter/state/store.h"
 
 // From flags to the things that they name.
 namespace ibx::app {

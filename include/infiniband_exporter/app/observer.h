@@ -63,11 +63,13 @@ class Observer {
   void use(const Files& files);
 
   bool has_fabric() const { return all_parts_.fabric; }
+  bool is_ready() { return !discovery_ || latest().world->discovery.count > 0 || discovery_->unconfirmed(); }
   void await_first_discovery(Time deadline);
 
  private:
   collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
                           const Cancelled& cancelled = {});
+  std::shared_ptr<const FabricReading> resume(sources::SweepRequest request);
   std::shared_ptr<const FabricReading> read_fabric(const Plan& plan, Time deadline, mad::Priority priority,
                                                    const Cancelled& cancelled);
   Duration read_what_is_due(const Cancelled& cancelled);

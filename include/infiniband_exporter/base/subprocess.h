@@ -17,6 +17,7 @@ struct Command {
   std::vector<std::string> environment{};  // NAME=value, added to our own.
   bool sudo = false;
   Duration timeout = 10s;
+  Duration extended_timeout{};  // Up to this, output earns it `timeout` more, or as long again as it has run.
   std::size_t output_limit = kMebibyte;
   Cancelled cancelled{};
 };

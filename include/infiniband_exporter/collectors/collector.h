@@ -39,9 +39,12 @@ class Collector {
   virtual Health collect(const Scrape& scrape, metrics::Batch& batch) = 0;
 };
 
+enum class Profile : std::uint8_t { full, lean };
+
 struct Settings {
   std::set<std::string, std::less<>> enabled;  // Collectors and their options: "switch", "switch.base-metrics".
   bool runonce = false;
+  Profile profile = Profile::full;
 
   bool has(std::string_view name) const { return enabled.contains(name); }
 

@@ -54,6 +54,7 @@ class DeviceCollector : public Collector {
   using PortWriter = void (*)(const PortRow&, metrics::TextWriter&);
 
   void stream_ports(const Scrape& scrape, const metrics::Family& family, PortWriter write, metrics::Batch& batch) const;
+  bool is_lean() const { return is_lean_; }
   bool has_base_metrics() const { return groups_.has(Group::base); }
 
  private:
@@ -65,6 +66,7 @@ class DeviceCollector : public Collector {
   const DeviceFamilies& families_;
   GroupSet groups_;
   std::string label_;
+  bool is_lean_;
 };
 
 }  // namespace ibx::collectors

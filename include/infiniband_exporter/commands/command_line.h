@@ -14,8 +14,9 @@ inline constexpr Audience kEvents = 1U << 2U;
 inline constexpr Audience kReport = 1U << 3U;
 inline constexpr Audience kCables = 1U << 4U;
 inline constexpr Audience kPath = 1U << 5U;  // And routes.
+inline constexpr Audience kProbe = 1U << 6U;
 inline constexpr Audience kReaders = kDaemon | kCheck | kReport | kCables | kPath;  // They send MADs.
-inline constexpr Audience kAskers = kCheck | kEvents | kReport | kCables | kPath;
+inline constexpr Audience kAskers = kCheck | kEvents | kReport | kCables | kPath | kProbe;
 
 struct CommandSpec {
   std::string_view name;

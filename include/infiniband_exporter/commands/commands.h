@@ -21,6 +21,7 @@ Result<int> run_check(const Config& config);
 Result<int> run_events(const Config& config);
 Result<int> run_path(const Config& config);
 Result<int> run_routes(const Config& config);
+Result<int> run_probe(const Config& config);
 Result<int> run_cables(const Config& config);
 Result<int> run_report(const Config& config);
 

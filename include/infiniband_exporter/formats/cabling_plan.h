@@ -19,7 +19,7 @@ struct CablingPlan {
     std::array<End, 2> ends{};
     std::size_t line = 0;
     std::string label{};
-    std::string speed{};               // As written.
+    std::string speed{};              // As written.
     double raw_bytes_per_second = 0;  // The least that it should run at.
   };
 

@@ -11,7 +11,8 @@ std::string csv_line(const std::vector<std::string>& cells);
 
 // The inverse: it takes that apostrophe off again, and trims each cell. `take` gets the first and the last line of a
 // row, counted from 1, and returns whether to go on.
-using TakeRow = std::function<bool(const std::vector<std::string>& cells, std::size_t first_line, std::size_t last_line)>;
+using TakeRow =
+    std::function<bool(const std::vector<std::string>& cells, std::size_t first_line, std::size_t last_line)>;
 void read_csv(std::string_view text, char delimiter, const TakeRow& take);
 
 }  // namespace ibx::formats

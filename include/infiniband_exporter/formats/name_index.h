@@ -20,7 +20,7 @@ struct KnownDevice {
 // The devices of a topology, in its order, and then those that have vanished.
 std::vector<KnownDevice> known_devices(const Topology* topology, const Departures& departures);
 
-std::string folded(std::string_view name);                    // Lower case, with single spaces.
+std::string folded(std::string_view name);                      // Lower case, with single spaces.
 std::optional<std::uint64_t> parse_lid(std::string_view text);  // "lid:43", folded.
 
 // Every device, under each of its spellings. All texts must be folded.

@@ -27,6 +27,11 @@ Port decode_port(std::uint8_t number, const std::uint8_t* port_info, const std::
 // Fills in the LID, the LMC and what the capability masks say.
 void decode_management_port(const std::uint8_t* management_info, Device& device);
 
+// The LID and the port at the far end of a LinkRecord.
+inline std::pair<Lid, std::uint8_t> decode_link_record(const std::uint8_t* record) {
+  return {static_cast<Lid>(record[4] << 8U | record[5]), record[3]};
+}
+
 // Type, GUIDs and description.
 Identity decode_identity(const std::uint8_t* node_info, const char* description);
 

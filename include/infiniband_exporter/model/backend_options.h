@@ -12,6 +12,7 @@ struct BackendOptions {
   std::string device;  // Empty, or port 0: the first usable one.
   unsigned port = 0;
   Duration discovery_timeout = 20s;
+  bool discovery_may_go_on = true;  // Past that limit, for as long as it makes progress.
   Duration device_timeout = 5s;
   unsigned retries = 1;
   unsigned max_in_flight = 64;

@@ -37,7 +37,7 @@ struct Finding {
   WallTime since{};
   WallTime confirmed{};         // When its check last found it.
   std::string serial_number{};  // Of the cable there, if known.
-  std::string lost_host{};  // Set if it stands for all the links of this host.
+  std::string lost_host{};      // Set if it stands for all the links of this host.
   std::vector<TouchedJob> jobs{};
   std::optional<Exposure> exposure{};  // In a report for some hosts.
 

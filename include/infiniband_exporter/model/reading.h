@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "infiniband_exporter/base/result.h"
@@ -134,6 +135,15 @@ struct DiscoveryStatus {
   std::uint64_t count = 0;
 };
 
+// Where a sweep found the topology out of date, and how soon to look.
+struct Changes {
+  std::optional<Duration> whole_in{};  // Set if it takes a whole discovery.
+  std::set<PortId> ports{};
+  Duration ports_in{};
+
+  bool empty() const { return !whole_in && ports.empty(); }
+};
+
 // One sweep of a fabric, or as much of it as was done by a deadline.
 struct FabricReading {
   std::shared_ptr<const Topology> topology;  // Null if no discovery has succeeded yet.
@@ -145,6 +155,7 @@ struct FabricReading {
   Time time{};
   Duration duration{};
   bool finished = false;       // Nothing cut it short.
+  bool shows_change = false;   // It contradicts its topology.
   std::optional<Error> error;  // The sweep as a whole failed.
   std::optional<LocalPortReading> local;
   std::vector<std::shared_ptr<const DeviceReading>> devices;  // By DeviceIndex; null if not read.

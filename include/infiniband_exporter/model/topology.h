@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,7 @@ namespace ibx {
 using Guid = std::uint64_t;
 using Lid = std::uint16_t;
 using DeviceIndex = std::uint32_t;
+using PortId = std::pair<Guid, std::uint8_t>;
 
 std::string format_guid(Guid guid);  // "0x" and 16 lower-case digits.
 
@@ -116,7 +118,7 @@ struct GuidClash {
   Guid claimed = 0;
 };
 
-// One discovery of a fabric. It is shared as const from then on.
+// One discovery of a fabric, or an update of one. It is shared as const from then on.
 struct Topology {
   std::vector<Device> devices;  // By GUID.
   LocalPort local_port;
@@ -126,13 +128,17 @@ struct Topology {
   std::vector<GuidClash> guid_clashes;
   Time started_at{};
   Time discovered_at{};
+  Time updated_at{};                 // When the latest look began, at the whole or at some ports.
+  std::map<PortId, Time> looked_at;  // The ports that were looked at since the whole discovery.
 
   std::optional<DeviceIndex> find(Guid guid) const;
   const Port* find_port(Guid guid, std::uint8_t number) const;
   std::size_t silent_peer_count() const;
+  Time seen_at(DeviceIndex device, std::uint8_t port) const;  // What it says of the port is no older.
 
   // Call once all devices are added: sorts them, marks repeated GUIDs and works out the routes.
   void finish();
+  void find_routes();
 };
 
 struct End {

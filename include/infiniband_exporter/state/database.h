@@ -26,8 +26,8 @@ struct EventQuery {
   std::string job{};
 
   bool takes(const Place& place, const std::vector<std::string>& jobs) const {
- return (job.empty() || std::ranges::count(jobs, job) > 0) && (!matches || matches(place));
- }
+    return (job.empty() || std::ranges::count(jobs, job) > 0) && (!matches || matches(place));
+  }
 };
 
 struct EventList {

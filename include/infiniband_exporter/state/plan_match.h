@@ -22,8 +22,8 @@ struct PlanMatch {
 
   std::vector<Cable> cables{};  // Each once, and no port in two.
   std::vector<Identity> absent{};
-  std::vector<bool> is_named{};                                    // By DeviceIndex.
-  std::vector<End> disputed{};                                     // Ports of rows that could not be used. Sorted.
+  std::vector<bool> is_named{};                                  // By DeviceIndex.
+  std::vector<End> disputed{};                                   // Ports of rows that could not be used. Sorted.
   std::vector<std::pair<DeviceIndex, std::string>> stand_ins{};  // Switches that have the place of one of that name.
   std::vector<std::string> doubts{};
 };

@@ -9,7 +9,8 @@ namespace ibx::state {
 using Candidates = std::vector<DeviceIndex>;
 
 // For each device of the plan: the one with its GUID, else those with its name, else the one in its place.
-std::vector<Candidates> match_devices(const formats::CablingPlan& plan, const Topology& topology, const formats::NameIndex& names);
+std::vector<Candidates> match_devices(const formats::CablingPlan& plan, const Topology& topology,
+                                      const formats::NameIndex& names);
 
 // "21", "Port 21", "IB Port 1" and the like.
 std::optional<std::uint8_t> plain_port_number(std::string_view text);

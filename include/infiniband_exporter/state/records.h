@@ -22,7 +22,7 @@ inline constexpr std::array kFollowed{counter_id("port_symbol_error_total"),
                                       kTransmitData,
                                       kTransmitWait,
                                       kTransmitDiscards,
- kReceiveData};
+                                      kReceiveData};
 
 constexpr std::size_t position_of(CounterId id) { return std::ranges::find(kFollowed, id) - kFollowed.begin(); }
 

@@ -3,12 +3,12 @@
 #include <map>
 #include <memory>
 
-#include "infiniband_exporter/model/departures.h"
-#include "infiniband_exporter/model/finding.h"
 #include "infiniband_exporter/formats/places.h"
 #include "infiniband_exporter/formats/silences.h"
-#include "infiniband_exporter/state/plan_match.h"
+#include "infiniband_exporter/model/departures.h"
+#include "infiniband_exporter/model/finding.h"
 #include "infiniband_exporter/state/physical.h"
+#include "infiniband_exporter/state/plan_match.h"
 #include "infiniband_exporter/state/records.h"
 
 namespace ibx::state {
@@ -32,6 +32,7 @@ struct Watch {
   SurveyPlan surveys{};
   bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
   bool reads_jobs = false;
+  bool resumes = false;  // Its sweeps can confirm a topology from before a restart.
 };
 
 struct ActiveSilence {
@@ -67,6 +68,7 @@ struct World {
   Plan plan{};  // The watch's, fitted to the topology.
 
   std::optional<Time> swept_at{};
+  std::optional<Time> change_seen_at{};  // When a sweep last contradicted its topology.
   std::optional<Error> sweep_error{};
   std::optional<LocalPortReading> local{};
   std::vector<std::shared_ptr<const DeviceRecord>> devices{};   // By DeviceIndex; null if never read.

@@ -132,15 +132,18 @@ void link_congested(const Scene& scene, Verdicts& verdicts) {
     const auto wait = record->trend.average(state::kWaitSlot, scene.world.watch.window);
     const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
     const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
-    const bool drops = reaches(scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
+    const bool drops = reaches(
+        scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
     if ((!waits && !drops) || !is_steady(scene, cable)) return discards || wait;
     const std::string evidence =
-        (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"), format_duration(discards->over))
-               : fmt::format("waited to send for {:.0f} million ticks a second over {}", wait->per_second() / 1e6, format_duration(wait->over))) +
+        (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"),
+                             format_duration(discards->over))
+               : fmt::format("waited to send for {:.0f} million ticks a second over {}", wait->per_second() / 1e6,
+                             format_duration(wait->over))) +
         (side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "");
     if (waits && cable.local == nullptr) {
-      waiting.push_back({*scene.topology().find(cable.sides[side].device->guid), static_cast<std::uint8_t>(cable.sides[side].port),
-                         wait->per_second(), drops, evidence});
+      waiting.push_back({*scene.topology().find(cable.sides[side].device->guid),
+                         static_cast<std::uint8_t>(cable.sides[side].port), wait->per_second(), drops, evidence});
     } else {
       verdicts.fault(place_of_sender(cable, side), evidence, drops ? Severity::warning : Severity::info);
     }

@@ -15,7 +15,9 @@ std::string label_of(const Cabling::Planned& cable) {
   return cable.row->label.empty() ? "" : fmt::format(" (label {})", cable.row->label);
 }
 
-bool owns(const Scene& scene, PlannedEnd end) { return end.is_present && scene.owns(scene.topology().devices[end.device]); }
+bool owns(const Scene& scene, PlannedEnd end) {
+  return end.is_present && scene.owns(scene.topology().devices[end.device]);
+}
 
 // A table does not say what an absent device is. One with several cables on several ports is a switch.
 std::set<std::uint32_t> find_absent_switches(const Cabling& cabling) {
@@ -42,15 +44,18 @@ void link_miswired(const Scene& scene, Verdicts& verdicts) {
     const auto add_found = [&](PlannedEnd end, PlannedEnd expected) {
       const PlannedEnd found = *cabling.peer_of(end);
       if (owns(scene, end))
-        verdicts.fault(cabling.place_at(end, found), fmt::format("expected {}, found {}{}", name_with_port(cabling, expected), name_with_port(cabling, found), label_of(*cable)));
+        verdicts.fault(cabling.place_at(end, found),
+                       fmt::format("expected {}, found {}{}", name_with_port(cabling, expected),
+                                   name_with_port(cabling, found), label_of(*cable)));
     };
     if (cabling.peer_of(near)) {
       add_found(near, far);
     } else if (cabling.peer_of(far) && (cabling.device_at(far).is_switch() || !near.is_present)) {
       add_found(far, near);
     } else if (cabling.peer_of(far) && owns(scene, near)) {
-      verdicts.fault(cabling.place_at(near, far), fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).name,
-                                                              name_with_port(cabling, *cabling.peer_of(far)), label_of(*cable)));
+      verdicts.fault(cabling.place_at(near, far),
+                     fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).name,
+                                 name_with_port(cabling, *cabling.peer_of(far)), label_of(*cable)));
     } else if (cabling.is_up(near)) {  // Its peer is silent or its state unknown: nothing can be said about the cable.
       verdicts.unread(cabling.place_at(near).key());
     }
@@ -67,11 +72,13 @@ void link_missing(const Scene& scene, Verdicts& verdicts) {
     if (!near.is_present) std::swap(near, far);
     const bool is_stale_end = far.is_present && !cabling.device_at(far).is_switch() && !cabling.peer_of(far);
     if (!near.is_present || cabling.is_up(near) || (cabling.is_up(far) && !is_stale_end)) continue;
-    std::string evidence = fmt::format("expected a cable from {} to {}{}, and there is no link", name_with_port(cabling, near), name_with_port(cabling, far), label_of(*cable));
+    std::string evidence = fmt::format("expected a cable from {} to {}{}, and there is no link",
+                                       name_with_port(cabling, near), name_with_port(cabling, far), label_of(*cable));
     if (!far.is_present && absent_switches.contains(far.device)) {
       // A whole switch is one finding, and none if it is already reported as unresponsive.
       const LostLink* lost = scene.world.departures->find_link(cabling.device_at(near).guid, near.port);
-      if (!told.insert(far.device).second || (lost != nullptr && scene.lost_switches.contains(lost->peer.guid))) continue;
+      if (!told.insert(far.device).second || (lost != nullptr && scene.lost_switches.contains(lost->peer.guid)))
+        continue;
       evidence = "the whole switch is missing from the fabric";
     }
     Place place = cabling.place_at(near, far);
@@ -87,7 +94,8 @@ void link_unexpected(const Scene& scene, Verdicts& verdicts) {
   }
   for (const auto& [index, name] : scene.world.plan_match->stand_ins) {
     const Device& device = scene.topology().devices[index];
-    if (scene.owns(device)) verdicts.fault(place_of(device), fmt::format("is cabled as the plan's {}; give it that name", name));
+    if (scene.owns(device))
+      verdicts.fault(place_of(device), fmt::format("is cabled as the plan's {}; give it that name", name));
   }
 }
 

@@ -110,7 +110,8 @@ void link_down(const Scene& scene, Verdicts& verdicts) {
   for (const Link& link : scene.links) {
     if (is_dead_switch(scene, link.near) || is_dead_switch(scene, link.far) || !scene.owns(*link.near.device)) continue;
     if (scene.world.is_down(link))
-      add_link_down(scene, verdicts, place_of(link), *link.far.device, scene.topology().started_at);
+      add_link_down(scene, verdicts, place_of(link), *link.far.device,
+                    scene.topology().seen_at(link.near.index, link.near.port->number));
   }
   for_each_loose_end(scene, [&](Place place, const Port& /*port*/, PortState state, const LostLink* lost) {
     if (state == PortState::unknown) verdicts.unread(place.key());

@@ -145,9 +145,11 @@ void judge_local_rates(const Scene& scene, Verdicts& verdicts) {
 }  // namespace
 
 void link_degraded(const Scene& scene, Verdicts& verdicts) {
-  for (const auto& [link, planned] : scene.cabling ? std::span(scene.cabling->too_slow) : std::span<const Cabling::Slow>()) {
+  for (const auto& [link, planned] :
+       scene.cabling ? std::span(scene.cabling->too_slow) : std::span<const Cabling::Slow>()) {
     if (scene.owns(*link.near.device))
-      verdicts.fault(place_of(link), fmt::format("runs at {}, and the plan has {}", to_string(link.near.port->rate), planned->speed));
+      verdicts.fault(place_of(link),
+                     fmt::format("runs at {}, and the plan has {}", to_string(link.near.port->rate), planned->speed));
   }
   if (scene.fabric.is_open()) judge_fabric_rates(scene, verdicts);
   judge_local_rates(scene, verdicts);

@@ -56,10 +56,14 @@ std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
   return jobs;
 }
 
-std::optional<Duration> ChangeWatch::observe(const FabricReading& sweep) {
+void ChangeWatch::recall(Guid guid, DeviceReading reading) {
+  devices_[guid].last_answer = std::make_shared<const DeviceReading>(std::move(reading));
+}
+
+Changes ChangeWatch::observe(const FabricReading& sweep) {
   ++sweeps_;
   now_ = sweep.time + sweep.duration;
-  refresh_at_.reset();
+  changes_ = {};
   std::erase_if(dampers_,
                 [&](const auto& entry) { return entry.second.refresh_at + entry.second.hold + kCalm < now_; });
   observe_local_port(sweep);
@@ -67,7 +71,7 @@ std::optional<Duration> ChangeWatch::observe(const FabricReading& sweep) {
     if (sweep.devices[index])
       observe_device(sweep.topology->devices[index], sweep.devices[index], sweep.topology_is_new);
   }
-  return refresh_at_ ? std::optional(*refresh_at_ - now_) : std::nullopt;
+  return changes_;
 }
 
 void ChangeWatch::observe_local_port(const FabricReading& sweep) {
@@ -93,7 +97,8 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
   state.last_sweep = sweeps_;
   if (reading->contact == Contact::wrong_device) changed(device.guid, 0);
   if (reading->contact == Contact::silent && std::exchange(state.silent_at, device.lid) != device.lid) {
-    if (!topology_is_new) changed(device.guid, 0);
+    if (!topology_is_new)
+      changed(device.guid, device.is_switch() || device.ports.empty() ? 0 : device.ports.front().number);
   }
   if (reading->contact != Contact::answered) return;
   state.silent_at = 0;
@@ -106,7 +111,7 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
         port.state && *port.state != PortState::unknown && *port.state != device.find_port(port.number)->state;
     if (went_down || differs) changed(device.guid, port.number);
     // With nothing to compare with, any link-down may have come after the discovery.
-    if (sweeps_ == 1 && !topology_is_new && downs.value_or(0) > 0) changed(kWholeFabric, 0);
+    if (sweeps_ == 1 && !topology_is_new && !downs_before && downs.value_or(0) > 0) changed(kWholeFabric, 0);
   }
   if (has_base_counters(*reading) || !state.last_answer || !has_base_counters(*state.last_answer)) {
     state.last_answer = reading;
@@ -121,7 +126,13 @@ void ChangeWatch::changed(Guid guid, std::uint8_t port) {
     damper.refresh_at = std::max(now_, damper.refresh_at + damper.hold);
     damper.hold = std::min(damper.hold * 2, kLongestHold);
   }
-  refresh_at_ = std::min(refresh_at_.value_or(Time::max()), damper.refresh_at);
+  const Duration delay = damper.refresh_at - now_;
+  if (port == 0) {
+    changes_.whole_in = std::min(changes_.whole_in.value_or(delay), delay);
+  } else {
+    changes_.ports_in = changes_.ports.empty() ? delay : std::min(changes_.ports_in, delay);
+    changes_.ports.emplace(guid, port);
+  }
 }
 
 }  // namespace ibx::sources

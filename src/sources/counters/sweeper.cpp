@@ -53,10 +53,12 @@ class Sweeper::Sweep final : public SweepSink {
   FabricReading reading_;
 };
 
-Sweeper::Sweeper(std::unique_ptr<Poller> poller, const Clock& clock, std::function<void(Duration)> rediscover_in)
+Sweeper::Sweeper(std::unique_ptr<Poller> poller, const Clock& clock, std::function<void(const Changes&)> on_change,
+                 ChangeWatch watch)
     : poller_(std::move(poller)),
       clock_(clock),
-      rediscover_in_(std::move(rediscover_in)),
+      on_change_(std::move(on_change)),
+      watch_(std::move(watch)),
       thread_([this] { work(); }) {}
 
 Sweeper::~Sweeper() {
@@ -112,7 +114,9 @@ void Sweeper::run(Sweep& sweep) {
   const auto reading = sweep.snapshot();
   reading->finished = !sweep.cancelled();
   if (!polled && reading->finished) reading->error = polled.error();
-  if (const auto delay = watch_.observe(*reading)) rediscover_in_(*delay);
+  const Changes changes = watch_.observe(*reading);
+  reading->shows_change = !changes.empty();
+  if (reading->shows_change) on_change_(changes);
   if (reading->finished) {
     failing_.report(polled ? "" : polled.error().message);
     if (polled) failing_devices_.report(reading->describe_failed_devices());

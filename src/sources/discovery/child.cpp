@@ -11,6 +11,8 @@ namespace {
 
 using Outcome = std::pair<std::optional<Error>, Topology>;
 
+constexpr Duration kLongestDiscovery = 15min;
+constexpr char kProgress = '.';  // Before the result, which never starts with it.
 constexpr std::size_t kOutputLimit = 256 * kMebibyte;
 constexpr const char* kMKeyVariable = "INFINIBAND_EXPORTER_DISCOVERY_M_KEY";  // Arguments are public; this is not.
 
@@ -24,6 +26,7 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
                options.sysfs},
       .environment = {fmt::format("{}={}", kMKeyVariable, options.m_key)},
       .timeout = options.discovery_timeout,
+      .extended_timeout = options.discovery_may_go_on ? kLongestDiscovery : Duration::zero(),
       .output_limit = kOutputLimit,
       .cancelled =
           [&] {
@@ -38,7 +41,8 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
   }
   if (output.error) return fail("the discovery process failed: {}", output.error->message);
 
-  auto outcome = formats::decode<Outcome>(output.out);
+  auto outcome = formats::decode<Outcome>(
+      std::string_view(output.out).substr(std::min(output.out.find_first_not_of(kProgress), output.out.size())));
   if (!outcome) return fail("the discovery process gave a damaged result");
   if (outcome->first) return fail(*outcome->first);
   return std::move(outcome->second);
@@ -47,14 +51,19 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
 int run_discovery_child(std::span<const std::string> arguments) {
   if (arguments.size() != 3) return EXIT_FAILURE;
   const char* m_key = std::getenv(kMKeyVariable);
-  const Descriptor pipe(::dup(STDOUT_FILENO));
-  ::dup2(STDERR_FILENO, STDOUT_FILENO);  // libibnetdisc prints some of its complaints on standard output.
+  // libibnetdisc tells its progress only as lines on standard output. Each buffer of them becomes one byte for the
+  // parent.
+  const auto tell_progress = [](void* /*cookie*/, const char* /*lines*/, std::size_t size) {
+    return ::write(STDOUT_FILENO, &kProgress, 1) == 1 ? static_cast<ssize_t>(size) : 0;
+  };
+  stdout = ::fopencookie(nullptr, "w", {nullptr, tell_progress, nullptr, nullptr});
   auto topology = discover_with_libibnetdisc({.device = arguments[0],
                                               .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
                                               .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0,
                                               .sysfs = arguments[2]});
   const Outcome outcome = topology ? Outcome(std::nullopt, std::move(*topology)) : Outcome(topology.error(), {});
-  return write_all(pipe.get(), formats::encode(outcome)) ? EXIT_SUCCESS : EXIT_FAILURE;
+  std::fflush(stdout);
+  return write_all(STDOUT_FILENO, formats::encode(outcome)) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
 }  // namespace ibx::sources

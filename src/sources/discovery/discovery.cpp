@@ -20,9 +20,14 @@ bool is_incomplete(const Topology& topology) {
 
 }  // namespace
 
-Discovery::Discovery(Discoverer discover, Duration ttl, const Clock& clock, Publish publish)
-    : discover_(std::move(discover)), ttl_(ttl), clock_(clock), publish_(std::move(publish)), thread_([this] {
-        work();
+Discovery::Discovery(Setup setup, const Clock& clock)
+    : setup_(std::move(setup)),
+      clock_(clock),
+      running_(!setup_.stored),
+      due_(setup_.stored ? Steady::now() + (setup_.stored->started_at + setup_.ttl - clock.now()) : Time{}),
+      thread_([this] {
+        for (Turn turn = wait_for_turn(); turn != Turn::stop; turn = wait_for_turn())
+          turn == Turn::discover ? discover() : turn == Turn::update ? update() : adopt();
       }) {}
 
 Discovery::~Discovery() {
@@ -37,7 +42,7 @@ Discovery::~Discovery() {
 Discovery::Wait Discovery::await(Time deadline, const Cancelled& cancelled) {
   std::unique_lock lock(mutex_);
   const std::uint64_t seen = published_;
-  if (seen > 0 && ttl_ != Duration::zero()) return Wait::needless;
+  if (seen > 0 && setup_.ttl != Duration::zero()) return Wait::needless;
   if (!running_) {
     due_ = rested_at_ = Steady::now();
     changed_.notify_all();
@@ -46,52 +51,110 @@ Discovery::Wait Discovery::await(Time deadline, const Cancelled& cancelled) {
                                                                                             : Wait::still_running;
 }
 
-void Discovery::refresh_in(Duration delay) {
+void Discovery::refresh(const Changes& changes) {
   const std::scoped_lock lock(mutex_);
-  if (ttl_ == Duration::zero()) return;
-  due_ = std::min(due_, Steady::now() + delay);
+  if (setup_.ttl == Duration::zero()) return;
+  const bool can_update = setup_.update && published_ > 0;
+  if (changes.whole_in) due_ = std::min(due_, Steady::now() + *changes.whole_in);
+  Time& due = can_update ? update_due_ : due_;
+  if (!changes.ports.empty()) due = std::min(due, Steady::now() + changes.ports_in);
+  if (can_update) changed_ports_.insert(changes.ports.begin(), changes.ports.end());
   changed_.notify_all();
 }
 
-void Discovery::work() {
-  do {
-    const Time started = clock_.now();
-    Result<Topology> result = discover_([this] { return stopping_.load(); });
-    if (stopping_) return;
-    const Duration took = clock_.now() - started;
-    if (result) {
-      result->started_at = started;
-      result->discovered_at = started + took;
-    }
-    failing_.report(result ? "" : result.error().message);
-    const Duration pause = pause_after(result);
-    publish_(std::move(result), took);
+std::shared_ptr<const Topology> Discovery::unconfirmed() {
+  const std::scoped_lock lock(mutex_);
+  return running_ || is_confirmed_ || due_ <= Steady::now() ? nullptr : setup_.stored;
+}
 
-    const std::scoped_lock lock(mutex_);
-    if (ttl_ != Duration::zero()) due_ = std::min(due_, Steady::now() + pause);
-    rested_at_ = Steady::now() + std::max(took * kRestFactor, std::min(kShortestRest, ttl_));
-    running_ = false;
-    ++published_;
-    changed_.notify_all();
-  } while (wait_for_turn());
+void Discovery::confirm() {
+  const std::scoped_lock lock(mutex_);
+  if (!setup_.stored || running_ || due_ <= Steady::now()) return;
+  is_confirmed_ = running_ = true;
+  changed_.notify_all();
+}
+
+void Discovery::adopt() {
+  setup_.publish(*setup_.stored, Duration::zero());
+  end_turn(setup_.ttl, Duration::zero());  // It stays due at its own age.
+}
+
+void Discovery::discover() {
+  const Time started = clock_.now();
+  Result<Topology> result = setup_.discover([this] { return stopping_.load(); });
+  if (stopping_) return;
+  const Duration took = clock_.now() - started;
+  if (result) {
+    result->started_at = result->updated_at = started;
+    result->discovered_at = started + took;
+  }
+  failing_.report(result ? "" : result.error().message);
+  const Duration pause = pause_after(result);
+  setup_.publish(std::move(result), took);
+  end_turn(pause, std::max(took * kRestFactor, std::min(kShortestRest, setup_.ttl)));
+}
+
+void Discovery::end_turn(Duration pause, Duration rest) {
+  const std::scoped_lock lock(mutex_);
+  if (setup_.ttl != Duration::zero()) due_ = std::min(due_, Steady::now() + pause);
+  rested_at_ = Steady::now() + rest;
+  setup_.stored.reset();
+  running_ = is_confirmed_ = false;
+  ++published_;
+  changed_.notify_all();
+}
+
+void Discovery::update() {
+  std::unique_lock lock(mutex_);
+  const std::set<PortId> ports = std::exchange(changed_ports_, {});
+  lock.unlock();
+  const Time started = clock_.now();
+  // Only a whole discovery can end a failure, which may be that of the local port.
+  Updater::Outcome outcome = failures_in_a_row_ > 0 ? Updater::Outcome{.needs_discovery = true}
+                                                    : setup_.update(ports, [this] { return stopping_.load(); });
+  if (stopping_) return;
+  const Duration took = clock_.now() - started;
+  if (outcome.topology) setup_.publish(std::move(*outcome.topology), took);
+
+  lock.lock();
+  const Time now = Steady::now();
+  if (outcome.needs_discovery) due_ = std::min(due_, now);
+  pause_before_another_look_ =
+      std::min(ports.empty() ? pause_before_another_look_ * 2 : kShortestRest, kLongestRetryPause);
+  if (outcome.wants_another_look)
+    update_due_ = std::min(update_due_, now + std::max(pause_before_another_look_, kShortestRest));
+  update_rested_at_ = now + kShortestRest;
 }
 
 Duration Discovery::pause_after(const Result<Topology>& result) {
-  if (!result) return std::min({ttl_, kLongestRetryPause, kShortestRest * (1U << std::min(failures_in_a_row_++, 8U))});
+  if (!result)
+    return std::min({setup_.ttl, kLongestRetryPause, kShortestRest * (1U << std::min(failures_in_a_row_++, 8U))});
   failures_in_a_row_ = 0;
   // No sweep can see a hung peer recover, since its link stays up.
   incomplete_in_a_row_ = is_incomplete(*result) ? std::min(incomplete_in_a_row_ + 1, 16U) : 0;
-  return incomplete_in_a_row_ > 0 ? std::min(ttl_, kSecondLook * (1U << (incomplete_in_a_row_ - 1))) : ttl_;
+  return incomplete_in_a_row_ > 0 ? std::min(setup_.ttl, kSecondLook * (1U << (incomplete_in_a_row_ - 1))) : setup_.ttl;
 }
 
-bool Discovery::wait_for_turn() {
+Discovery::Turn Discovery::wait_for_turn() {
   std::unique_lock lock(mutex_);
-  while (!stopping_ && Steady::now() < std::max(due_, rested_at_)) {
-    changed_.wait_until(lock, std::min(std::max(due_, rested_at_), Steady::now() + 1h));
+  while (!stopping_) {
+    if (is_confirmed_) return Turn::adopt;
+    const Time discovery_at = std::max(due_, rested_at_);
+    const Time update_at = std::max(update_due_, update_rested_at_);
+    if (Steady::now() >= discovery_at) {
+      due_ = Time::max();
+      if (!changed_ports_.empty()) update_due_ = Time::max();
+      changed_ports_.clear();
+      running_ = true;
+      return Turn::discover;
+    }
+    if (Steady::now() >= update_at) {
+      update_due_ = Time::max();
+      return Turn::update;
+    }
+    changed_.wait_until(lock, std::min({discovery_at, update_at, Steady::now() + 1h}));
   }
-  due_ = Time::max();
-  running_ = true;
-  return !stopping_;
+  return Turn::stop;
 }
 
 }  // namespace ibx::sources

@@ -35,6 +35,17 @@ Result<Topology> with_chosen_partition(Topology topology, const BackendOptions& 
   return topology;
 }
 
+Result<LocalPort> port_to_use(const BackendOptions& options) {
+  return mad::choose_local_port(fabric_ports(options), options.device, options.port, mad::check_umad_access)
+      .and_then([&](const LocalPort& port) {
+        Topology topology;
+        topology.local_port = port;
+        return with_chosen_partition(std::move(topology), options).map([](const Topology& chosen) {
+          return chosen.local_port;
+        });
+      });
+}
+
 Result<BackendOptions> with_port_for_the_tools(BackendOptions options) {
   const auto by_default = options.device.empty() ? mad::port_of_the_tools("", options.port) : std::nullopt;
   if (!by_default || !is_avoided(options, by_default->device)) return options;

@@ -13,10 +13,7 @@ mad::Task<> ask_subnet_manager(mad::Channel& channel, Topology& topology, const 
   const Reply link =
       co_await channel.ask(Request::record(IB_SA_ATTR_LINKRECORD, topology.sm_lid, device.lid, port.number));
   if (!link.ok()) co_return;
-  // FromLID, FromPort, ToPort, ToLID.
-  const std::uint8_t peer_port = link.data[3];
-  const auto peer_lid = static_cast<Lid>(link.data[4] << 8U | link.data[5]);
-
+  const auto [peer_lid, peer_port] = mad::decode_link_record(link.data);
   const Reply node = co_await channel.ask(Request::record(IB_SA_ATTR_NODERECORD, topology.sm_lid, peer_lid));
   if (!node.ok()) co_return;
   constexpr std::size_t kNodeInfoAt = 4;

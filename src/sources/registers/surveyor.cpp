@@ -39,6 +39,7 @@ mad::Task<> sample_registers(mad::Channel& channel, const Device& device, Device
 }  // namespace
 
 bool Surveyor::covers(Survey survey, const Device& device) const {
+  if (options_.spares_managers && device.runs_subnet_manager && !device.is_switch()) return false;
   return options_.plan.covers(survey, device) && shard_.owns(device) && is_unicast(device.lid);
 }
 

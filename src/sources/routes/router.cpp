@@ -22,7 +22,8 @@ constexpr unsigned kLidsInABlock = 64;
 constexpr std::uint8_t kNoPort = 255;
 
 // By a directed route, which needs no table to be right; by LID where that way fails.
-Task<Reply> ask_switch(mad::Channel& channel, const Device& device, std::uint16_t attribute, unsigned modifier, std::size_t& smps) {
+Task<Reply> ask_switch(mad::Channel& channel, const Device& device, std::uint16_t attribute, unsigned modifier,
+                       std::size_t& smps) {
   Reply reply;
   if (device.route) {
     ++smps;
@@ -57,7 +58,8 @@ Task<> follow(mad::Channel& channel, const Topology& topology, Trace& trace, std
   trace.ending = Trace::Ending::arrived;
 }
 
-Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, std::optional<Duration>& round_trip, std::size_t& smps) {
+Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, std::optional<Duration>& round_trip,
+            std::size_t& smps) {
   const Device& device = topology.devices[index];
   const Time sent = Steady::now();
   ++smps;
@@ -65,7 +67,8 @@ Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, 
   if (reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device.guid) round_trip = Steady::now() - sent;
 }
 
-Task<> read_blocks(mad::Channel& channel, const Device& device, Result<std::vector<std::uint8_t>>& table, std::size_t& smps) {
+Task<> read_blocks(mad::Channel& channel, const Device& device, Result<std::vector<std::uint8_t>>& table,
+                   std::size_t& smps) {
   constexpr unsigned kHighestLid = 0xbfff;
   Reply reply = co_await ask_switch(channel, device, IB_ATTR_NODE_INFO, 0, smps);
   if (!reply.ok() || mad::field64(reply.data, IB_NODE_PORT_GUID_F) != device.guid) co_return;
@@ -117,14 +120,19 @@ Result<Traces> Router::trace(const Topology& topology, std::vector<Trace> traces
     if (index < ends.size()) return ping(channel, topology, ends[index], result.round_trips[ends[index]], smps);
     return follow(channel, topology, result.traces[index - ends.size()], smps);
   };
-  return run({topology.local_port, ends.size() + result.traces.size(), converse}, smps).map([&] { return std::move(result); });
+  return run({topology.local_port, ends.size() + result.traces.size(), converse}, smps).map([&] {
+    return std::move(result);
+  });
 }
 
 Result<std::vector<std::uint8_t>> Router::read_table(const Topology& topology, DeviceIndex index) {
   const Device& device = topology.devices[index];
-  Result<std::vector<std::uint8_t>> table = fail(Error::Cause::unavailable, "{} does not answer for its table", device.name);
+  Result<std::vector<std::uint8_t>> table =
+      fail(Error::Cause::unavailable, "{} does not answer for its table", device.name);
   std::size_t smps = 0;
-  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) { return read_blocks(channel, device, table, smps); };
+  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) {
+    return read_blocks(channel, device, table, smps);
+  };
   return run({topology.local_port, 1, converse}, smps).and_then([&] { return std::move(table); });
 }
 

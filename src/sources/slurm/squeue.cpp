@@ -18,14 +18,17 @@ Result<std::vector<Job>> parse_squeue(std::string_view text, std::string_view ma
     const bool is_job = !is_marked || consume(line, mark);
     const auto fields = split(line, '|');
     if (!is_job || fields.size() < 4 || !parse_decimal(trim(fields[0]))) {
-      if (jobs.empty() && !trim(line).empty()) return fail("squeue printed \"{}\", which is no job", valid_utf8(line.substr(0, kLongestText)));
+      if (jobs.empty() && !trim(line).empty())
+        return fail("squeue printed \"{}\", which is no job", valid_utf8(line.substr(0, kLongestText)));
       continue;
     }
     const auto nodes = formats::expand_hostlist(fields[2]);
     if (!nodes) return fail("the nodes of job {}: {}", fields[0], nodes.error().message);
-    if ((node_count += nodes->size()) > kMostNodes) return fail("the jobs have more than {} nodes together", kMostNodes);
+    if ((node_count += nodes->size()) > kMostNodes)
+      return fail("the jobs have more than {} nodes together", kMostNodes);
     const std::string_view name = line.substr(fields[3].data() - line.data());
-    jobs.push_back({std::string(trim(fields[0])), valid_utf8(fields[1].substr(0, kLongestText)), valid_utf8(fields[2]), valid_utf8(name.substr(0, kLongestText))});
+    jobs.push_back({std::string(trim(fields[0])), valid_utf8(fields[1].substr(0, kLongestText)), valid_utf8(fields[2]),
+                    valid_utf8(name.substr(0, kLongestText))});
   }
   return jobs;
 }

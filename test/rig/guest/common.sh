@@ -13,3 +13,23 @@ wait_until() {
 
 # fetch PATH FILE
 fetch() { /run/busybox wget -qO "/mnt/$2" "http://127.0.0.1:9315/$1"; }
+
+# cable INTERFACE ADDRESS INTERFACE ADDRESS: traffic between these two local addresses crosses the link.
+cable() {
+  if ip rule del pref 0 2>/dev/null; then ip rule add pref 100 lookup local; fi
+  cable_end "$1" "$2" "$4"
+  cable_end "$3" "$4" "$2"
+}
+routing_table=20
+cable_end() {
+  routing_table=$((routing_table + 1))
+  ip -batch - <<END
+addr add $2/24 dev $1
+link set $1 up
+rule add pref 10 iif $1 to $2 lookup local
+rule add pref 20 from $2 to $3 lookup $routing_table
+route add $3 dev $1 table $routing_table
+END
+  echo 1 | tee /proc/sys/net/ipv4/conf/{all,"$1"}/accept_local
+  echo 0 | tee /proc/sys/net/ipv4/conf/{all,"$1"}/rp_filter
+}

@@ -16,18 +16,6 @@ mount -t configfs none /sys/kernel/config
 ip -batch - <<END
 link set lo up
 link add v0 mtu 4200 type veth peer name v1 mtu 4200
-addr add 192.0.2.1/24 dev v0
-addr add 192.0.2.2/24 dev v1
-link set v0 up
-link set v1 up
-rule add pref 100 lookup local
-rule del pref 0
-rule add pref 10 iif v0 lookup local
-rule add pref 11 iif v1 lookup local
-rule add pref 20 from 192.0.2.1 to 192.0.2.2 lookup 20
-rule add pref 21 from 192.0.2.2 to 192.0.2.1 lookup 21
-route add 192.0.2.2 dev v0 table 20
-route add 192.0.2.1 dev v1 table 21
 link add a0 type veth peer name b0
 link add a1 type veth peer name b1
 link add bond0 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
@@ -47,11 +35,7 @@ link set vlan7 up
 addr add 198.51.100.1/24 dev bond0
 addr add 203.0.113.1/24 dev vlan7
 END
-# With the rules above, these send traffic between two local addresses over the veth.
-for name in all v0 v1; do
-  echo 1 >/proc/sys/net/ipv4/conf/$name/accept_local
-  echo 0 >/proc/sys/net/ipv4/conf/$name/rp_filter
-done
+cable v0 192.0.2.1 v1 192.0.2.2
 rdma link add rxe0 type rxe netdev v0
 rdma link add rxe1 type rxe netdev v1
 rdma link add rxe_bond_0 type rxe netdev bond0

@@ -10,15 +10,17 @@
 namespace ibx::sources {
 
 // Follows the fabric from sweep to sweep: it plans each sweep, and tells from its results when the topology is out
-// of date. Only a change asks for a discovery, never a standing fault, and a place that keeps changing has to wait
+// of date. Only a change asks for a look, never a standing fault, and a place that keeps changing has to wait
 // twice as long each time. Not thread-safe.
 class ChangeWatch {
  public:
   // Devices that earlier sweeps did not get to come first.
   std::vector<PollJob> plan(const FabricReading& sweep);
 
-  // How soon to discover again, if the sweep showed a change.
-  std::optional<Duration> observe(const FabricReading& sweep);
+  Changes observe(const FabricReading& sweep);
+
+  // Gives the first sweep link-down counters from before a restart to compare with.
+  void recall(Guid guid, DeviceReading reading);
 
  private:
   struct DeviceState {
@@ -34,7 +36,7 @@ class ChangeWatch {
 
   void observe_local_port(const FabricReading& sweep);
   void observe_device(const Device& device, const std::shared_ptr<const DeviceReading>& reading, bool topology_is_new);
-  void changed(Guid guid, std::uint8_t port);
+  void changed(Guid guid, std::uint8_t port);  // Port 0 asks for a whole discovery.
 
   std::unordered_map<Guid, DeviceState> devices_;
   std::map<std::pair<Guid, std::uint8_t>, Damper> dampers_;
@@ -42,7 +44,7 @@ class ChangeWatch {
   bool had_error_ = false;
   bool had_silent_manager_ = false;
   Time now_{};
-  std::optional<Time> refresh_at_;
+  Changes changes_;
 };
 
 }  // namespace ibx::sources

@@ -21,8 +21,9 @@ struct SweepRequest {
 // Reads a fabric's counters, one sweep at a time, on a thread of its own. Thread-safe.
 class Sweeper {
  public:
-  // `rediscover_in` is told when a sweep has shown the topology to be out of date.
-  Sweeper(std::unique_ptr<Poller> poller, const Clock& clock, std::function<void(Duration)> rediscover_in);
+  // `on_change` is told when a sweep has shown the topology to be out of date.
+  Sweeper(std::unique_ptr<Poller> poller, const Clock& clock, std::function<void(const Changes&)> on_change,
+          ChangeWatch watch = {});
   ~Sweeper();
 
   // Joins the sweep that is running if it covers the plan, and otherwise starts the next. A scrape ends a background
@@ -38,7 +39,7 @@ class Sweeper {
 
   const std::unique_ptr<Poller> poller_;
   const Clock& clock_;
-  const std::function<void(Duration)> rediscover_in_;
+  const std::function<void(const Changes&)> on_change_;
   ChangeWatch watch_;
   log::Condition failing_{"cannot read the fabric", "the fabric can be read again"};
   log::Condition failing_devices_{"some devices could not be read",

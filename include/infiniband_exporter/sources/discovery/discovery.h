@@ -7,45 +7,69 @@
 #include <thread>
 
 #include "infiniband_exporter/base/log.h"
-#include "infiniband_exporter/model/topology.h"
+#include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/model/reading.h"
+#include "infiniband_exporter/sources/discovery/updater.h"
 
 namespace ibx::sources {
 
 // Returns a finished Topology without names.
 using Discoverer = std::function<Result<Topology>(const Cancelled&)>;
 
-// Discovers the fabric on a thread of its own: at once, at the TTL, on request, and with a growing pause after a
-// failure. Between two discoveries it rests for at least ten times as long as the last one took. Thread-safe.
+// Keeps the topology up to date, on a thread of its own. It discovers the whole fabric at once, at the TTL, and with a
+// growing pause after a failure, and rests ten times as long as that took. In between it looks at the ports that it is
+// told of. Thread-safe.
 class Discovery {
  public:
   using Publish = std::function<void(Result<Topology>, Duration took)>;
-
   enum class Wait : std::uint8_t { needless, done, still_running };
 
-  // With a TTL of 0 there is a discovery for every await(), and no other.
-  Discovery(Discoverer discover, Duration ttl, const Clock& clock, Publish publish);
+  struct Setup {
+    Discoverer discover;
+    // Given the ports that changed. Without it, every change takes a whole discovery.
+    std::function<Updater::Outcome(const std::set<PortId>&, const Cancelled&)> update{};
+    Duration ttl{};  // With 0 there is a discovery for every await(), and no other.
+    std::shared_ptr<const Topology>
+        stored{};  // From before a restart. It spares the first discovery, if a sweep confirms it.
+    Publish publish{};
+  };
+
+  Discovery(Setup setup, const Clock& clock);
   ~Discovery();
 
   // Waits until the first discovery has been published; with a TTL of 0, a new one.
   Wait await(Time deadline, const Cancelled& cancelled = {});
 
-  void refresh_in(Duration delay);
+  void refresh(const Changes& changes);
+
+  // The stored topology, until it is confirmed or a discovery has begun.
+  std::shared_ptr<const Topology> unconfirmed();
+  void confirm();
 
  private:
-  void work();
-  bool wait_for_turn();
+  enum class Turn : std::uint8_t { stop, discover, update, adopt };
+
+  Turn wait_for_turn();
+  void discover();
+  void update();
+  void adopt();
+  void end_turn(Duration pause, Duration rest);
   Duration pause_after(const Result<Topology>& result);
 
-  const Discoverer discover_;
-  const Duration ttl_;
+  Setup setup_;
   const Clock& clock_;
-  const Publish publish_;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t published_ = 0;
-  bool running_ = true;
-  Time due_ = Time::max();
+  bool running_;
+  bool is_confirmed_ = false;
+  Time due_;
   Time rested_at_{};
+  std::set<PortId> changed_ports_;
+  Time update_due_ = Time::max();
+  Time update_rested_at_{};
+  Duration pause_before_another_look_{};
   unsigned failures_in_a_row_ = 0;
   unsigned incomplete_in_a_row_ = 0;
   std::atomic<bool> stopping_ = false;

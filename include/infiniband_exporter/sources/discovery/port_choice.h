@@ -14,4 +14,7 @@ Result<Topology> with_chosen_partition(Topology topology, const BackendOptions& 
 // Left to themselves the tools take the first active port. Where that manages NVSwitches, this names another.
 Result<BackendOptions> with_port_for_the_tools(BackendOptions options);
 
+// The port from which a discovery would start now, with its partition.
+Result<LocalPort> port_to_use(const BackendOptions& options);
+
 }  // namespace ibx::sources

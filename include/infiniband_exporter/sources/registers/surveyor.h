@@ -17,13 +17,13 @@ struct SurveyOptions {
   formats::Keys keys{};
   bool keeps_lane_errors = false;
   bool keeps_histograms = false;
+  bool spares_managers = false;  // Their adapters. On ibsim, OpenSM dies of a vendor MAD to its own port.
 };
 
 // Reads access registers, behind the requests of any scrape. After a first round, each device has its own moment
 // within the interval.
 class Surveyor {
  public:
-  using PortId = std::pair<Guid, std::uint8_t>;
   using Publish = std::function<void(std::vector<RegisterReading>)>;
 
   Surveyor(SurveyOptions options, Shard shard, std::shared_ptr<mad::Service> service, const Clock& clock)

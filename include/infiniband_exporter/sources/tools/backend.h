@@ -18,6 +18,8 @@ struct Backend {
   Discoverer discover;
   std::unique_ptr<Poller> poller;
   std::shared_ptr<mad::Service> service{};  // Null with the tools.
+  // Whether a discovery would start from this port too. If so, it is the one that is kept.
+  std::function<bool(const LocalPort&)> adopt_port{};
 };
 
 // Runs ibnetdiscover and perfquery, for a user who may run those under sudo but may not open umad. It reads the

@@ -1,0 +1,140 @@
+#include "infiniband_exporter/probe/prober.h"
+
+#include <algorithm>
+#include <future>
+#include <regex>
+#include <set>
+
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/host_counters.h"
+#include "infiniband_exporter/probe/exchange.h"
+
+namespace ibx::probe {
+namespace {
+
+constexpr Duration kLongestReading = 1s;
+using Ticket = std::shared_ptr<int>;
+
+// A lookup cannot be cancelled, so one that is late is left behind, and keeps its ticket until it ends.
+Result<std::vector<Address>> look_up_by(Time deadline, const HostPort& place, Ticket ticket) {
+  if (auto numeric = Address::parse(place.host)) {
+    numeric->port = place.port;
+    return std::vector{*numeric};
+  }
+  std::packaged_task lookup([place, ticket = std::move(ticket)] { return place.look_up(); });
+  auto result = lookup.get_future();
+  std::thread(std::move(lookup)).detach();
+  return result.wait_until(deadline) == std::future_status::ready ? result.get()
+                                                                  : fail("the lookup of {} took too long", place.host);
+}
+
+Result<Aim> aim_without_target(const Wish& wish) {
+  Aim aim;
+  if (!wish.source.empty()) {
+    const auto source = Address::parse(std::string(trim(wish.source)));
+    if (!source) return fail("the source {}", source.error().message);
+    aim.source = *source;
+  }
+  if (!wish.tos.empty()) {
+    const auto tos = parse_integer(trim(wish.tos));
+    if (!tos || *tos > 255)
+      return fail("the ToS \"{}\" is not a number from 0 to 255, which is four times the DSCP plus the ECN bits",
+                  wish.tos);
+    aim.tos = static_cast<std::uint8_t>(*tos);
+  }
+  return aim;
+}
+
+std::map<std::string, std::uint64_t> counters_of(const host::Port& port) {
+  using enum host::Meaning;
+  std::map<std::string, std::uint64_t> counters;
+  for (const auto& [name, meaning] :
+       {std::pair("retransmissions", retransmissions), {"retransmissions", timeouts}, {"naks", sequence_errors}}) {
+    if (const auto total = host::total_of(port, meaning)) counters[name] += *total;
+  }
+  for (const host::RoceLink& link : port.roce ? std::span(port.roce->links) : std::span<const host::RoceLink>()) {
+    for (const auto& [key, value] : link.statistics) {
+      if (key.statistic == host::Statistic::pause_frames)
+        counters[key.direction == "rx" ? "pauses_received" : "pauses_sent"] += value;
+    }
+  }
+  return counters;
+}
+
+// Without a connection the index is unknown, and an address may have a GID of each version of RoCE.
+host::GidType gid_type_of(const host::Port& port, std::optional<unsigned> index, const std::string& source) {
+  std::set<host::GidType> types;
+  for (const host::Gid& gid : port.gids) {
+    const bool has_address = !port.is_roce || Address::parse(gid.address).map(&Address::host) == source;
+    if (index ? gid.index == *index : has_address) types.insert(gid.type);
+  }
+  return types.size() == 1 ? *types.begin() : host::GidType::unknown;
+}
+
+}  // namespace
+
+Result<Outcome> Prober::probe(const Wish& wish, Time deadline) {
+  deadline = std::min(deadline, Steady::now() + options_.timeout);
+  const auto place = HostPort::parse(wish.target);
+  if (!place) return fail("the target {}", place.error().message);
+  if (place->host.empty()) return fail("name a target: a host, or its address on the RDMA network");
+  auto aim = aim_without_target(wish);
+  if (!aim) return fail(aim.error());
+  std::unique_lock lock(mutex_);
+  if (ticket_.use_count() > kMostAtOnce)
+    return fail(Error::Cause::unavailable, "{} probes are running already", kMostAtOnce);
+  const Ticket ticket = ticket_;
+  lock.unlock();
+
+  auto addresses = look_up_by(deadline, *place, ticket);
+  if (!addresses)
+    return Outcome{
+        .target = wish.target,
+        .failure = Failure{Stage::resolve, addresses.error().message, "Check the name, or give an address."}};
+  const std::string first = addresses->front().host();
+  std::erase_if(*addresses, [&](const Address& address) {
+    return !options_.allowed.empty() && !is_within(options_.allowed, address);
+  });
+  if (addresses->empty()) return fail("the target {} is outside --probe.allow", first);
+  std::erase_if(*addresses,
+                [&](const Address& address) { return aim->source && aim->source->is_ipv4() != address.is_ipv4(); });
+  if (addresses->empty()) return fail("the source and the target are not of one IP version");
+  aim->target = addresses->front();
+
+  // A part of the time is kept for the counters, so that a probe that times out has them too.
+  const Duration for_reading = std::min(kLongestReading, (deadline - Steady::now()) / 10);
+  Outcome outcome{.target = aim->target.text()};
+  std::optional<host::Port> before;
+  const auto gid_index = exchange(*aim, deadline - for_reading, outcome,
+                                  [&] { before = read_port(outcome, Steady::now() + for_reading); });
+  const auto after =
+      outcome.device.empty() ? std::nullopt : read_port(outcome, std::min(deadline, Steady::now() + kLongestReading));
+  if (before || after) outcome.gid_type = gid_type_of(after ? *after : *before, gid_index, outcome.source);
+  if (!before || !after) return outcome;
+  const auto latest = counters_of(*after);
+  for (const auto& [name, earlier] : counters_of(*before)) {
+    if (const auto later = latest.find(name); later != latest.end() && later->second >= earlier)
+      outcome.counters[name] = later->second - earlier;
+  }
+  return outcome;
+}
+
+std::optional<host::Port> Prober::read_port(const Outcome& outcome, Time deadline) {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<host::Host>& reader = readers_[outcome.device];
+  if (!reader) {
+    const std::string only = "^" + std::regex_replace(outcome.device, std::regex(R"(\W)"), R"(\$&)") + "$";
+    reader = host::Host::create({.sysfs = sysfs_, .include = only}, system_clock()).value_or(nullptr);
+  }
+  if (!reader) return std::nullopt;
+  lock.unlock();
+  const auto reading = reader->start()(deadline);
+  for (const auto& device : reading->devices) {
+    for (const host::Port& port : device->ports) {
+      if (port.number == outcome.port) return port;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace ibx::probe

@@ -1,0 +1,222 @@
+#include "infiniband_exporter/sources/discovery/updater.h"
+
+#include <algorithm>
+
+#include "infiniband_exporter/mad/attributes.h"
+
+namespace ibx::sources {
+namespace {
+
+constexpr std::size_t kMostChangedPorts = 256;
+constexpr std::size_t kMostStrays = 64;
+constexpr Duration kStrayMemory = 5min;
+
+using Attribute = std::array<std::uint8_t, 64>;
+using Route = std::vector<std::uint8_t>;
+using Strays = std::map<Guid, Updater::Stray>;
+
+// Thrown where a look at some ports is not enough. The service turns it into an error.
+struct NeedsDiscovery : std::runtime_error {
+  NeedsDiscovery() : std::runtime_error("a whole discovery is needed") {}
+};
+
+void require(bool condition) {
+  if (!condition) throw NeedsDiscovery();
+}
+
+// One conversation, which goes from port to port. It uses directed routes, since the tables may not be mended yet.
+class Inspection {
+ public:
+  Inspection(const Topology& known, Strays& strays) : known_(known), strays_(strays) {}
+
+  mad::Task<> run(mad::Channel& channel, const std::set<PortId>& changed) {
+    channel_ = &channel;
+    for (const PortId& port : changed) enqueue(port);
+    co_await look_at_all();
+    for (auto stray = strays_.begin(); stray != strays_.end(); ++stray) co_await ask_manager_for(stray->second.lid);
+    co_await look_at_all();
+    if (topology_) drop_unlinked_hosts();
+  }
+
+  std::optional<Topology>& result() { return topology_; }
+
+ private:
+  using Spot = std::pair<DeviceIndex, std::uint8_t>;
+
+  Device& device(DeviceIndex index) { return topology_->devices[index]; }
+
+  Port& port_at(Spot spot) {
+    Port* port = device(spot.first).find_port(spot.second);
+    require(port != nullptr);
+    return *port;
+  }
+
+  // A host's link is looked at from its switch.
+  void enqueue(const PortId& id) {
+    const auto index = known_.find(id.first);
+    if (!index) return;
+    if (!topology_) topology_ = known_;  // It is large, and most looks for a stray find nothing.
+    const Device& found = known_.devices[*index];
+    require(!found.ports.empty());
+    const Spot spot =
+        found.is_switch() ? Spot(*index, id.second) : Spot(found.ports.front().peer, found.ports.front().peer_port);
+    require(spot.first != Port::kNoPeer && device(spot.first).is_switch());
+    if (!seen_.contains(spot)) waiting_.insert(spot);
+  }
+
+  // The nearest first, so that no route leads over a cable that has yet to be looked at.
+  mad::Task<> look_at_all() {
+    while (!waiting_.empty()) {
+      if (std::exchange(routes_are_stale_, false)) topology_->find_routes();
+      const Spot spot = std::ranges::min(
+          waiting_, {}, [this](Spot one) { return device(one.first).route.value_or(Route(64)).size(); });
+      require(device(spot.first).route.has_value());
+      co_await look_at(spot);
+    }
+  }
+
+  mad::Task<Attribute> get(const Route& route, std::uint16_t attribute, std::uint8_t port = 0) {
+    const mad::Reply reply = co_await channel_->ask(mad::Request::directed(attribute, route, port));
+    Attribute bytes{};
+    if (reply.ok()) std::copy_n(reply.data, bytes.size(), bytes.begin());
+    require(reply.ok() || (attribute == IB_ATTR_MLNX_EXT_PORT_INFO && !reply.timed_out()));
+    co_return bytes;
+  }
+
+  // Reads all but the peer.
+  mad::Task<> read_port(const Route& route, Spot spot) {
+    const Time asked_at = Steady::now();
+    const Attribute info = co_await get(route, IB_ATTR_PORT_INFO, spot.second);
+    Attribute management = info;
+    if (device(spot.first).is_switch()) management = co_await get(route, IB_ATTR_PORT_INFO, 0);
+    Attribute vendor{};
+    if (mad::decode_port(spot.second, info.data(), management.data(), vendor.data()).rate.speed == Speed::qdr)
+      vendor = co_await get(route, IB_ATTR_MLNX_EXT_PORT_INFO, spot.second);  // It may be FDR10.
+    Port port = mad::decode_port(spot.second, info.data(), management.data(), vendor.data());
+    port.peer = port_at(spot).peer;
+    port.peer_port = port_at(spot).peer_port;
+    port_at(spot) = port;
+    mad::decode_management_port(management.data(), device(spot.first));
+    const PortId id(device(spot.first).guid, spot.second);
+    topology_->looked_at[id] = asked_at;
+    std::erase_if(topology_->silent_peers,
+                  [&](const SilentPeer& silent) { return PortId(silent.guid, silent.port) == id; });
+    seen_.insert(spot);
+    waiting_.erase(spot);
+  }
+
+  mad::Task<> look_at(Spot spot) {
+    Route route = device(spot.first).route.value_or(Route());
+    const Attribute own = co_await get(route, IB_ATTR_NODE_INFO);
+    require(mad::field64(own.data(), IB_NODE_PORT_GUID_F) == device(spot.first).guid);
+    co_await read_port(route, spot);
+    if (!has_link(port_at(spot).state)) co_return unlink(spot);
+
+    route.push_back(spot.second);
+    const Attribute node = co_await get(route, IB_ATTR_NODE_INFO);
+    const Attribute description = co_await get(route, IB_ATTR_NODE_DESC);
+    const Spot far = place_for(node, description);
+    if (Spot(port_at(spot).peer, port_at(spot).peer_port) != far) {
+      unlink(spot);
+      unlink(far);
+      for (const auto& [end, other] : {std::pair(spot, far), std::pair(far, spot)})
+        std::tie(port_at(end).peer, port_at(end).peer_port) = other;
+      routes_are_stale_ |= device(far.first).is_switch();
+    }
+    co_await read_port(route, far);
+    strays_.erase(device(far.first).guid);
+  }
+
+  // The port that answered with this NodeInfo. A host is added if it is new; a switch would bring all its cables.
+  Spot place_for(const Attribute& node, const Attribute& description) {
+    const Identity identity = mad::decode_identity(node.data(), reinterpret_cast<const char*>(description.data()));
+    const auto number = static_cast<std::uint8_t>(mad::field(node.data(), IB_NODE_LOCAL_PORT_F));
+    auto index = known_.find(identity.guid);
+    if (!index) {
+      require(!identity.is_switch() && added_.insert(identity.guid).second);
+      index = static_cast<DeviceIndex>(topology_->devices.size());
+      topology_->devices.push_back(Device{identity});
+      device(*index).ports.push_back({.number = number});
+    }
+    require(device(*index).type == identity.type && index != known_.local_device);
+    static_cast<Identity&>(device(*index)) = identity;
+    device(*index).model = static_cast<std::uint16_t>(mad::field(node.data(), IB_NODE_DEVID_F));
+    return {*index, number};
+  }
+
+  // Whatever was at the other end has lost its cable too, or has another now.
+  void unlink(Spot spot) {
+    if (!port_at(spot).has_peer()) return;
+    const Spot far(port_at(spot).peer, port_at(spot).peer_port);
+    require(!seen_.contains(far));  // Both cables were seen: two devices have one GUID, or it moved just now.
+    for (const Spot& end : {spot, far}) std::tie(port_at(end).peer, port_at(end).peer_port) = Spot(Port::kNoPeer, 0);
+    routes_are_stale_ |= device(spot.first).is_switch() && device(far.first).is_switch();
+    const Device& peer = device(far.first);
+    if (peer.is_switch()) {
+      waiting_.insert(far);
+    } else {
+      require(peer.ports.size() == 1 && far.first != known_.local_device && !peer.runs_subnet_manager);
+      if (is_unicast(peer.lid) && strays_.size() < kMostStrays)
+        strays_[peer.guid] = {peer.lid, Steady::now() + kStrayMemory};
+    }
+  }
+
+  mad::Task<> ask_manager_for(Lid lid) {
+    if (!is_unicast(known_.sm_lid) || manager_is_silent_) co_return;
+    const mad::Reply link = co_await channel_->ask(mad::Request::record(IB_SA_ATTR_LINKRECORD, known_.sm_lid, lid));
+    manager_is_silent_ = link.timed_out();
+    if (!link.ok()) co_return;
+    const auto [peer_lid, peer_port] = mad::decode_link_record(link.data);
+    const auto peer = std::ranges::find(known_.devices, peer_lid, &Device::lid);
+    // Its record may be older than what is known here.
+    const Port* port = peer != known_.devices.end() && peer->is_switch() ? peer->find_port(peer_port) : nullptr;
+    if (port != nullptr && !port->has_peer() && !known_.looked_at.contains({peer->guid, peer_port}))
+      enqueue({peer->guid, peer_port});
+  }
+
+  void drop_unlinked_hosts() {
+    topology_->find_routes();
+    std::vector<DeviceIndex> new_index;
+    std::vector<Device> kept;
+    for (Device& each : topology_->devices) {
+      new_index.push_back(static_cast<DeviceIndex>(kept.size()));
+      require(each.route || !each.is_switch());
+      if (std::ranges::any_of(each.ports, &Port::has_peer)) kept.push_back(std::move(each));
+    }
+    for (Device& each : kept) {
+      for (Port& port : each.ports) port.peer = port.has_peer() ? new_index[port.peer] : port.peer;
+    }
+    topology_->devices = std::move(kept);
+    topology_->local_device = new_index[known_.local_device.value_or(0)];
+    topology_->finish();
+  }
+
+  const Topology& known_;
+  Strays& strays_;
+  mad::Channel* channel_ = nullptr;
+  std::optional<Topology> topology_;  // Its devices keep their indexes until the end.
+  std::set<Spot> waiting_;
+  std::set<Spot> seen_;
+  std::set<Guid> added_;
+  bool routes_are_stale_ = false;
+  bool manager_is_silent_ = false;
+};
+
+}  // namespace
+
+Updater::Outcome Updater::update(const Topology& known, const std::set<PortId>& changed, const Cancelled& cancelled) {
+  const bool has_twins = !known.guid_clashes.empty() || std::ranges::any_of(known.devices, &Device::repeats_guid);
+  if (changed.size() > kMostChangedPorts || has_twins || !known.local_device)
+    return {.needs_discovery = !changed.empty()};
+  std::erase_if(strays_,
+                [&](const auto& entry) { return entry.second.given_up_at < Steady::now() || known.find(entry.first); });
+
+  const Time started = Steady::now();
+  Inspection inspection(known, strays_);
+  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) { return inspection.run(channel, changed); };
+  if (!service_->run({known.local_port, 1, converse, cancelled}) || cancelled()) return {.needs_discovery = true};
+  if (inspection.result()) inspection.result()->updated_at = started;
+  return {std::move(inspection.result()), false, !strays_.empty()};
+}
+
+}  // namespace ibx::sources

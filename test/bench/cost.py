@@ -1,0 +1,90 @@
+"""What the series cost a Prometheus, and what a fabric of 100,000 ports costs the exporter."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import signal
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from rig.exporter import Daemon, eventually
+from rig.findings import QUIET
+from rig.prometheus import Prometheus
+from rig.simulator import Fabric, Wire
+from rig.topologies import fat_tree, hca_id, switch_id
+
+from . import Figures, medians, timed
+from .fabric import HEADERS, SERVICE_US
+
+RADIX = 40
+
+
+def usage_of(pid: int) -> tuple[float, float]:
+    """Peak memory in MiB, and CPU seconds."""
+    [peak] = [line.split()[1] for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("VmHWM")]
+    times = Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[11:13]
+    return int(peak) / 1024, sum(map(int, times)) / os.sysconf("SC_CLK_TCK")
+
+
+def profiles(topology: str) -> Figures:
+    """Two Prometheus servers scrape one daemon each, every 15 s for three minutes."""
+    figures: Figures = {}
+    with Fabric(topology) as fabric, ExitStack() as stack:
+        servers = {}
+        for profile in "full", "lean":
+            daemon = stack.enter_context(Daemon(f"--metrics.profile={profile}", fabric=fabric, env=Wire(fabric, modern=True).env))
+            figures[f"{profile}_series"] = sum(not line.startswith(b"#") for line in gzip.decompress(daemon.get("/metrics", HEADERS)[1]).splitlines())
+            job = {"port": daemon.port, "scrape_interval": "15s", "scrape_timeout": "15s"}
+            servers[profile] = stack.enter_context(Prometheus(Path(tempfile.mkdtemp(dir=fabric.dir)), {"infiniband": job}))
+        time.sleep(180)
+        for profile, server in servers.items():
+            figures[f"{profile}_mb"], figures[f"{profile}_cpu_s"] = usage_of(server.pid)
+            figures[f"{profile}_scrapes"] = float(server.query("sum_over_time(up[10m])")[0]["value"][1])
+    return figures | {f"lean_share_of_{name}": figures[f"lean_{name}"] / figures[f"full_{name}"] for name in ("series", "mb", "cpu_s")}
+
+
+def mads_for_a_moved_cable(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
+    """Two ports of one switch trade their hosts. The sweep that notices it is left out."""
+
+    def sent() -> int:
+        return sum(wire.counts()[kind] for kind in ("smp", "sa"))
+
+    def sweep() -> int:
+        before = sent()
+        daemon.get("/metrics", HEADERS)
+        time.sleep(3)
+        return sent() - before
+
+    usual = sweep()
+    leaf = switch_id(1)
+    hosts = [hca_id(RADIX // 2), hca_id(RADIX // 2 + 1)]
+    fabric.subnet_managers[0].send_signal(signal.SIGSTOP)  # On a large fabric its sweep would keep the simulator busy for minutes.
+    fabric.console(*(f'Unlink "{leaf}"[{port}]' for port in (1, 2)), *(f'Link "{leaf}"[{port}] "{hosts[2 - port]}"[1]' for port in (1, 2)))
+    for port in 1, 2:
+        fabric.set_counters(leaf, port, LinkDownedCounter=5)
+    return sweep() - usual
+
+
+def hundred_thousand_ports() -> Figures:
+    figures: Figures = {}
+    with ExitStack() as stack:
+        running, scrapes = {}, {}
+        for switches in 109, 2500:
+            fabric = stack.enter_context(Fabric(fat_tree(switches, RADIX), timeout_s=1800))
+            wire = Wire(fabric, service_us=SERVICE_US, modern=True)
+            started = time.perf_counter()
+            daemon = stack.enter_context(Daemon(QUIET, "--state.directory=state", fabric=fabric, env=wire.env))
+            eventually(lambda: daemon.get("/-/ready")[0].status == 200, 900)
+            figures[f"discovery_s_{switches}"] = time.perf_counter() - started
+            figures[f"ports_{switches}"] = gzip.decompress(daemon.get("/metrics", HEADERS)[1]).count(b"\ninfiniband_switch_port_symbol_error_total{")
+            running[switches] = fabric, wire, daemon
+            scrapes[f"scrape_s_{switches}"] = timed(lambda daemon=daemon: daemon.get("/metrics", HEADERS))  # type: ignore[misc]
+        figures |= medians(5, **scrapes)
+        for switches, (fabric, wire, daemon) in running.items():
+            figures[f"us_a_port_{switches}"] = figures[f"scrape_s_{switches}"] / figures[f"ports_{switches}"] * 1e6
+            figures[f"moved_cable_mads_{switches}"] = mads_for_a_moved_cable(fabric, wire, daemon)
+            figures[f"peak_mb_{switches}"] = daemon.memory_kb("VmHWM") / 1024
+    return figures
