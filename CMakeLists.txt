@@ -33,6 +33,12 @@ if(PORTABLE_ROOT)
 else()
   include(cmake/Libraries.cmake)
 endif()
+# Where scripts/setup puts what is used uninstalled.
+if(DEFINED ENV{XDG_CACHE_HOME})
+  set(cache_home "$ENV{XDG_CACHE_HOME}")
+else()
+  set(cache_home "$ENV{HOME}/.cache")
+endif()
 include(cmake/CivetWeb.cmake)
 
 if(NOT REVISION)
@@ -77,6 +83,11 @@ add_executable(infiniband_exporter src/main.cpp)
 target_link_libraries(infiniband_exporter PRIVATE ibx_commands)
 
 include(cmake/Install.cmake)
+
+# The simulator's optics, for the demonstration and the tests.
+add_library(registers MODULE EXCLUDE_FROM_ALL test/rig/registers.c)
+set_target_properties(registers PROPERTIES LIBRARY_OUTPUT_DIRECTORY test)
+target_link_libraries(registers PRIVATE ibumad)
 
 if(FUZZ)
   add_executable(fuzz test/fuzz/main.cpp test/fuzz/targets.cpp test/rig/fake_fabric.cpp)

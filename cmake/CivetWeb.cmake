@@ -1,10 +1,5 @@
 # Provides the target `civetweb`. Debian's binary has no IPv6 and crashes on HTTPS, so it is built from the source
 # that scripts/setup fetches. Without that source the system's library is used, and TLS and IPv6 are refused.
-if(DEFINED ENV{XDG_CACHE_HOME})
-  set(cache_home "$ENV{XDG_CACHE_HOME}")
-else()
-  set(cache_home "$ENV{HOME}/.cache")
-endif()
 set(CIVETWEB_SOURCE_DIR "${cache_home}/infiniband_exporter/civetweb" CACHE PATH "CivetWeb's source, 1.15 or later")
 
 if(EXISTS "${CIVETWEB_SOURCE_DIR}/src/civetweb.c")

@@ -1,130 +1,90 @@
-// Loads the data, and shows the view that the URL names.
+// Keeps the data fresh, and shows the view that the URL names.
 
+import { load, refreshResources, urlOf, withResources } from "./api.js";
+import { cableView } from "./cable.js";
+import { cablesView } from "./cables.js";
 import { deviceView } from "./device.js";
-import { h } from "./dom.js";
-import { overview, searchView } from "./fabric.js";
-import { banner, findingsView, runbookView } from "./findings.js";
+import { element, h, link, notice } from "./dom.js";
+import { overview } from "./fabric.js";
+import { findingsView } from "./findings.js";
 import { hostView } from "./host.js";
+import { jobsView } from "./jobs.js";
 import { buildModel } from "./model.js";
+import { onRedraw, redraw, route, show } from "./navigation.js";
+import { pathView } from "./path.js";
+import { runbookView } from "./runbook.js";
+import { searchView, setUpSearch } from "./search.js";
+import { REFRESH_MS, showStatus } from "./status.js";
+import { timelineView } from "./timeline.js";
 
-const REFRESH_MS = 15500; // Just past the age at which the exporter sweeps again.
+/** @type {Map<string, (model: Model, route: Route) => Child>} */
+const VIEWS = new Map(Object.entries({
+  "": overview, findings: findingsView, timeline: timelineView, path: pathView, jobs: jobsView, cables: cablesView, host: hostView,
+  device: deviceView, cable: cableView, search: searchView, runbook: runbookView,
+}));
+const TABS = { "": "Fabric", findings: "Findings", timeline: "Timeline", path: "Path", jobs: "Jobs", cables: "Cables", host: "This host" };
 
-const main = document.querySelector("main");
-const searchBox = document.querySelector("#search");
-let model = null;
-let runbook = "";
+/** @type {Model | undefined} */
+let model;
+/** @type {Error | undefined} */
+let failure;
 
-function route() {
-  const [path, query] = location.hash.replace(/^#\/?/, "").split("?");
-  const [view, subject] = path.split("/");
-  return { view, subject, parameters: new URLSearchParams(query) };
-}
-
-function viewFor({ view, subject, parameters }) {
-  if (view === "device") return deviceView(model, subject, parameters);
-  if (view === "search") return searchView(model, parameters.get("q") ?? "");
-  if (view === "findings") return findingsView(model);
-  if (view === "runbook") return runbookView(model, runbook, subject);
-  return view === "host" ? hostView(model) : overview(model);
-}
-
-/** Replaces what `parent` holds. The keyboard's focus stays on the link that it was on. */
-function replace(parent, content) {
-  const links = (href) => [...parent.querySelectorAll("a")].filter((link) => link.href === href);
-  const { href } = document.activeElement;
-  const position = links(href).indexOf(document.activeElement);
-  parent.replaceChildren(...h("div", {}, content).childNodes);
-  if (position >= 0) (links(href)[position] ?? main).focus({ preventScroll: true });
-}
-
+/** @returns {void} */
 function render() {
-  if (!model) return;
   const current = route();
-  for (const link of document.querySelectorAll("header nav a")) {
-    link.ariaCurrent = link.getAttribute("href") === `#/${current.view}` ? "page" : null;
-  }
-  if (document.activeElement !== searchBox) searchBox.value = current.parameters.get("q") ?? "";
-  replace(main, viewFor(current));
+  const tabs = Object.entries(TABS).map(([view, name]) => h("a", { href: `#/${view}`, "aria-current": view === current.view && "page" }, name));
+  m.render(element("header nav"), [tabs, link(urlOf("metrics").href, "Metrics")]);
+  showStatus(model, failure);
+  const known = model;
+  if (!known) return;
+  element("#host").textContent = known.about.host;
+  const view = VIEWS.get(current.view);
+  show(withResources(() => (view ? view(known, current) : notice("No such view", `This page has no view “${current.view}”.`))));
 }
 
-function showAge() {
-  const age = document.querySelector("#age");
-  if (!age) return;
-  const seconds = Math.round((Date.now() - model.readAt) / 1000);
-  age.textContent = seconds < 120 ? `${seconds} s` : `${Math.round(seconds / 60)} min`;
-}
-
-async function load(path) {
-  const response = await fetch(new URL(path + location.search, location.origin + location.pathname));
-  if (!response.ok) throw new Error(`${response.status}: ${await response.text()}`);
-  return path.startsWith("api/") ? response.json() : response.text();
-}
-
+/** @returns {Promise<void>} */
 async function refresh() {
-  let error = null;
   try {
     // The first request starts a sweep if one is due, and the others then describe that same sweep.
     const report = await load("api/v1/findings");
-    const [topology, host, text] = await Promise.all([load("api/v1/topology"), load("api/v1/host"), runbook || load("page/findings.md")]);
-    runbook = text;
-    model = buildModel(topology, report, host);
-  } catch (caught) {
-    error = caught;
+    const [topology, host, about] = await Promise.all(["topology", "host", "exporter"].map((name) => load(`api/v1/${name}`)));
+    model = buildModel(topology, report, host.devices, about);
+    failure = undefined;
+    refreshResources();
+  } catch (error) {
+    failure = /** @type {Error} */ (error);
   }
-  replace(document.querySelector("#status"), banner(model, error));
-  showAge();
-  render();
   setTimeout(refreshWhenVisible, REFRESH_MS);
+  redraw();
 }
 
+/** @returns {void} */
 function refreshWhenVisible() {
   if (document.hidden) document.addEventListener("visibilitychange", refreshWhenVisible, { once: true });
   else refresh();
 }
 
+/** @returns {void} */
 function setUpTheme() {
-  const button = document.querySelector("#theme");
+  const button = element("#theme");
   const system = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (localStorage.getItem("theme") ?? (system.matches ? "dark" : "light")) === "dark";
   const apply = () => {
-    const theme = localStorage.getItem("theme") ?? (system.matches ? "dark" : "light");
-    document.documentElement.dataset.theme = theme;
-    button.textContent = theme === "dark" ? "Light" : "Dark";
+    document.documentElement.dataset.theme = isDark() ? "dark" : "light";
+    button.textContent = isDark() ? "Light" : "Dark";
     button.ariaLabel = `${button.textContent} theme`;
   };
   button.addEventListener("click", () => {
-    localStorage.setItem("theme", button.textContent.toLowerCase());
+    localStorage.setItem("theme", isDark() ? "light" : "dark");
     apply();
   });
   system.addEventListener("change", apply);
   apply();
 }
 
-function setUpSearch() {
-  searchBox.addEventListener("input", () => {
-    const url = searchBox.value ? `#/search?${new URLSearchParams({ q: searchBox.value })}` : "#/";
-    // One entry in the history for a whole search.
-    history[route().view === "search" ? "replaceState" : "pushState"](null, "", url);
-    render();
-  });
-  searchBox.addEventListener("keydown", ({ key }) => {
-    if (key !== "Enter" || route().view !== "search") return;
-    searchBox.blur();
-    main.querySelector("td a")?.click();
-  });
-  document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === searchBox) return;
-    event.preventDefault();
-    searchBox.select();
-    searchBox.focus();
-  });
-}
-
-addEventListener("hashchange", ({ oldURL, newURL }) => {
-  render();
-  const path = (url) => new URL(url).hash.split("?")[0];
-  if (path(oldURL) !== path(newURL)) scrollTo(0, 0);
-});
-setInterval(showAge, 1000);
+onRedraw(render);
+setInterval(() => showStatus(model, failure), 1000);
 setUpTheme();
 setUpSearch();
+render();
 refresh();

@@ -1,76 +1,106 @@
 // One switch or adapter: its ports as a front panel, and as a table.
 
-import { MARKS, badge, bitRate, card, compact, deviceLink, facts, h, loadBar, muted, nameOf, percent, table } from "./dom.js";
+import { MARKS, badge, card, code, facts, h, link, loadBar, muted, notice, switchedOff, table } from "./dom.js";
 import { findingRows } from "./findings.js";
-import { worst } from "./model.js";
+import { bitRate, compact, count, percent } from "./format.js";
+import { cableLink, cableUrl, deviceLink, nameOf, viewUrl } from "./links.js";
+import { findDevice, hostEnds, isLost, isOn, stateOf, toneOf, whyNoFabric, worst } from "./model.js";
 
 export const TYPES = { SW: "Switch", CA: "Adapter", RT: "Router" };
 
-function stateOf(end) {
-  const tone = end && worst(end.link.findings);
-  if (end?.link.state === "active") return { tone: tone ?? "ok", word: "up" };
-  return { tone: tone ?? "unknown", word: end ? end.link.state : "empty" };
-}
-
-// Each gives a port's tone or share, and the text that says the same without colour.
+/** Each gives a port's tone or share, and the text that says the same without colour.
+ * @type {Record<string, (end?: End) => {tone?: Tone, share?: number, text: string}>} */
 const COLOURINGS = {
   state(end) {
-    const { tone, word } = stateOf(end);
+    const tone = end ? toneOf(end.link) : "unknown";
+    const word = end ? stateOf(end.link) : "empty";
     return { tone, text: tone === "unknown" ? word.slice(0, 6) : `${MARKS[tone]} ${word.slice(0, 4)}` };
   },
   load: (end) => (end?.load == null ? { tone: "unknown", text: "–" } : { share: end.load, text: percent(end.load) }),
-  errors(end) {
-    if (end?.recent_errors == null) return { tone: "unknown", text: "–" };
-    return { tone: end.recent_errors ? "warning" : "ok", text: compact(end.recent_errors) };
-  },
+  errors: (end) => ({ tone: end?.link.errors == null ? "unknown" : end.link.errors ? "warning" : "ok", text: compact(end?.link.errors) ?? "–" }),
 };
 
-const peerOf = (end) => (end?.peer ? deviceLink(end.peer.device, end.peer.port) : null);
-
-function portFacts(number, end) {
-  return facts({
-    "Port": String(number),
-    "State": stateOf(end).word,
-    "Peer": peerOf(end),
-    "Rate": end?.link.rate,
-    "Sending": bitRate(end?.sent_bytes_per_second),
-    "Receiving": bitRate(end?.peer?.sent_bytes_per_second),
-    "Recent errors": end?.recent_errors?.toLocaleString("en"),
-  });
+/** @type {(device: Device) => Child} */
+export function deviceBadge(device) {
+  if (isLost(device)) return badge("critical", device.state === "silent" ? "silent" : "lost");
+  const tone = worst(device.findings);
+  return tone && badge(tone, count(device.findings.length, "finding"));
 }
 
+/** What to show in place of a device that is not known. @type {(model: Model, guid: string) => Child} */
+export function noSuchDevice(model, guid) {
+  if (!guid) return notice("Which device?", "The address names none. Search for one, or choose one on the map.");
+  return model.devices.size ? notice("Unknown device", `The fabric has no device with the port GUID ${guid}. `, link(viewUrl("search", { q: guid }), "Search for it"))
+    : notice("The fabric was not read", `Nothing is known of ${guid}, as ${whyNoFabric(model)}.`);
+}
+
+/** @type {(end?: End) => Child} */
+const peerOf = (end) => end?.peer && deviceLink(end.peer.device, end.peer.port);
+
+/** @type {(device: Device, number: number) => Child[]} */
 function portRow(device, number) {
   const end = device.ends.get(number);
-  const { tone, word } = stateOf(end);
-  const wait = end?.wait_ticks_per_second;
-  return [String(number), end ? badge(tone, word) : h("span", { class: "muted" }, word), peerOf(end), end?.link.rate,
-    bitRate(end?.sent_bytes_per_second), loadBar(end?.load), wait == null ? null : compact(wait), end?.recent_errors?.toLocaleString("en")];
+  if (!end) return [number, h("span", { class: "muted" }, "empty")];
+  return [link(cableUrl(device.guid, number), number), badge(toneOf(end.link), stateOf(end.link)), peerOf(end), end.link.rate,
+    bitRate(end.sent_bytes_per_second), bitRate(end.peer?.sent_bytes_per_second), loadBar(end.load), compact(end.wait_ticks_per_second), compact(end.link.errors)];
 }
 
-export function deviceView(model, guid, parameters) {
-  const device = model.devices.get(guid);
-  if (!device) return card("Unknown device", null, muted(`The fabric has no device ${guid}.`));
-  const selected = Number(parameters.get("port")) || null;
-  const colouring = Object.hasOwn(COLOURINGS, parameters.get("colour")) ? parameters.get("colour") : "state";
-  const url = (changes) => `#/device/${guid}?${new URLSearchParams({ ...Object.fromEntries(parameters), ...changes })}`;
-  const whole = device.type === "SW" && device.ports;
-  const numbers = whole ? Array.from({ length: device.ports }, (_, index) => index + 1) : [...device.ends.keys()].sort((a, b) => a - b);
-
-  const socket = (number) => {
+/** @type {(device: Device, numbers: number[], parameters: URLSearchParams) => Child} */
+function frontPanel(device, numbers, parameters) {
+  const selected = Number(parameters.get("port"));
+  const colouring = Object.keys(COLOURINGS).find((name) => name === parameters.get("colour")) ?? "state";
+  const url = (/** @type {Record<string, string>} */ changes) => viewUrl(`device/${device.guid}`, { ...Object.fromEntries(parameters), ...changes });
+  const socket = (/** @type {number} */ number) => {
     const end = device.ends.get(number);
     const { tone, share, text } = COLOURINGS[colouring](end);
     const title = `Port ${number}: ${text}${end?.peer ? `, to ${nameOf(end.peer.device)}` : ""}`;
-    const attributes = { class: `port ${tone ?? ""}`, href: url({ port: number }), title, "aria-label": title, "aria-current": number === selected && "true" };
-    return h("a", { ...attributes, "--share": share != null && percent(share) }, String(number), h("small", {}, text));
+    const isSelected = number === selected && "true";
+    return h("a", { class: `port ${tone ?? ""}`, href: url({ port: String(number) }), title, "aria-label": title, "aria-current": isSelected, "data-reveal": isSelected,
+      style: share != null && `--share: ${percent(share)}` }, number, h("small", {}, text));
   };
   const choices = h("nav", { "aria-label": "Colour ports by" }, Object.keys(COLOURINGS).map((name) =>
     h("a", { href: url({ colour: name }), "aria-current": name === colouring && "true" }, name[0].toUpperCase() + name.slice(1))));
+  const end = device.ends.get(selected);
+  const details = () => facts({
+    "Port": selected, "State": end ? stateOf(end.link) : "empty", "Peer": peerOf(end), "Rate": end?.link.rate, "Sending": bitRate(end?.sent_bytes_per_second),
+    "Receiving": bitRate(end?.peer?.sent_bytes_per_second), "Recent errors": compact(end?.link.errors), "Cable": end && link(cableUrl(device.guid, selected), "All about it"),
+  });
+  return card("Front panel", choices, h("div", { class: "scroll" }, h("div", { class: "panel" }, numbers.map(socket))),
+    numbers.includes(selected) ? details() : muted(parameters.has("port") ? `It has no port ${parameters.get("port")}; its ports are 1 to ${numbers.length}.` : "Choose a port to see its peer."));
+}
 
+/** @type {(model: Model, device: Device) => Child} */
+function healthCard(model, { hardware }) {
+  const isRead = isOn(model, "collector.hardware") || isOn(model, "collector.ibswinfo");
+  if (!hardware) return card("Health", null, isRead ? muted("This switch has not told its temperature, fans or power.") : switchedOff("temperature, fans and power", "--collector.hardware"));
+  const status = (/** @type {string} */ text) => text && badge(text === "OK" ? "ok" : "warning", text);
+  const speeds = Object.values(hardware.fan_rpm);
+  return card("Health", null, facts({
+    "Temperature": hardware.celsius != null && `${hardware.celsius} °C${hardware.limit_celsius ? `, limit ${hardware.limit_celsius}` : ""}`,
+    "Fans": status(hardware.fan_status),
+    "Slowest fan": speeds.length > 0 && `${Math.min(...speeds)} rpm`,
+    ...Object.fromEntries(Object.entries(hardware.power_supplies).map(([name, text]) => [`Power supply ${name}`, status(text)])),
+    "Model": hardware.part_number, "Serial number": hardware.serial_number, "Firmware": hardware.firmware,
+  }));
+}
+
+/** @type {(model: Model, route: Route) => Child} */
+export function deviceView(model, { subject, parameters }) {
+  const device = findDevice(model, subject);
+  if (!device) return noSuchDevice(model, subject);
+  const isSwitch = device.type === "SW";
+  const cabled = [...device.ends.keys()].sort((a, b) => a - b);
+  const numbers = isSwitch ? Array.from({ length: device.ports ?? Math.max(0, ...cabled) }, (_, index) => index + 1) : cabled;
+  const lost = hostEnds(device).flatMap(({ peer, port }) => (peer && isLost(peer.device) ? [[deviceLink(peer.device), cableLink(device, port), badge("critical", "lost")]] : []));
+  const switches = [...device.ends.values()].flatMap(({ peer }) => (!isSwitch && peer && isLost(peer.device) ? peer.device.findings.filter(({ port }) => !port) : []));
   return [
-    card(h("bdi", {}, nameOf(device)), device.state !== "present" && badge("critical", device.state),
-      facts({ Type: TYPES[device.type], GUID: h("code", {}, guid), LID: device.lid?.toString() }), findingRows(device.findings)),
-    whole && card("Front panel", choices, h("div", { class: "scroll" }, h("div", { class: "panel" }, numbers.map(socket))),
-      selected ? portFacts(selected, device.ends.get(selected)) : muted("Choose a port to see its peer.")),
-    card("Ports", null, table(["Port", "State", "Peer", "Rate", "#Sending", "#Load", "#Wait, ticks/s", "#Recent errors"], numbers.map((number) => portRow(device, number)))),
+    card([h("bdi", {}, nameOf(device)), " ", isLost(device) && deviceBadge(device)],
+      h("nav", {}, link(viewUrl("timeline", { match: device.guid }), "Timeline"), isSwitch ? link(viewUrl("", { show: device.guid }), "On the map") : link(viewUrl("path", { from: nameOf(device) }), "Path from here")),
+      facts({ Type: TYPES[device.type], GUID: code(device.guid), LID: device.lid }), findingRows([...switches, ...device.findings])),
+    lost.length > 0 && card(`${count(lost.length, "adapter is", "adapters are")} lost`, null, table(["Adapter", "Was at", "State"], lost)),
+    isSwitch && frontPanel(device, numbers, parameters),
+    isSwitch && device.state !== "vanished" && healthCard(model, device),
+    card("Ports", !isSwitch && !isOn(model, "collector.hca") && muted("As the switch counts them; its own counters need ", code("--collector.hca")),
+      table(["Port", "State", "Peer", "Rate", "#Sending", "#Receiving", "#Load", "#Wait, ticks/s", "#Recent errors"], numbers.map((number) => portRow(device, number)))),
   ];
 }

@@ -1,53 +1,87 @@
-// Building blocks. A string child always becomes a text node: nothing on this page is ever parsed as markup.
+// Building blocks, on Mithril. A string child always becomes a text node: nothing on this page is ever parsed as markup.
+
+import { percent } from "./format.js";
 
 export const MARKS = { ok: "✓", info: "●", warning: "▲", critical: "✕", unknown: "?" };
 
-/** Attributes that are null, undefined or false are left out; those that start with "--" are CSS variables. */
-export function h(tag, attributes = {}, ...children) {
-  const isSvg = tag === "svg" || tag === "line";
-  const element = isSvg ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (value == null || value === false) continue;
-    if (name.startsWith("--")) element.style.setProperty(name, value);
-    else element.setAttribute(name, value);
-  }
-  for (const child of children.flat(Infinity)) if (child != null && child !== false) element.append(child);
-  return element;
-}
+/**
+ * @param {string} tag
+ * @param {Attributes} attributes Those that are null, undefined or false are left out.
+ * @param {Child[]} children
+ * @returns {VNode}
+ */
+export const h = (tag, attributes, ...children) => m(tag, Object.fromEntries(Object.entries(attributes).filter(([, value]) => value != null && value !== false)), children);
 
+/** @type {(selector: string) => HTMLElement} */
+export const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
+/** @type {(...text: Child[]) => VNode} */
 export const muted = (...text) => h("p", { class: "muted" }, text);
+/** @type {(text: string) => VNode} */
+export const code = (text) => h("code", {}, text);
+/** @type {(href: string, ...text: Child[]) => VNode} */
+export const link = (href, ...text) => h("a", { href }, text);
+/** @type {(tone: Tone, text: string) => VNode} */
 export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, `${MARKS[tone]} ${text}`);
+/** @type {(parts: Child[]) => Child} */
+export const listed = (parts) => parts.map((part, index) => [index > 0 && ", ", part]);
+/** @type {(title: Child, aside: Child, ...body: Child[]) => VNode} */
+export const card = (title, aside, ...body) => h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, title), aside), body);
+/** @type {(title: string, ...text: Child[]) => VNode} */
+export const notice = (title, ...text) => card(title, link("#/", "Back to the fabric"), muted(text));
+/** @type {(what: string, flag: string) => VNode} */
+export const switchedOff = (what, flag) => muted(`For ${what}, start the exporter with `, code(flag), ".");
+/** @type {(share?: number | null) => Child} */
+export const loadBar = (share) => (share == null ? null : [h("span", { class: "bar", style: `--share: ${percent(share)}` }), h("span", { class: "share" }, percent(share))]);
 
-export function card(title, aside, ...body) {
-  return h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, title), aside), body);
+/**
+ * @template Data
+ * @param {Resource<Data>} resource
+ * @param {(data: Data) => Child} view
+ * @returns {Child}
+ */
+export function loaded({ data, error }, view) {
+  if (error) return h("p", { class: "problem warning", role: "alert" }, error.message);
+  return data === undefined ? muted("Loading…") : view(data);
 }
 
-/** `pairs` maps a term to its value; those without a value are left out. */
+/**
+ * @param {Record<string, Child>} pairs Terms without a value are left out.
+ * @returns {VNode}
+ */
 export function facts(pairs) {
-  const known = Object.entries(pairs).filter(([, value]) => value != null && value !== "");
-  return h("dl", { class: "facts" }, known.map(([term, value]) => h("div", {}, h("dt", {}, term), h("dd", {}, value))));
+  const entry = (/** @type {[string, Child]} */ [term, value]) => value != null && value !== "" && value !== false && h("div", {}, h("dt", {}, term), h("dd", {}, value));
+  return h("dl", { class: "facts" }, Object.entries(pairs).map(entry));
 }
 
-/** A heading that starts with "#" is that of a column of numbers. */
+/**
+ * On a phone each row becomes a block, with the headings beside the values. Columns without any value are left out.
+ * @param {string[]} headings One that starts with "#" is that of a column of numbers.
+ * @param {Child[][]} rows
+ * @returns {Child}
+ */
 export function table(headings, rows) {
-  const style = (column) => ({ class: headings[column].startsWith("#") && "number" });
-  const head = h("tr", {}, headings.map((text, column) => h("th", { scope: "col", ...style(column) }, text.replace("#", ""))));
-  const body = rows.map((cells) => h("tr", {}, cells.map((cell, column) => h("td", style(column), cell ?? "–"))));
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+  const isEmpty = (/** @type {Child} */ cell) => cell == null || cell === "" || cell === false;
+  const columns = headings.map((heading, index) => ({ index, label: heading.replace("#", ""), isNumber: heading.startsWith("#") })).filter(({ index }) => rows.some((row) => !isEmpty(row[index])));
+  const head = h("tr", {}, columns.map(({ label, isNumber }) => h("th", { scope: "col", class: isNumber && "number" }, label)));
+  const body = rows.map((row) => h("tr", {}, columns.map(({ index, label, isNumber }) =>
+    h("td", { class: `${isNumber ? "number" : ""} ${isEmpty(row[index]) ? "empty" : ""}`, "data-label": label }, isEmpty(row[index]) ? "–" : row[index]))));
+  return rows.length > 0 && h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
 }
 
-export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
-export const percent = (share) => `${Math.round(share * 100)}%`;
-export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
-
-export function bitRate(bytesPerSecond) {
-  if (bytesPerSecond == null) return null;
-  const [unit, size] = [["Gb/s", 1e9], ["Mb/s", 1e6], ["kb/s", 1e3]].find(([, size]) => bytesPerSecond * 8 >= size) ?? ["b/s", 1];
-  return `${Number(((bytesPerSecond * 8) / size).toPrecision(3))} ${unit}`;
+/**
+ * A form whose fields are the view's parameters.
+ * @param {Route} route
+ * @param {Record<string, [string, string]>} fields The label and an example of each.
+ * @param {string} action
+ * @returns {Child}
+ */
+export function form({ view, parameters }, fields, action) {
+  const onsubmit = (/** @type {SubmitEvent} */ event) => {
+    event.preventDefault();
+    const values = [...new FormData(/** @type {HTMLFormElement} */ (event.target))].map(([name, value]) => [name, String(value).trim()]);
+    location.hash = `#/${view}?${new URLSearchParams(values.filter(([, value]) => value))}`;
+  };
+  const inputs = Object.entries(fields).map(([name, [label, placeholder]]) =>
+    h("label", {}, label, h("input", { name, placeholder, defaultValue: parameters.get(name) ?? "", autocomplete: "off", autocapitalize: "off" })));
+  return [h("form", { key: String(parameters), onsubmit }, inputs, h("button", { type: "submit" }, action))];
 }
-
-export const loadBar = (share) => share == null ? null : [h("span", { class: "bar", "--share": percent(share) }), h("span", { class: "share" }, percent(share))];
-
-export const deviceUrl = (guid, port) => `#/device/${guid}${port ? `?port=${port}` : ""}`;
-export const nameOf = (device) => device.name || device.guid;
-export const deviceLink = (device, port) => h("a", { href: deviceUrl(device.guid, port) }, h("bdi", {}, nameOf(device)), port && ` port ${port}`);

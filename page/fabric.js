@@ -1,47 +1,29 @@
-// The overview, and search results.
+// The overview.
 
-import { TYPES } from "./device.js";
-import { badge, bitRate, card, compact, count, deviceLink, h, loadBar, muted, table } from "./dom.js";
-import { findingsCard } from "./findings.js";
+import { card, h, loadBar, muted, table } from "./dom.js";
+import { doubtsCard, findingsCard } from "./findings.js";
+import { bitRate, compact } from "./format.js";
 import { hostView } from "./host.js";
+import { cableLink, deviceLink } from "./links.js";
 import { mapCard } from "./map.js";
-import { search, worst } from "./model.js";
+import { findDevice, whyNoFabric } from "./model.js";
 
 const FINDINGS_SHOWN = 6;
-const LINKS_SHOWN = 8;
-const HITS_SHOWN = 100;
 
-function topLinks(model, title, measure, headings, cells) {
-  const measured = model.links.flatMap((link) => link.ends).filter((end) => end[measure] != null);
-  const top = measured.filter((end) => end[measure] > 0).sort((a, b) => b[measure] - a[measure]).slice(0, LINKS_SHOWN);
-  const rows = top.map((end) => [deviceLink(end.device, end.port), end.peer && deviceLink(end.peer.device), ...cells(end)]);
-  const nothing = muted(measured.length ? "None." : "Rates take two readings; the next comes in a moment.");
-  return card(title, null, rows.length ? table(["From", "To", ...headings], rows) : nothing);
-}
-
-export function overview(model) {
-  const findings = findingsCard(model.report, FINDINGS_SHOWN);
-  if (!model.devices.size) {
-    const { reason } = model.report.skipped.find(({ check }) => check === "device_unresponsive") ?? {};
-    return [findings, card("Fabric", null, muted(`There is no map${reason ? `, as ${reason}` : ""}.`)), hostView(model)];
-  }
+/** @type {(model: Model, route: Route) => Child} */
+export function overview(model, route) {
+  const verdict = [doubtsCard(model.report), findingsCard(model.report, FINDINGS_SHOWN)];
+  if (!model.devices.size) return [verdict, card("Fabric", null, muted(`There is no map, as ${whyNoFabric(model)}.`)), model.adapters.length > 0 && hostView(model, route)];
+  /** @type {(title: string, ends: End[], headings: string[], cells: (end: End) => Child[]) => Child} */
+  const topLinks = (title, ends, headings, cells) => card(title, null,
+    table(["From", "To", ...headings], ends.map((end) => [cableLink(end.device, end.port), end.peer && deviceLink(end.peer.device), ...cells(end)]))
+    || muted(model.hasRates ? "None." : "Rates take two readings; the next comes in a moment."));
+  const shown = findDevice(model, route.parameters.get("show") ?? "");
   return [
-    findings,
-    model.switches.length > 0 && mapCard(model),
+    verdict,
+    mapCard(model, "Map", new Set(shown && [shown])),
     h("div", { class: "pair" },
-      topLinks(model, "Busiest links", "load", ["#Sending", "#Load"], (end) => [bitRate(end.sent_bytes_per_second), loadBar(end.load)]),
-      topLinks(model, "Most congested links", "wait_ticks_per_second", ["#Wait, ticks/s"], (end) => [compact(end.wait_ticks_per_second)])),
+      topLinks("Busiest links", model.busiest, ["#Sending", "#Load"], (end) => [bitRate(end.sent_bytes_per_second), loadBar(end.load)]),
+      topLinks("Most congested links", model.congested, ["#Wait, ticks/s"], (end) => [compact(end.wait_ticks_per_second)])),
   ];
-}
-
-export function searchView(model, query) {
-  const hits = search(model, query);
-  const rows = hits.slice(0, HITS_SHOWN).map((device) => {
-    const peer = device.type === "SW" ? null : [...device.ends.values()][0]?.peer;
-    const tone = worst(device.findings);
-    return [deviceLink(device), TYPES[device.type], h("code", {}, device.guid), device.lid?.toString(),
-      peer && deviceLink(peer.device, peer.port), tone && badge(tone, count(device.findings.length, "finding"))];
-  });
-  return card(`${count(hits.length, "device")} for “${query}”`, hits.length > HITS_SHOWN && muted(`The first ${HITS_SHOWN}`),
-    rows.length > 0 && table(["Name", "Type", "GUID", "LID", "Cabled to", "Findings"], rows));
 }

@@ -1,63 +1,63 @@
-// The status banner, lists of findings, and the runbook.
+// Lists of findings, and of what was not checked.
 
-import { MARKS, badge, card, count, deviceLink, deviceUrl, facts, h, muted, table } from "./dom.js";
+import { badge, card, code, h, link, listed, muted, table } from "./dom.js";
+import { count, localTime } from "./format.js";
+import { jobLinks, placeLink } from "./links.js";
+import { NEEDS_TWO_READINGS } from "./status.js";
 
-function verdict({ findings, conclusive }) {
-  const [critical, warnings] = ["critical", "warning"].map((severity) => findings.filter((finding) => finding.severity === severity).length);
-  const words = [critical && `${critical} critical`, warnings && count(warnings, "warning")].filter(Boolean).join(", ");
-  if (words) return [critical ? "critical" : "warning", words];
-  return conclusive ? ["ok", "Healthy"] : ["unknown", "Cannot tell"];
-}
+const MOST_LISTED = 1000;
 
-/** With `error`, the model is the last one that could be had, if any. */
-export function banner(model, error) {
-  const [tone, words] = error ? ["unknown", "The exporter does not answer"] : verdict(model.report);
-  document.title = `${words} · InfiniBand exporter`;
-  const masters = model?.subnet_managers.filter(({ state }) => state === "master") ?? [];
-  const hasFabric = model?.devices.size > 0;
-  const seesManagers = model && !model.report.skipped.some(({ check }) => check === "sm_missing");
-  return h("div", { class: `banner ${tone}` },
-    h("h1", {}, `${MARKS[tone]} ${words}`),
-    facts({
-      "Error": error?.message,
-      "Master subnet manager": masters.length ? masters.map((master, index) => [index ? ", " : "", deviceLink(master)]) : seesManagers ? "none" : null,
-      "Fabric": hasFabric ? `${count(model.switches.length, "switch", "switches")}, ${count(model.links.length, "link")}` : model && "not read",
-      "Seen through": model?.local_device,
-      "Age of the data": model && h("span", { id: "age" }),
-    }));
-}
-
+/** @type {(findings: Finding[]) => Child} */
 export function findingRows(findings) {
-  return findings.map((finding) => {
-    const href = finding.device ? "#/host" : finding.guid && deviceUrl(finding.guid, finding.port);
-    return h("div", { class: "finding" },
-      badge(finding.severity, finding.severity),
-      href ? h("a", { class: "summary", href }, finding.summary) : h("span", { class: "summary" }, finding.summary),
-      h("a", { href: `#/runbook/${finding.check}`, title: "Open the runbook" }, h("code", {}, finding.check)),
-      muted(finding.advice));
+  const row = (/** @type {Finding} */ finding) => {
+    const { check, severity, silence, jobs, exposure } = finding;
+    return h("div", { class: "finding", key: [check, finding.guid, finding.port, finding.device, finding.guid || finding.device ? "" : finding.summary, "netdev" in finding && finding.netdev].join() },
+      silence ? h("span", { class: "badge unknown" }, "silenced") : badge(severity, severity),
+      placeLink(finding, finding.summary),
+      h("a", { class: "runbook", href: `#/runbook/${check}` }, "Runbook: ", code(check)),
+      muted(silence ? ["Silenced", silence.until && ` until ${localTime(silence.until)}`, silence.comment && `: ${silence.comment}`] : inline(finding.advice),
+        h("small", {}, `Since ${localTime(finding.since)}`, exposure && ` · ${exposure}`, jobs?.length ? [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)] : null)));
+  };
+  return findings.length > 0 && h("div", { class: "findings" }, findings.map(row));
+}
+
+/** Markdown's code and bold text; of a link, only its words. @type {(text: string, flags?: Record<string, string>) => Child} */
+export function inline(text, flags = {}) {
+  return text.replace(/\[([^\]]+)\]\([^)]+\)/g, "$1").split(/(`[^`]+`|\*\*[^*]+\*\*)/).map((part) => {
+    if (part.startsWith("**")) return h("strong", {}, inline(part.slice(2, -2), flags));
+    if (!part.startsWith("`")) return part;
+    const value = part.startsWith("`--") && flags[part.slice(3, -1)];
+    return value && !["true", "false"].includes(value) ? [h("strong", {}, value), " (", code(part.slice(1, -1)), ")"] : code(part.slice(1, -1));
   });
 }
 
-export function findingsCard({ findings }, limit) {
-  const more = findings.length > limit && h("a", { href: "#/findings" }, `All ${findings.length.toLocaleString("en")} findings`);
-  return card("Findings", more, findings.length ? findingRows(findings.slice(0, limit)) : muted("Nothing was found."));
+/** @type {(report: Verdict, isWanted: (reason: string) => boolean) => Child[][]} */
+function skippedRows({ skipped }, isWanted) {
+  return [...new Set(skipped.map(({ reason }) => reason))].filter(isWanted).map((reason) => {
+    const flag = /there is no (--[\w.-]+)/.exec(reason)?.[1];
+    const step = reason === NEEDS_TWO_READINGS ? "Wait; the second comes within half a minute." : flag && ["Start the exporter with ", code(flag)];
+    return [listed(skipped.filter((entry) => entry.reason === reason).map(({ check }) => link(`#/runbook/${check}`, code(check)))), reason, step];
+  });
 }
 
+/** What keeps the verdict from being whole. @type {(report: Verdict) => Child} */
+export function doubtsCard(report) {
+  const waiting = skippedRows(report, (reason) => reason === NEEDS_TWO_READINGS);
+  return (report.doubts.length > 0 || waiting.length > 0) && card("Faults may be unseen", report.doubts.length > 0 && link("#/runbook/no_data", "What to do"),
+    report.doubts.map((doubt) => h("p", { class: "problem unknown" }, doubt)), table(["Not checked", "Why", "Next"], waiting));
+}
+
+/** @type {(report: Verdict, limit: number) => Child} */
+export function findingsCard({ findings, conclusive, silenced }, limit) {
+  const rest = [findings.length > limit && `All ${count(findings.length, "finding")}`, silenced.length > 0 && `${silenced.length} silenced`].filter(Boolean).join(", ");
+  return (findings.length > 0 || conclusive) && card("Findings", rest && link("#/findings", rest), findingRows(findings.slice(0, limit)) || muted("The checks that ran found nothing."));
+}
+
+/** @type {(model: Model) => Child} */
 export function findingsView({ report }) {
-  const reasons = new Map();
-  for (const { check, reason } of report.skipped) reasons.set(reason, [...(reasons.get(reason) ?? []), check]);
-  const rows = [...reasons].map(([reason, checks]) => [reason, h("code", {}, checks.join(", "))]);
-  const doubts = report.doubts.length > 0 && card("Faults may be unseen", null, report.doubts.map((doubt) => h("p", {}, doubt)));
-  return [findingsCard(report, Infinity), doubts, rows.length > 0 && card("Checks that did not run", null, table(["Why", "Checks"], rows))];
-}
-
-/** One section of docs/findings.md. Its paragraphs use only `code` and **bold**. */
-export function runbookView(model, markdown, name) {
-  const section = markdown.split(/^#+ /m).find((text) => text.startsWith(`${name}\n`));
-  if (!section) return card("Runbook", null, muted("The runbook has no such entry."));
-  const inline = (text) => text.split(/(`[^`]+`|\*\*[^*]+\*\*)/).map((part) =>
-    part.startsWith("`") ? h("code", {}, part.slice(1, -1)) : part.startsWith("**") ? h("strong", {}, part.slice(2, -2)) : part);
-  const paragraphs = section.trim().split("\n\n").slice(1).map((text) => h("p", {}, inline(text)));
-  const current = model.report.findings.filter(({ check }) => check === name);
-  return [card(`Runbook: ${name}`, null, h("div", { class: "prose" }, paragraphs)), current.length > 0 && findingsCard({ findings: current }, 100)];
+  const skipped = table(["Checks", "Why", "Next"], skippedRows(report, (reason) => reason !== NEEDS_TWO_READINGS));
+  const list = (/** @type {string} */ title, /** @type {Finding[]} */ findings) =>
+    findings.length > 0 && card(title, findings.length > MOST_LISTED && muted(`The first ${MOST_LISTED} of ${findings.length}`), findingRows(findings.slice(0, MOST_LISTED)));
+  return [doubtsCard(report), list("Findings", report.findings) || findingsCard(report, 0), list("Silenced", report.silenced),
+    report.notes.length > 0 && card("Notes", null, report.notes.map((note) => h("p", {}, note))), skipped && card("Checks that did not run", null, skipped)];
 }

@@ -1,65 +1,85 @@
 // Joins the topology and the findings into what the views need.
 
-const RANK = { info: 1, warning: 2, critical: 3 };
+/** @type {Tone[]} */
+const BY_SEVERITY = ["critical", "warning", "info"];
+const TOP_LINKS = 8;
 
-export const worst = (findings) => findings.reduce((tone, { severity }) => (RANK[severity] > (RANK[tone] ?? 0) ? severity : tone), null);
-export const isFault = (tone) => tone === "warning" || tone === "critical";
+/** @type {(findings: Finding[]) => Tone | undefined} */
+export const worst = (findings) => BY_SEVERITY.find((tone) => findings.some(({ severity }) => severity === tone));
+/** Warning or critical. @type {(findings: Finding[]) => Tone | undefined} */
+export const faultOf = (findings) => worst(findings.filter(({ severity }) => severity !== "info"));
+/** @type {(link: Link) => Tone} */
+export const toneOf = (link) => worst(link.findings) ?? (link.state === "active" ? "ok" : "unknown");
+/** @type {(link: Link) => string} */
+export const stateOf = (link) => (link.state === "active" ? "up" : link.state);
+/** @type {(model: Model, flag: string) => boolean} */
+export const isOn = (model, flag) => model.about.flags[flag] === "true";
+/** @type {(device: Device) => End[]} */
+export const hostEnds = (device) => [...device.ends.values()].filter((end) => end.peer?.device.type === "CA");
 
-/** Cables that only the expected topology knows. A finding names the far end, but not its port. */
-function missingLinks({ devices, links }, { findings }) {
-  const known = new Set(links.flatMap(({ ends }) => ends.map(({ guid, port }) => `${guid}/${port}`)));
-  return findings.filter(({ check, guid, port }) => check === "link_missing" && !known.has(`${guid}/${port}`)).map(({ guid, port, peer }) => {
-    const named = devices.filter(({ name }) => name === peer);
-    return { state: "down", ends: [{ guid, port }, ...(named.length === 1 ? [{ guid: named[0].guid }] : [])] };
+/** It has gone, or so has every switch that leads to it. @type {(device: Device) => boolean} */
+export function isLost(device) {
+  const isCutOff = (/** @type {End} */ end) => end.link.state === "down" || end.peer?.device.state !== "present";
+  return device.state !== "present" || (device.type !== "SW" && device.ends.size > 0 && [...device.ends.values()].every(isCutOff));
+}
+
+/** Why there is no fabric to show. @type {(model: Model) => string} */
+export const whyNoFabric = ({ report }) => report.skipped.find(({ check }) => check === "device_unresponsive")?.reason ?? "the fabric was not read";
+
+/** @type {(model: Model, guid: string) => Device | undefined} */
+export const findDevice = (model, guid) => model.devices.get(`0x${guid.toLowerCase().replace(/^0x/, "").padStart(16, "0")}`);
+
+/**
+ * @param {Link} link
+ * @param {Map<string, Device>} devices
+ */
+function attach(link, devices) {
+  link.findings = [];
+  link.ends = link.ends.filter((end) => devices.has(end.guid));
+  link.ends.forEach((end, index) => {
+    Object.assign(end, { device: devices.get(end.guid), link, peer: link.ends[1 - index] });
+    // An end that is not read sends what its peer receives.
+    end.sent_bytes_per_second ??= end.peer?.received_bytes_per_second;
+    if (end.sent_bytes_per_second != null && link.bytes_per_second) end.load = Math.min(1, end.sent_bytes_per_second / link.bytes_per_second);
+    if (end.recent_errors != null) link.errors = (link.errors ?? 0) + end.recent_errors;
+    if (!end.device.ends.has(end.port)) end.device.ends.set(end.port, end);
   });
 }
 
 /**
- * A device gains `ends`, a Map from port number to that end of a link, and `findings`. An end gains `device`, `link`,
- * `peer` (the other end, if known) and `load`. A link gains `findings`.
+ * @param {Topology} topology
+ * @param {Verdict} report
+ * @param {Adapter[]} adapters
+ * @param {About} about
+ * @returns {Model}
  */
-export function buildModel(topology, report, host) {
+export function buildModel(topology, report, adapters, about) {
   const devices = new Map(topology.devices.map((device) => [device.guid, Object.assign(device, { ends: new Map(), findings: [] })]));
-  const links = [];
-  for (const link of [...topology.links, ...missingLinks(topology, report)]) {
-    link.findings = [];
-    link.ends = link.ends.filter((end) => devices.has(end.guid));
-    link.ends.forEach((end, index) => {
-      Object.assign(end, { device: devices.get(end.guid), link, peer: link.ends[1 - index] });
-      if (end.sent_bytes_per_second != null && link.bytes_per_second) end.load = Math.min(1, end.sent_bytes_per_second / link.bytes_per_second);
-      if (end.port) end.device.ends.set(end.port, end);
-    });
-    links.push(link);
-  }
+  const { links } = topology;
+  for (const link of links) attach(link, devices);
   for (const finding of report.findings) {
-    const device = devices.get(finding.guid);
-    const link = device?.ends.get(finding.port)?.link;
+    const device = /** @type {Device | undefined} */ (devices.get(finding.guid));
+    if (finding.check === "link_missing" && finding.port && device && !device.ends.has(finding.port)) {
+      // Only the plan knows this cable.
+      const ends = [{ guid: finding.guid, port: finding.port }, { guid: finding.peer_guid, port: finding.peer_port }];
+      links.push(/** @type {Link} */ ({ state: "down", ends }));
+      attach(links[links.length - 1], devices);
+    }
+    const link = device?.ends.get(finding.port ?? 0)?.link;
     link?.findings.push(finding);
     for (const touched of new Set(link ? link.ends.map((end) => end.device) : [device])) touched?.findings.push(finding);
   }
-  const switches = [...devices.values()].filter((device) => device.type === "SW");
-  for (const device of switches) {
-    device.neighbours = new Set([...device.ends.values()].map((end) => end.peer?.device).filter((peer) => peer?.type === "SW"));
-  }
+  const switches = topology.devices.filter((device) => device.type === "SW");
+  for (const device of switches) device.neighbours = new Set([...device.ends.values()].flatMap(({ peer }) => (peer?.device.type === "SW" ? [peer.device] : [])));
   for (const device of switches.filter(({ tier }) => tier === null)) {
     // A vanished switch that was cabled to a leaf stood above it; any other stood below its neighbours.
     const lowest = Math.min(...[...device.neighbours].map(({ tier }) => tier ?? Infinity));
-    device.tier = lowest === 0 ? 1 : Number.isFinite(lowest) ? lowest - 1 : 0;
+    device.tier = hostEnds(device).length > 0 || !Number.isFinite(lowest) ? 0 : lowest === 0 ? 1 : lowest - 1;
   }
-  return { ...topology, devices, links, switches, report, host, readAt: Date.now() - report.age_seconds * 1000 };
-}
-
-export const byName = new Intl.Collator("en", { numeric: true }).compare;
-
-export function search(model, query) {
-  const text = query.trim().toLowerCase();
-  const digits = text.replace(/^0x/, "").replaceAll(":", "");
-  const lid = Number(text.replace(/^lid[ -]?/, ""));
-  const rank = (device) => {
-    const name = device.name.toLowerCase();
-    if (name === text || (lid > 0 && device.lid === lid)) return 1;
-    return name.includes(text) ? 2 : digits.length >= 4 && device.guid.includes(digits) ? 3 : 0;
+  const ends = links.flatMap((link) => link.ends);
+  const top = (/** @type {"load" | "wait_ticks_per_second"} */ key) => ends.filter((end) => end[key]).sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0)).slice(0, TOP_LINKS);
+  return {
+    about, report, topology, adapters, devices, switches, links,
+    busiest: top("load"), congested: top("wait_ticks_per_second"), hasRates: ends.some((end) => end.load != null), loadedAt: Date.now(),
   };
-  const hits = [...model.devices.values()].map((device) => [rank(device), device]).filter(([order]) => order);
-  return hits.sort(([a, first], [b, second]) => a - b || byName(first.name, second.name)).map(([, device]) => device);
 }

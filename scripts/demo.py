@@ -1,7 +1,8 @@
-"""Runs the exporter on a simulated fabric, with moving traffic and three faults. Started by scripts/run."""
+"""Runs the exporter on a simulated fabric, with moving traffic and planted faults. Started by scripts/run."""
 
 from __future__ import annotations
 
+import json
 import math
 import os
 import random
@@ -10,73 +11,120 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from pathlib import Path
 
 from rig import BINARY
+from rig.registers import ALL, At, Registers
 from rig.simulator import Fabric
-from rig.topologies import fat_tree, switch_id
+from rig.sysfs import adapter, write_tree
+from rig.topologies import fat_tree, hca_guid, switch_guid, switch_id
 
-SWITCHES, LEAVES, RADIX = 12, 8, 16
+SWITCHES, RADIX = 12, 16
 LINK_WORDS_PER_SECOND = 100e9 / 8 / 4
+# Each is a switch and its port.
 NARROW_LINK = (3, 7)
 NOISY_LINK = (5, 11)
 PULLED_CABLE = (1, 14)
-WAITING_PORTS = {NARROW_LINK: 6e6, (9, 13): 2e6, (8, 14): 0.7e6}  # Ticks a second, too few for a finding.
+FADING_OPTIC = (6, 12)
+BOUNCING_LINK = (7, 4)
+CABLE_IN_REPAIR = (4, 2)
+SENDERS, RECEIVER = ("node00009", "node00017"), "node00030"
+WAIT_TICKS_PER_SECOND = 33e6
+BOUNCE_EVERY_S = 150
+JOBS = "4711|research|node[00008-00031]|llm-train\n4712|cfd|node[00000-00007]|wing-mesh\n4713|research|node[00056-00063]|evaluate\n"
 
 
-@dataclass
-class Flow:
-    switch: int
-    port: int
-    share: float
-    phase: float
-    words: float = 0
+def write_script(path: Path, text: str) -> None:
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
 
 
-def make_flows() -> list[Flow]:
-    chance = random.Random(1)
-    places = [(switch, port) for switch in range(SWITCHES) for port in range(1, RADIX + 1)]
-    return [Flow(*place, 0.24 if place == NARROW_LINK else chance.uniform(0.05, 0.8), chance.uniform(0, 7)) for place in places]
+class Scene:
+    """Plants the faults, and keeps them going."""
+
+    def __init__(self, fabric: Fabric) -> None:
+        self.fabric, self.registers, self.lids = fabric, Registers(fabric, logs=False), fabric.lids()
+        cables = json.loads(fabric.run([BINARY, "cables", "--format=json", "--no-collector.cable"]).stdout)["cables"]
+        self.cables = [[At(self.lids[end["guid"]], end["port"]) for end in cable["ends"]] for cable in cables]
+        (fabric.dir / "plan.csv").write_text(fabric.run([BINARY, "cables", "--format=csv", "--no-collector.cable"]).stdout)
+        for switch, port in PULLED_CABLE, CABLE_IN_REPAIR:
+            fabric.console(f'Unlink "{switch_id(switch)}"[{port}]')
+        self.waiting = {hop for sender in SENDERS for hop in self.switch_ports_from(sender)} - {NARROW_LINK}
+        chance = random.Random(1)
+        places = [(switch, port) for switch in range(SWITCHES) for port in range(1, RADIX + 1)]
+        self.flows = {place: (chance.uniform(0.05, 0.7), chance.uniform(0, 7)) for place in places}
+        self.words = dict.fromkeys(places, 0.0)
+        self.elapsed, self.bounces = 0.0, 0
+        self.fade()
+
+    def switch_ports_from(self, sender: str) -> list[tuple[int, int]]:
+        switches = {switch_guid(index): index for index in range(SWITCHES)}
+        while not (path := json.loads(self.fabric.run([BINARY, "path", sender, RECEIVER, "--interval=0", "--format=json"]).stdout)["paths"][0])["complete"]:
+            time.sleep(0.1)  # The subnet manager is still routing around the pulled cable.
+        return [(switches[hop["guid"]], hop["port"]) for hop in path["hops"][1:]]
+
+    def fade(self) -> None:
+        """One lane is just under its module's limit of 47 µW, and sinks."""
+        weak = At(self.lids[switch_guid(FADING_OPTIC[0])], FADING_OPTIC[1])
+        microwatts = round(12 + 32 * math.exp(-self.elapsed / 900))
+        modules = (end.module(b"MT2001FT%05d" % number, received=(950, microwatts if end == weak else 870, 1010, 930)) for number, ends in enumerate(self.cables) for end in ends)
+        self.registers.set(weak.bit_errors(lanes=(5500, 900_000_000, 5500, 5500)), *modules)
+
+    def advance(self, step: float) -> None:
+        self.elapsed += step
+        for (switch, port), (share, phase) in self.flows.items():
+            load = 0.243 if (switch, port) == NARROW_LINK else share * (0.8 + 0.2 * math.sin(self.elapsed / 20 + phase))
+            self.words[switch, port] += LINK_WORDS_PER_SECOND * load * step
+            sent = int(self.words[switch, port])
+            received = {"PortRcvData": sent * 9 // 10} if switch < SWITCHES * 2 // 3 and port <= RADIX // 2 else {}
+            self.fabric.set_counters(switch_id(switch), port, "PortCountersExtended", PortXmitData=sent, **received)
+        # These counters are narrow; starting them again keeps them from sticking.
+        self.fabric.set_counters(switch_id(NOISY_LINK[0]), NOISY_LINK[1], SymbolErrorCounter=int(self.elapsed * 9) % 60000)
+        for switch, port in self.waiting:
+            self.fabric.set_counters(switch_id(switch), port, PortXmitWait=int(self.elapsed * WAIT_TICKS_PER_SECOND) % 4_000_000_000)
+        if self.elapsed > 4 + self.bounces * BOUNCE_EVERY_S:
+            self.bounces += 1
+            self.fabric.set_counters(switch_id(BOUNCING_LINK[0]), BOUNCING_LINK[1], LinkDownedCounter=self.bounces % 250)
+            self.fade()
 
 
-def advance(fabric: Fabric, flows: list[Flow], elapsed: float, step: float) -> None:
-    for flow in flows:
-        flow.words += LINK_WORDS_PER_SECOND * flow.share * (0.8 + 0.2 * math.sin(elapsed / 20 + flow.phase)) * step
-        fabric.set_counters(switch_id(flow.switch), flow.port, "PortCountersExtended", PortXmitData=int(flow.words))
-    # These counters are narrow; starting them again keeps them from sticking.
-    fabric.set_counters(switch_id(NOISY_LINK[0]), NOISY_LINK[1], SymbolErrorCounter=int(elapsed * 9) % 60000)
-    for (switch, port), rate in WAITING_PORTS.items():
-        fabric.set_counters(switch_id(switch), port, PortXmitWait=int(elapsed * rate) % 4_000_000_000)
+def prepare(scene: Scene) -> list[str]:
+    """Writes the operator's files, and returns the daemon's flags."""
+    home = scene.fabric.dir
+    gid = "fe80:0000:0000:0000:" + ":".join(hca_guid(0)[at : at + 4] for at in range(2, 18, 4))
+    sysfs = write_tree(home / "sys", adapter("mlx5_0", {"lid": hex(scene.lids[hca_guid(0)]), "gids/0": gid, "rate": "100 Gb/sec (4X EDR)"}))
+    (home / "silences.yml").write_text(f"- match: leaf{CABLE_IN_REPAIR[0]:04d}/{CABLE_IN_REPAIR[1]}\n  comment: RMA 8812\n")
+    write_script(home / "squeue", f"printf {shlex.quote(JOBS)}")
+    settings = " ".join(f"{name}={shlex.quote(scene.registers.env[name])}" for name in ("IBSIM_SOCKNAME", "SIM_HOST", "LD_PRELOAD", "REGISTER_TABLE", "REGISTER_KEY"))
+    write_script(home / "infiniband_exporter", f'cd {home} && {settings} exec {shlex.join([BINARY, sysfs, f"--slurm.squeue-path={home}/squeue"])} "$@"')
+    files = [f"--fabric.expected-topology={home}/plan.csv", f"--findings.silences={home}/silences.yml", f"--state.directory={home}/state", sysfs]
+    return [*files, *ALL, "--collector.cable.interval=1m", "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
 
 
-def announce(fabric: Fabric, flags: list[str]) -> None:
-    settings = " ".join(f"{name}={shlex.quote(fabric.env[name])}" for name in ("IBSIM_SOCKNAME", "SIM_HOST", "LD_PRELOAD"))
-    check = fabric.dir / "check"
-    check.write_text(f'#!/bin/sh\ncd {fabric.dir} && {settings} exec {shlex.join([BINARY, "check", *flags])} "$@"\n')
-    check.chmod(0o755)
+def announce(home: Path) -> None:
     print(
         "\nThis host has no InfiniBand port, so THE FABRIC IS SIMULATED (ibsim and OpenSM).\n"
-        "It has made-up traffic and three planted faults: a narrow link, a noisy link and a pulled cable.\n\n"
+        "Its traffic, optics and jobs are made up. It has a narrow link with congestion behind it, which hurts job 4711;\n"
+        "a noisy link, a pulled cable, a fading optic and a link that bounces.\n\n"
         "  Status page   http://localhost:9315/  (unless you chose another address)\n"
-        f"  In a terminal {check}\n"
+        f"  In a terminal {home}/infiniband_exporter check --url=http://localhost:9315\n"
+        "  More to try   docs/tasks.md\n"
         "  To stop       Ctrl-C\n",
         file=sys.stderr,
     )
 
 
 def run(fabric: Fabric, user_flags: list[str]) -> int:
-    (fabric.dir / "expected").write_text(fabric.run(["ibnetdiscover"]).stdout)
-    fabric.console(f'Unlink "{switch_id(PULLED_CABLE[0])}"[{PULLED_CABLE[1]}]')
-    flags = [f"--fabric.expected-topology={fabric.dir}/expected"]
-    announce(fabric, flags)
+    scene = Scene(fabric)
+    flags = prepare(scene)
+    announce(fabric.dir)
     # In the caller's directory, for the paths in their flags. libumad2sim tidies its own files away on exit.
-    exporter = fabric.spawn([BINARY, *flags, *user_flags], cwd=os.getcwd())
-    flows, started, elapsed = make_flows(), time.monotonic(), 0.0
+    exporter = fabric.spawn([BINARY, *flags, *user_flags], cwd=os.getcwd(), env=scene.registers.env)
+    started = time.monotonic()
     try:
         while exporter.poll() is None:
-            previous, elapsed = elapsed, time.monotonic() - started
-            advance(fabric, flows, elapsed, elapsed - previous)
-            time.sleep(0.25)
+            scene.advance(time.monotonic() - started - scene.elapsed)
+            time.sleep(0.1)
     except KeyboardInterrupt:
         exporter.terminate()
     try:

@@ -15,11 +15,10 @@ add_test(NAME unit_tests COMMAND unit_tests --gtest_brief=1)
 
 if(NOT SANITIZE)
   add_library(wire MODULE rig/wire.c rig/reattach.c)
-  add_library(registers MODULE rig/registers.c)
   add_executable(madfloor rig/madfloor.c)
   add_executable(sim_cable rig/sim_cable.c)
   target_link_libraries(wire PRIVATE ibumad)
-  target_link_libraries(registers PRIVATE ibumad)
+  add_dependencies(wire registers)
   target_link_libraries(madfloor PRIVATE ibumad)
   target_link_libraries(sim_cable PRIVATE ibumad)
 

@@ -24,7 +24,9 @@ groups:
             {{- with $labels.netdev }} ({{ . }}){{ end }}
           page_url: >-
             http://{{ $labels.instance }}/#/
-            {{- if $labels.device }}host{{ else if $labels.guid }}device/{{ $labels.guid }}{{ with $labels.port }}?port={{ . }}{{ end }}{{ end }}
+            {{- if $labels.device }}host?device={{ $labels.device | urlquery }}
+            {{- else if and $labels.guid $labels.port }}cable/{{ $labels.guid }}/{{ $labels.port }}
+            {{- else if $labels.guid }}device/{{ $labels.guid }}{{ end }}
           runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
       - alert: InfiniBandWarning
         expr: infiniband_finding_info{severity="warning"}

@@ -22,7 +22,7 @@ tests:
           - exp_labels: {instance: "head:9315", check: link_errors, severity: warning, guid: "0x1", port: "7", name: leaf3, peer: node42 mlx5_0}
             exp_annotations:
               summary: "link_errors: leaf3 port 7 to node42 mlx5_0"
-              page_url: http://head:9315/#/device/0x1?port=7
+              page_url: http://head:9315/#/cable/0x1/7
               runbook_url: http://head:9315/#/runbook/link_errors
       - eval_time: 3m
         alertname: InfiniBandCritical
@@ -35,7 +35,7 @@ tests:
           - exp_labels: {instance: "gpu1:9315", check: port_down, severity: critical, port: "1", device: mlx5_0, netdev: ib0}
             exp_annotations:
               summary: "port_down: gpu1:9315 mlx5_0 port 1 (ib0)"
-              page_url: http://gpu1:9315/#/host
+              page_url: http://gpu1:9315/#/host?device=mlx5_0
               runbook_url: http://gpu1:9315/#/runbook/port_down
 
   - name: fleet

@@ -18,11 +18,12 @@ std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, c
   std::map<std::string, bool> is_linked;
   for (const Guid guid : adapters) {
     const auto index = world.topology ? world.topology->find(guid) : std::nullopt;
+    const Device* present = index ? &world.topology->devices[*index] : nullptr;
     const VanishedDevice* vanished = world.departures->find_device(guid);
-    if (!index && vanished == nullptr) continue;
-    const Identity& device = index ? static_cast<const Identity&>(world.topology->devices[*index]) : vanished->identity;
+    if (present == nullptr && vanished == nullptr) continue;
+    const Identity& device = present != nullptr ? static_cast<const Identity&>(*present) : vanished->identity;
     bool& linked = is_linked[device.host_name().empty() ? device.name : std::string(device.host_name())];
-    for (const Port& port : index ? std::span(world.topology->devices[*index].ports) : std::span<const Port>())
+    for (const Port& port : present != nullptr ? std::span(present->ports) : std::span<const Port>())
       linked = linked || (port.has_peer() && world.state_of(port.peer, *world.topology->devices[port.peer].find_port(
                                                                            port.peer_port)) != PortState::down);
   }

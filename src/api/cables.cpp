@@ -56,7 +56,7 @@ Json cable_json(const state::World& world, const Link& link) {
 
 }  // namespace
 
-Result<std::string> cables_json(const state::World& world, const std::string& match) {
+Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit) {
   if (const auto fabric = require_fabric(world); !fabric) return fail(fabric.error());
   std::vector<Link> links = links_of(*world.topology);
   std::erase_if(links, [&](const Link& link) { return world.is_down(link); });
@@ -73,14 +73,15 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
   std::string text = R"({"cables":[)";
   std::size_t unread = 0;
   for (const Link& link : links) {
-    text.append(&link == links.data() ? "" : ",").append(dump(cable_json(world, link)));
+    if (std::cmp_less(&link - links.data(), limit))
+      text.append(&link == links.data() ? "" : ",").append(dump(cable_json(world, link)));
     unread += module_at(world, link.near) == nullptr && module_at(world, link.far) == nullptr ? 1 : 0;
   }
   const std::string note = !world.watch.surveys.interval(Survey::cable)
                                ? "serial numbers and light need --collector.cable, and the native backend"
                            : unread > 0 ? fmt::format("no end has told of {}", counted(unread, "cable", "cables"))
                                         : "";
-  return text += fmt::format("],\"note\":{}}}\n", dump(note));
+  return text += fmt::format("],\"total\":{},\"note\":{}}}\n", links.size(), dump(note));
 }
 
 Result<std::string> work_list_json(const analysis::Situation& situation, const std::string& match) {

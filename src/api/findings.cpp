@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/runbook.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/calendar.h"
@@ -41,7 +42,7 @@ Json finding_json(const Finding& finding) {
                {"serial_number", finding.serial_number},
                {"summary", finding.summary()},
                {"brief", finding.brief()},
-               {"advice", analysis::find_check(finding.check)->advice}});
+               {"advice", analysis::advice_for(finding.check)}});
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
   if (!finding.lost_host.empty()) json["lost_host"] = finding.lost_host;

@@ -48,6 +48,7 @@ Json device_json(const state::AdapterRecord& adapter) {
     ports.push_back({{"port", port.number},
                      {"role", to_string(adapter.find_port(port.number)->role)},
                      {"state_id", or_null(port.state)},
+                     {"physical_state_id", or_null(port.physical_state)},
                      {"link_layer", port.link_layer},
                      {"bytes_per_second", or_null(port.bytes_per_second)},
                      {"netdev", port.netdev},

@@ -7,6 +7,22 @@
 namespace ibx::api {
 namespace {
 
+constexpr const char* kSent = "sent_bytes_per_second";
+
+Json hardware_json(const SwitchHardware& hardware) {
+  Json supplies = Json::object();
+  for (const auto& [name, supply] : hardware.power_supplies)
+    supplies[name] = supply.status == "OK" && !supply.dc_power.empty() ? supply.dc_power : supply.status;
+  return {{"part_number", hardware.part_number},
+          {"serial_number", hardware.serial_number},
+          {"firmware", hardware.firmware},
+          {"celsius", or_null(hardware.celsius)},
+          {"limit_celsius", or_null(hardware.limit_celsius)},
+          {"fan_status", hardware.fan_status},
+          {"fan_rpm", hardware.fan_rpm},
+          {"power_supplies", supplies}};
+}
+
 // Writes an array piece by piece: a large fabric's would take tens of megabytes as one tree.
 class TopologyWriter {
  public:
@@ -68,6 +84,9 @@ class TopologyWriter {
                    {"lid", device.lid},
                    {"ports", device.ports.empty() ? 0 : device.ports.back().number},
                    {"tier", or_null(tiers[index])}});
+      if (const auto hardware = world_.hardware.find(device.guid);
+          hardware != world_.hardware.end() && hardware->second->tells_health())
+        json["hardware"] = hardware_json(*hardware->second);
       add(json);
     }
     for (const auto& [device, since] : world_.departures->devices) {
@@ -81,7 +100,7 @@ class TopologyWriter {
     Json json{{"guid", format_guid(topology_.devices[index].guid)}, {"port", port}};
     const state::PortRecord* record = world_.find_port(index, port);
     if (record == nullptr || world_.devices[index]->contact != Contact::answered) return json;
-    if (const auto bytes = record->sent_bytes_per_second()) json["sent_bytes_per_second"] = std::llround(*bytes);
+    if (const auto bytes = record->sent_bytes_per_second()) json[kSent] = std::llround(*bytes);
     if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = std::llround(*ticks);
     if (const auto errors = record->trend.average(state::kErrorSlots, world_.watch.window))
       json["recent_errors"] = errors->amount;
@@ -98,8 +117,19 @@ class TopologyWriter {
   void links() {
     for (const auto& [near, far] : links_of(topology_)) {
       const auto state = std::min(world_.state_of(near.index, *near.port), world_.state_of(far.index, *far.port));
-      add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{},
-               Json::array({end(near.index, near.port->number), end(far.index, far.port->number)}));
+      Json ends = Json::array({end(near.index, near.port->number), end(far.index, far.port->number)});
+      if (ends[0].contains(kSent) && !ends[1].contains(kSent)) {
+        if (const auto bytes = world_.find_port(near.index, near.port->number)->received_bytes_per_second())
+          ends[0]["received_bytes_per_second"] = std::llround(*bytes);
+      }
+      add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{}, std::move(ends));
+    }
+    for (const LostLink& lost : world_.departures->links) {  // Such as those of a dead leaf to its hosts.
+      const bool is_told_by_peer = lost.peer.is_switch() && lost.peer.guid < lost.guid;
+      if (!topology_.find(lost.guid) && !topology_.find(lost.peer.guid) && !is_told_by_peer)
+        add_link("unknown", {},
+                 Json::array({{{"guid", format_guid(lost.guid)}, {"port", lost.port}},
+                              {{"guid", format_guid(lost.peer.guid)}, {"port", lost.peer_port}}}));
     }
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
       for (const Port& port : topology_.devices[index].ports) {

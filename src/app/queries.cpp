@@ -53,8 +53,14 @@ Result<std::string> events(const QueryContext& context) {
 Result<std::string> cables(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kStaleAfter);
   const std::string match = context.request.parameter("match");
-  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match)
+  const std::size_t limit =
+      parse_decimal(context.request.parameter("limit")).value_or(std::numeric_limits<std::size_t>::max());
+  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match, limit)
                                                         : api::work_list_json(situation, match);
+}
+
+Result<std::string> places(const QueryContext& context) {
+  return api::places_json(context.observe(kOldestLoad), context.request.parameter("match"));
 }
 
 Result<std::string> path(const QueryContext& context) {
@@ -83,7 +89,7 @@ Result<std::string> routes(const QueryContext& context) {
 const Query* find_query(std::string_view name) {
   static const std::map<std::string_view, Query> queries{{"findings", findings}, {"host", host},     {"jobs", jobs},
                                                          {"events", events},     {"cables", cables}, {"path", path},
-                                                         {"routes", routes}};
+                                                         {"routes", routes},     {"places", places}};
   const auto found = queries.find(name);
   return found != queries.end() ? &found->second : nullptr;
 }

@@ -1,7 +1,9 @@
 #include "infiniband_exporter/app/routes.h"
 
+#include "infiniband_exporter/api/csv.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/probe.h"
+#include "infiniband_exporter/app/about.h"
 #include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/metrics/process.h"
@@ -17,11 +19,11 @@ constexpr double kLongestTimeoutSeconds = 3600;
 constexpr const char* kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
 
 // `unavailable` is the exporter's trouble, and any other error the request's.
-Response respond(Result<std::string> json) {
+Response respond(Result<std::string> json, const char* content_type = "application/json") {
   if (!json)
     return Response::plain(json.error().cause == Error::Cause::unavailable ? 503 : 400,
                            printable(json.error().message));
-  return {.content_type = "application/json",
+  return {.content_type = content_type,
           .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
 }
 
@@ -38,6 +40,7 @@ Response Routes::handle(const web::Request& request) {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
   if (path == "/probe" || path == "/api/v1/probe") return probe(request);
+  if (path == "/api/v1/exporter") return respond(about_json(config_));
   if (path.starts_with("/api/v1/")) return json(request);
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
@@ -58,7 +61,13 @@ Response Routes::json(const web::Request& request) {
     if (config_.mode != Mode::daemon) return (*observer)->latest();
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
-  if (query != nullptr) return respond((*query)({request, **observer, *observer == &exporter_.main(), observe}));
+  if (query != nullptr) {
+    auto answer = (*query)({request, **observer, *observer == &exporter_.main(), observe});
+    if (name != "cables" || request.parameter("format") != "csv") return respond(std::move(answer));
+    const auto to_csv = request.parameter("work_list").empty() ? api::cables_csv : api::work_list_csv;
+    return respond(answer.map([&](const std::string& json) { return to_csv(api::Json::parse(json)); }),
+                   "text/csv; charset=utf-8");
+  }
   return {.content_type = "application/json",
           .stream = [world = observe(kStaleAfter).world](const metrics::Sink& sink) {
             return api::write_topology_json(*world, system_clock().now(), sink);

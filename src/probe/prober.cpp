@@ -21,10 +21,11 @@ Result<std::vector<Address>> look_up_by(Time deadline, const HostPort& place, Ti
     numeric->port = place.port;
     return std::vector{*numeric};
   }
-  std::packaged_task lookup([place, ticket = std::move(ticket)] { return place.look_up(); });
+  std::packaged_task lookup(
+      [place, ticket = std::move(ticket)] { return std::make_unique<Result<std::vector<Address>>>(place.look_up()); });
   auto result = lookup.get_future();
   std::thread(std::move(lookup)).detach();
-  return result.wait_until(deadline) == std::future_status::ready ? result.get()
+  return result.wait_until(deadline) == std::future_status::ready ? *result.get()
                                                                   : fail("the lookup of {} took too long", place.host);
 }
 

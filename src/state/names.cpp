@@ -4,10 +4,14 @@
 
 namespace ibx::state {
 
-formats::KnownDevice local_adapter(const std::string& adapter, Guid guid) {
+std::string own_host_name() {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  return {.identity = {.guid = guid, .name = fmt::format("{} {}", host.data(), adapter)}, .adapter = adapter};
+  return host.data();
+}
+
+formats::KnownDevice local_adapter(const std::string& adapter, Guid guid) {
+  return {.identity = {.guid = guid, .name = fmt::format("{} {}", own_host_name(), adapter)}, .adapter = adapter};
 }
 
 std::vector<formats::KnownDevice> known_devices(const World& world) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import random
 import re
 import time
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from rig import BINARY, BUILD
 from rig.browser import start_browser, texts
 from rig.exporter import Daemon, eventually
+from rig.registers import ALL, Registers
 from rig.simulator import Fabric, Wire
 from rig.topologies import switch_guid
 
@@ -127,5 +129,14 @@ def page(topology: str) -> Figures:
         browser.execute_async_script("requestAnimationFrame(() => setTimeout(arguments[0]))")
         return time.perf_counter() - start
 
-    with Fabric(topology) as fabric, Daemon(fabric=fabric) as daemon, start_browser() as browser:
-        return medians(5, usable_s=load)
+    flags = [*ALL, "--collector.hca", "--collector.slurm", "--slurm.squeue-path=true", "--findings.window=1h"]
+    with Fabric(topology) as fabric, Daemon(*flags, fabric=fabric, env=Registers(fabric, logs=False).env) as daemon, start_browser() as browser:
+        eventually(lambda: daemon.json("/api/v1/findings")["conclusive"], 300)
+        daemon.get("/metrics", HEADERS)
+        chance = random.Random(1)  # Figures that all differ, so that they do not compress.
+        for _, port, guid in linked_switch_ports(fabric.run(["ibnetdiscover", "-o", "8", "--ports"]).stdout):
+            fabric.set_counters(f"S-{guid[2:]}", int(port), "PortCountersExtended", PortXmitData=chance.randrange(10**11))
+            fabric.set_counters(f"S-{guid[2:]}", int(port), PortXmitWait=chance.randrange(10**8))
+        daemon.get("/metrics", HEADERS)
+        refresh = sum(len(daemon.get(f"/api/v1/{name}", HEADERS)[1]) for name in ("findings", "topology", "host", "exporter"))
+        return {**medians(5, usable_s=load), "refresh_kb": refresh / 1000}

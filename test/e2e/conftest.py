@@ -4,12 +4,13 @@ import subprocess
 
 import pytest
 from rig import BINARY, ROOT, SHARED_DATA, vm
+from rig.browser import set_width, start_browser
 from rig.simulator import Fabric
 from rig.topologies import fat_tree, read_topology
 
 
 # Slowest first. Tests that need one of these run on the same worker, so that it is set up once.
-COSTLY_FIXTURES = ["head_node", "probed", "dist", "saved", "selene", "chromium", "helm"]
+COSTLY_FIXTURES = ["head_node", "probed", "dist", "saved", "selene", "demo", "chromium", "helm"]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -59,3 +60,18 @@ def saved(tmp_path_factory):
     out = tmp_path_factory.mktemp("vm")
     shutil.copy(BINARY, out / "infiniband_exporter")
     return vm.boot("roce.sh", "dcb_nic", out)
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    with start_browser() as running:
+        yield running
+
+
+@pytest.fixture
+def browser(chromium, request):
+    """The parameter is its width. Any message in the console fails the test."""
+    set_width(chromium, getattr(request, "param", 1280))
+    yield chromium
+    chromium.get("about:blank")
+    assert chromium.get_log("browser") == []

@@ -1,4 +1,4 @@
-"""Headless Chromium, for the status page."""
+"""Headless browsers, for the status page."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import Any
 
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.firefox.service import Service as FirefoxService
+
+from .exporter import eventually
 
 
 def start_browser(width: int = 1360, height: int = 1000) -> Any:
@@ -21,6 +24,44 @@ def start_browser(width: int = 1360, height: int = 1000) -> Any:
     return webdriver.Chrome(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
 
 
+def start_firefox(prefix: str) -> Any:
+    """From conda-forge's packages in `prefix`."""
+    options: Any = webdriver.FirefoxOptions()
+    options.binary_location = f"{prefix}/bin/FirefoxApp/firefox"
+    options.add_argument("--headless")
+    return webdriver.Firefox(service=FirefoxService(f"{prefix}/bin/geckodriver", log_path=os.devnull), options=options)
+
+
+def set_width(browser: Any, width: int, height: int = 800) -> None:
+    """A window cannot be as narrow as a phone."""
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False})
+
+
 def texts(browser: Any, selector: str) -> list[str]:
     """Read in one step, since a refresh can replace the elements at any time."""
     return list(browser.execute_script("return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)", selector))
+
+
+def visit(browser: Any, port: int, view: str = "", selector: str = "main .card") -> list[str]:
+    browser.get(f"http://127.0.0.1:{port}/#/{view}")
+    return eventually(lambda: texts(browser, selector))
+
+
+def click(browser: Any, words: str) -> None:
+    """The first link in the view that has these words."""
+    script = "return [...document.querySelectorAll('main a')].find((link) => link.textContent.includes(arguments[0]))"
+    eventually(lambda: browser.execute_script(script, words)).click()
+
+
+def press(browser: Any, *keys: str) -> None:
+    for key in keys:
+        browser.switch_to.active_element.send_keys(key)
+
+
+def is_in_view(browser: Any, selector: str) -> bool:
+    script = "const box = document.querySelector(arguments[0]).getBoundingClientRect(); return box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth"
+    return bool(browser.execute_script(script, selector))
+
+
+def fits_the_width(browser: Any) -> bool:
+    return bool(browser.execute_script("return document.documentElement.scrollWidth <= innerWidth"))

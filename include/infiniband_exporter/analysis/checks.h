@@ -58,7 +58,6 @@ struct Check {
   Need need;
   void (*run)(const Scene&, Verdicts&);
   std::string_view idle_reason;  // Why it is skipped, if it finds nothing to judge.
-  std::string_view advice;
 };
 
 // In the order of a report.

@@ -15,12 +15,13 @@ bool write_topology_json(const state::World& world, Time now, const metrics::Sin
 
 // These fail with `unavailable` while the fabric cannot be read.
 Result<> require_fabric(const state::World& world);
-Result<std::string> cables_json(const state::World& world, const std::string& match);
+Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit);
 Result<std::string> work_list_json(const analysis::Situation& situation, const std::string& match);
 
 std::string paths_json(const analysis::Situation& situation, const Traces& traces, Time now);
 std::string routes_json(const Topology& topology, DeviceIndex index, const std::vector<std::uint8_t>& table);
 
+std::string places_json(const analysis::Situation& situation, const std::string& match);
 std::string host_json(const state::World& world);
 
 }  // namespace ibx::api

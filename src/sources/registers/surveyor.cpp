@@ -12,7 +12,7 @@ constexpr std::size_t kMostFalls = 64;
 constexpr Duration kTimeForFalls = 250ms;
 constexpr Duration kLongestBackOff = 1h;
 
-std::vector<std::uint8_t> ports_of(Guid guid, const std::set<Surveyor::PortId>& ports) {
+std::vector<std::uint8_t> ports_of(Guid guid, const std::set<PortId>& ports) {
   std::vector<std::uint8_t> numbers;
   for (auto port = ports.lower_bound({guid, 0}); port != ports.end() && port->first == guid; ++port)
     numbers.push_back(port->second);

@@ -1,0 +1,48 @@
+// Slurm's running jobs, and what can hurt each.
+
+import { use } from "./api.js";
+import { badge, card, code, facts, h, link, loaded, muted, notice, switchedOff, table } from "./dom.js";
+import { findingRows } from "./findings.js";
+import { count } from "./format.js";
+import { jobLink, viewUrl } from "./links.js";
+import { mapCard } from "./map.js";
+import { isOn, worst } from "./model.js";
+
+const JOBS_SHOWN = 300;
+
+/** @type {(job: Job) => Child} */
+function jobBadge({ findings }) {
+  const tone = worst(findings);
+  const direct = findings.filter(({ exposure }) => exposure === "direct").length;
+  return tone && badge(tone, [direct && `${direct} direct`, findings.length > direct && `${findings.length - direct} on its paths`].filter(Boolean).join(", "));
+}
+
+/** @type {(jobs: Job[]) => Child} */
+export const jobsTable = (jobs) => table(["Job", "Name", "User", "Nodes", "Findings"], jobs.map((job) => [jobLink(job.id), h("bdi", {}, job.name), job.user, code(job.nodes), jobBadge(job)]));
+
+/** @type {(model: Model, job: Job) => Child} */
+function jobView(model, job) {
+  /** @type {Resource<Places>} */
+  const hosts = use("api/v1/places", { match: job.nodes });
+  const ends = (hosts.data?.places ?? []).flatMap(({ guid }) => [...(model.devices.get(guid)?.ends.values() ?? [])]);
+  const switches = new Set(ends.flatMap(({ peer }) => (peer ? [peer.device] : [])));
+  return [
+    card(`Job ${job.id}`, link(viewUrl("timeline", { job: job.id }), "Its timeline"),
+      facts({ "Name": h("bdi", {}, job.name), "User": job.user, "Nodes": code(job.nodes), "Not on the fabric": job.missing_nodes && badge("warning", job.missing_nodes) }),
+      findingRows(job.findings) || muted(model.report.conclusive && !job.missing_nodes ? "No finding touches it." : "No finding touches it, but not all was read.")),
+    mapCard(model, `Its ${count(ends.length, "adapter")}, at ${count(switches.size, "switch", "switches")}`, switches, false),
+  ];
+}
+
+/** @type {(model: Model, route: Route) => Child} */
+export function jobsView(model, { parameters }) {
+  if (!isOn(model, "collector.slurm")) return card("Jobs", null, switchedOff("Slurm's jobs, and the faults that touch them", "--collector.slurm"));
+  const id = parameters.get("id");
+  return loaded(use("api/v1/jobs"), (/** @type {Jobs} */ { jobs, note }) => {
+    const chosen = jobs.find((job) => job.id === id);
+    if (id) return chosen ? jobView(model, chosen) : notice(`Job ${id}`, note || "It is not running", ". ", link(viewUrl("timeline", { job: id }), "See what happened to it"));
+    const weight = (/** @type {Job} */ job) => job.findings.reduce((sum, { exposure }) => sum + (exposure === "direct" ? 1000 : 1), 0);
+    return card(count(jobs.length, "running job"), jobs.length > JOBS_SHOWN && muted(`The ${JOBS_SHOWN} that are hurt most`), note && h("p", { class: "problem unknown" }, note),
+      jobsTable([...jobs].sort((a, b) => weight(b) - weight(a)).slice(0, JOBS_SHOWN)));
+  });
+}

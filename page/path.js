@@ -1,0 +1,42 @@
+// The way between two hosts, hop by hop.
+
+import { use } from "./api.js";
+import { badge, card, facts, form, h, link, loadBar, loaded, muted, notice } from "./dom.js";
+import { findingRows } from "./findings.js";
+import { compact } from "./format.js";
+import { cableUrl, deviceLink } from "./links.js";
+import { whyNoFabric, worst } from "./model.js";
+
+/** @type {(hop: Hop) => Child} */
+function hopView(hop) {
+  return [
+    h("li", { class: `hop ${worst(hop.findings) ?? ""}` },
+      h("div", {}, link(cableUrl(hop.guid, hop.port ?? 0), `port ${hop.port} → port ${hop.peer_port}`), hop.rate, h("span", {}, loadBar(hop.load)),
+        hop.wait_ticks_per_second ? h("span", {}, `waits ${compact(hop.wait_ticks_per_second)}/s`) : null,
+        hop.recent_errors ? h("span", {}, `${compact(hop.recent_errors)} errors`) : null, hop.bottleneck && badge("warning", "bottleneck")),
+      hop.findings.map((finding) => h("p", {}, finding.summary))),
+    h("li", { class: "stop" }, deviceLink({ guid: hop.peer_guid, name: hop.peer })),
+  ];
+}
+
+/** @type {(path: Path) => Child} */
+function pathCard(path) {
+  const elsewhere = findingRows(path.alternatives.flatMap(({ findings }) => findings));
+  return card([h("bdi", {}, path.from), " to ", h("bdi", {}, path.to)], path.shortest_paths > 1 && muted(`By the tables; adaptive routing may use any of ${path.shortest_paths}`),
+    h("ol", { class: "path" }, h("li", { class: "stop" }, deviceLink({ guid: path.from_guid, name: path.from })), path.hops.map(hopView)),
+    path.problem && h("p", { class: "problem critical" }, `It ends in ${path.problem}`), elsewhere && [h("h3", {}, "On other shortest paths"), elsewhere]);
+}
+
+/** @type {(model: Model, route: Route) => Child} */
+export function pathView(model, route) {
+  if (!model.devices.size) return notice("Path", `None can be traced, as ${whyNoFabric(model)}.`);
+  const [from, to] = ["from", "to"].map((name) => route.parameters.get(name) ?? "");
+  /** @type {Resource<Paths> | undefined} */
+  const traced = from && to ? use("api/v1/path", { from, to }) : undefined;
+  const answers = (/** @type {Paths} */ { ends }) => facts(Object.fromEntries(ends.map((end) =>
+    [end.name, end.answers ? `answers in ${(end.round_trip_seconds * 1000).toFixed(2)} ms` : badge("critical", "does not answer")])));
+  return [
+    card("Path", null, form(route, { from: ["From", "node00009"], to: ["To", "node00030"] }, "Trace"), traced ? loaded(traced, answers) : muted("Name two hosts or adapters, to see the way there and back.")),
+    h("div", { class: "pair" }, traced?.data?.paths.map(pathCard)),
+  ];
+}

@@ -1,0 +1,55 @@
+// The banner. It is green only for a verdict that is whole and fresh.
+
+import { Refusal } from "./api.js";
+import { MARKS, element, facts, h, listed } from "./dom.js";
+import { age, count } from "./format.js";
+import { deviceLink } from "./links.js";
+
+export const REFRESH_MS = 15_500; // Just past the age at which the exporter sweeps again.
+export const NEEDS_TWO_READINGS = "it takes two readings";
+const STALE_MS = 28_000; // Before a second refresh would be due.
+const OLDEST_READING_S = 300;
+
+/** @type {(report: Verdict) => [Tone, string]} */
+function verdict({ findings, conclusive, skipped }) {
+  const [critical, warnings] = ["critical", "warning"].map((severity) => findings.filter((finding) => finding.severity === severity).length);
+  const words = [critical && `${critical} critical`, warnings && count(warnings, "warning")].filter(Boolean).join(", ");
+  if (words) return [critical ? "critical" : "warning", words];
+  if (!conclusive) return ["unknown", "Cannot tell"];
+  return skipped.some(({ reason }) => reason === NEEDS_TWO_READINGS) ? ["unknown", "Not all is checked yet"] : ["ok", "Healthy"];
+}
+
+/** Why what is shown may not be true any more. @type {(model?: Model, failure?: Error) => string | undefined} */
+function staleness(model, failure) {
+  if (failure) return failure instanceof Refusal ? "The exporter refuses this request" : `${model ? "Stale: the" : "The"} exporter does not answer`;
+  if (model && Date.now() - model.loadedAt > STALE_MS) return "Stale: the exporter does not answer";
+  return model && model.report.age_seconds > OLDEST_READING_S ? "Stale: the readings are old" : undefined;
+}
+
+/** @type {(model: Model) => Record<string, Child>} */
+function summary({ topology, report, switches, links, devices }) {
+  const masters = topology.subnet_managers.filter(({ state }) => state === "master");
+  const seesManagers = !report.skipped.some(({ check }) => check === "sm_missing");
+  return {
+    "Master subnet manager": masters.length ? listed(masters.map((master) => deviceLink(master))) : seesManagers && "none",
+    "Fabric": devices.size ? `${count(switches.length, "switch", "switches")}, ${count(links.length, "link")}` : "not read",
+    "Seen through": topology.local_device,
+  };
+}
+
+/**
+ * @param {Model} [model] The last one that could be had.
+ * @param {Error} [failure] Of the latest refresh.
+ */
+export function showStatus(model, failure) {
+  const stale = staleness(model, failure);
+  const last = model && verdict(model.report);
+  /** @type {[Tone, string]} */
+  const [tone, words] = stale ? ["critical", stale] : last ?? ["unknown", "Reading the fabric…"];
+  document.title = [words, model?.about.host, "InfiniBand exporter"].filter(Boolean).join(" · ");
+  document.body.classList.toggle("stale", Boolean(stale));
+  const details = stale ? { "Cause": failure instanceof Refusal && failure.message, "Last verdict": last?.[1] } : model && summary(model);
+  m.render(element("#status"), h("div", { class: `banner ${tone}` },
+    h("h1", { "aria-live": "polite" }, `${MARKS[tone]} ${words}`),
+    facts({ ...details, "Age of the data": model && age(Date.now() - model.loadedAt + model.report.age_seconds * 1000) })));
+}

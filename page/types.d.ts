@@ -1,0 +1,79 @@
+// The JSON of docs/api.md, and what model.js adds to it.
+
+type Tone = "ok" | "info" | "warning" | "critical" | "unknown";
+type Child = VNode | string | number | boolean | null | undefined | Child[];
+type Attributes = Record<string, unknown>;
+interface VNode { dom: HTMLElement }
+declare const m: {
+  (tag: string, attributes: Attributes, children: Child[]): VNode;
+  render(parent: Element, content: Child): void;
+};
+
+interface Route { view: string; subject: string; detail: string; parameters: URLSearchParams }
+interface Resource<Data> { data?: Data; error?: Error }
+
+interface Place { guid: string; port: number | null; name: string; peer: string; peer_guid: string; peer_port: number | null; device: string }
+interface Finding extends Place {
+  check: string; severity: Tone; summary: string; advice: string; since: string; jobs?: string[]; exposure?: string;
+  silence?: { match: string; until: string; comment: string };
+}
+interface Verdict {
+  findings: Finding[]; silenced: Finding[]; skipped: { check: string; reason: string }[];
+  conclusive: boolean; doubts: string[]; notes: string[]; age_seconds: number;
+}
+interface About { host: string; version: string; flags: Record<string, string> }
+
+interface Hardware {
+  part_number: string; serial_number: string; firmware: string; celsius: number | null; limit_celsius: number | null;
+  fan_status: string; fan_rpm: Record<string, number>; power_supplies: Record<string, string>;
+}
+interface Device {
+  guid: string; name: string; type: "SW" | "CA" | "RT"; state: string; lid: number | null; ports: number | null; tier: number;
+  hardware?: Hardware;
+  ends: Map<number, End>; findings: Finding[]; neighbours: Set<Device>;
+}
+interface End {
+  guid: string; port: number;
+  sent_bytes_per_second?: number; received_bytes_per_second?: number; wait_ticks_per_second?: number; recent_errors?: number;
+  device: Device; link: Link; peer?: End; load?: number;
+}
+interface Link { state: string; rate?: string; bytes_per_second?: number; ends: End[]; findings: Finding[]; errors?: number }
+interface Topology { local_device: string; subnet_managers: { guid: string; name: string; state: string }[]; devices: Device[]; links: Link[] }
+
+interface Bond { name: string; mode: string; bytes_per_second: number | null; members: { netdev: string; up: boolean | null; active: boolean | null }[] }
+interface Roce {
+  priority: number | null;
+  links: { netdev: string; mtu: number | null; trust: string | null; pfc: number[] | null; ecn_np: number[] | null; ecn_rp: number[] | null }[];
+}
+interface LocalPort {
+  port: number; role: string; state_id: number; physical_state_id: number; link_layer: string; bytes_per_second: number | null;
+  netdev: string; guid: string; lid: number | null; mtu: number | null; bond: Bond | null; roce: Roce | null;
+}
+interface Adapter { device: string; hca_type: string; firmware: string; pcie_lanes: number | null; pcie_transfers_per_second: number | null; ports: LocalPort[] }
+
+interface Model {
+  about: About; report: Verdict; topology: Topology; adapters: Adapter[];
+  devices: Map<string, Device>; switches: Device[]; links: Link[];
+  busiest: End[]; congested: End[]; hasRates: boolean; loadedAt: number;
+}
+
+interface Monitor { values: number[]; low: number | null; high: number | null }
+interface CableEnd {
+  guid: string; port: number; name: string; vendor: string; part_number: string; serial_number: string;
+  celsius?: Monitor; volts?: Monitor; receive_watts?: Monitor; transmit_watts?: Monitor;
+  phy?: { raw_ber: number | null; effective_ber: number | null; symbol_ber: number | null; fec_highest_bin: number | null };
+}
+interface Cables { cables: { type: string; length_meters: number | null; rate: string; ends: CableEnd[] }[]; total: number; note: string }
+interface WorkList {
+  work: { action: string; at: Place | null; summary: string; label: string; serial_number: string }[];
+  doubts: string[]; has_plan: boolean;
+}
+interface Events { events: (Place & { time: string; type: string; summary: string; jobs: string[] })[]; truncated: boolean }
+interface Places { places: { guid: string; port: number | null; device: string; jobs?: { id: string; exposure: string }[] }[] }
+interface Job { id: string; user: string; name: string; nodes: string; missing_nodes: string; findings: Finding[] }
+interface Jobs { jobs: Job[]; note: string }
+interface Hop extends Place {
+  rate: string; load: number | null; wait_ticks_per_second: number | null; recent_errors: number | null; bottleneck: boolean; findings: Finding[];
+}
+interface Path { from: string; to: string; from_guid: string; problem: string; hops: Hop[]; shortest_paths: number; alternatives: Hop[] }
+interface Paths { paths: Path[]; ends: { name: string; answers: boolean; round_trip_seconds: number }[] }

@@ -1,0 +1,30 @@
+#include "infiniband_exporter/app/about.h"
+
+#include "infiniband_exporter/api/values.h"
+#include "infiniband_exporter/state/names.h"
+#include "infiniband_exporter/version.h"
+
+namespace ibx::app {
+
+std::string about_json(const Config& config) {
+  const analysis::Options& findings = config.findings;
+  api::Json flags = api::Json::object();
+  const auto add = [&](const std::string& name, const auto& value) { flags[name] = fmt::format("{}", value); };
+  for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm"})
+    add(fmt::format("collector.{}", name), config.collectors.has(name));
+  add("state.directory", !config.state_directory.empty());
+  add("fabric.forget-after", format_duration(config.forget_after));
+  add("findings.window", format_duration(config.window));
+  add("findings.link-downs", findings.link_downs);
+  add("findings.link-errors", findings.link_errors);
+  add("findings.transmit-wait", findings.wait_ticks_per_second);
+  add("findings.ber", findings.ber);
+  add("findings.raw-ber", findings.raw_ber);
+  add("findings.discards", findings.discards ? std::to_string(*findings.discards) : "10, or 1000 on Ethernet");
+  add("findings.retransmissions",
+      findings.retransmissions ? std::to_string(*findings.retransmissions) : "100 a second");
+  add("findings.paused-percent", findings.paused_percent.value_or(10));
+  return api::dump({{"host", state::own_host_name()}, {"version", kVersion}, {"flags", flags}}) + '\n';
+}
+
+}  // namespace ibx::app
