@@ -22,7 +22,7 @@ const DAY_MS = 86_400_000;
 function gauge(name, monitor, format, scale = (value) => value) {
   if (!monitor) return null;
   const { values, low, high } = monitor;
-  const text = h("span", {}, values.map(format).join(", "));
+  const text = h("span", {}, values.map(format).join(", ").replaceAll(" dBm,", ","));
   if (low == null || high == null) return h("div", { class: "gauge" }, h("b", {}, name), text);
   const isOutside = (/** @type {number} */ value) => value < low || value > high;
   const position = (/** @type {number} */ value) => Math.max(0, Math.min(1, 0.15 + (0.7 * (scale(value) - scale(low))) / (scale(high) - scale(low))));

@@ -16,7 +16,7 @@ export function findingRows(findings) {
       placeLink(finding, finding.summary),
       h("a", { class: "runbook", href: `#/runbook/${check}` }, "Runbook: ", code(check)),
       muted(silence ? ["Silenced", silence.until && ` until ${localTime(silence.until)}`, silence.comment && `: ${silence.comment}`] : inline(finding.advice),
-        h("small", {}, `Since ${localTime(finding.since)}`, exposure && ` · ${exposure}`, jobs?.length ? [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)] : null)));
+        " ", h("small", {}, `Since ${localTime(finding.since)}`, exposure && ` · ${exposure}`, jobs?.length ? [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)] : null)));
   };
   return findings.length > 0 && h("div", { class: "findings" }, findings.map(row));
 }

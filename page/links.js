@@ -28,5 +28,6 @@ export const jobLinks = (ids = []) => ids.length > 0 && [listed(ids.slice(0, 8).
 export function placeLink(place, text) {
   const { guid, port, device } = place ?? {};
   const href = device ? viewUrl("host", { device }) : guid && (port ? cableUrl(guid, port) : deviceUrl(guid));
-  return href ? h("a", { class: "summary", href }, text) : h("span", { class: "summary" }, text);
+  const [, where, what = ""] = /^(.*?(?:: |$))(.*)/s.exec(text) ?? [];
+  return h(href ? "a" : "span", { class: "summary", href: href || null }, where, h("span", {}, what));
 }

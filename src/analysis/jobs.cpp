@@ -13,9 +13,14 @@ namespace {
 constexpr Duration kGraceAfterAJob = 3min;
 constexpr std::string_view kDoubtAboutJobs = "the running jobs are not known";
 
-// Hosts of which every link is gone.
-std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, const state::World& world) {
+// Hosts of which every link is gone, or is only in the plan.
+std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, const formats::Places& places,
+                                            const state::World& world) {
   std::map<std::string, bool> is_linked;
+  for (const Identity& planned : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>()) {
+    if (places.touches(place_of(planned)))
+      is_linked.emplace(planned.host_name().empty() ? planned.name : planned.host_name(), false);
+  }
   for (const Guid guid : adapters) {
     const auto index = world.topology ? world.topology->find(guid) : std::nullopt;
     const Device* present = index ? &world.topology->devices[*index] : nullptr;
@@ -123,7 +128,7 @@ Result<Report> report_for(const std::string& nodes, const state::World& world, c
   if (const auto& unknown = places->unknown(); !unknown.empty())
     report.doubts.push_back(fmt::format("not on the fabric: {}; {}", formats::fold_hostlist(unknown),
                                         names.suggest(formats::folded(unknown.front()))));
-  if (const auto lost = hosts_without_link(hosts.adapters, world); !lost.empty())
+  if (const auto lost = hosts_without_link(hosts.adapters, *places, world); !lost.empty())
     report.doubts.push_back("no longer on the fabric: " + formats::fold_hostlist(lost));
   return report;
 }

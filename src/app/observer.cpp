@@ -172,7 +172,9 @@ void Observer::tell_start() {
 Duration Observer::read_what_is_due(const Cancelled& cancelled) {
   // A little late, so that a scrape at the same interval comes first.
   const Duration interval = config_.findings_interval + config_.findings_interval / 20;
-  if (const state::Parts due = latest().world->not_read_since(clock_.now() - interval); !due.empty()) {
+  if (!latest().world->not_read_since(clock_.now() - interval).empty()) {
+    // With what would be due soon, which would otherwise miss its turn during the rest.
+    const state::Parts due = latest().world->not_read_since(clock_.now() - interval / 2);
     read(due, Steady::now() + kLongestDuration, mad::Priority::background, cancelled);
     return config_.findings_interval;
   }

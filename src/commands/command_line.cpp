@@ -117,8 +117,11 @@ Result<> settle_surveys(Config& config) {
 
 // A command needs no flag for the collectors that it is about.
 void imply_collectors(Config& config, Given& given) {
-  config.surveys.spares_managers = config.mode == Mode::cables && !given.collectors.contains("hca");
-  if (config.mode == Mode::cables && given.is_native()) given.collectors.insert({{"cable", true}, {"hca", true}});
+  if (config.mode == Mode::cables && given.is_native()) {
+    given.collectors.emplace("cable", true);
+    if (!config.parameters.contains("work_list"))
+      config.surveys.spares_managers = given.collectors.emplace("hca", true).second;
+  }
   if (config.mode == Mode::check && !config.parameters.at("job").empty()) given.collectors["slurm"] = true;
   if (config.mode == Mode::routes) given.collectors.insert({"switch.base-metrics", false});
 }

@@ -147,3 +147,11 @@ def test_alertmanager_takes_the_example():
     subprocess.run(["amtool", "check-config", example], check=True)
     routed = subprocess.run(["amtool", "config", "routes", "test", f"--config.file={example}", "alertname=InfiniBandCritical", "severity=critical"], check=True, capture_output=True, text=True)
     assert routed.stdout.strip() == "pager"
+
+
+def test_a_silenced_host_that_only_the_plan_knows_is_not_healthy(fabric, tmp_path):
+    (tmp_path / "plan").write_text(run("cables", "--format=csv", fabric=fabric).stdout)
+    fabric.console(f'Unlink "{switch_id(1)}"[2]')
+    flags = [f"--fabric.expected-topology={tmp_path}/plan", save(tmp_path, "- match: node00005")]
+    assert check(*flags, fabric=fabric) == check(*flags, "--nodes=node00004", fabric=fabric) == (0, [])
+    assert check(*flags, "--nodes=node00005", fabric=fabric) == (3, [])

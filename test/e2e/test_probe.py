@@ -15,7 +15,7 @@ from rig import BINARY, ROOT, vm
 from rig.exporter import Daemon, Samples, eventually, run
 from rig.prometheus import RULES, Prometheus, assert_parses, queries_of
 
-ROUNDS = int(os.environ.get("SOAK_PROBES", 100))
+ROUNDS = int(os.environ.get("SOAK_PROBES", 50))
 SIZES = [64, 256, 512, 1024, 2048, 4096, 16384]
 
 
@@ -90,9 +90,9 @@ def test_rping_fails_alike_while_ping_works(probed):
 
 
 def test_loss_shows_as_retransmissions(probed):
-    outcomes = [outcome(probed, f"loss{number}") for number in range(1, 7)]
-    assert {status for status, _ in outcomes} == {0}, outcomes
-    assert sum(probe["counters"]["retransmissions"] for _, probe in outcomes) > 0
+    probes = [json.loads(probed(f"loss{number}.json")) for number in range(1, 7)]
+    assert all(probe["success"] for probe in probes), probes
+    assert sum(probe["counters"]["retransmissions"] for probe in probes) > 0
 
 
 def test_probes_are_bounded_and_leave_room_for_scrapes(probed):

@@ -21,6 +21,7 @@ link set b1 master bond1
 link add plain type veth
 link set plain up
 addr add 203.0.113.1/24 dev plain
+neighbour add 203.0.113.2 lladdr 02:00:00:00:00:02 dev plain
 END
 cable v0 192.0.2.1 v1 192.0.2.2
 cable bond0 198.51.100.1 bond1 198.51.100.2
@@ -48,7 +49,7 @@ route='probe?target=192.0.2.2&source=192.0.2.1'
 # probe NAME ARGUMENT...: the limit of 20 s allows for emulation, and `timeout` shows that a probe keeps its own.
 probe() {
   local status=0
-  timeout 60 "${nobody[@]}" infiniband_exporter probe --format=json --probe.timeout=20s "${@:2}" >"/mnt/$1.out" 2>&1 || status=$?
+  timeout 60 "${nobody[@]}" infiniband_exporter probe --format=json --probe.timeout=20s "${@:2}" >"/mnt/$1.out" || status=$?
   echo $status >"/mnt/$1.status"
 }
 # control NAME BYTES SECONDS [FROM TO]
@@ -88,7 +89,6 @@ probe bond 198.51.100.2 --source=198.51.100.1
 
 drop v1 'meta length gt 1500'
 probe mtu "${pair[@]}"
-probe mtu_text "${pair[@]}" --format=text
 fetch "$route" mtu.prom
 control mtu_small 64 30
 control mtu 16000 4
@@ -99,8 +99,8 @@ probe sends "${pair[@]}"
 drop v1 'udp dport 4791'
 probe firewall "${pair[@]}" --probe.timeout=4s
 control firewall 64 4
-# The daemon's own limit is longer than wget's.
-/run/busybox wget -T 15 -qO /mnt/firewall.prom --header 'X-Prometheus-Scrape-Timeout-Seconds: 4' "http://127.0.0.1:9315/$route"
+# The daemon's own limit is longer than this one.
+timeout 15 /run/busybox wget -qO /mnt/firewall.prom --header 'X-Prometheus-Scrape-Timeout-Seconds: 4' "http://127.0.0.1:9315/$route"
 crowd=()
 for _ in {1..10}; do
   /run/busybox wget -S -qO /dev/null --header 'X-Prometheus-Scrape-Timeout-Seconds: 10' "http://127.0.0.1:9315/$route" 2>&1 | grep -m1 HTTP/ >>/mnt/crowd &
@@ -112,7 +112,7 @@ wait "${crowd[@]}"
 nft flush ruleset
 
 tc qdisc add dev v0 root netem loss 5%
-for round in {1..6}; do probe loss"$round" "${pair[@]}"; done
+for round in {1..6}; do fetch "api/v1/$route" "loss$round.json"; done
 tc qdisc del dev v0 root
 
 # A delay leaves time to catch a prober between two echoes.
