@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck shell=bash disable=SC2154,SC2034
 # What every kind of package starts from. Source it after scripts/common.sh.
 umask 022
 version=$(sed -nE 's/^project\(infiniband_exporter VERSION ([0-9.]+).*/\1/p' "$root/CMakeLists.txt")

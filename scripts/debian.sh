@@ -5,7 +5,7 @@
 # Runs apt-get in the current directory with package lists of its own, so that the system's set-up stays as it is.
 # $suite names another release of Debian.
 with_own_lists() (
-  kind=$1 architecture=$2
+  kind=$1 machine=$2
   shift 2
   lists=$(mktemp -d)
   trap 'rm -rf "$lists"' EXIT
@@ -18,7 +18,7 @@ with_own_lists() (
   done
   options=(-qq -o Dir::Etc::SourceList=/dev/null -o "Dir::Etc::SourceParts=$lists/sources" -o "Dir::State::Lists=$lists/lists"
     -o Dir::State::status=/dev/null -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)"
-    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
+    -o "APT::Architecture=$machine" -o "APT::Architectures=$machine")
   apt-get "${options[@]}" update 2>/dev/null || true # Another repository may have no such part; the next step decides.
   apt-get "${options[@]}" "$@" >/dev/null
 )
@@ -39,11 +39,11 @@ fetch_sources() (
 
 # unpack_packages DIRECTORY ARCHITECTURE NAME...: also lists their versions in DIRECTORY/versions.
 unpack_packages() (
-  directory=$1 architecture=$2
+  directory=$1 machine=$2
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
   cd "$work" || exit
-  with_own_lists deb "$architecture" download "${@:3}"
+  with_own_lists deb "$machine" download "${@:3}"
   rm -rf "$directory"
   mkdir -p "$directory"
   for package in *.deb; do

@@ -26,6 +26,11 @@ def linked_switch_ports(listing: str) -> list[tuple[str, str, str]]:
     return re.findall(r"^SW +(\d+) +(\d+) (\S+) +\S+ +\S+ - ", listing, re.M)
 
 
+def await_first_round(daemon: Daemon) -> None:
+    """Until the registers have been read, the verdict has a doubt."""
+    eventually(lambda: bool(daemon.json("/api/v1/findings")["conclusive"]), 300)
+
+
 class Setup:
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.wire = fabric, Wire(fabric, service_us=SERVICE_US, modern=True)
@@ -131,7 +136,7 @@ def page(topology: str) -> Figures:
 
     flags = [*ALL, "--collector.hca", "--collector.slurm", "--slurm.squeue-path=true", "--findings.window=1h"]
     with Fabric(topology) as fabric, Daemon(*flags, fabric=fabric, env=Registers(fabric, logs=False).env) as daemon, start_browser() as browser:
-        eventually(lambda: daemon.json("/api/v1/findings")["conclusive"], 300)
+        await_first_round(daemon)
         daemon.get("/metrics", HEADERS)
         chance = random.Random(1)  # Figures that all differ, so that they do not compress.
         for _, port, guid in linked_switch_ports(fabric.run(["ibnetdiscover", "-o", "8", "--ports"]).stdout):

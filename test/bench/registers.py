@@ -7,12 +7,12 @@ import statistics
 import time
 
 from rig import BINARY
-from rig.exporter import Daemon, eventually
+from rig.exporter import Daemon
 from rig.registers import ALL, Registers
 from rig.simulator import Fabric
 
 from . import Figures, medians, timed
-from .fabric import Setup
+from .fabric import Setup, await_first_round
 
 SAMPLED_PORTS = 8
 
@@ -38,7 +38,7 @@ def beside_mstlink(topology: str) -> Figures:
 
         counted = Registers(fabric, env=setup.wire.env)
         with Daemon(*ALL, *(f"{flag}.interval=20s" for flag in ALL), fabric=fabric, env=counted.env) as daemon:
-            eventually(lambda: daemon.json("/api/v1/findings")["conclusive"], 120)
+            await_first_round(daemon)
             first = len(counted.sent())
             time.sleep(25)
             before = len(counted.sent())
@@ -47,11 +47,11 @@ def beside_mstlink(topology: str) -> Figures:
 
         # An interval of a millisecond keeps one daemon in a round all the time.
         with Daemon(*ALL, fabric=fabric, env=ours.env) as resting:
-            eventually(lambda: resting.json("/api/v1/findings")["conclusive"], 120)
+            await_first_round(resting)
             scrape = setup.scraper(resting)
             resting_s = statistics.median(scrape() for _ in range(9))
         with Daemon(*ALL, *(f"{flag}.interval=1ms" for flag in ALL), "--state.directory=state", fabric=fabric, env=ours.env) as busy:
-            eventually(lambda: busy.json("/api/v1/findings")["conclusive"], 120)
+            await_first_round(busy)
             scrape = setup.scraper(busy)
             busy_s = statistics.median(scrape() for _ in range(9))
             peak_mb = busy.memory_kb("VmHWM") / 1024

@@ -50,7 +50,8 @@ def visit(browser: Any, port: int, view: str = "", selector: str = "main .card")
 def click(browser: Any, words: str) -> None:
     """The first link in the view that has these words."""
     script = "return [...document.querySelectorAll('main a')].find((link) => link.textContent.includes(arguments[0]))"
-    eventually(lambda: browser.execute_script(script, words)).click()
+    eventually(lambda: bool(browser.execute_script(script, words)))
+    browser.execute_script(script, words).click()
 
 
 def press(browser: Any, *keys: str) -> None:
