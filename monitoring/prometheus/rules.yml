@@ -169,11 +169,13 @@ groups:
   # The labels from, to and rail come from probe-targets.sh.
   - name: rdma-probe
     rules:
+      - record: infiniband:probe_success
+        expr: infiniband_probe_success unless infiniband_probe_conclusive == 0
       - record: infiniband:probe_host_fails
         expr: >-
           max by (job, host, rail) (
-            label_replace(max by (job, from, rail) (infiniband_probe_success) == 0 and count by (job, from, rail) (infiniband_probe_success) > 1, "host", "$1", "from", "(.+)")
-            or label_replace(max by (job, to, rail) (infiniband_probe_success) == 0 and count by (job, to, rail) (infiniband_probe_success) > 1, "host", "$1", "to", "(.+)")
+            label_replace(max by (job, from, rail) (infiniband:probe_success) == 0 and count by (job, from, rail) (infiniband:probe_success) > 1, "host", "$1", "from", "(.+)")
+            or label_replace(max by (job, to, rail) (infiniband:probe_success) == 0 and count by (job, to, rail) (infiniband:probe_success) > 1, "host", "$1", "to", "(.+)")
           ) + 1
       - alert: RDMAProbeHostFails
         expr: infiniband:probe_host_fails
@@ -185,7 +187,7 @@ groups:
       # Only what neither end is to blame for, so that a host that was just mended leaves no alerts for its paths.
       - record: infiniband:probe_path_success
         expr: >-
-          infiniband_probe_success
+          infiniband:probe_success
           unless on (job, from, rail) label_replace(infiniband:probe_host_fails, "from", "$1", "host", "(.+)")
           unless on (job, to, rail) label_replace(infiniband:probe_host_fails, "to", "$1", "host", "(.+)")
       - alert: RDMAProbePathFails
@@ -198,9 +200,9 @@ groups:
           summary: "RDMA from {{ $labels.from }} to {{ $labels.to }} fails on rail {{ $labels.rail }}, and both reach other hosts"
           runbook_url: *probe_fails
       - alert: RDMAProbeNotRunning
-        expr: max by (job, instance) (up{job=~"rdma-probe.*"} == 0) unless on (instance) up{job=~"infiniband.*"} == 0
+        expr: max by (job, instance) (up{job=~"rdma-probe.*"} == 0 or infiniband_probe_conclusive == 0) unless on (instance) up{job=~"infiniband.*"} == 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} does not make its probes; are the targets within its --probe.allow?"
+          summary: "{{ $labels.instance }} does not make its probes; `infiniband_exporter probe --url` says why"
           runbook_url: *probe_fails

@@ -162,6 +162,10 @@ tests:
       - {series: 'infiniband_probe_success{instance="a", from="a", to="b"}', values: 1 1 1 0 1 1 1 0 1 1 1 0 1 1}
       - {series: 'infiniband_probe_success{instance="b", from="b", to="a"}', values: 1 0 1x20}
       - {series: 'up{instance="refusing", job="rdma-probe"}', values: 0x30}
+      - {series: 'infiniband_probe_success{instance="unable", from="u", to="a"}', values: 0x30}
+      - {series: 'infiniband_probe_success{instance="unable", from="u", to="b"}', values: 0x30}
+      - {series: 'infiniband_probe_conclusive{instance="unable", from="u", to="a"}', values: 0x30}
+      - {series: 'infiniband_probe_conclusive{instance="unable", from="u", to="b"}', values: 0x30}
     promql_expr_test:
       - eval_time: 5m
         expr: *firing
@@ -172,3 +176,4 @@ tests:
         exp_samples:
           - {labels: '{alertname="RDMAProbePathFails", instance="a"}', value: 1}
           - {labels: '{alertname="RDMAProbeNotRunning", instance="refusing"}', value: 1}
+          - {labels: '{alertname="RDMAProbeNotRunning", instance="unable"}', value: 1}

@@ -8,6 +8,9 @@ namespace {
 struct ProbeFamilies {
   metrics::Catalogue all;
   const metrics::Family& success = all.gauge("infiniband_probe_success", {}, "1 if every size came back unchanged.");
+  const metrics::Family& conclusive =
+      all.gauge("infiniband_probe_conclusive", {},
+                "0 if the probe could not be made or finished, so that its failure says nothing of the path.");
   const metrics::Family& stage = all.gauge("infiniband_probe_failed_stage_info", {"stage"},
                                            "Where it failed: resolve, connect, small or large. Always 1.");
   const metrics::Family& info =
@@ -64,6 +67,7 @@ metrics::Batch probe_metrics(const probe::Outcome& outcome) {
   const ProbeFamilies& families = probe_families();
   metrics::Batch batch;
   batch.add(families.success, {}, outcome.failure ? 0 : 1);
+  batch.add(families.conclusive, {}, outcome.failure && outcome.failure->is_inconclusive ? 0 : 1);
   if (outcome.failure) batch.add(families.stage, {to_string(outcome.failure->stage)}, 1);
   if (!outcome.device.empty())
     batch.add(families.info,

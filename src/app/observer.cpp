@@ -66,8 +66,7 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
   if (resumes) setup.stored = world->topology;
   discovery_.emplace(std::move(setup), clock);
   sweeper_.emplace(
-      std::move(poller), clock, [this](const Changes& changes) { discovery_->refresh(changes); },
-      resumes ? watch_since(*world) : sources::ChangeWatch());
+      std::move(poller), clock, [this](const Changes& changes) { discovery_->refresh(changes); }, watch_since(*world));
   if (!config_.collectors.has("ibswinfo")) return;
   ibswinfo_.emplace(config_.ibswinfo, clock, [this](Guid guid, SwitchHardware hardware) {
     tracker_.update([&](state::Store& store) { store.take(guid, std::move(hardware)); });
@@ -198,8 +197,7 @@ std::shared_ptr<const FabricReading> Observer::resume(sources::SweepRequest requ
   start.plan = start.plan.fitted_to(*start.topology);
   const Time deadline = request.deadline;
   auto reading = sweeper_->read(std::move(request));
-  if (reading->shows_change || reading->error) return nullptr;
-  if (!reading->finished) return reading;
+  if (!reading->finished || reading->shows_change || reading->error) return nullptr;
   discovery_->confirm();
   discovery_->await(deadline);
   return reading;

@@ -39,8 +39,9 @@ std::string with_each_label(std::string_view text, Visit visit) {
     std::string value;
     std::size_t end = equals + 2;
     for (; end < text.size() && text[end] != '"'; ++end) {
-      const bool is_escaped = text[end] == '\\' && ++end < text.size();
-      value += is_escaped && text[end] == 'n' ? '\n' : text[std::min(end, text.size() - 1)];
+      const bool is_escaped = text[end] == '\\' && end + 1 < text.size();
+      if (is_escaped) ++end;
+      value += is_escaped && text[end] == 'n' ? '\n' : text[end];
     }
     const std::string replaced = visit(text.substr(key_at, equals - key_at), value);
     result += text.substr(0, equals + 2);

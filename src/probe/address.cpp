@@ -117,4 +117,12 @@ bool is_within(std::span<const Network> networks, const Address& address) {
   return std::ranges::any_of(networks, [&](const Network& network) { return network.contains(address); });
 }
 
+void put_nearest_first(std::vector<Address>& addresses, const Address& source) {
+  std::ranges::sort(addresses, {}, [&](const Address& address) {
+    auto differences = address.bytes;
+    std::ranges::transform(differences, source.bytes, differences.begin(), std::bit_xor());
+    return differences;
+  });
+}
+
 }  // namespace ibx::probe

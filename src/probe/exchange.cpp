@@ -20,6 +20,7 @@ constexpr int kNeighbourMilliseconds = 300;
 constexpr int kRouteMilliseconds = 2000;
 constexpr Duration kPauseWhenBusy = 100ms;
 constexpr Duration kSignOfLoss = 500ms;
+constexpr std::size_t kFitsAnyHop = 1024;  // With its headers, in Ethernet's usual 1,500 bytes.
 constexpr unsigned kRoomForHeaders = 104;  // Which gives the customary 4200.
 constexpr std::uint64_t kOut = 0;
 constexpr std::uint64_t kIn = 1;
@@ -31,6 +32,20 @@ tl::unexpected<Failure> failed(Stage stage, std::string cause, std::string advic
 }
 
 Stage stage_of(std::size_t bytes) { return bytes == kSizes.front() ? Stage::small : Stage::large; }
+
+// librdmacm reports a device that it may not open as one that has no such address.
+Step unless_a_device_is_closed(tl::unexpected<Failure> otherwise) {
+  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices(ibv_get_device_list(nullptr),
+                                                                     ibv_free_device_list);
+  for (ibv_device** device = devices.get(); device != nullptr && *device != nullptr; ++device) {
+    ibv_context* context = ibv_open_device(*device);
+    if (context == nullptr)
+      return tl::unexpected(
+          cannot_probe(Stage::resolve, {fmt::format("cannot open {}: {}", (*device)->name, errno_text(errno))}));
+    ibv_close_device(context);
+  }
+  return otherwise;
+}
 
 class Exchange {
  public:
@@ -80,9 +95,9 @@ class Exchange {
     sockaddr_storage source = aim_.source.value_or(Address{}).to_socket();
     sockaddr_storage target = aim_.target.to_socket();
     if (aim_.source && rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&source)) != 0) {
-      return failed(Stage::resolve,
-                    fmt::format("{} is not an address of an RDMA device of this host", aim_.source->host()),
-                    "Compare `ip address` with `rdma link`.");
+      return unless_a_device_is_closed(failed(
+          Stage::resolve, fmt::format("{} is not an address of an RDMA device of this host", aim_.source->host()),
+          "Compare `ip address` with `rdma link`."));
     }
     sockaddr* const from = aim_.source ? reinterpret_cast<sockaddr*>(&source) : nullptr;
     int error = ETIMEDOUT;
@@ -93,12 +108,12 @@ class Exchange {
       if (error == ETIMEDOUT)
         return failed(Stage::resolve, "neither the target nor a gateway to it answers ARP or neighbour discovery",
                       "Check the address, that the target is up, and the VLAN and the link at both ends.");
-      return failed(
+      return unless_a_device_is_closed(failed(
           Stage::resolve,
           fmt::format("there is no route to {} over an RDMA device ({})", aim_.target.host(), errno_text(error)),
           fmt::format("Aim at the target's address on the RDMA network. `ip route get {}` must name an interface that "
                       "`rdma link` shows.",
-                      aim_.target.host()));
+                      aim_.target.host())));
     }
     outcome_.source = Address::from(*rdma_get_local_addr(id)).host();
     outcome_.device = id->verbs->device->name;
@@ -168,13 +183,14 @@ class Exchange {
       return failed(stage_of(bytes), "the connection was closed midway",
                     "See whether the target's exporter or link went down, and try again.");
     };
+    const auto lost = [&] { return tl::unexpected(explain_loss(outcome_, bytes, fastest != Duration::max())); };
     const Time started = Steady::now();
     if (!connection_->receive(kIn) || !connection_->send(kOut, bytes)) return closed();
     std::array<pollfd, 2> watched{{{connection_->completion_fd(), POLLIN, 0}, {channel_->fd, POLLIN, 0}}};
     for (int open = 2; open > 0;) {
       wait_for_any(watched, deadline_);
       for (const ibv_wc& done : connection_->take_completions()) {
-        if (done.status == IBV_WC_RETRY_EXC_ERR) return tl::unexpected(explain_loss(outcome_, bytes));
+        if (done.status == IBV_WC_RETRY_EXC_ERR) return lost();
         if (done.status == IBV_WC_WR_FLUSH_ERR) return closed();
         if (done.status != IBV_WC_SUCCESS)
           return failed(stage_of(bytes),
@@ -191,7 +207,7 @@ class Exchange {
       const bool has_hung_up = watched[1].revents != 0 && take_event(channel_);
       if (open == 0 || (!has_hung_up && Steady::now() < deadline_)) continue;
       // The responder also hangs up when its echo cannot get through, but only after its retries.
-      if (Steady::now() - started >= kSignOfLoss) return tl::unexpected(explain_loss(outcome_, bytes));
+      if (Steady::now() - started >= kSignOfLoss) return lost();
       return has_hung_up ? closed() : out_of_time(bytes);
     }
     return {};
@@ -199,7 +215,8 @@ class Exchange {
 
   static tl::unexpected<Failure> out_of_time(std::size_t bytes) {
     return failed(stage_of(bytes), "the time ran out while echoes were still coming back",
-                  "The path is slow or loses packets. Raise --probe.timeout to see the rest.", true);
+                  "The path is slow or loses packets. Raise --probe.timeout where the probe is made, to see the rest.",
+                  true);
   }
 
   const Aim& aim_;
@@ -220,9 +237,14 @@ Failure cannot_probe(Stage stage, const Error& error) {
           true};
 }
 
-Failure explain_loss(const Outcome& outcome, std::size_t bytes) {
+Failure explain_loss(const Outcome& outcome, std::size_t bytes, bool has_come_back_before) {
   std::size_t passed = 0;
   for (const Echo& echo : outcome.sizes) passed = echo.round_trip ? echo.bytes : passed;
+  if (has_come_back_before || (passed > 0 && bytes <= kFitsAnyHop)) {
+    return {
+        stage_of(bytes), fmt::format("echoes came back, and then stopped at {} bytes", bytes),
+        "That is loss or a stall, and not the MTU. Look at PFC and the errors on the way, and at the target's load."};
+  }
   if (passed == 0) {
     return {Stage::small, fmt::format("it connects, but even {} bytes do not come back", bytes),
             "Look for a switch that drops or pauses this traffic class, and for a target that hangs."};

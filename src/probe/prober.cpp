@@ -7,13 +7,12 @@
 
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/host_counters.h"
-#include "infiniband_exporter/probe/exchange.h"
 
 namespace ibx::probe {
 namespace {
 
 constexpr Duration kLongestReading = 1s;
-using Ticket = std::shared_ptr<int>;
+using Ticket = std::shared_ptr<std::shared_ptr<int>>;  // A probe and its lookup share one.
 
 // A lookup cannot be cancelled, so one that is late is left behind, and keeps its ticket until it ends.
 Result<std::vector<Address>> look_up_by(Time deadline, const HostPort& place, Ticket ticket) {
@@ -84,14 +83,14 @@ Result<Outcome> Prober::probe(const Wish& wish, Time deadline) {
   std::unique_lock lock(mutex_);
   if (ticket_.use_count() > kMostAtOnce)
     return fail(Error::Cause::unavailable, "{} probes are running already", kMostAtOnce);
-  const Ticket ticket = ticket_;
+  const Ticket ticket = std::make_shared<std::shared_ptr<int>>(ticket_);
   lock.unlock();
 
-  auto addresses = look_up_by(deadline, *place, ticket);
+  auto addresses = look_up_by(deadline - (deadline - Steady::now()) / 2, *place, ticket);
   if (!addresses)
     return Outcome{
         .target = wish.target,
-        .failure = Failure{Stage::resolve, addresses.error().message, "Check the name, or give an address."}};
+        .failure = Failure{Stage::resolve, addresses.error().message, "Check the name, or give an address.", true}};
   const std::string first = addresses->front().host();
   std::erase_if(*addresses, [&](const Address& address) {
     return !options_.allowed.empty() && !is_within(options_.allowed, address);
@@ -100,14 +99,25 @@ Result<Outcome> Prober::probe(const Wish& wish, Time deadline) {
   std::erase_if(*addresses,
                 [&](const Address& address) { return aim->source && aim->source->is_ipv4() != address.is_ipv4(); });
   if (addresses->empty()) return fail("the source and the target are not of one IP version");
-  aim->target = addresses->front();
+  if (aim->source) put_nearest_first(*addresses, *aim->source);
 
+  // A name may also have an address on a network without RDMA.
+  Outcome outcome;
+  for (const Address& address : *addresses) {
+    aim->target = address;
+    outcome = probe_one(*aim, deadline);
+    if (!outcome.failure || !outcome.device.empty() || deadline - Steady::now() < kLongestReading) break;
+  }
+  return outcome;
+}
+
+Outcome Prober::probe_one(const Aim& aim, Time deadline) {
   // A part of the time is kept for the counters, so that a probe that times out has them too.
   const Duration for_reading = std::min(kLongestReading, (deadline - Steady::now()) / 10);
-  Outcome outcome{.target = aim->target.text()};
+  Outcome outcome{.target = aim.target.text()};
   std::optional<host::Port> before;
-  const auto gid_index = exchange(*aim, deadline - for_reading, outcome,
-                                  [&] { before = read_port(outcome, Steady::now() + for_reading); });
+  const auto gid_index =
+      exchange(aim, deadline - for_reading, outcome, [&] { before = read_port(outcome, Steady::now() + for_reading); });
   const auto after =
       outcome.device.empty() ? std::nullopt : read_port(outcome, std::min(deadline, Steady::now() + kLongestReading));
   if (before || after) outcome.gid_type = gid_type_of(after ? *after : *before, gid_index, outcome.source);

@@ -126,13 +126,16 @@ class Responder::Loop {
     const auto of_this_peer =
         std::ranges::count(sessions_, peer.bytes, [](const Session& session) { return session.peer.bytes; });
     if (sessions_.size() >= kMostConnections || of_this_peer >= kMostOfOnePeer) return kBusy;
-    const Result<> queues = connection.create_queues(kEchoSlots);
-    cannot_accept_.report(queues ? "" : queues.error().message);
-    for (unsigned slot = 0; slot < kEchoSlots; ++slot) {
-      if (!queues || !connection.receive(slot)) return kCannotAccept;
-    }
-    rdma_conn_param parameters = connection_parameters();
-    return rdma_accept(connection.id(), &parameters) == 0 ? "" : kCannotAccept;
+    const Result<> opened = connection.create_queues(kEchoSlots).and_then([&]() -> Result<> {
+      for (unsigned slot = 0; slot < kEchoSlots; ++slot) {
+        if (!connection.receive(slot)) return fail("cannot post a receive");
+      }
+      rdma_conn_param parameters = connection_parameters();
+      if (rdma_accept(connection.id(), &parameters) != 0) return fail("{}", errno_text(errno));
+      return {};
+    });
+    cannot_accept_.report(opened ? "" : opened.error().message);
+    return opened ? "" : kCannotAccept;
   }
 
   Responder& owner_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -30,8 +31,8 @@ void match_by_place(const CablingPlan& plan, const Topology& topology, std::vect
   for (const CablingPlan::Cable& cable : plan.cables) {
     for (const std::size_t end : {0, 1}) far_ends[cable.ends[end].device].push_back(&cable.ends[1 - end]);
   }
-  std::vector<std::uint32_t> queue;
-  for (std::uint32_t planned = 0; planned < matches.size(); ++planned) queue.push_back(planned);
+  std::vector<std::uint32_t> queue(matches.size());
+  std::iota(queue.begin(), queue.end(), 0U);
   for (std::size_t next = 0; next < queue.size(); ++next) {  // NOLINT(modernize-loop-convert): the queue grows.
     const std::uint32_t planned = queue[next];
     Candidates& own = matches[planned];

@@ -210,8 +210,8 @@ void MemoryWriter::write_fabric(Database& database, const std::string& scope, co
                                 const Clock& clock) {
   if (world.topology_is_remembered && !database.was_created()) return;
   if (world.topology != topology_.lock()) database.put(scope, "topology", formats::encode(*world.topology, clock));
-  const bool is_settled =
-      !world.topology_is_remembered && !world.discovery.error && world.change_seen_at <= world.topology->updated_at;
+  const bool is_settled = !world.topology_is_remembered && !world.discovery.error &&
+                          !world.topology->awaits_discovery && world.change_seen_at <= world.topology->updated_at;
   if (!world.watch.resumes || !is_settled) {
     database.erase(scope, "discovered");
   } else if (extent == Extent::checkpoint) {

@@ -74,6 +74,8 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
     host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
     values = {"$job": ".*", "$instance": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
     unanswered = [query for path in DASHBOARDS if path.stem != "probes" for query in queries_of(path)]
+    totals = {query for query in unanswered if "switch_errors_total" in query}
+    unanswered = [query for query in unanswered if profile == "lean" or query not in totals]
 
     def ask_again():
         for query in list(unanswered):
@@ -84,8 +86,10 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
     env = Registers(fabric, At().bit_errors(effective=20)).env
     with Daemon(host, *ALL, f"--metrics.profile={profile}", fabric=fabric, env=env) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
-        fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50, PortXmitWait=1000, PortXmitDiscards=20, PortRcvErrors=5, LinkErrorRecoveryCounter=1)
-        fabric.set_counters(switch_id(1), 3, LinkDownedCounter=1)
+        for burst in 1, 2:  # Of the lean profile's first, only the totals can tell.
+            fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50 * burst, PortXmitWait=1000, PortXmitDiscards=20 * burst, PortRcvErrors=5 * burst, LinkErrorRecoveryCounter=burst)
+            fabric.set_counters(switch_id(1), 3, LinkDownedCounter=burst)
+            eventually(lambda: prometheus.query(f"infiniband_switch_port_link_downed_total == {burst}") and not totals & set(ask_again()), 30)
         try:
             eventually(lambda: not ask_again(), 30)
         finally:

@@ -40,7 +40,7 @@ def control(probed, name):
     return messages == "3", pings == "1"
 
 
-@pytest.mark.parametrize("name", ["healthy", "by_url", "no_source", "bond", "beside_KILL", "beside_STOP", "replugged"])
+@pytest.mark.parametrize("name", ["healthy", "by_url", "no_source", "two_addresses", "bond", "beside_KILL", "beside_STOP", "replugged"])
 def test_a_working_path(probed, name):
     status, probe = outcome(probed, name)
     assert (status, probe["success"], probe["failed_stage"]) == (0, True, ""), probe
@@ -58,6 +58,7 @@ def test_what_a_probe_reports(probed):
     assert_parses(samples.text)
     assert samples.value("infiniband_probe_success") == samples.value("infiniband_probe_info", device="rxe_v0", gid_type="roce_v2", mtu=4096) == 1
     assert list(samples.by("infiniband_probe_round_trip_seconds", "bytes")) == [str(size) for size in SIZES]
+    assert [Samples(probed(f"{name}.prom")).value("infiniband_probe_conclusive") for name in ("healthy", "mtu", "unable")] == [1, 1, 0]
     assert samples.value("infiniband_probe_connect_seconds") > 0 and "failed_stage" not in samples.text
 
 
@@ -69,6 +70,7 @@ def test_what_a_probe_reports(probed):
         ("foreign_source", 2, "resolve", "203.0.113.1 is not an address of an RDMA device"),
         ("nobody_listens", 2, "connect", "nobody listens at port 9"),
         ("refused", 2, "connect", "refuses probes from 192.0.2.129"),
+        ("no_access", 3, "resolve", "cannot open rxe_"),
         ("no_memory", 3, "connect", "locked memory"),
         ("firewall", 2, "connect", "does not answer at all"),
         ("sends", 2, "small", "even 64 bytes do not come back"),
@@ -124,7 +126,8 @@ def test_what_may_be_aimed_at():
     with Daemon("--no-collector.switch", "--probe.allow=127.0.0.2/32, ::1") as daemon:
         for query in "target=127.0.0.1", "target=[::ffff:127.0.0.1]:7", "target=2130706433", "", "target=127.0.0.2&tos=256", "target=127.0.0.2&source=x", "target=::1&source=127.0.0.2":
             assert daemon.get(f"/probe?{query}")[0].status == 400, query
-        assert daemon.get("/probe?target=127.0.0.2")[0].status == 200
+        response, body = daemon.get("/probe?target=127.0.0.2")
+        assert response.status == 200 and b"\ninfiniband_probe_success 0" in body
         result = run("probe", "127.0.0.1", f"--url=http://127.0.0.1:{daemon.port}")
         assert result.returncode == 3 and "127.0.0.1 is outside --probe.allow" in result.stderr
 

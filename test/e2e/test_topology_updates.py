@@ -110,6 +110,21 @@ def test_a_host_that_comes_back_later_at_an_empty_port_is_found():
         cables.plug((switch_id(3), 10), host)
         samples = daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0003", port=10, uplink="node00006 mlx5_0"))
         assert samples.value(AGE) > age + time.monotonic() - started - 1  # No whole discovery.
+        cables.plug((switch_id(1), 3), cables.pull((switch_id(3), 10)))  # And back to a port that is no longer watched.
+        daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0001", port=3, uplink="node00006 mlx5_0"))
+
+
+def test_a_silent_peer_holds_up_no_other_port(fabric):
+    """Slow devices make a discovery long, and so the rest before the next."""
+    cables, ports = Cables(fabric), [(switch_id(2), 2), (switch_id(2), 3)]
+    with Daemon(QUIET, fabric=fabric, env=Wire(fabric, service_us=20000).env) as daemon:
+        age, started = daemon.scrape().value(AGE), time.monotonic()
+        fabric.console(f'Error "{cables.peers[switch_id(1), 2][0]}" 100')
+        fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1)
+        for port, host in zip(ports, reversed([cables.pull(port) for port in ports])):
+            cables.plug(port, host)
+        samples = daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0002", port=2, uplink="node00010 mlx5_0"))
+        assert samples.value(AGE) > age + time.monotonic() - started - 1
 
 
 def smps_and_samples(fabric, *flags):
@@ -190,3 +205,14 @@ def test_lean_exports_less_and_judges_the_same(fabric):
         assert lean.scrape().by("infiniband_switch_port_state", "switch", "port") == {("leaf0001", "6"): 0, ("spine0001", "3"): 0}
         fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=3)  # Someone has cleared it.
         assert total() == 60
+
+
+def test_lean_takes_no_old_errors_for_new(fabric):
+    cables, port = Cables(fabric), (switch_id(1), 2)
+    fabric.set_counters(*port, SymbolErrorCounter=600)
+    host = cables.pull(port)
+    with Daemon(QUIET, "--metrics.profile=lean", "--ibnetdiscover.cache-ttl=1s", fabric=fabric) as lean:
+        lean.scrape()
+        cables.plug(port, host)
+        samples = lean.scrape_until(lambda samples: samples.select("infiniband_switch_port_symbol_error_total"))
+        assert samples.value("infiniband_switch_errors_total", guid=switch_guid(1), counter="symbol_error") == 0

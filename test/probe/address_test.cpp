@@ -38,13 +38,23 @@ TEST(ProbeAddress, HostsAndPorts) {
     EXPECT_FALSE(HostPort::parse(wrong)) << wrong;
 }
 
+TEST(ProbeAddress, TheTargetOnTheRailOfTheSourceComesFirst) {
+  std::vector addresses{*Address::parse("10.0.0.2"), *Address::parse("10.1.0.2"), *Address::parse("10.2.0.2")};
+  put_nearest_first(addresses, *Address::parse("10.1.0.1"));
+  EXPECT_EQ(addresses.front().host(), "10.1.0.2");
+}
+
 TEST(ProbeLoss, TheMtuIsBlamedOnlyIfNoFullPacketPassed) {
   Outcome outcome{.target = "", .mtu = 4096, .sizes = {{64}}};
-  EXPECT_EQ(explain_loss(outcome, 64).stage, Stage::small);
+  EXPECT_EQ(explain_loss(outcome, 64, false).stage, Stage::small);
   outcome.sizes = {{64, 1ms}, {1024, 1ms}, {2048}};
-  EXPECT_EQ(explain_loss(outcome, 2048).cause, "sizes above 1024 bytes are lost, so a hop's MTU is too small");
+  EXPECT_EQ(explain_loss(outcome, 2048, false).cause, "sizes above 1024 bytes are lost, so a hop's MTU is too small");
+  EXPECT_EQ(explain_loss(outcome, 2048, true).cause, "echoes came back, and then stopped at 2048 bytes");
+  EXPECT_EQ(explain_loss({.target = "", .sizes = {{64, 1ms}}}, 256, false).cause,
+            "echoes came back, and then stopped at 256 bytes");
   outcome.mtu = 1024;
-  EXPECT_EQ(explain_loss(outcome, 2048).cause, "packets of the full MTU pass, but a message of 2048 bytes is lost");
+  EXPECT_EQ(explain_loss(outcome, 2048, false).cause,
+            "packets of the full MTU pass, but a message of 2048 bytes is lost");
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <map>
 #include <mutex>
 #include <unordered_map>
@@ -20,6 +21,7 @@ class ErrorTotals {
  private:
   struct Switch {
     Time read_at{};
+    std::bitset<256> ports{};  // Those that were read before.
     // Neither holds zeros.
     std::map<std::pair<std::uint8_t, CounterId>, std::uint64_t> latest{};
     std::map<CounterId, std::uint64_t> totals{};

@@ -17,7 +17,7 @@ class PortFamily {
 
   // For each port whose record is current and whose link is up.
   template <class Record>
-  void stream(const Scrape& scrape, std::vector<Record> state::PhysicalRecord::* records, Write<Record> write,
+  void stream(const Scrape& scrape, std::vector<Record> state::PhysicalRecord::* records, const Write<Record>& write,
               metrics::Batch& batch) const {
     for (const bool switches : {true, false}) {
       batch.stream(switches ? of_switches_ : of_hcas_,

@@ -68,7 +68,7 @@ inline auto fields(GuidClash& clash) {
 // Without its times, so that an unchanged fabric gives unchanged bytes.
 inline auto fields(Topology& topology) {
   auto& [devices, local_port, local_device, sm_lid, silent_peers, guid_clashes, started_at, discovered_at, updated_at,
-         looked_at] = topology;
+         looked_at, awaits_discovery] = topology;
   return std::tie(devices, local_port, local_device, sm_lid, silent_peers, guid_clashes);
 }
 

@@ -130,6 +130,7 @@ struct Topology {
   Time discovered_at{};
   Time updated_at{};                 // When the latest look began, at the whole or at some ports.
   std::map<PortId, Time> looked_at;  // The ports that were looked at since the whole discovery.
+  bool awaits_discovery = false;     // More has changed than those looks could settle.
 
   std::optional<DeviceIndex> find(Guid guid) const;
   const Port* find_port(Guid guid, std::uint8_t number) const;

@@ -46,5 +46,7 @@ struct Network {
 };
 
 bool is_within(std::span<const Network> networks, const Address& address);
+// By the length of the prefix that each shares with the source.
+void put_nearest_first(std::vector<Address>& addresses, const Address& source);
 
 }  // namespace ibx::probe

@@ -20,7 +20,7 @@ std::optional<unsigned> exchange(const Aim& aim, Time deadline, Outcome& outcome
                                  const std::function<void()>& before_sending);
 
 // Why an echo of `bytes` did not come back, given those that did.
-Failure explain_loss(const Outcome& outcome, std::size_t bytes);
+Failure explain_loss(const Outcome& outcome, std::size_t bytes, bool has_come_back_before);
 
 Failure cannot_probe(Stage stage, const Error& error);
 

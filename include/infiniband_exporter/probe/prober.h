@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "infiniband_exporter/model/probe.h"
-#include "infiniband_exporter/probe/address.h"
+#include "infiniband_exporter/probe/exchange.h"
 #include "infiniband_exporter/sources/host/host.h"
 
 namespace ibx::probe {
@@ -36,11 +36,12 @@ class Prober {
   Result<Outcome> probe(const Wish& wish, Time deadline);
 
  private:
+  Outcome probe_one(const Aim& aim, Time deadline);
   std::optional<host::Port> read_port(const Outcome& outcome, Time deadline);
 
   const Options options_;
   const std::string sysfs_;
-  const std::shared_ptr<int> ticket_ = std::make_shared<int>();  // Each running probe or lookup holds a copy.
+  const std::shared_ptr<int> ticket_ = std::make_shared<int>();  // Each running probe holds a copy.
   std::mutex mutex_;
   std::map<std::string, std::unique_ptr<host::Host>> readers_;  // By device.
 };

@@ -36,6 +36,9 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
   });
   if (!output.err.empty()) log::debug("libibnetdisc reported", {{"text", output.err}});
   if (output.error && output.error->cause == Error::Cause::timed_out) {
+    if (options.discovery_may_go_on)
+      return fail(Error::Cause::timed_out, "discovery did not finish: it stalled for {}, or ran for {}",
+                  format_duration(options.discovery_timeout), format_duration(kLongestDiscovery));
     return fail(Error::Cause::timed_out, "discovery did not finish in {} (--ibnetdiscover.timeout)",
                 format_duration(options.discovery_timeout));
   }

@@ -9,6 +9,7 @@ namespace {
 
 constexpr int kRestFactor = 10;
 constexpr Duration kShortestRest = 1s;
+constexpr Duration kLongestRest = 5min;
 constexpr Duration kLongestRetryPause = 30s;
 constexpr Duration kSecondLook = 15s;
 
@@ -55,6 +56,7 @@ void Discovery::refresh(const Changes& changes) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl == Duration::zero()) return;
   const bool can_update = setup_.update && published_ > 0;
+  is_owed_ |= changes.whole_in.has_value();
   if (changes.whole_in) due_ = std::min(due_, Steady::now() + *changes.whole_in);
   Time& due = can_update ? update_due_ : due_;
   if (!changes.ports.empty()) due = std::min(due, Steady::now() + changes.ports_in);
@@ -91,7 +93,7 @@ void Discovery::discover() {
   failing_.report(result ? "" : result.error().message);
   const Duration pause = pause_after(result);
   setup_.publish(std::move(result), took);
-  end_turn(pause, std::max(took * kRestFactor, std::min(kShortestRest, setup_.ttl)));
+  end_turn(pause, std::clamp(took * kRestFactor, std::min(kShortestRest, setup_.ttl), kLongestRest));
 }
 
 void Discovery::end_turn(Duration pause, Duration rest) {
@@ -114,6 +116,10 @@ void Discovery::update() {
                                                     : setup_.update(ports, [this] { return stopping_.load(); });
   if (stopping_) return;
   const Duration took = clock_.now() - started;
+  lock.lock();
+  is_owed_ |= outcome.needs_discovery;
+  if (outcome.topology) outcome.topology->awaits_discovery = is_owed_;
+  lock.unlock();
   if (outcome.topology) setup_.publish(std::move(*outcome.topology), took);
 
   lock.lock();
@@ -145,6 +151,7 @@ Discovery::Turn Discovery::wait_for_turn() {
       due_ = Time::max();
       if (!changed_ports_.empty()) update_due_ = Time::max();
       changed_ports_.clear();
+      is_owed_ = false;
       running_ = true;
       return Turn::discover;
     }

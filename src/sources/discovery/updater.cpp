@@ -33,7 +33,7 @@ class Inspection {
     channel_ = &channel;
     for (const PortId& port : changed) enqueue(port);
     co_await look_at_all();
-    for (auto stray = strays_.begin(); stray != strays_.end(); ++stray) co_await ask_manager_for(stray->second.lid);
+    for (auto stray = strays_.begin(); stray != strays_.end(); ++stray) co_await ask_manager_for(stray->second);
     co_await look_at_all();
     if (topology_) drop_unlinked_hosts();
   }
@@ -113,7 +113,13 @@ class Inspection {
     if (!has_link(port_at(spot).state)) co_return unlink(spot);
 
     route.push_back(spot.second);
-    const Attribute node = co_await get(route, IB_ATTR_NODE_INFO);
+    const mad::Reply answer = co_await channel_->ask(mad::Request::directed(IB_ATTR_NODE_INFO, route, 0));
+    if (!answer.ok()) {  // The other ports need not wait for the discovery that this one needs.
+      topology_->awaits_discovery = true;
+      co_return;
+    }
+    Attribute node{};
+    std::copy_n(answer.data, node.size(), node.begin());
     const Attribute description = co_await get(route, IB_ATTR_NODE_DESC);
     const Spot far = place_for(node, description);
     if (Spot(port_at(spot).peer, port_at(spot).peer_port) != far) {
@@ -157,20 +163,21 @@ class Inspection {
     } else {
       require(peer.ports.size() == 1 && far.first != known_.local_device && !peer.runs_subnet_manager);
       if (is_unicast(peer.lid) && strays_.size() < kMostStrays)
-        strays_[peer.guid] = {peer.lid, Steady::now() + kStrayMemory};
+        strays_[peer.guid] = {peer.lid, {device(spot.first).guid, spot.second}, Steady::now() + kStrayMemory};
     }
   }
 
-  mad::Task<> ask_manager_for(Lid lid) {
+  mad::Task<> ask_manager_for(Updater::Stray stray) {
     if (!is_unicast(known_.sm_lid) || manager_is_silent_) co_return;
-    const mad::Reply link = co_await channel_->ask(mad::Request::record(IB_SA_ATTR_LINKRECORD, known_.sm_lid, lid));
+    const mad::Reply link =
+        co_await channel_->ask(mad::Request::record(IB_SA_ATTR_LINKRECORD, known_.sm_lid, stray.lid));
     manager_is_silent_ = link.timed_out();
     if (!link.ok()) co_return;
     const auto [peer_lid, peer_port] = mad::decode_link_record(link.data);
     const auto peer = std::ranges::find(known_.devices, peer_lid, &Device::lid);
     // Its record may be older than what is known here.
     const Port* port = peer != known_.devices.end() && peer->is_switch() ? peer->find_port(peer_port) : nullptr;
-    if (port != nullptr && !port->has_peer() && !known_.looked_at.contains({peer->guid, peer_port}))
+    if (port != nullptr && !port->has_peer() && PortId(peer->guid, peer_port) != stray.left)
       enqueue({peer->guid, peer_port});
   }
 
@@ -216,7 +223,8 @@ Updater::Outcome Updater::update(const Topology& known, const std::set<PortId>& 
   const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) { return inspection.run(channel, changed); };
   if (!service_->run({known.local_port, 1, converse, cancelled}) || cancelled()) return {.needs_discovery = true};
   if (inspection.result()) inspection.result()->updated_at = started;
-  return {std::move(inspection.result()), false, !strays_.empty()};
+  const bool met_silence = inspection.result() && inspection.result()->awaits_discovery;
+  return {std::move(inspection.result()), met_silence, !strays_.empty()};
 }
 
 }  // namespace ibx::sources

@@ -35,6 +35,7 @@ mkdir -p /etc/sysconfig
 echo 'OPTIONS="--no-collector.switch --findings.interval=0 --probe.listen-address=:9315 --probe.allow=192.0.2.0/25 --probe.allow=198.51.100.0/24 --probe.timeout=20s"' >/etc/sysconfig/infiniband_exporter
 systemctl start infiniband_exporter
 fetch metrics tight.prom
+fetch 'probe?target=192.0.2.2' unable.prom
 install -Dm644 /mnt/systemd/probe.conf /etc/systemd/system/infiniband_exporter.service.d/probe.conf
 systemctl daemon-reload
 systemctl restart infiniband_exporter
@@ -71,6 +72,9 @@ probe healthy "${pair[@]}" --tos=106
 probe text "${pair[@]}" --format=text
 probe by_url "${pair[@]}" --url=http://127.0.0.1:9315
 probe no_source 192.0.2.2
+printf '%s\n' '203.0.113.2 both' '192.0.2.2 both' >/etc/hosts
+echo multi on >/etc/host.conf
+probe two_addresses both
 fetch "$route" healthy.prom
 control healthy 16000 30
 
@@ -79,6 +83,9 @@ probe no_route 203.0.113.2
 probe no_neighbour 192.0.2.77 --source=192.0.2.1 --probe.timeout=2s
 probe foreign_source 192.0.2.2 --source=203.0.113.1
 probe refused 192.0.2.3 --source=192.0.2.129
+chmod o-rw /dev/infiniband/uverbs*
+probe no_access "${pair[@]}"
+chmod o+rw /dev/infiniband/uverbs*
 (ulimit -l 0 && probe no_memory "${pair[@]}")
 
 wait_until grep -qx 2 /sys/class/net/bond0/bonding/ad_num_ports

@@ -64,6 +64,7 @@ class Discovery {
   std::uint64_t published_ = 0;
   bool running_;
   bool is_confirmed_ = false;
+  bool is_owed_ = false;  // A change was seen that only a whole discovery settles.
   Time due_;
   Time rested_at_{};
   std::set<PortId> changed_ports_;

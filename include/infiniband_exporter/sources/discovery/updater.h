@@ -25,6 +25,7 @@ class Updater {
   // A host that lost its link. The subnet manager gives it the same LID wherever it comes back.
   struct Stray {
     Lid lid = 0;
+    PortId left{};  // Sweeps watch that port.
     Time given_up_at{};
   };
 
