@@ -78,7 +78,7 @@ Result<> Connection::create_queues(unsigned slots) {
   never_block(completion_fd());
   // In parentheses, since the macro of that name needs a newer libibverbs than RHEL 8.2 has.
   region_.reset((ibv_reg_mr)(domain_.get(), memory_.data(), memory_.size(), IBV_ACCESS_LOCAL_WRITE));
-  if (!region_) return failure("register memory");
+  if (!region_) return failure("get locked memory");
 
   ibv_qp_init_attr attributes{};
   attributes.send_cq = attributes.recv_cq = queue_.get();

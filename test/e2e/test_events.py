@@ -44,8 +44,10 @@ def test_a_pulled_cable_and_its_return(fabric, flags):
         daemon.scrape()
         fabric.console(f'Unlink "{switch_id(2)}"[5]')
         bounce(fabric, 1)
+        eventually(lambda: all(fabric.run(["smpquery", "-G", "nodeinfo", switch_guid(index)]).returncode == 0 for index in range(6)))  # New routes.
         daemon.scrape_until(lambda samples: samples.value("infiniband_exporter_discoveries_total") > 1 and happenings(daemon))
         fabric.console(f'ReLink "{switch_id(2)}"[5]')
+        fabric.await_active_links()
         daemon.scrape_until(lambda samples: samples.value("infiniband_switch_uplink_info", guid=switch_guid(2), port=5))
         assert happenings(daemon) == [("link_down", "leaf0002", 5), ("link_up", "leaf0002", 5)]
         assert [event["type"] for event in events_of(daemon) if event["check"] == "link_down"] == ["finding_raised", "finding_cleared"]

@@ -40,7 +40,7 @@ def control(probed, name):
     return messages == "3", pings == "1"
 
 
-@pytest.mark.parametrize("name", ["healthy", "by_url", "no_source", "two_addresses", "bond", "beside_KILL", "beside_STOP", "replugged"])
+@pytest.mark.parametrize("name", ["healthy", "by_url", "no_source", "two_addresses", "bond", "beside_KILL", "beside_STOP", "added_later"])
 def test_a_working_path(probed, name):
     status, probe = outcome(probed, name)
     assert (status, probe["success"], probe["failed_stage"]) == (0, True, ""), probe

@@ -67,6 +67,8 @@ def test_an_anonymous_report_tells_the_same_story_without_names(fabric, tmp_path
     [finding] = [finding for finding in json.loads(files["findings.json"])["findings"] if finding["check"] == "counter_saturated"]
     assert finding["summary"].startswith(f"{names[finding['guid']]} port 5 to {names[finding['peer_guid']]} port")
     for reply in json.loads(files["replies.json"]):
+        if reply["attribute"].startswith("PortCounters"):  # Past them, ibsim leaves what its stack held.
+            assert not any(bytes.fromhex(reply["bytes"])[72:])
         if reply["attribute"] == "NodeInfo":
             assert "0x" + reply["bytes"][40:56] == reply["guid"]
         if reply["attribute"] == "NodeDescription":

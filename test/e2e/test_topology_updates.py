@@ -76,7 +76,7 @@ def test_after_any_changes_the_updated_topology_equals_a_fresh_discovery(seed):
                     cables.plug(spare, cables.pull(first))
                 else:
                     loose.append((first, cables.pull(first)))
-            eventually(lambda: "Initialize" not in fabric.run(["iblinkinfo"]).stdout)
+            fabric.await_active_links()
             eventually(lambda: shape(daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)), 40)
         print("age", daemon.scrape().value(AGE), "of", time.monotonic() - started)
 
@@ -91,7 +91,7 @@ def test_a_moved_host_costs_as_many_mads_on_a_larger_fabric(to_port):
             with Daemon(QUIET, fabric=fabric, env=wire.env) as daemon:
                 daemon.scrape()
                 cables.plug((switch_id(2), to_port), cables.pull((switch_id(1), 3)))
-                eventually(lambda: "Initialize" not in fabric.run(["iblinkinfo"]).stdout)
+                fabric.await_active_links()
                 daemon.scrape()
                 before = wire.counts()
                 ends = [{"guid": switch_guid(2), "port": to_port}, {"guid": hca_guid(6), "port": 1}]
@@ -166,7 +166,7 @@ def test_a_stored_topology_that_does_not_check_out_is_not_used(fabric, tmp_path,
             daemon.scrape()
     else:
         cables.pull(ports[0])
-    eventually(lambda: "Initialize" not in fabric.run(["iblinkinfo"]).stdout)
+    fabric.await_active_links()
     samples = run_once(*flags, fabric=fabric)
     assert shape(samples) == shape(run_once("--collector.hca", fabric=fabric))
     assert {labels["guid"] for labels, value in samples.select("infiniband_switch_port_symbol_error_total") if value} <= {switch_guid(1)}

@@ -100,6 +100,13 @@ def test_the_rpm_needs_nothing_that_rhel_8_lacks(architecture):
         assert version in RDMA_CORE_26[library] if library in RDMA_CORE_26 else f"Name: {version}" in output_of("readelf", "-V", glibc / library), need
 
 
+@pytest.mark.parametrize("architecture", ["amd64", "arm64"])
+def test_the_binary_names_no_folder_of_the_build(architecture, tmp_path):
+    output_of("tar", "-xf", *DIST.glob(f"*.linux-{architecture}.tar.gz"), "-C", tmp_path, "--strip-components=1")
+    binary = (tmp_path / "bin/infiniband_exporter").read_bytes()
+    assert [binary.count(bytes(folder)) for folder in (CACHE, ROOT)] == [0, 0] and b"\0$ORIGIN/../lib/infiniband_exporter\0" in binary
+
+
 def test_the_arm_binary_checks_a_capture(tmp_path):
     output_of("tar", "-xf", *DIST.glob("*.linux-arm64.tar.gz"), "-C", tmp_path, "--strip-components=1")
     with tarfile.open(SHARED_DATA / "sysfs/h100.tar.gz") as capture:

@@ -103,6 +103,13 @@ class Fabric:
             self.simulator = self.spawn(["ibsim", "-s", *limits, "topology"], env=env, stdin=subprocess.PIPE, stdout=log, stderr=log)
         self._wait_for(self.dir / "ibsim.log", "sim> ")
 
+    def await_active_links(self) -> None:
+        """The manager routes over a new link before it makes it active, and until then packets are lost."""
+        deadline = time.monotonic() + 30
+        while re.search("Initialize|Armed", self.run(["iblinkinfo"]).stdout):
+            if time.monotonic() > deadline:
+                raise RuntimeError("a link stays inactive")
+
     def lids(self) -> dict[str, int]:
         """By port GUID."""
         rows = (line.split() for line in self.run(["ibnetdiscover", "-o", "8", "--ports"]).stdout.splitlines())

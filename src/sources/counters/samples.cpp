@@ -9,11 +9,13 @@ namespace ibx::sources {
 namespace {
 
 using Private = RawReply::Private;
+constexpr std::size_t kLengthWithErrorCounters = 184;  // Of PortCountersExtended, where the device has those.
 
 struct Sampled {
   std::string_view name;
   mad::MadClass mad_class;
   std::uint16_t attribute;
+  std::size_t length;  // A device may leave anything in the rest of its reply, such as a name from an earlier one.
   bool is_of_port = true;
   std::vector<Private> private_parts{};
   std::vector<std::pair<std::size_t, std::size_t>> keys{};  // Offset and length.
@@ -22,25 +24,26 @@ struct Sampled {
 std::vector<Sampled> sampled_attributes() {
   using enum mad::MadClass;
   using enum Private::Kind;
-  return {{"NodeInfo", smp, IB_ATTR_NODE_INFO, false, {{guid, 4}, {guid, 12}, {guid, 20}}},
-          {"NodeDescription", smp, IB_ATTR_NODE_DESC, false, {{text, 0, 64}}},
-          {"SwitchInfo", smp, IB_ATTR_SWITCH_INFO, false},
-          {"PortInfo", smp, IB_ATTR_PORT_INFO, false, {}, {{0, 8}}},
-          {"PortInfo", smp, IB_ATTR_PORT_INFO, true, {}, {{0, 8}}},
-          {"PortInfoExtended", smp, IB_ATTR_PORT_INFO_EXT},
-          {"ClassPortInfo", perf, CLASS_PORT_INFO, false, {{guid, 16}, {guid, 48}}, {{36, 4}, {68, 4}}},
-          {"PortCounters", perf, IB_GSI_PORT_COUNTERS},
-          {"PortCountersExtended", perf, IB_GSI_PORT_COUNTERS_EXT},
-          {"PortRcvErrorDetails", perf, IB_GSI_PORT_RCV_ERROR_DETAILS},
-          {"PortXmitDiscardDetails", perf, IB_GSI_PORT_XMIT_DISCARD_DETAILS},
-          {"PortVLXmitWaitCounters", perf, IB_GSI_PORT_PORT_VL_XMIT_WAIT_COUNTERS},
-          {"PortExtendedSpeedsCounters", perf, IB_GSI_PORT_EXT_SPEEDS_COUNTERS}};
+  return {{"NodeInfo", smp, IB_ATTR_NODE_INFO, 40, false, {{guid, 4}, {guid, 12}, {guid, 20}}},
+          {"NodeDescription", smp, IB_ATTR_NODE_DESC, 64, false, {{text, 0, 64}}},
+          {"SwitchInfo", smp, IB_ATTR_SWITCH_INFO, 20, false},
+          {"PortInfo", smp, IB_ATTR_PORT_INFO, 64, false, {}, {{0, 8}}},
+          {"PortInfo", smp, IB_ATTR_PORT_INFO, 64, true, {}, {{0, 8}}},
+          {"PortInfoExtended", smp, IB_ATTR_PORT_INFO_EXT, 64},
+          {"ClassPortInfo", perf, CLASS_PORT_INFO, 72, false, {{guid, 16}, {guid, 48}}, {{36, 4}, {68, 4}}},
+          {"PortCounters", perf, IB_GSI_PORT_COUNTERS, 44},
+          {"PortCountersExtended", perf, IB_GSI_PORT_COUNTERS_EXT, 72},
+          {"PortRcvErrorDetails", perf, IB_GSI_PORT_RCV_ERROR_DETAILS, 16},
+          {"PortXmitDiscardDetails", perf, IB_GSI_PORT_XMIT_DISCARD_DETAILS, 12},
+          {"PortVLXmitWaitCounters", perf, IB_GSI_PORT_PORT_VL_XMIT_WAIT_COUNTERS, 36},
+          {"PortExtendedSpeedsCounters", perf, IB_GSI_PORT_EXT_SPEEDS_COUNTERS, 140}};
 }
 
 mad::Task<> sample_device(mad::Channel& channel, const Topology& topology, DeviceIndex index,
                           std::vector<RawReply>& replies) {
   const Device& device = topology.devices[index];
   const std::uint8_t linked = std::ranges::find_if(device.ports, &Port::has_peer)->number;
+  bool has_wide_errors = false;
   for (const Sampled& sampled : sampled_attributes()) {
     const std::uint8_t port = sampled.is_of_port ? linked : 0;
     const bool is_smp = sampled.mad_class == mad::MadClass::smp;
@@ -49,7 +52,11 @@ mad::Task<> sample_device(mad::Channel& channel, const Topology& topology, Devic
     const mad::Reply reply = co_await channel.ask(request);
     RawReply& raw = replies.emplace_back(RawReply{index, std::string(sampled.name), port, reply.outcome});
     if (!reply.ok()) continue;
-    raw.bytes.assign(reply.data, reply.data + (is_smp ? IB_SMP_DATA_SIZE : IB_PC_DATA_SZ));
+    if (!is_smp && sampled.attribute == CLASS_PORT_INFO)
+      has_wide_errors = (mad::Capabilities::from_class_port_info(reply.data).wide & bit(kLinkDowned)) != 0;
+    const bool is_longer = has_wide_errors && sampled.attribute == IB_GSI_PORT_COUNTERS_EXT;
+    raw.bytes.assign(reply.data, reply.data + (is_longer ? kLengthWithErrorCounters : sampled.length));
+    raw.bytes.resize(is_smp ? IB_SMP_DATA_SIZE : IB_PC_DATA_SZ);
     raw.private_parts = sampled.private_parts;
     for (const auto& [at, length] : sampled.keys) std::fill_n(raw.bytes.data() + at, length, 0);
   }

@@ -21,7 +21,6 @@ link set b1 master bond1
 link add plain type veth
 link set plain up
 addr add 203.0.113.1/24 dev plain
-neighbour add 203.0.113.2 lladdr 02:00:00:00:00:02 dev plain
 END
 cable v0 192.0.2.1 v1 192.0.2.2
 cable bond0 198.51.100.1 bond1 198.51.100.2
@@ -79,6 +78,7 @@ fetch "$route" healthy.prom
 control healthy 16000 30
 
 probe nobody_listens 192.0.2.2:9 --source=192.0.2.1
+ip neighbour add 203.0.113.2 lladdr 02:00:00:00:00:02 dev plain # Not earlier: udev gives the link another address, which would drop it.
 probe no_route 203.0.113.2
 probe no_neighbour 192.0.2.77 --source=192.0.2.1 --probe.timeout=2s
 probe foreign_source 192.0.2.2 --source=203.0.113.1
@@ -157,8 +157,10 @@ switches >/mnt/idle.before
 sleep 6
 switches >/mnt/idle.after
 
-rdma link delete rxe_v1
-rdma link add rxe_v1 type rxe netdev v1
-probe replugged "${pair[@]}"
+ip link add n0 type veth peer name n1
+cable n0 198.51.100.129 n1 198.51.100.130
+for name in n0 n1; do rdma link add "rxe_$name" type rxe netdev $name; done
+wait_until chmod o+rw /dev/infiniband/uverbs5
+probe added_later 198.51.100.130 --source=198.51.100.129
 systemctl stop infiniband_exporter
 systemctl show -P Result infiniband_exporter >/mnt/stopped
