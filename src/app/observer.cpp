@@ -196,7 +196,9 @@ std::shared_ptr<const FabricReading> Observer::resume(sources::SweepRequest requ
   start.departures = latest().world->departures;
   start.plan = start.plan.fitted_to(*start.topology);
   const Time deadline = request.deadline;
+  const bool may_give_way = request.priority == mad::Priority::background;
   auto reading = sweeper_->read(std::move(request));
+  if (!reading->finished && may_give_way) return reading;  // The scrape that took its place does the check.
   if (!reading->finished || reading->shows_change || reading->error) return nullptr;
   discovery_->confirm();
   discovery_->await(deadline);

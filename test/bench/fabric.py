@@ -89,19 +89,21 @@ def beside_peers(topology: str, rounds: int) -> Figures:
         times = medians(
             rounds,
             scrape_s=setup.scraper(daemon),
-            round_trips_s=setup.round_trips,
             runonce_s=timed(setup.runonce),
             resumed_runonce_s=timed(lambda: setup.runonce("--state.directory=kept")),
             first_scrape_s=setup.first_scrape,
             ibqueryerrors_s=setup.ibqueryerrors,
             tool_sequence_s=timed(setup.tool_sequence),
         )
+        # Both are short, and vary with the cores that they wake on, so they get more rounds.
+        close = medians(41, scrape_beside_round_trips_s=setup.scraper(daemon), round_trips_s=setup.round_trips)
         return {
+            **close,
             "ports": len(setup.ports),
             **times,
             "faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["scrape_s"],
             "faster_than_tool_sequence": times["tool_sequence_s"] / times["scrape_s"],
-            "times_round_trips": times["scrape_s"] / times["round_trips_s"],
+            "times_round_trips": close["scrape_beside_round_trips_s"] / close["round_trips_s"],
             "runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["runonce_s"],
             "resumed_runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["resumed_runonce_s"],
             "first_scrape_times_a_later": times["first_scrape_s"] / times["scrape_s"],

@@ -183,6 +183,16 @@ def test_a_restarted_daemon_is_ready_at_once_and_discovers_at_the_stored_age(fab
         eventually(lambda: wire.counts()["smp"] > whole)
 
 
+def test_a_scrape_that_cuts_into_the_daemons_first_sweep_causes_no_discovery(fabric, tmp_path):
+    flags = [f"--state.directory={tmp_path}/state"]
+    whole, _ = smps_and_samples(fabric, *flags)
+    wire = Wire(fabric, service_us=50000)
+    with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
+        daemon.scrape()
+        time.sleep(1)
+        assert wire.counts()["smp"] < whole / 2
+
+
 def test_lean_exports_less_and_judges_the_same(fabric):
     with Daemon(QUIET, fabric=fabric) as full, Daemon(QUIET, "--metrics.profile=lean", fabric=fabric) as lean:
         healthy, _ = lean.scrape(), full.scrape()
