@@ -9,6 +9,13 @@ namespace {
 
 constexpr const char* kSent = "sent_bytes_per_second";
 
+// The times behind a rate are not known to more than five digits, and further ones would not compress.
+long long rounded(double rate) {
+  long long unit = 1;
+  while (rate / static_cast<double>(unit) >= 1e5) unit *= 10;
+  return std::llround(rate / static_cast<double>(unit)) * unit;
+}
+
 Json hardware_json(const SwitchHardware& hardware) {
   Json supplies = Json::object();
   for (const auto& [name, supply] : hardware.power_supplies)
@@ -100,8 +107,8 @@ class TopologyWriter {
     Json json{{"guid", format_guid(topology_.devices[index].guid)}, {"port", port}};
     const state::PortRecord* record = world_.find_port(index, port);
     if (record == nullptr || world_.devices[index]->contact != Contact::answered) return json;
-    if (const auto bytes = record->sent_bytes_per_second()) json[kSent] = std::llround(*bytes);
-    if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = std::llround(*ticks);
+    if (const auto bytes = record->sent_bytes_per_second()) json[kSent] = rounded(*bytes);
+    if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = rounded(*ticks);
     if (const auto errors = record->trend.average(state::kErrorSlots, world_.watch.window))
       json["recent_errors"] = errors->amount;
     return json;
@@ -120,7 +127,7 @@ class TopologyWriter {
       Json ends = Json::array({end(near.index, near.port->number), end(far.index, far.port->number)});
       if (ends[0].contains(kSent) && !ends[1].contains(kSent)) {
         if (const auto bytes = world_.find_port(near.index, near.port->number)->received_bytes_per_second())
-          ends[0]["received_bytes_per_second"] = std::llround(*bytes);
+          ends[0]["received_bytes_per_second"] = rounded(*bytes);
       }
       add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{}, std::move(ends));
     }

@@ -35,7 +35,7 @@ def profiles(topology: str) -> Figures:
     with Fabric(topology) as fabric, ExitStack() as stack:
         servers = {}
         for profile in "full", "lean":
-            daemon = stack.enter_context(Daemon(f"--metrics.profile={profile}", fabric=fabric, env=Wire(fabric, modern=True).env))
+            daemon = stack.enter_context(Daemon(f"--metrics.profile={profile}", fabric=fabric))
             figures[f"{profile}_series"] = sum(not line.startswith(b"#") for line in gzip.decompress(daemon.get("/metrics", HEADERS)[1]).splitlines())
             job = {"port": daemon.port, "scrape_interval": "15s", "scrape_timeout": "15s"}
             servers[profile] = stack.enter_context(Prometheus(Path(tempfile.mkdtemp(dir=fabric.dir)), {"infiniband": job}))

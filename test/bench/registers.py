@@ -28,6 +28,7 @@ def beside_mstlink(topology: str) -> Figures:
         for lid, port, _ in sample:
             theirs.tool("mstlink", int(lid), "-p", port, "-c", "-m")
         mstlink_s = (time.perf_counter() - start) / SAMPLED_PORTS
+        mstlink_mads = len(theirs.sent()) / SAMPLED_PORTS
 
         def run_once(*flags: str) -> None:
             fabric.run([BINARY, "--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock", *flags], env=ours.env).check_returncode()
@@ -57,7 +58,7 @@ def beside_mstlink(topology: str) -> Figures:
             peak_mb = busy.memory_kb("VmHWM") / 1024
     return {
         "mstlink_s_a_port": mstlink_s,
-        "mstlink_mads_a_port": len(theirs.sent()) / SAMPLED_PORTS,
+        "mstlink_mads_a_port": mstlink_mads,
         "first_round_s": round_s,
         "faster_than_mstlink": mstlink_s / (round_s / ports),
         "first_round_mads_a_port": first / ports,
