@@ -29,18 +29,18 @@ void write_info(const ModuleRecord& module, std::string_view guid, std::string_v
 
 auto lowest_of(Monitor PortModule::* monitor) {
   return [monitor](const ModuleRecord& module) {
-    const std::vector<double>& values = (module.*monitor).values;
+    const std::vector<double> values = (module.*monitor).values();
     return values.empty() ? std::nullopt : std::optional(std::ranges::min(values));
   };
 }
 
 auto lanes_of(Monitor PortModule::* monitor) {
-  return [monitor](const ModuleRecord& module) { return std::span((module.*monitor).values); };
+  return [monitor](const ModuleRecord& module) { return (module.*monitor).values(); };
 }
 
 std::optional<double> receive_limit_of(const ModuleRecord& module) {
   const Monitor& light = module.receive_watts;
-  return !light.values.empty() && light.has_limits() ? std::optional(light.low) : std::nullopt;
+  return !light.empty() && light.has_limits() ? std::optional(light.low()) : std::nullopt;
 }
 
 class CableCollector final : public Collector {

@@ -14,10 +14,10 @@ const state::ModuleRecord* module_at(const state::World& world, const End& end) 
 }
 
 void add_monitor(Json& json, const char* key, const Monitor& monitor) {
-  if (monitor.values.empty()) return;
-  json[key] = {{"values", monitor.values},
-               {"low", monitor.has_limits() ? Json(monitor.low) : Json()},
-               {"high", monitor.has_limits() ? Json(monitor.high) : Json()}};
+  if (monitor.empty()) return;
+  json[key] = {{"values", monitor.values()},
+               {"low", monitor.has_limits() ? Json(monitor.low()) : Json()},
+               {"high", monitor.has_limits() ? Json(monitor.high()) : Json()}};
 }
 
 Json end_json(const state::World& world, const End& end) {

@@ -1,7 +1,6 @@
 #include "infiniband_exporter/mad/registers.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -12,7 +11,6 @@ constexpr std::uint16_t kGeneralInfo = 0x17;
 constexpr std::uint16_t kAccessRegister = 0x51;
 constexpr std::size_t kBlockHeader = 4;
 constexpr std::size_t kPage = 8;  // PPCNT's groups and PDDR's pages start here.
-constexpr std::size_t kModuleLanes = 8;
 
 enum class Index : std::uint8_t { none, port, local_port, tachometer };
 
@@ -51,15 +49,14 @@ std::optional<double> decode_ber(const Register& counters, std::size_t at) {
 }
 
 // `bit` is its place among the flags of the monitors that a module has. Old firmware leaves all of those at 0.
-template <class Convert>
 Monitor decode_monitor(const Register& module, unsigned bit, std::size_t at, std::span<const std::uint8_t> lanes,
-                       std::size_t limits_at, Convert convert) {
+                       std::size_t limits_at, Monitor::Unit unit) {
   const auto read = [&](std::size_t offset) { return static_cast<std::uint16_t>(module.number(kPage + offset, 2)); };
   const auto flags = module.number(kPage + 0x9e, 1) & 0x1fU;
   const bool is_there = flags != 0 ? (flags >> bit & 1U) != 0 : read(limits_at) != read(limits_at + 2);
   if (!is_there) return {};
-  Monitor monitor{.low = convert(read(limits_at + 2)), .high = convert(read(limits_at))};
-  for (const std::size_t lane : lanes) monitor.values.push_back(convert(read(at + 2 * lane)));
+  Monitor monitor{.unit = unit, .low_word = read(limits_at + 2), .high_word = read(limits_at)};
+  for (const std::size_t lane : lanes) monitor.words.at(monitor.count++) = read(at + 2 * lane);
   return monitor;
 }
 
@@ -127,7 +124,7 @@ std::optional<PortPhy> decode_bit_errors(const Register& counters, Chip chip, un
     phy.counts.symbol_errors = counter(0x10);
     phy.symbol_ber = decode_ber(counters, kPage + 0x68);
   }
-  for (std::size_t lane = 0; lane < std::min<std::size_t>(lanes, kModuleLanes); ++lane)
+  for (std::size_t lane = 0; lane < std::min<std::size_t>(lanes, Monitor::kMostLanes); ++lane)
     phy.lane_errors.push_back(counter(0x20 + 8 * lane));
   return phy;
 }
@@ -161,9 +158,9 @@ void decode_fec_histogram(const Register& counters, std::span<const std::uint8_t
 ModuleLanes decode_port_lanes(const Register& lanes) {
   ModuleLanes found;
   const bool receives_elsewhere = lanes.bits(0, 31, 1) != 0;
-  for (std::size_t lane = 0; lane < std::min<std::size_t>(lanes.bits(0, 0, 8), kModuleLanes); ++lane) {
-    found.transmit.push_back(lanes.bits(4 + 4 * lane, 16, 4) % kModuleLanes);
-    found.receive.push_back(lanes.bits(4 + 4 * lane, receives_elsewhere ? 24 : 16, 4) % kModuleLanes);
+  for (std::size_t lane = 0; lane < std::min<std::size_t>(lanes.bits(0, 0, 8), Monitor::kMostLanes); ++lane) {
+    found.transmit.push_back(lanes.bits(4 + 4 * lane, 16, 4) % Monitor::kMostLanes);
+    found.receive.push_back(lanes.bits(4 + 4 * lane, receives_elsewhere ? 24 : 16, 4) % Monitor::kMostLanes);
   }
   return found;
 }
@@ -187,23 +184,18 @@ PortModule decode_module(const Register& module, bool in_microwatts, const std::
 
   const bool fills_module = link_lanes == 4 && std::ranges::count(kFormsOfFourLanes, form) > 0;
   const ModuleLanes own = lanes.value_or(fills_module ? ModuleLanes{{0, 1, 2, 3}, {0, 1, 2, 3}} : ModuleLanes{});
-  const auto watts = [&](std::uint16_t raw) {
-    constexpr int kHighestDbm = 100;
-    return in_microwatts ? raw / 1e6
-                         : std::pow(10, std::min<int>(static_cast<std::int16_t>(raw), kHighestDbm) / 10.0) / 1e3;
-  };
-  const unsigned microamperes = 2U << module.bits(kPage + 0x98, 10, 2);
+  using Unit = Monitor::Unit;
+  const Unit watts = in_microwatts ? Unit::microwatts : Unit::dbm;
   // A temperature or a voltage of 0 is that of a chip that cannot read it.
   const auto once = [&](std::size_t at) {
     return std::vector<std::uint8_t>(module.number(kPage + at, 2) != 0 ? 1 : 0);
   };
-  found.celsius = decode_monitor(module, 0, 0x4c, once(0x4c), 0x80,
-                                 [](std::uint16_t raw) { return static_cast<std::int16_t>(raw) / 256.0; });
-  found.volts = decode_monitor(module, 1, 0x4e, once(0x4e), 0x84, [](std::uint16_t raw) { return raw / 1e4; });
+  found.celsius = decode_monitor(module, 0, 0x4c, once(0x4c), 0x80, Unit::celsius_256ths);
+  found.volts = decode_monitor(module, 1, 0x4e, once(0x4e), 0x84, Unit::tenth_millivolts);
   found.transmit_watts = decode_monitor(module, 2, 0x60, own.transmit, 0x8c, watts);
   found.receive_watts = decode_monitor(module, 3, 0x50, own.receive, 0x88, watts);
-  found.bias_amperes =
-      decode_monitor(module, 4, 0x70, own.transmit, 0x90, [&](std::uint16_t raw) { return raw * microamperes / 1e6; });
+  found.bias_amperes = decode_monitor(module, 4, 0x70, own.transmit, 0x90, Unit::two_microamperes);
+  found.bias_amperes.multiplier = 1U << module.bits(kPage + 0x98, 10, 2);
   return found;
 }
 

@@ -28,6 +28,30 @@ std::string describe_reason(std::uint8_t code) {
 
 }  // namespace
 
+double Monitor::convert(std::uint16_t word) const {
+  constexpr int kHighestDbm = 100;
+  const int with_sign = static_cast<std::int16_t>(word);
+  switch (unit) {
+    case Unit::celsius_256ths:
+      return with_sign / 256.0;
+    case Unit::tenth_millivolts:
+      return word / 1e4;
+    case Unit::microwatts:
+      return word / 1e6;
+    case Unit::dbm:
+      return std::pow(10, std::min(with_sign, kHighestDbm) / 10.0) / 1e3;
+    case Unit::two_microamperes:
+      break;
+  }
+  return 2 * multiplier * word / 1e6;
+}
+
+std::vector<double> Monitor::values() const {
+  std::vector<double> all(count);
+  for (std::size_t lane = 0; lane < count; ++lane) all[lane] = (*this)[lane];
+  return all;
+}
+
 std::string_view to_string(Survey survey) {
   constexpr std::array<std::string_view, kSurveys.size()> kNames{"phy", "cable", "hardware"};
   return kNames.at(static_cast<std::size_t>(survey));

@@ -105,7 +105,7 @@ void registers(const std::string& input) {
   require(valid_utf8(module.vendor) == module.vendor && valid_utf8(module.serial_number) == module.serial_number);
   for (const Monitor& monitor :
        {module.celsius, module.volts, module.receive_watts, module.transmit_watts, module.bias_amperes})
-    require(std::ranges::all_of(monitor.values, [](double value) { return std::isfinite(value); }));
+    require(std::ranges::all_of(monitor.values(), [](double value) { return std::isfinite(value); }));
   if (auto phy = mad::decode_bit_errors(contents, mad::decode_chip(contents), bytes[1])) {
     mad::decode_fec_histogram(contents, mad::decode_fec_bins(contents), *phy);
     require(phy->since_clear >= 0s && phy->raw_ber.value_or(0) >= 0);

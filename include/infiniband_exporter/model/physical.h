@@ -68,13 +68,28 @@ struct PortPhy {
   std::vector<std::uint64_t> histogram{};
 };
 
-// One quantity of a module, for each of the port's lanes or once, and the module's own alarm limits.
+// One quantity of a module, for each of the port's lanes or once, and the module's own alarm limits. It keeps the
+// module's 16-bit words, because a large fabric has a hundred thousand of these.
 struct Monitor {
-  std::vector<double> values{};  // Empty if the module does not measure it.
-  double low = 0;
-  double high = 0;
+  enum class Unit : std::uint8_t { celsius_256ths, tenth_millivolts, microwatts, dbm, two_microamperes };
+  static constexpr std::size_t kMostLanes = 8;
 
-  bool has_limits() const { return high > low; }
+  Unit unit = Unit::microwatts;
+  std::uint8_t multiplier = 1;
+  std::uint8_t count = 0;  // 0 if the module does not measure it.
+  std::array<std::uint16_t, kMostLanes> words{};
+  std::uint16_t low_word = 0;
+  std::uint16_t high_word = 0;
+
+  // These are in degrees, volts, watts or amperes.
+  double convert(std::uint16_t word) const;
+  double operator[](std::size_t lane) const { return convert(words[lane]); }
+  double low() const { return convert(low_word); }
+  double high() const { return convert(high_word); }
+  std::vector<double> values() const;
+
+  bool empty() const { return count == 0; }
+  bool has_limits() const { return high() > low(); }
 };
 
 struct PortModule {

@@ -65,21 +65,23 @@ std::optional<std::string> judge_bit_errors(const PhyRecord& phy, const Options&
 
 template <class Format>
 void judge_monitor(std::string_view quantity, const Monitor& monitor, Format format, std::vector<std::string>& alarms) {
-  for (std::size_t lane = 0; lane < monitor.values.size() && monitor.has_limits(); ++lane) {
-    const double value = monitor.values[lane];
-    if (value >= monitor.low && value <= monitor.high) continue;
+  const double low = monitor.low();
+  const double high = monitor.high();
+  for (std::size_t lane = 0; lane < monitor.count && high > low; ++lane) {
+    const double value = monitor[lane];
+    if (value >= low && value <= high) continue;
     alarms.push_back(fmt::format("{}{} is {} (limit {})", quantity,
-                                 monitor.values.size() > 1 ? fmt::format(" of lane {}", lane) : "", format(value),
-                                 format(value < monitor.low ? monitor.low : monitor.high)));
+                                 monitor.count > 1 ? fmt::format(" of lane {}", lane) : "", format(value),
+                                 format(value < low ? low : high)));
   }
 }
 
 // Ports that share a module share its temperature and voltage, and the first with a link reports them.
 bool is_first_in_module(const PhysicalRecord& record, const ModuleRecord& module) {
   return module.serial_number.empty() || std::none_of(record.modules.data(), &module, [&](const ModuleRecord& other) {
-           return other.is_current && other.serial_number == module.serial_number &&
-                  other.celsius.values.size() == module.celsius.values.size() && !other.celsius.values.empty() &&
-                  (other.celsius.values[0] > other.celsius.high) == (module.celsius.values[0] > module.celsius.high);
+           return other.is_current && other.serial_number == module.serial_number && !other.celsius.empty() &&
+                  !module.celsius.empty() &&
+                  (other.celsius[0] > other.celsius.high()) == (module.celsius[0] > module.celsius.high());
          });
 }
 

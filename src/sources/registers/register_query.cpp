@@ -138,7 +138,7 @@ class RegisterQuery {
     }
     RegisterTraits::OfPort& known = traits.ports[port.number];
     const PortModule outline = mad::decode_module(*module, true, mad::ModuleLanes{{0}, {0}}, 1);
-    if (!outline.receive_watts.values.empty() || !outline.transmit_watts.values.empty()) {
+    if (!outline.receive_watts.empty() || !outline.transmit_watts.empty()) {
       if (!traits.has_microwatts) {
         const Answer plain = co_await ask_port(Query::module, port.number);
         if (plain) traits.has_microwatts = mad::answers_in_microwatts(*module, *plain);
