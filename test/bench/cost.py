@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import gzip
 import os
-import signal
 import tempfile
 import time
 from contextlib import ExitStack
@@ -46,35 +45,33 @@ def profiles(topology: str) -> Figures:
     return figures | {f"lean_share_of_{name}": figures[f"lean_{name}"] / figures[f"full_{name}"] for name in ("series", "mb", "cpu_s")}
 
 
-def mads_for_a_moved_cable(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
+def mads_for_a_swap(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
     """Two ports of one switch trade their hosts. The sweep that notices it is left out."""
 
     def sent() -> int:
         return sum(wire.counts()[kind] for kind in ("smp", "sa"))
 
-    def sweep() -> int:
-        before = sent()
-        daemon.get("/metrics", HEADERS)
-        time.sleep(3)
-        return sent() - before
-
-    usual = sweep()
+    before = sent()
+    daemon.get("/metrics", HEADERS)
+    usual = sent() - before
     leaf = switch_id(1)
     hosts = [hca_id(RADIX // 2), hca_id(RADIX // 2 + 1)]
-    fabric.subnet_managers[0].send_signal(signal.SIGSTOP)  # On a large fabric its sweep would keep the simulator busy for minutes.
     fabric.console(*(f'Unlink "{leaf}"[{port}]' for port in (1, 2)), *(f'Link "{leaf}"[{port}] "{hosts[2 - port]}"[1]' for port in (1, 2)))
     for port in 1, 2:
         fabric.set_counters(leaf, port, LinkDownedCounter=5)
-    return sweep() - usual
+    before = sent()
+    daemon.get("/metrics", HEADERS)
+    eventually(lambda: daemon.log().count("is a new link") == 2, 50)
+    return sent() - before - usual
 
 
 def hundred_thousand_ports() -> Figures:
     figures: Figures = {}
     with ExitStack() as stack:
         running, scrapes = {}, {}
-        for switches in 109, 2500:
+        for switches in 2500, 109:  # The slow one first, so that no topology is due again before the end.
             fabric = stack.enter_context(Fabric(fat_tree(switches, RADIX), timeout_s=1800))
-            wire = Wire(fabric, service_us=SERVICE_US, modern=True)
+            wire = Wire(fabric, service_us=SERVICE_US)  # The counters of `modern` never move, and so would hide the swap.
             started = time.perf_counter()
             daemon = stack.enter_context(Daemon(QUIET, "--state.directory=state", fabric=fabric, env=wire.env))
             eventually(lambda: daemon.get("/-/ready")[0].status == 200, 900)
@@ -85,6 +82,6 @@ def hundred_thousand_ports() -> Figures:
         figures |= medians(5, **scrapes)
         for switches, (fabric, wire, daemon) in running.items():
             figures[f"us_a_port_{switches}"] = figures[f"scrape_s_{switches}"] / figures[f"ports_{switches}"] * 1e6
-            figures[f"moved_cable_mads_{switches}"] = mads_for_a_moved_cable(fabric, wire, daemon)
+            figures[f"swap_mads_{switches}"] = mads_for_a_swap(fabric, wire, daemon)
             figures[f"peak_mb_{switches}"] = daemon.memory_kb("VmHWM") / 1024
     return figures

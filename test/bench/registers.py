@@ -12,9 +12,17 @@ from rig.registers import ALL, Registers
 from rig.simulator import Fabric
 
 from . import Figures, medians, timed
-from .fabric import Setup, await_first_round
+from .fabric import HEADERS, Setup, await_first_round
 
 SAMPLED_PORTS = 8
+
+
+def scrape_for(daemon: Daemon, seconds: int) -> None:
+    """Every 5 s."""
+    start = time.monotonic()
+    for due in range(5, seconds + 1, 5):
+        daemon.get("/metrics", HEADERS)
+        time.sleep(max(0, start + due - time.monotonic()))
 
 
 def beside_mstlink(topology: str) -> Figures:
@@ -38,13 +46,14 @@ def beside_mstlink(topology: str) -> Figures:
         round_s = times["with_s"] - times["without_s"]
 
         counted = Registers(fabric, env=setup.wire.env)
-        with Daemon(*ALL, *(f"{flag}.interval=20s" for flag in ALL), fabric=fabric, env=counted.env) as daemon:
+        with Daemon(*ALL, *(f"{flag}.interval=20s" for flag in ALL), "--state.directory=paced", fabric=fabric, env=counted.env) as daemon:
             await_first_round(daemon)
             first = len(counted.sent())
-            time.sleep(25)
+            scrape_for(daemon, 25)
             before = len(counted.sent())
-            time.sleep(20)
+            scrape_for(daemon, 20)
             later = len(counted.sent()) - before
+            peak_mb = daemon.memory_kb("VmHWM") / 1024
 
         # An interval of a millisecond keeps one daemon in a round all the time.
         with Daemon(*ALL, fabric=fabric, env=ours.env) as resting:
@@ -55,7 +64,7 @@ def beside_mstlink(topology: str) -> Figures:
             await_first_round(busy)
             scrape = setup.scraper(busy)
             busy_s = statistics.median(scrape() for _ in range(9))
-            peak_mb = busy.memory_kb("VmHWM") / 1024
+            busy_peak_mb = busy.memory_kb("VmHWM") / 1024
     return {
         "mstlink_s_a_port": mstlink_s,
         "mstlink_mads_a_port": mstlink_mads,
@@ -67,4 +76,5 @@ def beside_mstlink(topology: str) -> Figures:
         "scrape_during_a_round_s": busy_s,
         "times_during_a_round": busy_s / resting_s,
         "peak_mb": peak_mb,
+        "peak_mb_in_endless_rounds": busy_peak_mb,
     }
