@@ -86,9 +86,10 @@ void Database::transact(const std::function<void()>& work) {
     return;
   }
   try {
+    // Changed pages wait for the commit, up to 8 MiB, because each spill before it has to sync the journal.
+    file_->exec("PRAGMA cache_size = -512; PRAGMA cache_spill = 2048");
     // Closing the file rolls back a transaction that an exception leaves open.
-    file_->exec(access_ == Access::write ? "PRAGMA cache_size = -512; BEGIN IMMEDIATE"
-                                         : "PRAGMA cache_size = -512; BEGIN");
+    file_->exec(access_ == Access::write ? "BEGIN IMMEDIATE" : "BEGIN");
     check_version();
     work();
     file_->exec("COMMIT");

@@ -138,21 +138,22 @@ class Codec {
     } else if constexpr (requires { value.has_value(); }) {
       return value ? write(*value) : Json();
     } else if constexpr (requires { value.begin(); }) {
-      Json array = Json::array();
+      Json::array_t array;
+      array.reserve(value.size());
       for (const auto& element : value) {
         array.push_back(write(element));
         if constexpr (kIsPacked<Value>) array.back() = Json::binary(pack(array.back()));
       }
       return array;
     } else {
-      const auto write_all = [&](const auto&... members) { return Json(Json::array_t{write(members)...}); };
-      return std::apply(write_all, fields(const_cast<Value&>(value)));
+      return std::apply([&](const auto&... members) { return write_all(members...); },
+                        fields(const_cast<Value&>(value)));
     }
   }
 
   template <class First, class Second>
   Json write(const std::pair<const First, Second>& entry) const {
-    return Json::array_t{write(entry.first), write(entry.second)};
+    return write_all(entry.first, entry.second);
   }
 
   // Throws if `json` has another shape.
@@ -194,6 +195,15 @@ class Codec {
   // Each device is a byte string of its own. As one tree, a large fabric would take tens of megabytes.
   template <class List>
   static constexpr bool kIsPacked = std::is_same_v<List, std::vector<Device>>;
+
+  // A braced list would copy each member's whole tree.
+  template <class... Members>
+  Json write_all(const Members&... members) const {
+    Json::array_t array;
+    array.reserve(sizeof...(members));
+    (array.push_back(write(members)), ...);
+    return array;
+  }
 
   Duration offset_;
   Time now_;
