@@ -36,10 +36,10 @@ def fabric():
 
 
 @pytest.fixture
-def old_root(tmp_path):
-    """glibc 2.28 and rdma-core from conda-forge, a shell, and nothing of this machine."""
+def old_root(tmp_path, fabric):
+    """glibc 2.28 and rdma-core from conda-forge, a shell and the simulator's library."""
     root = tmp_path / "root"
-    shutil.copytree(TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64", root / "lib64", ignore=shutil.ignore_patterns("*.a", "gconv", "locale"), ignore_dangling_symlinks=True)
+    shutil.copytree(TOOLCHAIN / "x86_64-conda-linux-gnu/sysroot/lib64", root / "lib64", ignore=shutil.ignore_patterns("*.a", "gconv", "locale"), symlinks=True)
     for pattern in "libib*.so.?", "librdmacm.so.?", "libnl*.so.200", "libgcc_s.so.1":
         for library in (RDMA_CORE / "lib").glob(pattern):
             shutil.copy(library, root / "lib64")
@@ -47,9 +47,7 @@ def old_root(tmp_path):
         (root / name).mkdir()
     for name in "sh", "true":
         shutil.copy(CACHE / "kernel/bin/busybox", root / "bin" / name)
-    source = CACHE / "ibsim"
-    output_of(TOOLCHAIN / "bin/x86_64-conda-linux-gnu-gcc", "-shared", "-fPIC", "-w", f"-I{source}/include", f"-I{RDMA_CORE}/include", source / "umad2sim/umad2sim.c",
-              source / "umad2sim/sim_client.c", f"-L{RDMA_CORE}/lib", "-libmad", "-libumad", "-ldl", "-o", root / "lib64/libumad2sim.so")
+    shutil.copy(fabric.env["LD_PRELOAD"], root / "lib64")
     return root
 
 

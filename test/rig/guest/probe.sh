@@ -142,8 +142,8 @@ tc qdisc del dev v0 root
 usage() {
   wait_until has_connections 0
   local descriptors=(/proc/"$daemon"/fd/*) threads=(/proc/"$daemon"/task/*)
-  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) ${#descriptors[@]} ${#threads[@]}" \
-    "$(awk '/^(VmPin|RssAnon)/ { printf "%s ", $2 }' /proc/"$daemon"/status)" >>/mnt/usage
+  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) ${#descriptors[@]}" \
+    "$(awk '/^(VmPin|RssAnon)/ { printf "%s ", $2 }' /proc/"$daemon"/status)${#threads[@]}" >>/mnt/usage
 }
 repeat() { for ((round = 0; round < $1; round++)); do /run/busybox wget -qO- "http://127.0.0.1:9315/$route"; done | grep -c '^infiniband_probe_success 1' >/mnt/successes; }
 repeat 20
