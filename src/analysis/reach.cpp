@@ -80,6 +80,8 @@ bool Reach::lies_between(const Hosts& hosts, std::span<const std::uint32_t> entr
   std::ranges::transform(hosts.switches, from_exit.begin(), [&](std::uint32_t start) { return nearest(start, exits); });
   for (const std::uint32_t start : hosts.switches) {
     const unsigned to_entry = nearest(start, entries);
+    // A way that is longer than another to the same exit begins no shortest path.
+    if (std::ranges::all_of(exits, [&](std::uint32_t exit) { return hops_[start][exit] < to_entry + hops; })) continue;
     for (std::size_t other = 0; other < hosts.switches.size(); ++other) {
       if (hosts.switches[other] != start && to_entry + hops + from_exit[other] <= hops_[start][hosts.switches[other]])
         return true;
