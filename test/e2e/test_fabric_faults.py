@@ -91,8 +91,7 @@ def test_swapped_lids_never_mix_up_counters(fabric):
 
     with Daemon(fabric=fabric) as daemon:
         daemon.scrape()
-        fabric.subnet_managers[0].terminate()
-        fabric.subnet_managers[0].wait()
+        fabric.stop_subnet_manager()
         fabric.console(f'Baselid "{switch_id(1)}"[0] {lids[switch_guid(2)]}', f'Baselid "{switch_id(2)}"[0] {lids[switch_guid(1)]}')
         fabric.start_subnet_manager()
         first = daemon.scrape()

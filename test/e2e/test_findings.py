@@ -93,8 +93,7 @@ def test_switches_that_withhold_counters_but_still_forward(fabric):
 
 
 def test_a_pulled_cable_that_nobody_routes_around(fabric):
-    fabric.subnet_managers[0].terminate()
-    fabric.subnet_managers[0].wait()
+    fabric.stop_subnet_manager()
     fabric.console(f'Unlink "{switch_id(0)}"[5]')
     assert check(fabric=fabric) == (2, [("sm_missing", "critical", "", None)])
 

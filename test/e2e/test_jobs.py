@@ -106,8 +106,7 @@ def test_a_dead_spine_and_a_missing_manager_hurt_those_that_need_them(fabric, tm
     eventually(lambda: check_json(flag, fabric=fabric)[1]["conclusive"])
     assert exposures(check_json(flag, "--nodes=node00004,node00008", fabric=fabric)[1]) == [("device_unresponsive", "spine0001", None, "path")]
     assert check_json(flag, "--nodes=node[00004-00005]", fabric=fabric)[0] == 0
-    fabric.subnet_managers[0].terminate()
-    fabric.subnet_managers[0].wait()
+    fabric.stop_subnet_manager()
     assert exposures(check_json(flag, "--nodes=node[00004-00005]", fabric=fabric)[1]) == [("sm_missing", "", None, "subnet")]
 
 

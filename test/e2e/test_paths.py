@@ -70,8 +70,7 @@ def reroute(fabric, changes):
                 table = re.sub(rf"^({lids[guid]:#06x}) \d+", rf"\1 {port:03d}", table, flags=re.M)
         text += table
     (fabric.dir / "tables").write_text(text)
-    fabric.subnet_managers[0].terminate()
-    fabric.subnet_managers[0].wait()
+    fabric.stop_subnet_manager()
     fabric.start_subnet_manager("-R", "file", "-U", str(fabric.dir / "tables"))
 
 

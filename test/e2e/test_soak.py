@@ -37,8 +37,7 @@ def zombies_of(pid):
 
 
 def restart_subnet_manager(fabric):
-    fabric.subnet_managers[-1].terminate()
-    fabric.subnet_managers[-1].wait()
+    fabric.stop_subnet_manager(-1)
     fabric.start_subnet_manager()
 
 

@@ -92,6 +92,16 @@ class Fabric:
         self._wait_for(home / "log", ready)
         return process
 
+    def stop_subnet_manager(self, index: int = 0) -> None:
+        """On the simulator, OpenSM now and then hangs on its way out."""
+        process = self.subnet_managers[index]
+        process.terminate()
+        try:
+            process.wait(15)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+
     def start_simulator(self) -> None:
         (self.dir / "topology").write_text(self._topology)
         sizes = re.findall(r"^(?:Switch|Ca|Hca|Rt)\s+(\d+)", self._topology, re.M)
