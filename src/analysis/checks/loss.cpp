@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/roce_links.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/host_counters.h"
 
@@ -104,13 +105,9 @@ void roce_retransmitting(const Scene& scene, Verdicts& verdicts) {
 }
 
 void roce_pause_storm(const Scene& scene, Verdicts& verdicts) {
-  for (const LocalEnd& end : scene.local_ports) {
-    if (!end.carries_rdma_on_ethernet() || !end.port.roce) continue;
-    verdicts.idle_reason = "the driver has not told enough";
-    for (const host::RoceLink& link : end.port.roce->links) {
-      if (!end.port.has_down_member(link.netdev)) judge_pauses(scene, end, link, verdicts);
-    }
-  }
+  for_each_roce_link(scene, verdicts, [&](const LocalEnd& end, const host::RoceLink& link) {
+    judge_pauses(scene, end, link, verdicts);
+  });
 }
 
 }  // namespace ibx::analysis::checks

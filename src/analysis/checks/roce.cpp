@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/roce_links.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/host_counters.h"
 
@@ -12,25 +13,6 @@ using host::RoceLink;
 
 constexpr unsigned kRoceHeaderBytes = 96;
 constexpr unsigned kAllPriorities = 0xff;
-
-template <class Judge>
-void for_each_roce_port(const Scene& scene, Verdicts& verdicts, Judge judge) {
-  for (const LocalEnd& end : scene.local_ports) {
-    if (!end.port.roce || !end.carries_rdma_on_ethernet()) continue;
-    verdicts.idle_reason = "the driver has not told enough";
-    judge(end, *end.port.roce);
-  }
-}
-
-// A member that is down has a finding of its own, and its settings do not matter.
-template <class Judge>
-void for_each_roce_link(const Scene& scene, Verdicts& verdicts, Judge judge) {
-  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& roce) {
-    for (const RoceLink& link : roce.links) {
-      if (!end.port.has_down_member(link.netdev)) judge(end, link);
-    }
-  });
-}
 
 // Why a per-priority setting is wrong on this link, given where it is on; empty if it is not.
 template <class Enabled>

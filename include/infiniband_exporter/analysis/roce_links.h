@@ -1,0 +1,27 @@
+#pragma once
+
+#include "infiniband_exporter/analysis/checks.h"
+
+// The ports and netdevs that the checks of RoCE judge.
+namespace ibx::analysis::checks {
+
+template <class Judge>
+void for_each_roce_port(const Scene& scene, Verdicts& verdicts, Judge judge) {
+  for (const LocalEnd& end : scene.local_ports) {
+    if (!end.port.roce || !end.carries_rdma_on_ethernet()) continue;
+    verdicts.idle_reason = "the driver has not told enough";
+    judge(end, *end.port.roce);
+  }
+}
+
+// A member that is down has a finding of its own, and its settings do not matter.
+template <class Judge>
+void for_each_roce_link(const Scene& scene, Verdicts& verdicts, Judge judge) {
+  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& roce) {
+    for (const host::RoceLink& link : roce.links) {
+      if (!end.port.has_down_member(link.netdev)) judge(end, link);
+    }
+  });
+}
+
+}  // namespace ibx::analysis::checks
