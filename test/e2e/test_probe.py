@@ -104,9 +104,8 @@ def test_probes_are_bounded_and_leave_room_for_scrapes(probed):
 
 def test_nothing_grows_and_an_idle_responder_sleeps(probed):
     print(probed("usage"))
-    (*counts, memory, threads), (*later_counts, later_memory, later_threads) = ([int(word) for word in line.split()] for line in probed("usage").splitlines())
+    (*counts, memory), (*later_counts, later_memory) = ([int(word) for word in line.split()] for line in probed("usage").splitlines())
     assert int(probed("successes")) == ROUNDS and later_counts == counts and later_memory - memory < 512
-    assert later_threads <= threads  # A device's reader ends after two idle minutes.
     assert probed("idle.before") == probed("idle.after") and "voluntary" in probed("idle.after")
 
 

@@ -35,6 +35,9 @@ echo 'OPTIONS="--no-collector.switch --findings.interval=0 --probe.listen-addres
 systemctl start infiniband_exporter
 fetch metrics tight.prom
 fetch 'probe?target=192.0.2.2' unable.prom
+# The responder's first try to open the device takes about ten seconds to fail.
+has_warned() { journalctl -u infiniband_exporter | grep -q level=warn; }
+wait_until has_warned
 install -Dm644 /mnt/systemd/probe.conf /etc/systemd/system/infiniband_exporter.service.d/probe.conf
 systemctl daemon-reload
 systemctl restart infiniband_exporter
@@ -140,10 +143,11 @@ done
 tc qdisc del dev v0 root
 
 usage() {
+  fetch metrics usage.prom # A device's reader ends after two idle minutes, and a scrape brings it back.
   wait_until has_connections 0
   local descriptors=(/proc/"$daemon"/fd/*) threads=(/proc/"$daemon"/task/*)
-  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) ${#descriptors[@]}" \
-    "$(awk '/^(VmPin|RssAnon)/ { printf "%s ", $2 }' /proc/"$daemon"/status)${#threads[@]}" >>/mnt/usage
+  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) ${#descriptors[@]} ${#threads[@]}" \
+    "$(awk '/^(VmPin|RssAnon)/ { printf "%s ", $2 }' /proc/"$daemon"/status)" >>/mnt/usage
 }
 repeat() { for ((round = 0; round < $1; round++)); do /run/busybox wget -qO- "http://127.0.0.1:9315/$route"; done | grep -c '^infiniband_probe_success 1' >/mnt/successes; }
 repeat 20
