@@ -89,7 +89,7 @@ def test_a_route_into_a_pulled_cable_and_a_silent_hop(fabric):
     fabric.console(f'Error "{switch_id(3)}" 100 25')  # LinearForwardingTable
     status, answer = path(fabric, "node00005", "node00012")
     assert status == 2 and answer["paths"][0]["problem"] == "a silent hop: leaf0003 does not tell its table"
-    fabric.subnet_managers[0].terminate()
+    fabric.stop_subnet_manager()
     fabric.console(f'Unlink "{switch_id(1)}"[{first["port"]}]')
     result = run("path", "--interval=0", "node00005", "node00012", fabric=fabric)
     assert result.returncode == 2 and "a black hole: leaf0001 sends LID" in result.stdout and f"out of port {first['port']}" in result.stdout

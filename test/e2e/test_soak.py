@@ -37,7 +37,7 @@ def zombies_of(pid):
 
 
 def restart_subnet_manager(fabric):
-    fabric.stop_subnet_manager(-1)
+    fabric.stop_subnet_manager()
     fabric.start_subnet_manager()
 
 

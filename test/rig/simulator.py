@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
+import signal
 import struct
 import subprocess
 import tempfile
@@ -92,9 +93,9 @@ class Fabric:
         self._wait_for(home / "log", ready)
         return process
 
-    def stop_subnet_manager(self, index: int = 0) -> None:
-        """On the simulator, OpenSM now and then hangs on its way out."""
-        process = self.subnet_managers[index]
+    def stop_subnet_manager(self) -> None:
+        """Stops the one that was started last. On the simulator, OpenSM now and then hangs on its way out."""
+        process = self.subnet_managers[-1]
         process.terminate()
         try:
             process.wait(15)
@@ -115,10 +116,13 @@ class Fabric:
 
     def await_active_links(self) -> None:
         """The manager routes over a new link before it makes it active, and until then packets are lost."""
-        deadline = time.monotonic() + 30
+        deadline, remind_at = time.monotonic() + 30, time.monotonic() + 5
         while re.search("Initialize|Armed", self.run(["iblinkinfo"]).stdout):
             if time.monotonic() > deadline:
                 raise RuntimeError("a link stays inactive")
+            if time.monotonic() > remind_at:  # It has no periodic sweep here, so a change that it missed would stay.
+                self.subnet_managers[-1].send_signal(signal.SIGHUP)
+                remind_at += 10
 
     def lids(self) -> dict[str, int]:
         """By port GUID."""
