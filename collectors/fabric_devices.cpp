@@ -138,7 +138,7 @@ DeviceCollector::DeviceCollector(const DeviceFamilies& families, const Settings&
 
 void DeviceCollector::declare(state::Parts& needs) const {
   needs.fabric = true;
-  (families_.type == NodeType::sw ? needs.plan.switches : needs.plan.hcas) = groups_;
+  (families_.type == NodeType::sw ? needs.agenda.switches : needs.agenda.hcas) = groups_;
 }
 
 Health DeviceCollector::collect(const Scrape& scrape, metrics::Batch& batch) {

@@ -1,6 +1,8 @@
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/digest.h"
+#include "infiniband_exporter/analysis/verdict.h"
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/model/event.h"
 
 namespace ibx::collectors {
 namespace {
@@ -18,6 +20,11 @@ const auto& kFinding = catalogue.gauge(
 const auto& kConclusive = catalogue.gauge(
     "infiniband_findings_conclusive", {},
     "1 if all that the checks need was read within the window. At 0, no warning does not mean that all is well.");
+const auto& kStatus = catalogue.gauge(
+    "infiniband_status", {"status"},
+    "1 for the verdict on all that is watched, and 0 for the other three: ok, warning, critical, unknown.");
+const auto& kDoubts =
+    catalogue.gauge("infiniband_doubts", {"code"}, "How many doubts of this kind there are. Absent if there is none.");
 const auto& kHidden = catalogue.gauge("infiniband_findings_hidden", {"check", "severity"},
                                       "Findings past that cap, which no alert names. Absent if there is none.");
 const auto& kSilenced =
@@ -27,7 +34,17 @@ const auto& kUnmatched =
 const auto& kEvents =
     catalogue.counter("infiniband_events_total", {"type"}, "Events of the timeline since the start. Not in runonce.");
 
-void add_findings(const analysis::Report& report, metrics::Batch& batch) {
+void add_status(const analysis::Verdict& verdict, metrics::Batch& batch) {
+  using enum analysis::Status;
+  for (const analysis::Status status : {ok, warning, critical, unknown})
+    batch.add(kStatus, {to_string(status)}, status == verdict.status);
+  std::map<analysis::DoubtCode, unsigned> doubts;
+  for (const analysis::Doubt& doubt : verdict.doubts) ++doubts[doubt.code];
+  for (const auto& [code, count] : doubts) batch.add(kDoubts, {to_string(code)}, count);
+  batch.add(kConclusive, {}, verdict.doubts.empty());
+}
+
+void add_findings(const analysis::Report& report, const analysis::Verdict& verdict, metrics::Batch& batch) {
   std::map<std::pair<std::string_view, Severity>, unsigned> counts;
   decltype(counts) hidden;
   for (const std::string_view name : report.ran) {
@@ -35,7 +52,7 @@ void add_findings(const analysis::Report& report, metrics::Batch& batch) {
     counts[{name, check.lowest}] = counts[{name, check.highest}] = 0;
   }
   std::map<std::string_view, unsigned> places;
-  for (const Finding& finding : report.findings) {
+  for (const Finding& finding : verdict.findings) {
     const Place& place = finding.place;
     ++counts[{finding.check, finding.severity}];
     if (++places[finding.check] > kMostPlaces) {
@@ -49,8 +66,7 @@ void add_findings(const analysis::Report& report, metrics::Batch& batch) {
   }
   for (const auto& [key, count] : counts) batch.add(kCount, {key.first, to_string(key.second)}, count);
   for (const auto& [key, count] : hidden) batch.add(kHidden, {key.first, to_string(key.second)}, count);
-  batch.add(kSilenced, {}, report.silenced.size());
-  batch.add(kConclusive, {}, report.is_conclusive());
+  batch.add(kSilenced, {}, verdict.silenced.size());
 }
 
 class FindingsCollector final : public Collector {
@@ -60,7 +76,9 @@ class FindingsCollector final : public Collector {
   void declare(state::Parts& /*needs*/) const override {}
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    add_findings(*scrape.situation.report, batch);
+    const analysis::Verdict verdict = analysis::Judge(scrape.situation).judge();
+    add_findings(*scrape.situation.report, verdict, batch);
+    add_status(verdict, batch);
     if (!scrape.situation.world->silences->empty())
       batch.add(kUnmatched, {}, analysis::unmatched_silences(*scrape.situation.world).size());
     if (!counts_events_) return {};

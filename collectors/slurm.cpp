@@ -7,12 +7,12 @@ constexpr std::size_t kMostSeries = 1000;
 
 metrics::Catalogue catalogue;
 const auto& kRunning = catalogue.gauge("infiniband_jobs_running", {}, "Slurm's running jobs.");
-const auto& kJobFinding = catalogue.gauge(
-    "infiniband_job_finding_info", {"job_id", "user", "check", "severity", "guid", "port", "exposure"},
-    fmt::format(
-        "A finding that can hurt a job: direct at its own link or switch, or on a path between its hosts. At most {}, "
-        "direct ones first. Always 1.",
-        kMostSeries));
+const auto& kJobFinding =
+    catalogue.gauge("infiniband_job_finding_info", {"job_id", "user", "check", "severity", "guid", "port", "exposure"},
+                    fmt::format("A finding that can hurt a job: at its own link or switch, on a path between its "
+                                "hosts, or in the whole subnet. At most {}, "
+                                "direct ones first. Always 1.",
+                                kMostSeries));
 const auto& kHidden = catalogue.gauge("infiniband_job_findings_hidden", {}, "How many of those are past that cap.");
 
 class SlurmCollector final : public Collector {
@@ -24,14 +24,15 @@ class SlurmCollector final : public Collector {
     if (error) return error->cause == Error::Cause::timed_out ? Health{.timeouts = 1} : Health{.errors = 1};
     if (!map) return {};
     std::size_t count = 0;
-    for (const Exposure exposure : {Exposure::direct, Exposure::path}) {
+    for (const Exposure exposure : {Exposure::direct, Exposure::subnet, Exposure::path}) {
       for (const Finding& finding : scrape.situation.report->findings) {
         const Place& place = finding.place;
         for (const TouchedJob& job : place.is_local() ? std::span<const TouchedJob>() : finding.jobs) {
           if (job.exposure != exposure || ++count > kMostSeries) continue;
           batch.add(kJobFinding,
-                    {job.id, job.user, finding.check, to_string(finding.severity), format_guid(place.guid),
-                     place.port ? std::to_string(*place.port) : "", to_string(exposure)},
+                    {job.id, job.user, finding.check, to_string(analysis::severity_for(finding, exposure)),
+                     place.guid != 0 ? format_guid(place.guid) : "", place.port ? std::to_string(*place.port) : "",
+                     to_string(exposure)},
                     1);
         }
       }

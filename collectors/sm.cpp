@@ -11,7 +11,7 @@ const auto& kActivity = catalogue.counter("infiniband_sm_activity_total", {"guid
 
 class SubnetManagerCollector final : public Collector {
  public:
-  void declare(state::Parts& needs) const override { needs.fabric = needs.plan.subnet_managers = true; }
+  void declare(state::Parts& needs) const override { needs.fabric = needs.agenda.subnet_managers = true; }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     const FabricReading& reading = *scrape.fabric;

@@ -3,7 +3,7 @@
 import { use } from "./api.js";
 import { noSuchDevice } from "./device.js";
 import { badge, card, code, facts, h, link, listed, loadBar, loaded, muted, notice, switchedOff, table } from "./dom.js";
-import { findingRows } from "./findings.js";
+import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { bitRate, compact, light, percent, ratio } from "./format.js";
 import { deviceLink, jobLink, nameOf, viewUrl } from "./links.js";
 import { findDevice, isOn, stateOf, toneOf } from "./model.js";
@@ -46,8 +46,8 @@ function physicalCard(model, match) {
   const [hasCable, hasPhy] = ["collector.cable", "collector.phy"].map((flag) => isOn(model, flag));
   const view = (/** @type {Cables} */ { cables: [cable] }) => {
     const ends = cable?.ends.filter((end) => end.phy || end.serial_number || end.vendor) ?? [];
-    if (!ends.length) return muted(cable ? "Neither end has told of its module yet." : "A link that is down is not read.");
-    return [facts({ Type: cable.type, Length: cable.length_meters != null && `${cable.length_meters} m` }), h("div", { class: "pair" }, ends.map(moduleView))];
+    if (!ends.length) return muted(cable ? "Neither end has told of its module yet." : "The link is down, and nothing is known of its cable.");
+    return [cable.state === "down" && muted("The link is down. These are the last known values."), facts({ Type: cable.type, Length: cable.length_meters != null && `${cable.length_meters} m` }), h("div", { class: "pair" }, ends.map(moduleView))];
   };
   return card("Optics and bit errors", null, (hasCable || hasPhy) && loaded(use("api/v1/cables", { match }), view),
     !hasCable && switchedOff("light and serial numbers", "--collector.cable"), !hasPhy && switchedOff("bit errors", "--collector.phy"));
@@ -56,7 +56,8 @@ function physicalCard(model, match) {
 /** @type {(model: Model, match: string) => Child} */
 function jobsCard(model, match) {
   const view = (/** @type {Places} */ { places }) => {
-    const jobs = places[0]?.jobs ?? [];
+    if (!places[0]?.jobs_known) return muted("Unknown: the running jobs cannot be read.");
+    const jobs = places[0].jobs ?? [];
     const exposed = (/** @type {string} */ how) => jobs.some(({ exposure }) => exposure === how) && listed(jobs.filter(({ exposure }) => exposure === how).map(({ id }) => jobLink(id)));
     return jobs.length ? facts({ "At their own hosts or switches": exposed("direct"), "On a path between their hosts": exposed("path") }) : muted("No running job uses it.");
   };
@@ -91,12 +92,14 @@ export function cableView(model, { subject, detail }) {
   const traffic = (end?.link.ends ?? []).filter((from) => from.sent_bytes_per_second != null).map((from) =>
     [h("bdi", {}, nameOf(from.device)), bitRate(from.sent_bytes_per_second), loadBar(from.load), compact(from.wait_ticks_per_second), compact(from.recent_errors)]);
   const tone = end ? toneOf(end.link) : "unknown";
+  /** @type {Verdict | undefined} */
+  const verdict = use("api/v1/places", { match }).data?.places[0];
   return [
-    card("Cable", null,
+    card("Cable", verdict && statusBadge(verdict),
       h("div", { class: `ends ${tone}` }, deviceLink(device, port),
         h("span", { class: `wire ${end?.link.state === "active" ? "" : "broken"}` }, badge(tone, end ? [stateOf(end.link), end.link.rate].filter(Boolean).join(", ") : "empty")),
         end?.peer ? deviceLink(end.peer.device, end.peer.port) : h("span", {}, findings.find(({ peer }) => peer)?.peer ?? "no known peer")),
-      findingRows(findings), table(["End", "#Sending", "#Load", "#Wait, ticks/s", "#Errors that it counted"], traffic)),
+      verdict && doubtRows(verdict), findingRows([...findings, ...(verdict?.findings ?? []).filter((finding) => !isHere(finding) && finding.severity !== "info")]), table(["End", "#Sending", "#Load", "#Wait, ticks/s", "#Errors that it counted"], traffic)),
     physicalCard(model, match),
     card("History", link(viewUrl("timeline", { match, since: "168h" }), "In the timeline"), eventsTable({ match, since: "168h" }, 20)),
     h("div", { class: "pair" }, jobsCard(model, match), silenceCard(model, device, port)),

@@ -12,22 +12,22 @@ const CABLES_SHOWN = 200;
 const download = (name, parameters) => h("a", { href: urlOf("api/v1/cables", { ...parameters, format: "csv" }).href, download: name }, "Download as CSV");
 
 /** @type {(list: WorkList) => Child} */
-function workView({ work, doubts, has_plan: hasPlan }) {
+function workView({ work, status, doubts, has_plan: hasPlan }) {
   const rows = work.map((step) => [h("strong", {}, step.action), placeLink(step.at, step.summary), step.label, step.serial_number && code(step.serial_number)]);
-  return [table(["Step", "Cable", "Label", "Serial number"], rows) || muted("Nothing to do."),
+  return [table(["Step", "Cable", "Label", "Serial number"], rows) || muted(status === "ok" ? "Nothing to do." : `No cable needs work, but the status is ${status}.`),
     doubts.map((doubt) => h("p", { class: "problem unknown" }, `The list may lack steps: ${doubt}`)),
     !hasPlan && switchedOff("missing and misplaced cables", "--fabric.expected-topology")];
 }
 
 /** @type {(list: Cables) => Child} */
 function inventoryView({ cables, total }) {
-  const rows = cables.map(({ ends, rate, type, length_meters: meters }) => {
+  const rows = cables.map(({ ends, rate, state, type, length_meters: meters }) => {
     const both = (/** @type {"vendor" | "part_number" | "serial_number"} */ key) => [...new Set(ends.map((end) => end[key]))].filter(Boolean).join(" / ");
     const watts = ends.flatMap((end) => end.receive_watts?.values ?? []);
-    return [cableLink(ends[0], ends[0].port), deviceLink(ends[1], ends[1].port), rate, type, meters != null && `${meters} m`,
+    return [cableLink(ends[0], ends[0].port), deviceLink(ends[1], ends[1].port), state === "down" ? state : rate, type, meters != null && `${meters} m`,
       both("vendor"), both("part_number"), both("serial_number"), watts.length > 0 && light(Math.min(...watts))];
   });
-  return [muted(total > cables.length ? `The first ${cables.length} of ${count(total, "cable")}; the download has all.` : `${count(total, "cable")} that ${total === 1 ? "is" : "are"} up.`),
+  return [muted(total > cables.length ? `The first ${cables.length} of ${count(total, "cable")}; the download has all.` : `${count(total, "cable")}.`),
     table(["From", "To", "Rate", "Type", "#Length", "Vendor", "Part", "Serial number", "#Weakest light"], rows)];
 }
 

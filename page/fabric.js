@@ -2,7 +2,7 @@
 
 import { card, h, loadBar, muted, table } from "./dom.js";
 import { doubtsCard, findingsCard } from "./findings.js";
-import { bitRate, compact } from "./format.js";
+import { bitRate, compact, count } from "./format.js";
 import { hostView } from "./host.js";
 import { cableLink, deviceLink } from "./links.js";
 import { mapCard } from "./map.js";
@@ -14,16 +14,17 @@ const FINDINGS_SHOWN = 6;
 export function overview(model, route) {
   const verdict = [doubtsCard(model.report), findingsCard(model.report, FINDINGS_SHOWN)];
   if (!model.devices.size) return [verdict, card("Fabric", null, muted(`There is no map, as ${whyNoFabric(model)}.`)), model.adapters.length > 0 && hostView(model, route)];
-  /** @type {(title: string, ends: End[], headings: string[], cells: (end: End) => Child[]) => Child} */
-  const topLinks = (title, ends, headings, cells) => card(title, null,
+  /** @type {(title: string, ends: End[], headings: string[], cells: (end: End) => Child[], unknown?: number) => Child} */
+  const topLinks = (title, ends, headings, cells, unknown = 0) => card(title, null,
     table(["From", "To", ...headings], ends.map((end) => [cableLink(end.device, end.port), end.peer && deviceLink(end.peer.device), ...cells(end)]))
-    || muted(model.hasRates ? "None." : "Rates take two readings; the next comes in a moment."));
+    || (!unknown && muted(model.hasRates ? "None." : "Rates take two readings; the next comes in a moment.")),
+    unknown > 0 && muted(`Unknown for ${count(unknown, "port")}, whose counter is missing or stuck at its maximum.`));
   const shown = findDevice(model, route.parameters.get("show") ?? "");
   return [
     verdict,
     mapCard(model, "Map", new Set(shown && [shown])),
     h("div", { class: "pair" },
       topLinks("Busiest links", model.busiest, ["#Sending", "#Load"], (end) => [bitRate(end.sent_bytes_per_second), loadBar(end.load)]),
-      topLinks("Most congested links", model.congested, ["#Wait, ticks/s"], (end) => [compact(end.wait_ticks_per_second)])),
+      topLinks("Most congested links", model.congested, ["#Wait, ticks/s"], (end) => [compact(end.wait_ticks_per_second)], model.unknownWaits)),
   ];
 }

@@ -3,7 +3,7 @@
 import { badge, card, code, h, link, listed, muted, table } from "./dom.js";
 import { count, localTime } from "./format.js";
 import { jobLinks, placeLink } from "./links.js";
-import { NEEDS_TWO_READINGS } from "./status.js";
+import { awaitsSecondReading, statusWords } from "./status.js";
 
 const MOST_LISTED = 1000;
 
@@ -31,20 +31,26 @@ export function inline(text, flags = {}) {
   });
 }
 
-/** @type {(report: Verdict, isWanted: (reason: string) => boolean) => Child[][]} */
-function skippedRows({ skipped }, isWanted) {
-  return [...new Set(skipped.map(({ reason }) => reason))].filter(isWanted).map((reason) => {
-    const flag = /there is no (--[\w.-]+)/.exec(reason)?.[1];
-    const step = reason === NEEDS_TWO_READINGS ? "Wait; the second comes within half a minute." : flag && ["Start the exporter with ", code(flag)];
+/** @type {(verdict: Verdict) => Child} */
+export const statusBadge = (verdict) => badge(verdict.status, statusWords(verdict));
+
+/** @type {(verdict: Pick<Verdict, "doubts">) => Child} */
+export const doubtRows = ({ doubts }) => doubts.map((doubt) => h("p", { class: "problem unknown" }, doubt));
+
+/** @type {(skipped: Skip[]) => Child[][]} */
+function skippedRows(skipped) {
+  return [...new Map(skipped.map((skip) => [skip.reason, skip])).values()].map((skip) => {
+    const { reason, flag } = skip;
+    const step = awaitsSecondReading(skip) ? "Wait; the second comes within half a minute." : flag && ["Start the exporter with ", code(flag)];
     return [listed(skipped.filter((entry) => entry.reason === reason).map(({ check }) => link(`#/runbook/${check}`, code(check)))), reason, step];
   });
 }
 
-/** What keeps the verdict from being whole. @type {(report: Verdict) => Child} */
+/** What keeps the verdict from being whole. @type {(report: Report) => Child} */
 export function doubtsCard(report) {
-  const waiting = skippedRows(report, (reason) => reason === NEEDS_TWO_READINGS);
+  const waiting = skippedRows(report.skipped.filter(awaitsSecondReading));
   return (report.doubts.length > 0 || waiting.length > 0) && card("Faults may be unseen", report.doubts.length > 0 && link("#/runbook/no_data", "What to do"),
-    report.doubts.map((doubt) => h("p", { class: "problem unknown" }, doubt)), table(["Not checked", "Why", "Next"], waiting));
+    doubtRows(report), table(["Not checked", "Why", "Next"], waiting));
 }
 
 /** @type {(report: Verdict, limit: number) => Child} */
@@ -55,7 +61,7 @@ export function findingsCard({ findings, conclusive, silenced }, limit) {
 
 /** @type {(model: Model) => Child} */
 export function findingsView({ report }) {
-  const skipped = table(["Checks", "Why", "Next"], skippedRows(report, (reason) => reason !== NEEDS_TWO_READINGS));
+  const skipped = table(["Checks", "Why", "Next"], skippedRows(report.skipped.filter((skip) => !awaitsSecondReading(skip))));
   const list = (/** @type {string} */ title, /** @type {Finding[]} */ findings) =>
     findings.length > 0 && card(title, findings.length > MOST_LISTED && muted(`The first ${MOST_LISTED} of ${findings.length}`), findingRows(findings.slice(0, MOST_LISTED)));
   return [doubtsCard(report), list("Findings", report.findings) || findingsCard(report, 0), list("Silenced", report.silenced),

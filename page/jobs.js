@@ -2,19 +2,25 @@
 
 import { use } from "./api.js";
 import { badge, card, code, facts, h, link, loaded, muted, notice, switchedOff, table } from "./dom.js";
-import { findingRows } from "./findings.js";
+import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { count } from "./format.js";
 import { jobLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
-import { isOn, worst } from "./model.js";
+import { isOn } from "./model.js";
 
 const JOBS_SHOWN = 300;
 
+/** @type {Status[]} */
+const WORST_LAST = ["ok", "unknown", "warning", "critical"];
+
 /** @type {(job: Job) => Child} */
-function jobBadge({ findings }) {
-  const tone = worst(findings);
-  const direct = findings.filter(({ exposure }) => exposure === "direct").length;
-  return tone && badge(tone, [direct && `${direct} direct`, findings.length > direct && `${findings.length - direct} on its paths`].filter(Boolean).join(", "));
+function jobBadge(job) {
+  const parts = Object.entries({ direct: "direct", path: "on its paths", subnet: "in the subnet" }).map(([how, words]) => {
+    const number = job.findings.filter(({ exposure, severity }) => exposure === how && (how !== "subnet" || severity !== "info")).length;
+    return number && `${number} ${words}`;
+  });
+  const words = parts.filter(Boolean).join(", ");
+  return words && job.status !== "unknown" ? badge(job.status, words) : statusBadge(job);
 }
 
 /** @type {(jobs: Job[]) => Child} */
@@ -28,8 +34,8 @@ function jobView(model, job) {
   const switches = new Set(ends.flatMap(({ peer }) => (peer ? [peer.device] : [])));
   return [
     card(`Job ${job.id}`, link(viewUrl("timeline", { job: job.id }), "Its timeline"),
-      facts({ "Name": h("bdi", {}, job.name), "User": job.user, "Nodes": code(job.nodes), "Not on the fabric": job.missing_nodes && badge("warning", job.missing_nodes) }),
-      findingRows(job.findings) || muted(model.report.conclusive && !job.missing_nodes ? "No finding touches it." : "No finding touches it, but not all was read.")),
+      facts({ "Status": statusBadge(job), "Name": h("bdi", {}, job.name), "User": job.user, "Nodes": code(job.nodes), "Not on the fabric": job.missing_nodes && badge("warning", job.missing_nodes) }),
+      doubtRows(job), findingRows([...job.findings, ...job.silenced]) || (job.status === "ok" && muted("No finding touches it."))),
     mapCard(model, `Its ${count(ends.length, "adapter")}, at ${count(switches.size, "switch", "switches")}`, switches, false),
   ];
 }
@@ -38,10 +44,11 @@ function jobView(model, job) {
 export function jobsView(model, { parameters }) {
   if (!isOn(model, "collector.slurm")) return card("Jobs", null, switchedOff("Slurm's jobs, and the faults that touch them", "--collector.slurm"));
   const id = parameters.get("id");
-  return loaded(use("api/v1/jobs"), (/** @type {Jobs} */ { jobs, note }) => {
+  return loaded(use("api/v1/jobs"), (/** @type {Jobs} */ { jobs, jobs_known: areKnown, note }) => {
+    if (!areKnown) return card("Jobs", null, doubtRows({ doubts: [note] }));
     const chosen = jobs.find((job) => job.id === id);
     if (id) return chosen ? jobView(model, chosen) : notice(`Job ${id}`, note || "It is not running", ". ", link(viewUrl("timeline", { job: id }), "See what happened to it"));
-    const weight = (/** @type {Job} */ job) => job.findings.reduce((sum, { exposure }) => sum + (exposure === "direct" ? 1000 : 1), 0);
+    const weight = (/** @type {Job} */ job) => job.findings.reduce((sum, { exposure }) => sum + (exposure === "direct" ? 1000 : 1), WORST_LAST.indexOf(job.status) * 1e9);
     return card(count(jobs.length, "running job"), jobs.length > JOBS_SHOWN && muted(`The ${JOBS_SHOWN} that are hurt most`), note && h("p", { class: "problem unknown" }, note),
       jobsTable([...jobs].sort((a, b) => weight(b) - weight(a)).slice(0, JOBS_SHOWN)));
   });

@@ -24,7 +24,7 @@ export function isLost(device) {
 }
 
 /** Why there is no fabric to show. @type {(model: Model) => string} */
-export const whyNoFabric = ({ report }) => report.skipped.find(({ check }) => check === "device_unresponsive")?.reason ?? "the fabric was not read";
+export const whyNoFabric = ({ topology }) => topology.note;
 
 /** @type {(model: Model, guid: string) => Device | undefined} */
 export const findDevice = (model, guid) => model.devices.get(`0x${guid.toLowerCase().replace(/^0x/, "").padStart(16, "0")}`);
@@ -48,7 +48,7 @@ function attach(link, devices) {
 
 /**
  * @param {Topology} topology
- * @param {Verdict} report
+ * @param {Report} report
  * @param {Adapter[]} adapters
  * @param {About} about
  * @returns {Model}
@@ -59,7 +59,7 @@ export function buildModel(topology, report, adapters, about) {
   for (const link of links) attach(link, devices);
   for (const finding of report.findings) {
     const device = /** @type {Device | undefined} */ (devices.get(finding.guid));
-    if (finding.check === "link_missing" && finding.port && device && !device.ends.has(finding.port)) {
+    if (finding.peer && finding.port && device && !device.ends.has(finding.port)) {
       // Only the plan knows this cable.
       const ends = [{ guid: finding.guid, port: finding.port }, { guid: finding.peer_guid, port: finding.peer_port }];
       links.push(/** @type {Link} */ ({ state: "down", ends }));
@@ -80,6 +80,7 @@ export function buildModel(topology, report, adapters, about) {
   const top = (/** @type {"load" | "wait_ticks_per_second"} */ key) => ends.filter((end) => end[key]).sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0)).slice(0, TOP_LINKS);
   return {
     about, report, topology, adapters, devices, switches, links,
-    busiest: top("load"), congested: top("wait_ticks_per_second"), hasRates: ends.some((end) => end.load != null), loadedAt: Date.now(),
+    busiest: top("load"), congested: top("wait_ticks_per_second"), hasRates: ends.some((end) => end.load != null),
+    unknownWaits: ends.filter((end) => end.link.state === "active" && end.recent_errors != null && end.wait_ticks_per_second == null).length, loadedAt: Date.now(),
   };
 }

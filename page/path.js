@@ -2,7 +2,7 @@
 
 import { use } from "./api.js";
 import { badge, card, facts, form, h, link, loadBar, loaded, muted, notice } from "./dom.js";
-import { findingRows } from "./findings.js";
+import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { compact } from "./format.js";
 import { cableUrl, deviceLink } from "./links.js";
 import { whyNoFabric, worst } from "./model.js";
@@ -33,8 +33,10 @@ export function pathView(model, route) {
   const [from, to] = ["from", "to"].map((name) => route.parameters.get(name) ?? "");
   /** @type {Resource<Paths> | undefined} */
   const traced = from && to ? use("api/v1/path", { from, to }) : undefined;
-  const answers = (/** @type {Paths} */ { ends }) => facts(Object.fromEntries(ends.map((end) =>
-    [end.name, end.answers ? `answers in ${(end.round_trip_seconds * 1000).toFixed(2)} ms` : badge("critical", "does not answer")])));
+  const answers = (/** @type {Paths} */ paths) => [
+    facts({ "Status": statusBadge(paths), ...Object.fromEntries(paths.ends.map((end) =>
+      [end.name, end.answers ? `answers in ${(end.round_trip_seconds * 1000).toFixed(2)} ms` : badge("critical", "does not answer")])) }),
+    doubtRows(paths), findingRows(paths.findings.filter(({ exposure, severity }) => exposure === "subnet" && severity !== "info"))];
   return [
     card("Path", null, form(route, { from: ["From", "node00009"], to: ["To", "node00030"] }, "Trace"), traced ? loaded(traced, answers) : muted("Name two hosts or adapters, to see the way there and back.")),
     h("div", { class: "pair" }, traced?.data?.paths.map(pathCard)),

@@ -6,17 +6,24 @@ import { age, count } from "./format.js";
 import { deviceLink } from "./links.js";
 
 export const REFRESH_MS = 15_500; // Just past the age at which the exporter sweeps again.
-export const NEEDS_TWO_READINGS = "it takes two readings";
+
 const STALE_MS = 28_000; // Before a second refresh would be due.
 const OLDEST_READING_S = 300;
 
-/** @type {(report: Verdict) => [Tone, string]} */
-function verdict({ findings, conclusive, skipped }) {
+/** The exporter decides the status. The counts only put it into words. @type {(verdict: Verdict) => string} */
+export function statusWords({ status, findings }) {
+  if (status === "ok" || status === "unknown") return status === "ok" ? "Healthy" : "Cannot tell";
   const [critical, warnings] = ["critical", "warning"].map((severity) => findings.filter((finding) => finding.severity === severity).length);
-  const words = [critical && `${critical} critical`, warnings && count(warnings, "warning")].filter(Boolean).join(", ");
-  if (words) return [critical ? "critical" : "warning", words];
-  if (!conclusive) return ["unknown", "Cannot tell"];
-  return skipped.some(({ reason }) => reason === NEEDS_TWO_READINGS) ? ["unknown", "Not all is checked yet"] : ["ok", "Healthy"];
+  const counts = [critical && `${critical} critical`, warnings && count(warnings, "warning")].filter(Boolean).join(", ");
+  return status === "critical" && !critical ? "Broken" : counts;
+}
+
+/** @type {(skip: Skip) => boolean} */
+export const awaitsSecondReading = ({ code }) => code === "one_reading";
+
+/** @type {(report: Report) => [Tone, string]} */
+function verdict(report) {
+  return report.status === "ok" && report.skipped.some(awaitsSecondReading) ? ["unknown", "Not all is checked yet"] : [report.status, statusWords(report)];
 }
 
 /** Why what is shown may not be true any more. @type {(model?: Model, failure?: Error) => string | undefined} */
@@ -27,11 +34,10 @@ function staleness(model, failure) {
 }
 
 /** @type {(model: Model) => Record<string, Child>} */
-function summary({ topology, report, switches, links, devices }) {
+function summary({ topology, switches, links, devices }) {
   const masters = topology.subnet_managers.filter(({ state }) => state === "master");
-  const seesManagers = !report.skipped.some(({ check }) => check === "sm_missing");
   return {
-    "Master subnet manager": masters.length ? listed(masters.map((master) => deviceLink(master))) : seesManagers && "none",
+    "Master subnet manager": masters.length ? listed(masters.map((master) => deviceLink(master))) : topology.managers_read && "none",
     "Fabric": devices.size ? `${count(switches.length, "switch", "switches")}, ${count(links.length, "link")}` : "not read",
     "Seen through": topology.local_device,
   };

@@ -17,10 +17,10 @@ interface Finding extends Place {
   check: string; severity: Tone; summary: string; advice: string; since: string; jobs?: string[]; exposure?: string;
   silence?: { match: string; until: string; comment: string };
 }
-interface Verdict {
-  findings: Finding[]; silenced: Finding[]; skipped: { check: string; reason: string }[];
-  conclusive: boolean; doubts: string[]; notes: string[]; age_seconds: number;
-}
+type Status = "ok" | "warning" | "critical" | "unknown";
+interface Verdict { status: Status; findings: Finding[]; silenced: Finding[]; conclusive: boolean; doubts: string[] }
+interface Skip { check: string; reason: string; code: string; flag: string }
+interface Report extends Verdict { skipped: Skip[]; notes: string[]; age_seconds: number }
 interface About { host: string; version: string; flags: Record<string, string> }
 
 interface Hardware {
@@ -38,7 +38,7 @@ interface End {
   device: Device; link: Link; peer?: End; load?: number;
 }
 interface Link { state: string; rate?: string; bytes_per_second?: number; ends: End[]; findings: Finding[]; errors?: number }
-interface Topology { local_device: string; subnet_managers: { guid: string; name: string; state: string }[]; devices: Device[]; links: Link[] }
+interface Topology { note: string; managers_read: boolean; local_device: string; subnet_managers: { guid: string; name: string; state: string }[]; devices: Device[]; links: Link[] }
 
 interface Bond { name: string; mode: string; bytes_per_second: number | null; members: { netdev: string; up: boolean | null; active: boolean | null }[] }
 interface Roce {
@@ -52,9 +52,9 @@ interface LocalPort {
 interface Adapter { device: string; hca_type: string; firmware: string; pcie_lanes: number | null; pcie_transfers_per_second: number | null; ports: LocalPort[] }
 
 interface Model {
-  about: About; report: Verdict; topology: Topology; adapters: Adapter[];
+  about: About; report: Report; topology: Topology; adapters: Adapter[];
   devices: Map<string, Device>; switches: Device[]; links: Link[];
-  busiest: End[]; congested: End[]; hasRates: boolean; loadedAt: number;
+  busiest: End[]; congested: End[]; hasRates: boolean; unknownWaits: number; loadedAt: number;
 }
 
 interface Monitor { values: number[]; low: number | null; high: number | null }
@@ -63,17 +63,18 @@ interface CableEnd {
   celsius?: Monitor; volts?: Monitor; receive_watts?: Monitor; transmit_watts?: Monitor;
   phy?: { raw_ber: number | null; effective_ber: number | null; symbol_ber: number | null; fec_highest_bin: number | null };
 }
-interface Cables { cables: { type: string; length_meters: number | null; rate: string; ends: CableEnd[] }[]; total: number; note: string }
+interface Cables { cables: { type: string; length_meters: number | null; rate: string; state: "up" | "down"; ends: CableEnd[] }[]; total: number; note: string }
 interface WorkList {
   work: { action: string; at: Place | null; summary: string; label: string; serial_number: string }[];
-  doubts: string[]; has_plan: boolean;
+  status: Status; doubts: string[]; has_plan: boolean;
 }
 interface Events { events: (Place & { time: string; type: string; summary: string; jobs: string[] })[]; truncated: boolean }
-interface Places { places: { guid: string; port: number | null; device: string; jobs?: { id: string; exposure: string }[] }[] }
-interface Job { id: string; user: string; name: string; nodes: string; missing_nodes: string; findings: Finding[] }
-interface Jobs { jobs: Job[]; note: string }
+interface NamedPort extends Verdict { jobs: { id: string; exposure: string }[]; jobs_known: boolean }
+interface Places { places: ({ guid: string; port: number | null; device: string } & Partial<NamedPort>)[] }
+interface Job extends Verdict { id: string; user: string; name: string; nodes: string; missing_nodes: string }
+interface Jobs { jobs: Job[]; jobs_known: boolean; note: string }
 interface Hop extends Place {
   rate: string; load: number | null; wait_ticks_per_second: number | null; recent_errors: number | null; bottleneck: boolean; findings: Finding[];
 }
 interface Path { from: string; to: string; from_guid: string; problem: string; hops: Hop[]; shortest_paths: number; alternatives: Hop[] }
-interface Paths { paths: Path[]; ends: { name: string; answers: boolean; round_trip_seconds: number }[] }
+interface Paths extends Verdict { paths: Path[]; ends: { name: string; answers: boolean; round_trip_seconds: number }[] }

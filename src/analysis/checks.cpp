@@ -1,12 +1,15 @@
 #include "infiniband_exporter/analysis/checks.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace ibx::analysis {
 namespace checks {
 namespace {
 
 using enum Severity;
+using enum Harm;
+using enum Action;
 
 constexpr std::string_view kNoCounters = "no counters were read";
 constexpr std::string_view kNoRegisters = "no device has told that";
@@ -15,23 +18,23 @@ constexpr std::string_view kNoRoce = "no active RoCE port is in use";
 
 // clang-format off
 constexpr auto kTable = std::to_array<Check>({
-  {"sm_missing", critical, critical, Need::managers, sm_missing, ""},
-  {"sm_multiple_masters", critical, critical, Need::managers, sm_multiple_masters, ""},
-  {"sm_no_standby", info, info, Need::managers, sm_no_standby, ""},
-  {"duplicate_address", critical, critical, Need::whole_topology, duplicate_address, ""},
-  {"counters_unreachable", critical, critical, Need::topology, counters_unreachable, "no switch has answered"},
-  {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked"},
+  {"sm_missing", critical, critical, Need::managers, sm_missing, "", subnet, none, {sm_multiple_masters, sm_no_standby, port_initializing}},
+  {"sm_multiple_masters", critical, critical, Need::managers, sm_multiple_masters, "", subnet, none, {sm_no_standby}},
+  {"sm_no_standby", info, info, Need::managers, sm_no_standby, "", subnet},
+  {"duplicate_address", critical, critical, Need::whole_topology, duplicate_address, "", subnet},
+  {"counters_unreachable", critical, critical, Need::topology, counters_unreachable, "no switch has answered", subnet},
+  {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked", place, none, {link_down}},
   {"switch_hardware", warning, critical, Need::hardware, switch_hardware, kNoRegisters},
-  {"link_down", info, warning, Need::past, link_down, ""},
-  {"link_flapping", warning, warning, Need::links, link_flapping, kNoCounters},
-  {"link_errors", warning, warning, Need::links, link_errors, kNoCounters},
-  {"link_ber", warning, warning, Need::phy, link_ber, kNoRegisters},
-  {"cable_alarm", warning, warning, Need::cable, cable_alarm, kNoRegisters},
-  {"link_degraded", warning, warning, Need::links, link_degraded, "no data port tells its rate"},
+  {"link_down", info, warning, Need::past, link_down, "", rail, reseat},
+  {"link_flapping", warning, warning, Need::links, link_flapping, kNoCounters, place, replace, {link_down, link_errors}},
+  {"link_errors", warning, warning, Need::links, link_errors, kNoCounters, place, reseat},
+  {"link_ber", warning, warning, Need::phy, link_ber, kNoRegisters, place, reseat, {link_errors}},
+  {"cable_alarm", warning, warning, Need::cable, cable_alarm, kNoRegisters, place, replace},
+  {"link_degraded", warning, warning, Need::links, link_degraded, "no data port tells its rate", place, reseat},
   {"link_congested", info, warning, Need::links, link_congested, kNoCounters},
   {"counter_saturated", info, warning, Need::links, counter_saturated, kNoCounters},
-  {"link_missing", warning, warning, Need::expected_topology, link_missing, ""},
-  {"link_miswired", warning, warning, Need::expected_topology, link_miswired, ""},
+  {"link_missing", warning, warning, Need::expected_topology, link_missing, "", rail, none, {link_down}},
+  {"link_miswired", warning, warning, Need::expected_topology, link_miswired, "", place, none, {link_down}},
   {"link_unexpected", info, info, Need::expected_topology, link_unexpected, ""},
   {"ports_missing", critical, critical, Need::expectation, ports_missing, "some adapters were not read"},
   {"adapter_missing", critical, critical, Need::host, adapter_missing, ""},
@@ -55,8 +58,26 @@ constexpr auto kTable = std::to_array<Check>({
 std::span<const Check> all_checks() { return checks::kTable; }
 
 const Check* find_check(std::string_view name) {
-  const auto* found = std::ranges::find(checks::kTable, name, &Check::name);
-  return found != checks::kTable.end() ? found : nullptr;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const Check*> rows;
+    for (const Check& check : checks::kTable) rows[check.name] = &check;
+    return rows;
+  }();
+  const auto found = by_name.find(name);
+  return found != by_name.end() ? found->second : nullptr;
+}
+
+const Check& check_of(Rule* rule) { return *std::ranges::find(checks::kTable, rule, &Check::rule); }
+
+std::string_view to_string(Skip::Code code) {
+  constexpr std::array<std::string_view, 5> kNames{"switched_off", "no_fabric", "unread", "one_reading",
+                                                   "nothing_to_judge"};
+  return kNames.at(static_cast<std::size_t>(code));
+}
+
+std::string_view to_string(Action action) {
+  constexpr std::array<std::string_view, 7> kNames{"", "plug", "move", "swap", "unplug", "reseat", "replace"};
+  return kNames.at(static_cast<std::size_t>(action));
 }
 
 }  // namespace ibx::analysis

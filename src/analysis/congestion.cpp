@@ -139,8 +139,7 @@ class Jams {
   Place place_of_outlet(const Outlet& outlet) const {
     const Device& device = devices_[outlet.device];
     const Device& peer = devices_[outlet.port->peer];
-    if (!device.is_switch() && (peer.is_switch() || peer.guid < device.guid))
-      return place_of(peer, outlet.port->peer_port, &device, outlet.port->number);
+    if (!device.is_switch()) return place_of_cable(device, outlet.port->number, peer, outlet.port->peer_port);
     return place_of(device, outlet.port->number, &peer, outlet.port->peer_port);
   }
 

@@ -1,121 +1,156 @@
 #include "infiniband_exporter/analysis/diagnose.h"
 
-#include <algorithm>
-
-#include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/digest.h"
-#include "infiniband_exporter/analysis/doubts.h"
+#include "infiniband_exporter/analysis/endings.h"
 
 namespace ibx::analysis {
 namespace {
 
-Gate off(std::string_view reason) { return {Gate::State::off, std::string(reason)}; }
+// Why a check cannot run on one side of the world. None if it can.
+using Barrier = std::optional<Skip>;
 
-// For the places of a check that are on the fabric.
-Gate fabric_gate_of(const Check& check, const Scene& scene) {
+Skip lacks(std::string_view flag, std::string_view alternative = "") {
+  return {Skip::Code::switched_off,
+          fmt::format("there is no {}{}{}", flag, alternative.empty() ? "" : " or ", alternative), flag};
+}
+
+Barrier barrier_of(const Gate& gate, Skip::Code if_off) {
+  if (gate.is_open()) return std::nullopt;
+  return Skip{gate.state == Gate::State::off ? if_off : Skip::Code::unread, gate.reason};
+}
+
+Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
+  using enum Skip::Code;
   const state::World& world = scene.world;
+  if (scene.fabric.state == Gate::State::off)
+    return barrier_of(scene.fabric, world.watch.parts.fabric ? no_fabric : switched_off);
   const bool is_first_shards = check.need == Need::managers || check.need == Need::whole_topology;
-  if (scene.fabric.state == Gate::State::off) return scene.fabric;
-  if (is_first_shards && !world.watch.shard.reports_whole_fabric()) return off("the first shard checks this");
-  if (check.need == Need::managers && !world.plan.subnet_managers)
-    return off("the sm collector is off, as it always is with the tools backend");
-  if (check.need == Need::expected_topology && !world.cabling_plan)
-    return off("there is no --fabric.expected-topology");
-  const SurveyPlan& surveys = world.watch.surveys;
-  if (check.need == Need::phy && !surveys.interval(Survey::phy)) return off("there is no --collector.phy");
-  if (check.need == Need::cable && !surveys.interval(Survey::cable)) return off("there is no --collector.cable");
+  if (is_first_shards && !world.watch.shard.reports_whole_fabric())
+    return Skip{switched_off, "the first shard checks this"};
+  if (check.need == Need::managers && !world.agenda.subnet_managers)
+    return Skip{switched_off, "the sm collector is off, as it always is with the tools backend"};
+  if (check.need == Need::expected_topology && !world.cabling_plan) return lacks("--fabric.expected-topology");
+  const SurveyAgenda& surveys = world.watch.surveys;
+  if (check.need == Need::phy && !surveys.interval(Survey::phy)) return lacks("--collector.phy");
+  if (check.need == Need::cable && !surveys.interval(Survey::cable)) return lacks("--collector.cable");
   if (check.need == Need::hardware && !surveys.interval(Survey::hardware) && !world.watch.runs_ibswinfo)
-    return off("there is no --collector.hardware or --collector.ibswinfo");
-  if (!scene.fabric.is_open()) return scene.fabric;
+    return lacks("--collector.hardware", "--collector.ibswinfo");
+  if (!scene.fabric.is_open()) return barrier_of(scene.fabric, unread);
   if (check.need == Need::managers && !world.managers.complete)
-    return {Gate::State::blocked, "the subnet managers were not reached"};
-  if (check.need == Need::past && !world.has_past) return off(kNeedsTwoReadings);
-  return {};
+    return Skip{unread, "the subnet managers were not reached"};
+  if (check.need == Need::past && !world.has_past) return kNeedsTwoReadings;
+  return std::nullopt;
 }
 
-Gate host_gate_of(const Check& check, const Scene& scene) {
-  const bool is_idle = check.need == Need::expectation && !scene.options.has_expectation();
-  return is_idle ? off("there is no --findings.expect-ports or --findings.expect-rate") : scene.host;
-}
-
-// Nothing new has come from the device that a finding is about.
-bool is_out_of_sight(const Finding& finding, const Scene& scene) {
-  const Place& place = finding.place;
-  if (place.is_local()) {
-    const state::AdapterRecord* adapter = scene.world.host->find_adapter(place.device);
-    return scene.world.host->is_unread(place.device) || (adapter != nullptr && adapter->is_missing);
-  }
-  // A switch that has gone is the one finding for its links, and it runs no subnet manager any more.
-  const bool is_replaced =
-      (finding.check == "link_down" && scene.lost_switches.contains(place.guid)) || finding.check == "sm_no_standby";
-  return !is_replaced && scene.world.departures->find_device(place.guid) != nullptr;
+Barrier barrier_on_host(const Check& check, const Scene& scene) {
+  if (check.need == Need::expectation && !scene.options.has_expectation())
+    return lacks("--findings.expect-ports", "--findings.expect-rate");
+  return barrier_of(scene.host, Skip::Code::switched_off);
 }
 
 class Diagnosis {
  public:
   Diagnosis(const Scene& scene, const std::vector<Finding>& standing) : scene_(scene) {
-    for (const Finding& finding : standing) standing_[finding.check].emplace(finding.place.key(), &finding);
+    for (const Finding& finding : standing) {
+      if (find_check(finding.check) == nullptr) {
+        report.dormant.push_back(finding);
+      } else if (was_replaced(finding, scene)) {
+        report.ended.push_back({finding, EndReason::replaced});
+      } else {
+        standing_[finding.check].emplace(finding.place.key(), &finding);
+      }
+    }
   }
 
   void run(const Check& check) {
     const bool is_ignored = scene_.options.ignored.contains(check.name);
-    const Gate fabric = is_ignored ? off("named by --findings.ignore") : fabric_gate_of(check, scene_);
-    const Gate host = is_ignored ? fabric : host_gate_of(check, scene_);
-    const Gate& main = check.need == Need::host || check.need == Need::expectation ? host : fabric;
-    Verdicts verdicts;
-    if (main.is_open() || (check.need == Need::links && host.is_open())) check.run(scene_, verdicts);
+    const Barrier fabric =
+        is_ignored ? Skip{Skip::Code::switched_off, "named by --findings.ignore"} : barrier_on_fabric(check, scene_);
+    const Barrier host = is_ignored ? fabric : barrier_on_host(check, scene_);
+    const Barrier& main = check.need == Need::host || check.need == Need::expectation ? host : fabric;
 
-    auto& earlier = standing_[check.name];
+    CheckResult result(standing_[check.name]);
+    if (!main || (check.need == Need::links && !host)) check.rule(scene_, result);
+
     const std::size_t count = report.findings.size();
-    // Of two faults at one place, the worse is told.
-    std::map<Place::Key, Verdicts::Fault*> worst;
-    for (Verdicts::Fault& fault : verdicts.faults) {
-      Verdicts::Fault*& kept = worst[fault.place.key()];
-      if (kept == nullptr || fault.severity.value_or(check.highest) > kept->severity.value_or(check.highest))
-        kept = &fault;
+    const std::set<Place::Key> found = add_faults(check, result);
+    for (const auto& [key, finding] : result.standing) {
+      if (!found.contains(key)) keep_or_end(*finding, finding->place.is_local() ? host : fabric, result);
     }
-    for (const auto& [key, kept] : worst) {
-      Verdicts::Fault& fault = *kept;
-      const auto known = earlier.extract(key);
-      const WallTime now = scene_.world.wall_time;
-      std::string serial_number = scene_.world.serial_number_at(fault.place);
-      report.findings.push_back({std::string(check.name), fault.severity.value_or(check.highest),
-                                 std::move(fault.place), std::move(fault.evidence), known ? known.mapped()->since : now,
-                                 now, std::move(serial_number)});
-    }
-    for (const auto& [key, finding] : earlier)
-      carry_over(*finding, finding->place.is_local() ? host : fabric, verdicts);
-
-    if (verdicts.ran || report.findings.size() > count) {
+    if (result.ran || report.findings.size() > count) {
       report.ran.insert(check.name);
     } else {
-      report.skipped[check.name] = why_skipped(check, main, verdicts);
+      report.skipped[check.name] = why_skipped(check, main, result);
+    }
+  }
+
+  // Call after the digest, with what that has left out.
+  void end_superseded(const std::vector<EndedFinding>& left_out) {
+    for (const EndedFinding& entry : left_out) {
+      const CheckResult::Standing& earlier = standing_[check_of(entry.finding).name];
+      if (earlier.contains(entry.finding.place.key())) report.ended.push_back(entry);
     }
   }
 
   Report report;
 
  private:
-  void carry_over(const Finding& finding, const Gate& gate, const Verdicts& verdicts) {
-    if (gate.state == Gate::State::off) {
-      if (scene_.world.wall_time - finding.confirmed < scene_.world.watch.forget_after)
-        report.dormant.push_back(finding);
-    } else if (!gate.is_open() || verdicts.unread_places.contains(finding.place.key()) ||
-               is_out_of_sight(finding, scene_)) {
+  // Of two faults at one place, the worse is kept.
+  std::set<Place::Key> add_faults(const Check& check, CheckResult& result) {
+    std::map<Place::Key, CheckResult::Fault*> worst;
+    for (CheckResult::Fault& fault : result.faults) {
+      CheckResult::Fault*& kept = worst[fault.place.key()];
+      if (kept == nullptr || fault.severity.value_or(check.highest) > kept->severity.value_or(check.highest))
+        kept = &fault;
+    }
+    std::set<Place::Key> places;
+    for (const auto& [key, fault] : worst) {
+      const Finding* earlier = result.standing_at(key);
+      report.findings.push_back({.check = std::string(check.name),
+                                 .severity = fault->severity.value_or(check.highest),
+                                 .place = fault->place,
+                                 .evidence = std::move(fault->evidence),
+                                 .since = earlier != nullptr ? earlier->since : scene_.world.wall_time,
+                                 .serial_number = scene_.world.serial_number_at(fault->place),
+                                 .witness = fault->witness});
+      places.insert(key);
+    }
+    return places;
+  }
+
+  void keep_or_end(const Finding& finding, const Barrier& barrier, const CheckResult& result) {
+    std::optional<EndReason> reason;
+    if (barrier) {
+      if (barrier->code == Skip::Code::switched_off) reason = EndReason::disabled;
+    } else if (const auto given = result.ends.find(finding.place.key()); given != result.ends.end()) {
+      reason = given->second;
+    } else {
+      reason = end_by_place(finding, scene_);
+    }
+    // Only a daemon's flags speak for the site. It waits for a reading, which confirms whose memory this is.
+    const bool may_disable =
+        scene_.world.watch.is_daemon && (finding.place.is_local() ? scene_.host : scene_.fabric).is_open();
+    if (reason == EndReason::disabled && !may_disable) {
+      report.dormant.push_back(finding);
+    } else if (reason) {
+      report.ended.push_back({finding, *reason});
+    } else {
       report.findings.push_back(finding);
     }
   }
 
-  std::string why_skipped(const Check& check, const Gate& gate, const Verdicts& verdicts) const {
-    if (!verdicts.idle_reason.empty()) return std::string(verdicts.idle_reason);
-    const bool ran_on_host = check.need == Need::links && gate.state == Gate::State::off && !scene_.local_ports.empty();
-    if (!gate.is_open() && !ran_on_host) return gate.reason;
-    return std::string(check.need == Need::host && scene_.local_ports.empty() ? "this host has no RDMA device"
-                                                                              : check.idle_reason);
+  Skip why_skipped(const Check& check, const Barrier& barrier, const CheckResult& result) const {
+    if (result.skip) return *result.skip;
+    const bool ran_on_host =
+        check.need == Need::links && scene_.fabric.state == Gate::State::off && !scene_.local_ports.empty();
+    if (barrier && !ran_on_host) return *barrier;
+    return {.reason =
+                std::string(check.need == Need::host && scene_.local_ports.empty() ? "this host has no RDMA device"
+                                                                                   : check.idle_reason)};
   }
 
   const Scene& scene_;
-  std::map<std::string_view, std::map<Place::Key, const Finding*>> standing_;
+  std::map<std::string_view, CheckResult::Standing> standing_;
 };
 
 }  // namespace
@@ -130,11 +165,14 @@ Report diagnose(const state::World& world, const Options& options, const std::ve
   const Scene scene(world, options);
   Diagnosis diagnosis(scene, standing);
   for (const Check& check : all_checks()) diagnosis.run(check);
+  diagnosis.end_superseded(digest(scene, diagnosis.report));
   Report report = std::move(diagnosis.report);
-  digest(scene, report);
-  report.doubts = find_doubts(scene);
-  if (report.doubts.empty() && report.ran.empty()) {
-    report.doubts.push_back(world.discovery.error ? world.discovery.error->message : "there is nothing to check");
+  report.gaps = find_gaps(scene);
+  if (report.gaps.general.empty() && report.gaps.devices.empty() && report.ran.empty()) {
+    report.gaps.general.push_back(
+        {DoubtCode::nothing_checked,
+         {},
+         world.discovery.error ? world.discovery.error->message : "there is nothing to check"});
   }
   return report;
 }

@@ -8,41 +8,61 @@
 namespace ibx::analysis {
 namespace {
 
-// Where one finding explains another, only the cause stays.
-void drop_consequences(const Scene& scene, std::vector<Finding>& findings) {
-  std::set<Place::Key> explained_links;
-  std::set<Place::Key> noisy_links;
-  std::set<std::pair<std::string, Guid>> at_far_end;
-  bool no_subnet_manager = false;
-  for (const Finding& finding : findings) {
-    if (finding.check == "link_flapping" || finding.check == "link_missing" || finding.check == "link_miswired") {
-      explained_links.insert(finding.place.key());
+// The findings that may account for others, by where they stand.
+class Causes {
+ public:
+  explicit Causes(const Scene& scene) : scene_(scene) {}
+
+  void add(const Finding& finding) {
+    const Check& check = check_of(finding);
+    const Place::Key where = check.harm == Harm::subnet ? Place::Key() : finding.place.key();
+    for (Rule* rule : check.supersedes) {
+      if (rule != nullptr) by_place_.try_emplace({check_of(rule).name, where}, check.name);
     }
-    if (finding.check == "link_ber") noisy_links.insert(finding.place.key());
-    if (finding.place.peer_guid != 0) at_far_end.emplace(finding.check, finding.place.peer_guid);
-    no_subnet_manager = no_subnet_manager || finding.check == "sm_missing";
+    if (finding.place.peer_guid != 0) by_far_end_.emplace(check.name, finding.place.peer_guid);
   }
-  std::erase_if(findings, [&](const Finding& finding) {
+
+  // The check that accounts for this finding. Empty if none does.
+  std::string_view cause_of(const Finding& finding) const {
     const Place& place = finding.place;
-    if (finding.check == "link_down") return explained_links.contains(place.key());
-    if (finding.check == "link_errors" && noisy_links.contains(place.key())) return true;
-    if (finding.check == "port_initializing" && no_subnet_manager && scene.fabric.is_open()) {
-      const LocalPort& ours = scene.topology().local_port;
-      return (place.device == ours.device && place.port == ours.number) ||
-             scene.topology().find(place.guid).has_value();
+    const std::string_view name = check_of(finding).name;
+    if (place.is_local() && by_far_end_.contains({name, place.guid})) return name;  // A link is one finding.
+    std::vector<Place::Key> places{place.key()};
+    if (!place.is_local()) places.insert(places.end(), {{place.guid}, {place.peer_guid}});
+    if (!place.is_local() || is_in_subnet(place)) places.emplace_back();
+    for (const Place::Key& key : places) {
+      if (const auto found = by_place_.find({name, key}); found != by_place_.end()) return found->second;
     }
-    return place.is_local() && at_far_end.contains({finding.check, place.guid});  // A link is one finding.
+    return "";
+  }
+
+ private:
+  bool is_in_subnet(const Place& local) const {
+    if (!scene_.fabric.is_open()) return false;
+    const LocalPort& ours = scene_.topology().local_port;
+    return (local.device == ours.device && local.port == ours.number) || scene_.topology().find(local.guid).has_value();
+  }
+
+  const Scene& scene_;
+  std::map<std::pair<std::string_view, Place::Key>, std::string_view> by_place_;  // By the check that is superseded.
+  std::set<std::pair<std::string_view, Guid>> by_far_end_;
+};
+
+void drop_consequences(const Causes& causes, std::vector<Finding>& findings, std::vector<EndedFinding>& left_out) {
+  std::erase_if(findings, [&](const Finding& finding) {
+    const std::string_view cause = causes.cause_of(finding);
+    if (!cause.empty()) left_out.push_back({finding, EndReason::superseded, std::string(cause)});
+    return !cause.empty();
   });
 }
 
 // The host at the far end of a link that is down or missing. Empty for any other finding.
 std::string host_behind(const Finding& finding) {
-  const bool is_absence = finding.check == "link_down" || finding.check == "link_missing";
-  return is_absence && !finding.place.peer_is_switch ? std::string(Identity{.name = finding.place.peer}.host_name())
-                                                     : "";
+  const bool is_host_link = check_of(finding).harm == Harm::rail && !finding.place.peer_is_switch;
+  return is_host_link ? std::string(Identity{.name = finding.place.peer}.host_name()) : "";
 }
 
-void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings) {
+void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings, std::vector<EndedFinding>& left_out) {
   std::map<std::string, std::vector<Finding*>, std::less<>> by_host;
   for (Finding& finding : findings) {
     if (const std::string host = host_behind(finding); !host.empty() && finding.lost_host.empty())
@@ -54,13 +74,16 @@ void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings) {
   }
   for (auto& [host, links] : by_host) {
     std::ranges::sort(links, {}, [](const Finding* finding) {
-      return std::pair(finding->check != "link_missing", finding->place.key());
+      return std::pair(-static_cast<int>(finding->severity), finding->place.key());
     });
     links.front()->lost_host = host;
     if (links.size() == 1) continue;
     links.front()->evidence = fmt::format("all {} links of {} are down", links.size(), host);
     links.front()->serial_number.clear();
-    for (Finding* other : std::span(links).subspan(1)) other->check.clear();
+    for (Finding* other : std::span(links).subspan(1)) {
+      left_out.push_back({*other, EndReason::superseded, links.front()->check});
+      other->check.clear();
+    }
   }
   std::erase_if(findings, [](const Finding& finding) { return finding.check.empty(); });
 }
@@ -84,18 +107,23 @@ void sort_findings(std::vector<Finding>& findings) {
   });
 }
 
-void digest(const Scene& scene, Report& report) {
-  drop_consequences(scene, report.findings);
+std::vector<EndedFinding> digest(const Scene& scene, Report& report) {
   std::vector<Finding> silenced;
   for (Finding& finding : std::exchange(report.findings, {}))
     (silence_of(scene.world, finding) != nullptr ? silenced : report.findings).push_back(std::move(finding));
+  // The silenced ones come second, so that none of them can hide a finding that no silence covers.
+  std::vector<EndedFinding> left_out;
+  Causes causes(scene);
   for (std::vector<Finding>* findings : {&report.findings, &silenced}) {
-    fold_lost_hosts(scene, *findings);
+    for (const Finding& finding : *findings) causes.add(finding);
+    drop_consequences(causes, *findings, left_out);
+    fold_lost_hosts(scene, *findings, left_out);
     sort_findings(*findings);
   }
-  for (const Finding& finding : silenced) report.silenced.emplace_back(finding, silence_of(scene.world, finding)->rule);
+  for (const Finding& finding : silenced) report.silenced.push_back({finding, silence_of(scene.world, finding)->rule});
   if (const auto unmatched = unmatched_silences(scene.world); !unmatched.empty())
     report.notes.push_back("some silences match nothing: " + join_some(unmatched));
+  return left_out;
 }
 
 std::vector<std::string> unmatched_silences(const state::World& world) {

@@ -7,6 +7,9 @@
 namespace ibx::analysis {
 namespace {
 
+using enum DoubtCode;
+using Cause = std::optional<std::pair<DoubtCode, std::string>>;
+
 bool is_stale(const state::World& world, Time read_at) { return world.time - read_at > world.watch.window; }
 
 std::string not_for_a_window(const state::World& world) {
@@ -29,47 +32,39 @@ bool is_unplugged(const state::World& world, const Device& device) {
   });
 }
 
-// Empty if the device has been read.
-std::string why_unread(const Scene& scene, DeviceIndex index) {
+// None if the device has been read.
+Cause why_unread(const Scene& scene, DeviceIndex index) {
   const state::World& world = scene.world;
   const Device& device = scene.topology().devices[index];
   const state::DeviceRecord* record = world.devices[index].get();
-  if (!is_unicast(device.lid)) return "without a LID";
-  if (record == nullptr || !record->asked_at) return "not read yet";
-  if (is_stale(world, *record->asked_at)) return not_for_a_window(world);
-  if (scene.is_dead(index) || is_unplugged(world, device)) return "";
-  if (record->silence == Silence::unrouted) return "alive, but not reached by the subnet manager's routes";
-  if (scene.is_silent(index)) return "silent, perhaps for a fault on the way";
-  if (record->contact == Contact::wrong_device) return "no longer confirmed at the known LID";
-  if (record->contact != Contact::answered) return "not read";
-  return world.follows(device) && has_unread_port(world, index) ? "read only in part" : "";
+  if (!is_unicast(device.lid)) return {{no_lid, "without a LID"}};
+  if (record == nullptr || !record->asked_at) return {{not_read_yet, "not read yet"}};
+  if (is_stale(world, *record->asked_at)) return {{stale, not_for_a_window(world)}};
+  if (scene.is_dead(index) || is_unplugged(world, device)) return {};
+  if (record->unanswered == Unanswered::unrouted)
+    return {{unrouted, "alive, but not reached by the subnet manager's routes"}};
+  if (scene.is_silent(index)) return {{unanswered, "silent, perhaps for a fault on the way"}};
+  if (record->contact == Contact::wrong_device) return {{wrong_device, "no longer confirmed at the known LID"}};
+  if (record->contact != Contact::answered) return {{read_failed, "not read"}};
+  if (world.follows(device) && has_unread_port(world, index)) return {{read_in_part, "read only in part"}};
+  return {};
 }
 
-void add_device_doubts(const Scene& scene, std::vector<std::string>& doubts) {
-  struct Unread {
-    std::string failure;
-    std::vector<std::string> names;
-  };
-  std::map<std::pair<bool, std::string>, Unread> by_cause;
+void add_unread_devices(const Scene& scene, std::vector<UnreadDevice>& unread) {
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
     const Device& device = scene.topology().devices[index];
-    const std::string cause = scene.world.asks(device) ? why_unread(scene, index) : "";
-    if (cause.empty()) continue;
-    Unread& unread = by_cause[{!device.is_switch(), cause}];
-    unread.names.push_back(place_of(device).describe());
-    if (unread.failure.empty() && scene.world.devices[index]) unread.failure = scene.world.devices[index]->failure;
-  }
-  for (const auto& [key, unread] : by_cause) {
-    const auto& [are_adapters, cause] = key;
-    const std::size_t count = unread.names.size();
-    doubts.push_back(fmt::format(
-        "{}{}{} {}: {}", unread.failure, unread.failure.empty() ? "" : "; ",
-        are_adapters ? counted(count, "HCA port is", "HCA ports are") : counted(count, "switch is", "switches are"),
-        cause, join_some(unread.names)));
+    const auto& record = scene.world.devices[index];
+    if (Cause cause = scene.world.asks(device) ? why_unread(scene, index) : Cause())
+      unread.push_back({cause->first,
+                        place_of(device),
+                        device.is_switch(),
+                        std::move(cause->second),
+                        {},
+                        record ? record->failure : ""});
   }
 }
 
-// Empty if it was read, or has no such registers. Silence counts as that, unless a device of its model answers.
+// Empty if it was read, or has no such registers. Not answering counts as that, unless a device of its model answers.
 std::string_view why_unsurveyed(const state::World& world, Survey survey, const SurveyStatus& status,
                                 bool model_answers) {
   using enum SurveyStatus::Outcome;
@@ -80,7 +75,7 @@ std::string_view why_unsurveyed(const state::World& world, Survey survey, const 
                                                                                                              : "";
 }
 
-void add_survey_doubts(const Scene& scene, Survey survey, std::vector<std::string>& doubts) {
+void add_unsurveyed_devices(const Scene& scene, Survey survey, std::vector<UnreadDevice>& unread) {
   const state::World& world = scene.world;
   const auto status_of = [&](const Device& device) {
     const state::PhysicalRecord* record = world.find_physical(device.guid);
@@ -90,51 +85,63 @@ void add_survey_doubts(const Scene& scene, Survey survey, std::vector<std::strin
   for (const Device& device : scene.topology().devices) {
     if (status_of(device).outcome == SurveyStatus::Outcome::read) answering_models.insert(device.model);
   }
-  std::map<std::string_view, std::vector<std::string>> by_cause;
+
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
     const Device& device = scene.topology().devices[index];
     if (!world.surveys(survey, device) || scene.is_silent(index) || is_unplugged(world, device)) continue;
     const std::string_view cause =
         why_unsurveyed(world, survey, status_of(device), answering_models.contains(device.model));
-    if (!cause.empty()) by_cause[cause].push_back(place_of(device).describe());
-  }
-  for (const auto& [cause, names] : by_cause) {
-    doubts.push_back(fmt::format("for {}, {} {}: {}", to_string(survey),
-                                 counted(names.size(), "device is", "devices are"), cause, join_some(names)));
+    if (!cause.empty())
+      unread.push_back({registers_unread, place_of(device), device.is_switch(), std::string(cause), survey});
   }
 }
 
-void add_fabric_doubts(const Scene& scene, std::vector<std::string>& doubts) {
+void add_fabric_gaps(const Scene& scene, Gaps& gaps) {
   const state::World& world = scene.world;
   if (scene.fabric.state == Gate::State::off) return;
-  if (world.discovery.error) doubts.push_back(world.discovery.error->message);
-  if (world.sweep_error) doubts.push_back(world.sweep_error->message);
-  if (!scene.fabric.is_open() && doubts.empty()) doubts.push_back(scene.fabric.reason);
+  const auto add = [&](DoubtCode code, std::string message) { gaps.general.push_back({code, {}, std::move(message)}); };
+  if (world.discovery.error) add(fabric_unread, world.discovery.error->message);
+  if (world.sweep_error) add(fabric_unread, world.sweep_error->message);
+  if (!scene.fabric.is_open() && !world.discovery.error && !world.sweep_error) add(fabric_unread, scene.fabric.reason);
   if (!scene.fabric.is_open() || world.sweep_error) return;
-  add_device_doubts(scene, doubts);
-  if (world.plan_match) std::ranges::copy(world.plan_match->doubts, std::back_inserter(doubts));
-  for (const Survey survey : kSurveys) add_survey_doubts(scene, survey, doubts);
-  if (!world.plan.subnet_managers || !world.watch.shard.reports_whole_fabric()) return;
+  add_unread_devices(scene, gaps.devices);
+  for (const Survey survey : kSurveys) add_unsurveyed_devices(scene, survey, gaps.devices);
+  if (world.plan_match) {
+    for (const std::string& problem : world.plan_match->doubts) add(plan_unusable, problem);
+  }
+  if (!world.agenda.subnet_managers || !world.watch.shard.reports_whole_fabric()) return;
   if (!world.managers.complete) {
-    doubts.emplace_back("the subnet managers are not read yet");
+    add(managers_unread, "the subnet managers are not read yet");
   } else if (is_stale(world, world.managers.time)) {
-    doubts.push_back("the subnet managers were " + not_for_a_window(world));
+    add(managers_unread, "the subnet managers were " + not_for_a_window(world));
   }
 }
 
-void add_host_doubts(const Scene& scene, std::vector<std::string>& doubts) {
+Doubt doubt_about(const state::MemoryTrouble& trouble) {
+  using Kind = state::MemoryTrouble::Kind;
+  const DoubtCode code = trouble.kind == Kind::unread  ? memory_unread
+                         : trouble.kind == Kind::newer ? memory_newer
+                                                       : memory_damaged;
+  return {code, {}, "the state directory's memory is incomplete: " + trouble.message};
+}
+
+void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
+  const auto add = [&](DoubtCode code, std::string message, const std::string& adapter = "") {
+    doubts.push_back({code, {.device = adapter, .is_whole_host = adapter.empty()}, std::move(message)});
+  };
   const state::HostRecord& host = *scene.world.host;
-  if (scene.host.state == Gate::State::blocked) doubts.push_back(scene.host.reason);
+  if (scene.host.state == Gate::State::blocked) add(host_unread, scene.host.reason);
   if (!scene.host.is_open()) return;
-  if (!host.hanging.empty()) doubts.push_back("reads of a local adapter hang: " + join_some(host.hanging));
+  if (!host.hanging.empty())
+    add(host_unread, "reads of a local adapter hang: " + join_some(host.hanging), host.hanging.front());
   std::vector<std::string> never = host.late;
   bool has_stale = is_stale(scene.world, *host.read_at);
   for (const state::AdapterRecord& adapter : host.adapters) {
     if (adapter.device) std::erase(never, adapter.name);
     has_stale |= adapter.device && is_stale(scene.world, adapter.seen_at);
   }
-  if (!never.empty()) doubts.push_back("some local adapters are not read yet: " + join_some(never));
-  if (has_stale) doubts.push_back("this host's adapters were " + not_for_a_window(scene.world));
+  if (!never.empty()) add(host_unread, "some local adapters are not read yet: " + join_some(never));
+  if (has_stale) add(host_unread, "this host's adapters were " + not_for_a_window(scene.world));
   std::vector<std::string> stateless;
   bool has_spare = false;
   bool has_use = scene.fabric.is_open();
@@ -146,17 +153,51 @@ void add_host_doubts(const Scene& scene, std::vector<std::string>& doubts) {
               (end.record.role == host::Role::virtual_port && is_active && !end.device.is_in_guest);
     if (!end.port.state && end.record.is_vital) stateless.push_back(end.place().describe());
   }
-  if (!stateless.empty()) doubts.push_back("the state cannot be read of " + join_some(stateless));
+  if (!stateless.empty()) add(host_unread, "the state cannot be read of " + join_some(stateless));
   if (has_spare && !has_use && never.empty())
-    doubts.emplace_back("no port for data has a link, or shows that it ever had one");
+    add(no_data_port, "no port for data has a link, or shows that it ever had one");
 }
 
 }  // namespace
 
-std::vector<std::string> find_doubts(const Scene& scene) {
-  std::vector<std::string> doubts;
-  add_fabric_doubts(scene, doubts);
-  add_host_doubts(scene, doubts);
+std::string_view to_string(DoubtCode code) {
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"memory_unread", "memory_damaged", "memory_newer", "fabric_unread",   "managers_unread",
+       "plan_unusable", "no_lid",         "not_read_yet", "stale",           "unrouted",
+       "unanswered",    "wrong_device",   "read_failed",  "read_in_part",    "registers_unread",
+       "host_unread",   "no_data_port",   "jobs_unknown", "nothing_checked", "unknown_place",
+       "no_link",       "not_watched",    "other_shard",  "path_unfinished", "daemon_unreachable"});
+  static_assert(kNames.size() == static_cast<std::size_t>(daemon_unreachable) + 1);
+  return kNames.at(static_cast<std::size_t>(code));
+}
+
+Gaps find_gaps(const Scene& scene) {
+  Gaps gaps;
+  if (scene.world.memory_trouble) gaps.general.push_back(doubt_about(*scene.world.memory_trouble));
+  add_fabric_gaps(scene, gaps);
+  add_host_doubts(scene, gaps.general);
+  return gaps;
+}
+
+std::vector<Doubt> doubts_about(std::span<const UnreadDevice* const> devices) {
+  std::map<std::tuple<std::optional<Survey>, bool, std::string_view>, std::vector<const UnreadDevice*>> by_cause;
+  for (const UnreadDevice* device : devices)
+    by_cause[{device->survey, !device->survey && !device->is_switch, device->cause}].push_back(device);
+  std::vector<Doubt> doubts;
+  for (const auto& [key, group] : by_cause) {
+    const UnreadDevice& first = *group.front();
+    std::string lead = first.survey ? fmt::format("for {}, ", to_string(*first.survey)) : "";
+    std::vector<std::string> names;
+    for (const UnreadDevice* device : group) {
+      names.push_back(device->place.describe());
+      if (lead.empty() && !device->failure.empty()) lead = device->failure + "; ";
+    }
+    const std::string subject = first.survey      ? counted(names.size(), "device is", "devices are")
+                                : first.is_switch ? counted(names.size(), "switch is", "switches are")
+                                                  : counted(names.size(), "HCA port is", "HCA ports are");
+    doubts.push_back(
+        {first.code, first.place, fmt::format("{}{} {}: {}", lead, subject, first.cause, join_some(names))});
+  }
   return doubts;
 }
 

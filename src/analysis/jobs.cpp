@@ -11,39 +11,6 @@ namespace ibx::analysis {
 namespace {
 
 constexpr Duration kGraceAfterAJob = 3min;
-constexpr std::string_view kDoubtAboutJobs = "the running jobs are not known";
-
-// Hosts of which every link is gone, or is only in the plan.
-std::vector<std::string> hosts_without_link(const std::vector<Guid>& adapters, const formats::Places& places,
-                                            const state::World& world) {
-  std::map<std::string, bool> is_linked;
-  for (const Identity& planned : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>()) {
-    if (places.touches(place_of(planned)))
-      is_linked.emplace(planned.host_name().empty() ? planned.name : planned.host_name(), false);
-  }
-  for (const Guid guid : adapters) {
-    const auto index = world.topology ? world.topology->find(guid) : std::nullopt;
-    const Device* present = index ? &world.topology->devices[*index] : nullptr;
-    const VanishedDevice* vanished = world.departures->find_device(guid);
-    if (present == nullptr && vanished == nullptr) continue;
-    const Identity& device = present != nullptr ? static_cast<const Identity&>(*present) : vanished->identity;
-    bool& linked = is_linked[device.host_name().empty() ? device.name : std::string(device.host_name())];
-    for (const Port& port : present != nullptr ? std::span(present->ports) : std::span<const Port>())
-      linked = linked || (port.has_peer() && world.state_of(port.peer, *world.topology->devices[port.peer].find_port(
-                                                                           port.peer_port)) != PortState::down);
-  }
-  std::vector<std::string> names;
-  for (const auto& [name, linked] : is_linked) {
-    if (!linked) names.push_back(name);
-  }
-  return names;
-}
-
-bool hurts_whole_subnet(const Finding& finding) {
-  return finding.check.starts_with("sm_") || finding.check == "duplicate_address" ||
-         finding.check == "counters_unreachable";
-}
-
 }  // namespace
 
 JobMap::JobMap(std::vector<Job> running, const state::World& world, const JobMap* earlier)
@@ -88,49 +55,30 @@ std::vector<TouchedJob> JobMap::jobs_at(const Place& place) const {
   return touched;
 }
 
-std::vector<std::string> JobMap::ids_at(const Place& place) const {
+std::vector<TouchedJob> JobMap::all_running() const {
+  std::vector<TouchedJob> touched;
+  for (const Entry& entry : entries_) {
+    if (!entry.ended_at) touched.push_back({entry.job.id, entry.job.user, Exposure::subnet});
+  }
+  return touched;
+}
+
+std::vector<std::string> JobMap::ids_hurt_by(const Event& event) const {
+  const Check* check = find_check(event.check);
+  const bool hurts_all = check != nullptr && check->harm == Harm::subnet;
+  if (event.type == event_type::kExporterStarted || (hurts_all && check->highest == Severity::info)) return {};
   std::vector<std::string> ids;
   for (const Entry& entry : entries_) {
-    if (reach_.exposure_of(entry.hosts, place)) ids.push_back(entry.job.id);
+    if (hurts_all || reach_.exposure_of(entry.hosts, event.place)) ids.push_back(entry.job.id);
   }
   return ids;
 }
 
-std::string JobsState::doubt(const state::World& world) const {
-  if (!world.watch.reads_jobs || (map && !error)) return "";
-  return fmt::format("{}: {}", kDoubtAboutJobs, error ? error->message : "Slurm has not been asked yet");
-}
-
-Result<Report> report_for(const std::string& nodes, const state::World& world, const Report& whole) {
-  const formats::NameIndex names(state::known_devices(world));
-  const auto places = formats::Places::parse_some(nodes, names);
-  if (!places) return fail(places.error());
-  Reach reach(world);
-  const Reach::Hosts hosts = reach.prepare(places->guids());
-  const auto expose = [&](Finding& finding) {
-    const bool is_own = places->touches(finding.place) || (finding.place.is_local() && places->names_local_adapter());
-    finding.exposure = hurts_whole_subnet(finding) ? Exposure::subnet
-                       : is_own                    ? Exposure::direct
-                                                   : reach.exposure_of(hosts, finding.place);
-    // To the fabric a host's link is only news; to the host it is a rail.
-    if (is_own && finding.check == "link_down") finding.severity = Severity::warning;
-    return !finding.exposure;
-  };
-  Report report = whole;
-  for (Finding& finding : std::exchange(report.findings, {})) {
-    if (!expose(finding)) report.findings.push_back(std::move(finding));
-  }
-  for (auto& entry : std::exchange(report.silenced, {})) {
-    if (!expose(entry.first)) report.silenced.push_back(std::move(entry));
-  }
-  sort_findings(report.findings);
-  std::erase_if(report.doubts, [](const std::string& doubt) { return doubt.starts_with(kDoubtAboutJobs); });
-  if (const auto& unknown = places->unknown(); !unknown.empty())
-    report.doubts.push_back(fmt::format("not on the fabric: {}; {}", formats::fold_hostlist(unknown),
-                                        names.suggest(formats::folded(unknown.front()))));
-  if (const auto lost = hosts_without_link(hosts.adapters, *places, world); !lost.empty())
-    report.doubts.push_back("no longer on the fabric: " + formats::fold_hostlist(lost));
-  return report;
+std::optional<Doubt> JobsState::doubt(const state::World& world) const {
+  if (!world.watch.reads_jobs || are_known()) return std::nullopt;
+  return Doubt{DoubtCode::jobs_unknown,
+               {},
+               "the running jobs are not known: " + (error ? error->message : "Slurm has not been asked yet")};
 }
 
 }  // namespace ibx::analysis

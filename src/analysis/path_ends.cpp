@@ -1,7 +1,6 @@
-#include "infiniband_exporter/analysis/path_ends.h"
-
 #include <algorithm>
 
+#include "infiniband_exporter/analysis/paths.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::analysis {
@@ -38,14 +37,45 @@ Lid lid_meant(const Device& device, const std::string& text) {
   return static_cast<Lid>(formats::parse_lid(formats::folded(text)).value_or(device.lid));
 }
 
+std::string_view adapter_name(const Identity& device) {
+  return std::string_view(device.name).substr(device.host_name().size());
+}
+
 std::pair<std::string_view, unsigned> rail_of(const Device& device) {
-  return {std::string_view(device.name).substr(device.host_name().size()),
-          device.ports.empty() ? 0 : device.ports.front().number};
+  return {adapter_name(device), device.ports.empty() ? 0 : device.ports.front().number};
+}
+
+// One end of a path, as it was typed.
+struct PathEnd {
+  std::vector<DeviceIndex> present;
+  std::vector<Guid> named;  // With those that have vanished.
+};
+
+// The rails of `own` that have no path, because the other host lacks its adapter of that name. One that is remembered
+// is down. One that was never seen counts only between hosts of several rails, which are then most likely alike.
+void add_absent_rails(const state::World& world, const PathEnd& own, const PathEnd& other, bool is_source,
+                      Traces& paths) {
+  const std::vector<Device>& devices = world.topology->devices;
+  const std::string_view other_host = devices[other.present.front()].host_name();
+  for (const Guid guid : other_host.empty() ? std::span<const Guid>() : own.named) {
+    const auto index = world.topology->find(guid);
+    const Identity& adapter = index ? devices[*index] : world.departures->find_device(guid)->identity;
+    const auto is_its_like = [&](const Identity& device) { return adapter_name(device) == adapter_name(adapter); };
+    if (std::ranges::any_of(other.present, [&](DeviceIndex like) { return is_its_like(devices[like]); })) continue;
+    Identity absent{.name = fmt::format("{}{}", other_host, adapter_name(adapter))};
+    for (const Guid like : other.named) {
+      const VanishedDevice* vanished = world.departures->find_device(like);
+      if (vanished != nullptr && is_its_like(vanished->identity)) absent = vanished->identity;
+    }
+    const bool is_suggested = index && other.present.size() > 1 && paths.traces.size() == 2 * other.present.size();
+    if (absent.guid != 0 ? index || is_source : is_suggested)
+      paths.absent_rails.push_back({is_source ? adapter : absent, is_source ? absent : adapter, absent});
+  }
 }
 
 }  // namespace
 
-Result<std::vector<Trace>> plan_traces(const state::World& world, const std::string& from, const std::string& to) {
+Result<Traces> choose_traces(const state::World& world, const std::string& from, const std::string& to) {
   if (trim(from).empty() || trim(to).empty()) return fail("a path needs from and to");
   const formats::NameIndex names(formats::known_devices(world.topology.get(), *world.departures));
   const auto sources = find_devices(world, names, from);
@@ -68,7 +98,14 @@ Result<std::vector<Trace>> plan_traces(const state::World& world, const std::str
   if (traces.empty() || traces.size() > 2 * kMostAdapters)
     return fail("the adapters of {} and {} cannot be paired by their names; name one, such as \"{}\"", from, to,
                 devices[sources->front()].name);
-  return traces;
+  Traces paths{std::move(traces)};
+  const PathEnd source{*sources, formats::Places::parse(from, names)->guids()};
+  const PathEnd target{*targets, formats::Places::parse(to, names)->guids()};
+  add_absent_rails(world, source, target, /*is_source=*/true, paths);
+  add_absent_rails(world, target, source, /*is_source=*/false, paths);
+  for (const PathEnd* end : {&source, &target})
+    paths.ends.insert(paths.ends.end(), end->named.begin(), end->named.end());
+  return paths;
 }
 
 Result<DeviceIndex> find_switch(const state::World& world, const std::string& place) {

@@ -24,6 +24,8 @@ Reach::Reach(const state::World& world) {
     neighbours_[*far].push_back(*near);
   }
   for (const LostLink& lost : world.departures->links) {
+    const Port* far_port = world.topology->find_port(lost.peer.guid, lost.peer_port);
+    if (far_port != nullptr && far_port->has_peer()) continue;  // That cable has been moved.
     const auto near = switch_at(lost.guid);
     const auto far = switch_at(lost.peer.guid);
     if (near && !far) switches_of_[lost.peer.guid].push_back(*near);

@@ -8,13 +8,12 @@ namespace {
 using state::World;
 
 Gate gate_of_fabric(const World& world) {
-  if (!world.watch.parts.fabric) return {Gate::State::off, "no fabric collector is on"};
+  if (!world.watch.parts.fabric) return {Gate::State::off, world.why_no_fabric()};
   if (world.fabric_is_current()) return {};
   const std::optional<Error>& error = world.sweep_error ? world.sweep_error : world.discovery.error;
   // A host that never had a fabric, or access to one, is not meant to judge it.
   const bool has_none = !world.topology && error && error->cause == Error::Cause::unavailable;
-  return {has_none ? Gate::State::off : Gate::State::blocked,
-          "the fabric cannot be read: " + (error ? error->message : "discovery is still running")};
+  return {has_none ? Gate::State::off : Gate::State::blocked, world.why_no_fabric()};
 }
 
 Gate gate_of_host(const World& world) {
@@ -29,11 +28,11 @@ std::size_t count_if_no_switch_answers(const World& world) {
   for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
     const auto& record = world.devices[index];
     if (!world.topology->devices[index].is_switch() || !record || !record->asked_at) continue;
-    if (record->contact != Contact::silent ||
-        (record->silence != Silence::own && record->silence != Silence::unexplained))
-      return 0;
+    const bool may_be_alone = record->unanswered == Unanswered::own || record->unanswered == Unanswered::unexplained ||
+                              record->unanswered == Unanswered::not_examined;
+    if (record->contact != Contact::silent || !may_be_alone) return 0;
     ++asked;
-    reached += record->silence == Silence::own ? 1 : 0;
+    reached += record->unanswered == Unanswered::own ? 1 : 0;
   }
   return reached >= 2 ? asked : 0;
 }
@@ -107,9 +106,9 @@ void Scene::find_dead() {
   for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
     if (!is_silent(index)) continue;
     silent.push_back(index);
-    const Silence silence = world.devices[index]->silence;
+    const Unanswered why = world.devices[index]->unanswered;
     routes_may_be_broken |=
-        silence == Silence::unrouted || (silence == Silence::own && topology().devices[index].is_switch());
+        why == Unanswered::unrouted || (why == Unanswered::own && topology().devices[index].is_switch());
   }
   // Without a master nothing routes around a broken cable, so silence at a LID says little about the device.
   if (silent.empty() || (world.managers.complete && world.managers.masters().empty())) return;
@@ -118,8 +117,8 @@ void Scene::find_dead() {
   const std::vector<bool> reachable = find_reachable();
   for (const DeviceIndex index : silent) {
     const state::DeviceRecord& record = *world.devices[index];
-    dead_[index] = record.withholds_counters || record.silence == Silence::own ||
-                   (record.silence == Silence::unexplained && !routes_may_be_broken && reachable[index]);
+    dead_[index] = record.withholds_counters || record.unanswered == Unanswered::own ||
+                   (record.unanswered == Unanswered::unexplained && !routes_may_be_broken && reachable[index]);
   }
 }
 
@@ -147,7 +146,7 @@ void Scene::add_fabric_cables() {
     Cable& cable = cables.emplace_back(Cable{.is_down = true});
     add_side(cable, 0, *index, lost.port);
     cable.sides[1] = {nullptr, &lost.peer, lost.peer_port};
-    if (lost.peer.is_switch() && (lost.peer.guid < lost.guid || !topology().devices[*index].is_switch()))
+    if (!is_filed_at(topology().devices[*index], lost.port, lost.peer, lost.peer_port))
       std::swap(cable.sides[0], cable.sides[1]);
   }
 }
@@ -159,7 +158,10 @@ void Scene::add_local_cables() {
   for (const LocalEnd& end : local_ports) {
     if (!end.record.is_vital) continue;
     const auto on_fabric = fabric.is_open() ? topology().find(end.port.guid.value_or(0)) : std::nullopt;
-    if (on_fabric && world.follows(topology().devices[*on_fabric])) continue;  // The sweep has the same counters.
+    if (on_fabric && world.follows(topology().devices[*on_fabric])) {
+      local_ports_in_sweep.push_back(end.place().key());
+      continue;
+    }
     Cable own{.sides = {side(end.record.link)}, .local = &end, .is_down = end.port.state == host::Port::kDown};
     for (const auto& [netdev, wire] : end.record.wires) {
       if (end.port.bond) {

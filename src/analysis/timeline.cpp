@@ -52,16 +52,17 @@ class Chronicle {
   Chronicle(const World& before, const World& after, state::History& history)
       : before_(before), after_(after), history_(history) {}
 
-  std::vector<Event> tell() {
+  std::vector<Event> events() {
     forget_old_downs();
     if (after_.topology && !after_.topology_is_remembered) {
-      tell_devices();
-      for (const Link& link : links_of(*after_.topology)) tell_link(link);
-      for (const LostLink& lost : after_.departures->links) tell_lost_link(lost);
-      tell_masters();
-      tell_cables();
+      add_device_events();
+      add_replacement_events();
+      for (const Link& link : links_of(*after_.topology)) add_link_events(link);
+      for (const LostLink& lost : after_.departures->links) add_lost_link_events(lost);
+      add_master_event();
+      add_cable_events();
     }
-    if (after_.host != before_.host) tell_host();
+    if (after_.host != before_.host) add_host_events();
     return std::move(events_);
   }
 
@@ -71,28 +72,31 @@ class Chronicle {
     events_.push_back({after_.wall_time, std::string(type), "", std::move(place), std::move(summary)});
   }
 
-  WallTime wall(Time time) const {
-    return after_.wall_time - std::chrono::floor<WallTime::duration>(after_.time - time);
+  std::string reason_at(const Place& place) const {
+    const std::string reason = after_.describe_down_reason(place, after_.time - state::kDownReasonSlack);
+    return reason.empty() ? "" : ": " + reason;
   }
 
-  std::string reason_at(const Place& place) const {
-    const std::string reason = after_.describe_fall(place, after_.time - state::kFallSlack);
-    return reason.empty() ? "" : ": " + reason;
+  // The store still knows of a cable at this port. While the memory is incomplete, it may.
+  bool is_remembered(const Place::Key& key) const {
+    if (!after_.topology || after_.memory_trouble) return true;
+    const Port* port = after_.topology->find_port(key.guid, key.port.value_or(0));
+    return (port != nullptr && port->has_peer()) ||
+           after_.departures->find_link(key.guid, key.port.value_or(0)) != nullptr;
   }
 
   void forget_old_downs() {
     for (auto& [key, link] : history_.links) {
-      std::erase_if(link.downs_by_hour, [&](const auto& entry) { return after_.wall_time - entry.first >= 24h; });
+      std::erase_if(link.downs_by_hour, [&](const auto& entry) { return after_.time - entry.first >= 24h; });
     }
     std::erase_if(history_.links, [&](const auto& entry) {
       const LinkHistory& link = entry.second;
-      const bool is_down = link.down_since && (!entry.first.device.empty() ||
-                                               after_.wall_time - *link.down_since < after_.watch.forget_after + 1h);
+      const bool is_down = link.down_since && (!entry.first.device.empty() || is_remembered(entry.first));
       return link.downs_by_hour.empty() && link.untold_downs == 0 && !is_down;
     });
   }
 
-  void tell_devices() {
+  void add_device_events() {
     if (after_.departures == before_.departures) return;
     for (const bool switches : {true, false}) {
       const auto is_told = [&](const Identity& device) {
@@ -106,6 +110,17 @@ class Chronicle {
         if (is_told(device) && after_.topology->find(device.guid))
           add(event_type::kDeviceReturned, place_of(device), "is back after " + spaced(after_.time - since));
       }
+    }
+  }
+
+  // The event is at the new device, and has the old one as its peer, so that either finds it.
+  void add_replacement_events() {
+    for (const auto& [old_device, new_device] : after_.transitions.replacements) {
+      if (!after_.watch.shard.owns(new_device.guid)) continue;
+      add(event_type::kDeviceReplaced,
+          {.guid = new_device.guid, .name = new_device.name, .peer_guid = old_device.guid, .peer = old_device.name},
+          fmt::format("({}) has replaced {} ({}) on the same cables", format_guid(new_device.guid),
+                      place_of(old_device).brief(), format_guid(old_device.guid)));
     }
   }
 
@@ -124,7 +139,7 @@ class Chronicle {
     return {is_down, rate, earlier_record(index, port), later, is_fresh};
   }
 
-  void tell_link(const Link& link) {
+  void add_link_events(const Link& link) {
     if (!after_.watch.shard.owns(*link.near.device)) return;
     const End& witness = after_.follows(*link.near.device) ? link.near : link.far;
     const bool cuts_us_off =
@@ -146,7 +161,7 @@ class Chronicle {
     const Device* peer =
         earlier != nullptr && earlier->has_peer() ? &before_.topology->devices[earlier->peer] : nullptr;
     if (peer != nullptr && peer->guid == link.far.device->guid && earlier->peer_port == link.far.port->number) {
-      tell_rate(place_of(link), earlier->rate, link.near.port->rate);
+      add_rate_event(place_of(link), earlier->rate, link.near.port->rate);
     } else if (peer != nullptr) {
       add(event_type::kLinkUp, place_of(link),
           fmt::format("is a new link; the port led to {}", place_of(*peer, earlier->peer_port).brief()));
@@ -155,22 +170,19 @@ class Chronicle {
     }
   }
 
-  void tell_rate(const Place& place, LinkRate from, LinkRate to) {
+  void add_rate_event(const Place& place, LinkRate from, LinkRate to) {
     if (from.known() && to.known() && from != to)
       add(event_type::kLinkRateChanged, place,
           fmt::format("runs at {}, and ran at {}", to_string(to), to_string(from)));
   }
 
-  void tell_lost_link(const LostLink& lost) {
+  void add_lost_link_events(const LostLink& lost) {
     const auto index = after_.topology->find(lost.guid);
     const Port* port = after_.topology->find_port(lost.guid, lost.port);
     if (port == nullptr || after_.state_of(*index, *port) != PortState::down ||
         after_.departures->is_filed_at_peer(lost, *after_.topology))
       return;
-    const Device& device = after_.topology->devices[*index];
-    const bool is_filed_here = !lost.peer.is_switch() || (device.is_switch() && lost.guid <= lost.peer.guid);
-    const Place place = is_filed_here ? place_of(device, lost.port, &lost.peer, lost.peer_port)
-                                      : place_of(lost.peer, lost.peer_port, &device, lost.port);
+    const Place place = place_of_cable(after_.topology->devices[*index], lost.port, lost.peer, lost.peer_port);
     const Port* earlier = before_.topology ? before_.topology->find_port(lost.guid, lost.port) : nullptr;
     if (after_.watch.shard.owns(place.guid))
       follow(place, sight(*index, lost.port, /*is_down=*/true, earlier != nullptr ? earlier->rate : LinkRate{}));
@@ -182,26 +194,26 @@ class Chronicle {
     std::uint64_t downs = sighting.counted_downs();
     if (downs > 0 && std::exchange(link.awaits_count, false)) --downs;
     if (downs > 0) {
-      if (link.untold_downs == 0) link.untold_since = wall(sighting.earlier->trend.read_at);
+      if (link.untold_downs == 0) link.untold_since = sighting.earlier->trend.read_at;
       link.untold_downs += downs;
-      link.untold_until = wall(sighting.later->trend.read_at);
+      link.untold_until = sighting.later->trend.read_at;
     }
     const auto count = [&](std::uint64_t number) {
-      if (number > 0) link.downs_by_hour[std::chrono::floor<std::chrono::hours>(after_.wall_time)] += number;
+      if (number > 0) link.downs_by_hour[std::chrono::floor<std::chrono::hours>(after_.time)] += number;
       link.untold_downs = 0;
     };
     if (sighting.is_down && !link.down_since) {
-      link.down_since = after_.wall_time;
+      link.down_since = after_.time;
       link.rate = sighting.rate;
       link.awaits_count = link.untold_downs == 0;
       count(std::max<std::uint64_t>(link.untold_downs, 1));
       add(event_type::kLinkDown, place, "went down" + times_today(link) + reason_at(place));
     } else if (!sighting.is_down && link.down_since) {
       count(link.untold_downs);
-      const Duration outage = after_.wall_time - *std::exchange(link.down_since, std::nullopt);
+      const Duration outage = after_.time - *std::exchange(link.down_since, std::nullopt);
       add(event_type::kLinkUp, place,
           fmt::format("went down, and was up {} later{}", spaced(outage), times_today(link)));
-      tell_rate(place, link.rate, sighting.rate);
+      add_rate_event(place, link.rate, sighting.rate);
     } else if (link.untold_downs > 0 && (sighting.is_down || sighting.state_is_fresh)) {
       const std::string often = link.untold_downs > 1 ? fmt::format(" {} times", link.untold_downs) : "";
       count(link.untold_downs);
@@ -212,37 +224,36 @@ class Chronicle {
     if (!sighting.is_down && sighting.has_new_counters()) link.awaits_count = false;
   }
 
-  void tell_cables() {
+  void add_cable_events() {
     for (const auto& [guid, record] : after_.physical) {
       const state::PhysicalRecord* earlier = before_.find_physical(guid);
       const auto index = after_.topology->find(guid);
       if (earlier == nullptr || earlier->revision == record->revision || !index) continue;
       for (const state::ModuleRecord& module : record->modules) {
         const std::string was = before_.serial_number_at({guid, module.number});
-        if (!was.empty() && was != module.last_serial_number) tell_cable(*index, module, was);
+        if (!was.empty() && was != module.last_serial_number) add_cable_event(*index, module, was);
       }
     }
   }
 
   // Both ends of a cable tell its number, and the first to do so makes the event.
-  void tell_cable(DeviceIndex index, const state::ModuleRecord& module, const std::string& was) {
+  void add_cable_event(DeviceIndex index, const state::ModuleRecord& module, const std::string& was) {
     const Device& device = after_.topology->devices[index];
     const Port* port = device.find_port(module.number);
-    const LostLink* lost = after_.departures->find_link(device.guid, module.number);  // It may not be up yet.
-    const bool is_linked = port != nullptr && port->has_peer();
-    const Identity* peer = is_linked ? &after_.topology->devices[port->peer] : lost != nullptr ? &lost->peer : nullptr;
-    const unsigned peer_port = is_linked ? port->peer_port : lost != nullptr ? lost->peer_port : 0;
-    const Place place = place_of(device, module.number, peer, peer_port);
-    const Place far_end{place.peer_guid, place.peer_port};
-    const bool is_filed_at_peer =
-        peer != nullptr && peer->is_switch() && (!device.is_switch() || peer->guid < device.guid);
-    if ((is_filed_at_peer ? after_ : before_).serial_number_at(far_end) == module.last_serial_number) return;
-    add(event_type::kCableChanged, is_filed_at_peer ? place_of(*peer, peer_port, &device, module.number) : place,
+    const Place place = port != nullptr ? after_.place_at(index, *port) : place_of(device, module.number);
+    const Place far_end{place.peer_guid, place.peer_port, place.peer,        place.guid,
+                        place.port,      place.name,      device.is_switch()};
+    const Identity peer{.type = place.peer_is_switch ? NodeType::sw : NodeType::hca, .guid = place.peer_guid};
+    const bool is_filed_at_peer = place.peer_port && !is_filed_at(device, module.number, peer, *place.peer_port);
+    if ((is_filed_at_peer ? after_ : before_).serial_number_at({far_end.guid, far_end.port}) ==
+        module.last_serial_number)
+      return;
+    add(event_type::kCableChanged, is_filed_at_peer ? far_end : place,
         fmt::format("has the cable {} at {}, and had {}", module.last_serial_number,
                     place_of(device, module.number).brief(), was));
   }
 
-  void tell_masters() {
+  void add_master_event() {
     if (!after_.managers.complete) return;
     std::vector<Identity> masters;
     for (const Guid guid : after_.managers.masters()) {
@@ -263,8 +274,8 @@ class Chronicle {
          fmt::format("the master subnet manager is now {}, and was {}", names_of(masters), names_of(*earlier))});
   }
 
-  void tell_local_port(const host::Device& device, const host::Port& port, const state::LocalPortRecord& known,
-                       const state::LocalPortRecord& record) {
+  void add_local_port_events(const host::Device& device, const host::Port& port, const state::LocalPortRecord& known,
+                             const state::LocalPortRecord& record) {
     Sighting sighting{port.state == host::Port::kDown, {}, &known.link, &record.link, true};
     // On Ethernet it is mostly the interface that counts.
     if (!port.bond && !record.wires.empty() && known.wires.contains(record.wires.begin()->first)) {
@@ -277,7 +288,10 @@ class Chronicle {
       follow(place, sighting);
   }
 
-  void tell_host() {
+  void add_host_events() {
+    for (const std::string& name : after_.transitions.replaced_adapters)
+      add(event_type::kDeviceReplaced, {.device = name},
+          "is another card, with the GUID " + after_.host->find_adapter(name)->node_guid);
     for (const state::AdapterRecord& adapter : after_.host->adapters) {
       const state::AdapterRecord* earlier = before_.host->find_adapter(adapter.name);
       if (earlier == nullptr) continue;
@@ -292,7 +306,7 @@ class Chronicle {
         const state::LocalPortRecord& record = *adapter.find_port(port.number);
         const bool comes_and_goes = record.role == host::Role::virtual_port && !record.is_vital;  // With its pods.
         if (known != nullptr && known->active_at && port.state && !comes_and_goes)
-          tell_local_port(*adapter.device, port, *known, record);
+          add_local_port_events(*adapter.device, port, *known, record);
       }
     }
   }
@@ -303,28 +317,38 @@ class Chronicle {
   std::vector<Event> events_;
 };
 
-// The finding that now accounts for a link that was down, so that the end of its own does not read as a repair.
-const Finding* successor_of(const Place& link, const std::vector<Finding>& findings) {
-  const auto found = std::ranges::find_if(findings, [&](const Finding& other) {
-    if (other.check == "device_unresponsive" && !other.place.port)
-      return other.place.guid == link.guid || other.place.guid == link.peer_guid;
-    if (!other.lost_host.empty()) return Identity{.name = link.peer}.host_name() == other.lost_host;
-    return (other.check == "link_flapping" || other.check == "link_missing") && other.place.key() == link.key();
-  });
-  return found != findings.end() ? &*found : nullptr;
+std::string describe_end(const EndedFinding& ended) {
+  switch (ended.reason) {
+    case EndReason::repaired:
+      return "cleared";
+    case EndReason::superseded:
+      return "gave way to " + (ended.successor.empty() ? "another finding" : ended.successor);
+    default:
+      return fmt::format("ended ({})", to_string(ended.reason));
+  }
 }
 
 }  // namespace
 
 std::vector<Event> events_between(const World& before, const World& after, state::History& history) {
-  return Chronicle(before, after, history).tell();
+  return Chronicle(before, after, history).events();
 }
 
 std::vector<Event> events_between(const std::vector<Finding>& before, const Report& after, WallTime now) {
   std::map<Finding::Key, const Finding*> earlier;
   for (const Finding& finding : before) earlier.emplace(finding.key(), &finding);
-  for (const Finding& finding : after.dormant) earlier.erase(finding.key());
   std::vector<Event> events;
+  for (const EndedFinding& ended : after.ended) {
+    const Finding& finding = ended.finding;
+    earlier.erase(finding.key());
+    events.push_back({.time = now,
+                      .type = std::string(event_type::kFindingCleared),
+                      .check = finding.check,
+                      .place = finding.place,
+                      .summary = fmt::format("{} {} after {}: {}", finding.check, describe_end(ended),
+                                             spaced(now - finding.since), finding.place.describe()),
+                      .reason = std::string(to_string(ended.reason))});
+  }
   const std::vector<Finding> standing = after.standing();
   for (const Finding& finding : standing) {
     const bool is_silenced = &finding >= standing.data() + after.findings.size();
@@ -333,13 +357,6 @@ std::vector<Event> events_between(const std::vector<Finding>& before, const Repo
     events.push_back({now, std::string(event_type::kFindingRaised), finding.check, finding.place,
                       fmt::format("{} {}{}: {}", to_string(finding.severity), finding.check,
                                   is_silenced ? " (silenced)" : "", finding.summary())});
-  }
-  for (const auto& [key, finding] : earlier) {
-    const Finding* successor = finding->check == "link_down" ? successor_of(finding->place, standing) : nullptr;
-    events.push_back({now, std::string(event_type::kFindingCleared), finding->check, finding->place,
-                      fmt::format("{} {} after {}: {}", finding->check,
-                                  successor != nullptr ? "gave way to " + successor->check : "cleared",
-                                  spaced(now - finding->since), finding->place.describe())});
   }
   return events;
 }

@@ -4,31 +4,35 @@
 
 namespace ibx::analysis {
 
-Tracker::Tracker(const state::Watch& watch, Options options, const Clock& clock, const state::Memory& remembered,
-                 Listener listener)
-    : options_(std::move(options)),
-      listener_(std::move(listener)),
-      store_(watch, clock, *remembered.world),
-      memory_(remembered) {
+Tracker::Tracker(const state::Watch& watch, Options options, const Clock& clock, Listener listener)
+    : options_(std::move(options)), listener_(std::move(listener)), store_(watch, clock) {
   latest_.world = store_.publish();
-  latest_.report = std::make_shared<const Report>(diagnose(*latest_.world, options_, *memory_.findings));
+  latest_.report = std::make_shared<const Report>(diagnose(*latest_.world, options_));
 }
 
-Situation Tracker::update(const std::function<void(state::Store&)>& change, std::vector<Event> told) {
+Situation Tracker::update(const Change& change, std::vector<Event> told) {
   const std::scoped_lock lock(mutex_);
   change(store_);
   const auto world = store_.publish();
   const auto report = std::make_shared<Report>(diagnose(*world, options_, *memory_.findings));
-  name_jobs(*world, *report);
+  name_jobs(*report);
 
   state::History history = *memory_.history;
   std::vector<Event> events = std::move(told);
   std::ranges::move(events_between(*memory_.world, *world, history), std::back_inserter(events));
+  if (std::exchange(has_just_recalled_, false)) {
+    std::erase_if(events,
+                  [&](const Event& event) { return told_without_memory_.contains({event.type, event.place.key()}); });
+    told_without_memory_.clear();
+    ended_without_memory_.clear();
+  } else if (world->memory_trouble && world->memory_trouble->kind == state::MemoryTrouble::Kind::unread) {
+    for (const Event& event : events) told_without_memory_.emplace(event.type, event.place.key());
+    for (const EndedFinding& ended : report->ended) ended_without_memory_.insert(ended.finding.key());
+  }
   std::ranges::move(events_between(*memory_.findings, *report, world->wall_time), std::back_inserter(events));
   for (Event& event : events) {
     ++latest_.event_counts[event.type];
-    if (latest_.jobs.map && event.type != event_type::kExporterStarted)
-      event.jobs = latest_.jobs.map->ids_at(event.place);
+    if (latest_.jobs.map) event.jobs = latest_.jobs.map->ids_hurt_by(event);
   }
 
   auto standing = std::make_shared<std::vector<Finding>>(report->standing());
@@ -41,16 +45,60 @@ Situation Tracker::update(const std::function<void(state::Store&)>& change, std:
   return latest_;
 }
 
-void Tracker::name_jobs(const state::World& world, Report& report) {
-  const JobsState& jobs = latest_.jobs;
-  if (const std::string doubt = jobs.doubt(world); !doubt.empty()) report.doubts.push_back(doubt);
-  if (!jobs.map) return;
+void Tracker::recall(const std::optional<state::Recollection>& recollection,
+                     const std::optional<state::MemoryTrouble>& trouble) {
+  if (!recollection && trouble == latest().world->memory_trouble) return;
+  update([&](state::Store& store) {
+    store.set_memory_trouble(trouble);
+    if (recollection) merge(*recollection);
+  });
+}
+
+// The update then compares the remembered world with the present one, as it would have at the start.
+void Tracker::merge(const state::Recollection& recollection) {
+  const state::Memory& remembered = recollection.memory;
+  state::History history = *memory_.history;
+  std::set<Guid> with_told_downs;
+  for (const auto& [key, link] : history.links) with_told_downs.insert(key.guid);
+  store_.recall_fabric(*remembered.world, with_told_downs);
+  if (recollection.has_host) store_.recall_host(*remembered.world);
+
+  auto before = std::make_shared<state::World>(*remembered.world);
+  if (!recollection.has_host) before->host = memory_.world->host;
+  history.links.insert(remembered.history->links.begin(), remembered.history->links.end());
+  if (!history.masters) history.masters = remembered.history->masters;
+  auto findings = std::make_shared<std::vector<Finding>>(*remembered.findings);
+  std::erase_if(*findings, [&](const Finding& finding) { return ended_without_memory_.contains(finding.key()); });
+  std::set<Finding::Key> known;
+  for (const Finding& finding : *findings) known.insert(finding.key());
+  std::ranges::copy_if(*memory_.findings, std::back_inserter(*findings),
+                       [&](const Finding& finding) { return !known.contains(finding.key()); });
+  memory_ = {before, findings, std::make_shared<const state::History>(std::move(history)), remembered.recollection};
+  has_just_recalled_ = true;
+}
+
+void Tracker::forget_fabric() {
+  const std::scoped_lock lock(mutex_);
+  store_.forget_fabric();
+  auto findings = std::make_shared<std::vector<Finding>>(*memory_.findings);
+  std::erase_if(*findings, [](const Finding& finding) { return !finding.place.is_local(); });
+  auto history = std::make_shared<state::History>(state::History{memory_.history->links});
+  std::erase_if(history->links, [](const auto& entry) { return entry.first.device.empty(); });
+  memory_ = {store_.publish(), findings, history, memory_.recollection};
+}
+
+void Tracker::name_jobs(Report& report) {
+  const std::shared_ptr<const JobMap>& map = latest_.jobs.map;
+  if (!map) return;
   auto earlier = std::exchange(touched_, {});
   for (Finding& finding : report.findings) {
-    if (finding.check.starts_with("sm_")) continue;  // Their place is that of the manager.
+    if (check_of(finding).harm == Harm::subnet) {
+      if (finding.severity > Severity::info) finding.jobs = map->all_running();
+      continue;
+    }
     const Place::Key key = finding.place.key();
     touched_.insert(earlier.extract(key));
-    if (!touched_.contains(key)) touched_[key] = jobs.map->jobs_at(finding.place);
+    if (!touched_.contains(key)) touched_[key] = map->jobs_at(finding.place);
     finding.jobs = touched_[key];
   }
 }

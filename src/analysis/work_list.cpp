@@ -81,20 +81,20 @@ class Recabling {
     if (is_ring && chain.size() == 2) {
       const auto [first, second] =
           std::minmax(chain[0], chain[1], [](const Step& a, const Step& b) { return a.exit < b.exit; });
-      add("swap", first.exit, second.entry, second.exit, *second.cable,
+      add(Action::swap, first.exit, second.entry, second.exit, *second.cable,
           fmt::format("{} with {}: they should lead to {} and {}", name(first.exit), name(second.exit),
                       name(first.entry), name(second.entry)));
       return;
     }
     if (const auto leftover = cabling_.peer_of(chain.back().exit); leftover && !is_ring)
-      add("unplug", chain.back().exit, *leftover, std::nullopt, {},
+      add(Action::unplug, chain.back().exit, *leftover, std::nullopt, {},
           fmt::format("{}: its cable to {} is not planned", name(chain.back().exit), name(*leftover)));
     for (const Step& step : chain) mend(step);
   }
 
   void mend(const Step& step) {
     if (const auto from = cabling_.peer_of(step.entry)) {
-      add("move", *from, step.entry, step.exit, *step.cable,
+      add(Action::move, *from, step.entry, step.exit, *step.cable,
           fmt::format("{} to {}{}: the cable from {}", name(*from), name(step.exit),
                       cabling_.peer_of(step.exit) ? ", once that is free" : "", name(step.entry)));
       return;
@@ -108,17 +108,17 @@ class Recabling {
     const bool was_there =
         lost != nullptr && (far.is_present ? lost->peer.guid == cabling_.device_at(far).guid
                                            : cabling_.world.departures->find_device(lost->peer.guid) != nullptr);
-    add(was_there ? "reseat" : "plug", near, far, std::nullopt, *step.cable,
+    add(was_there ? Action::reseat : Action::plug, near, far, std::nullopt, *step.cable,
         fmt::format("{} to {}{}", name(near), name(far), far.is_present ? "" : ", and check that it has power"));
   }
 
   std::string name(Socket end) const { return cabling_.place_at(end).brief(); }
 
-  void add(std::string_view action, Socket at, Socket fixed_end, std::optional<Socket> target, const Planned& cable,
+  void add(Action action, Socket at, Socket fixed_end, std::optional<Socket> target, const Planned& cable,
            std::string summary) {
     chores_.push_back({action, cabling_.place_at(at), cabling_.place_at(fixed_end),
                        target ? cabling_.place_at(*target) : Place{}, cable.row != nullptr ? cable.row->label : "",
-                       action == "plug" ? "" : cabling_.world.serial_number_at(cabling_.place_at(at, fixed_end)),
+                       action == Action::plug ? "" : cabling_.world.serial_number_at(cabling_.place_at(at, fixed_end)),
                        std::move(summary)});
   }
 
@@ -128,11 +128,9 @@ class Recabling {
   std::vector<Chore> chores_;
 };
 
-std::string_view action_for(const Finding& finding) {
-  if (finding.place.is_local() || !finding.place.port || !finding.lost_host.empty()) return "";
-  if (finding.check == "link_flapping" || finding.check == "cable_alarm") return "replace";
-  constexpr std::array kMendedByReseating{"link_down", "link_errors", "link_ber", "link_degraded"};
-  return std::ranges::count(kMendedByReseating, finding.check) > 0 ? "reseat" : "";
+Action action_for(const Finding& finding) {
+  const bool is_of_one_cable = !finding.place.is_local() && finding.place.port && finding.lost_host.empty();
+  return is_of_one_cable ? check_of(finding).repair : Action::none;
 }
 
 void add_repairs(const state::World& world, const Report& report, std::vector<Chore>& chores) {
@@ -143,9 +141,10 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
   }
   std::set<Place::Key> visited;
   for (const Chore& chore : chores) {
-    if (chore.action == "reseat" || chore.action == "plug") visited.insert({chore.place.key(), chore.fixed_end.key()});
+    if (chore.action == Action::reseat || chore.action == Action::plug)
+      visited.insert({chore.place.key(), chore.fixed_end.key()});
   }
-  for (const std::string_view action : {"replace", "reseat"}) {
+  for (const Action action : {Action::replace, Action::reseat}) {
     for (const Finding& finding : report.findings) {
       const Place& place = finding.place;
       if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
@@ -167,8 +166,9 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
 std::vector<Chore> work_list(const state::World& world, const Report& report) {
   std::vector<Chore> chores = world.plan_match ? Recabling(world).chores() : std::vector<Chore>();
   std::erase_if(chores, [&](const Chore& chore) {
+    const bool is_missing = chore.action == Action::plug || chore.action == Action::reseat;
     Finding finding{
-        chore.action == "plug" || chore.action == "reseat" ? "link_missing" : "link_miswired", {}, chore.place};
+        std::string(check_of(is_missing ? checks::link_missing : checks::link_miswired).name), {}, chore.place};
     std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) =
         std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
     return std::ranges::any_of(
@@ -177,7 +177,8 @@ std::vector<Chore> work_list(const state::World& world, const Report& report) {
   add_repairs(world, report, chores);
   std::ranges::sort(chores, [](const Chore& a, const Chore& b) {
     if (a.place.name != b.place.name) return is_naturally_before(a.place.name, b.place.name);
-    return std::tie(a.place.guid, a.place.port, b.action) < std::tie(b.place.guid, b.place.port, a.action);
+    return std::tuple(a.place.guid, a.place.port, to_string(b.action)) <
+           std::tuple(b.place.guid, b.place.port, to_string(a.action));
   });
   return chores;
 }

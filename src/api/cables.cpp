@@ -7,10 +7,54 @@
 namespace ibx::api {
 namespace {
 
-const state::ModuleRecord* module_at(const state::World& world, const End& end) {
-  const state::PhysicalRecord* record = world.find_physical(end.device->guid);
-  const state::ModuleRecord* module = record != nullptr ? record->find_module(end.port->number) : nullptr;
-  return module != nullptr && module->is_current ? module : nullptr;
+// One end of a cable, which may be down.
+struct CableEnd {
+  Guid guid = 0;
+  unsigned port = 0;
+  const std::string* name = nullptr;
+};
+
+struct ListedCable {
+  std::array<CableEnd, 2> ends{};
+  LinkRate rate{};
+  bool is_down = false;
+
+  Place place() const { return {ends[0].guid, ends[0].port, *ends[0].name, ends[1].guid, ends[1].port, *ends[1].name}; }
+};
+
+// A cable that is down has its last known values.
+const state::ModuleRecord* module_at(const state::World& world, const ListedCable& cable, std::size_t side) {
+  const state::PhysicalRecord* record = world.find_physical(cable.ends[side].guid);
+  const state::ModuleRecord* module = record != nullptr ? record->find_module(cable.ends[side].port) : nullptr;
+  return module != nullptr && (module->is_current || cable.is_down) ? module : nullptr;
+}
+
+const state::ModuleRecord* either_module(const state::World& world, const ListedCable& cable) {
+  const state::ModuleRecord* near = module_at(world, cable, 0);
+  return near != nullptr ? near : module_at(world, cable, 1);
+}
+
+// Those that are up, and those that are down if something is known of them.
+std::vector<ListedCable> list_cables(const state::World& world) {
+  std::vector<ListedCable> cables;
+  for (const Link& link : links_of(*world.topology)) {
+    const auto& [near, far] = link;
+    cables.push_back({{{{near.device->guid, near.port->number, &near.device->name},
+                        {far.device->guid, far.port->number, &far.device->name}}},
+                      near.port->rate,
+                      world.is_down(link)});
+  }
+  for (const LostLink& lost : world.departures->links) {
+    const auto index = world.topology->find(lost.guid);
+    if (!index || world.departures->is_filed_at_peer(lost, *world.topology)) continue;
+    const Device& device = world.topology->devices[*index];
+    cables.push_back(
+        {{{{lost.guid, lost.port, &device.name}, {lost.peer.guid, lost.peer_port, &lost.peer.name}}}, lost.rate, true});
+    if (!is_filed_at(device, lost.port, lost.peer, lost.peer_port)) std::ranges::reverse(cables.back().ends);
+  }
+  std::erase_if(cables,
+                [&](const ListedCable& cable) { return cable.is_down && either_module(world, cable) == nullptr; });
+  return cables;
 }
 
 void add_monitor(Json& json, const char* key, const Monitor& monitor) {
@@ -20,12 +64,14 @@ void add_monitor(Json& json, const char* key, const Monitor& monitor) {
                {"high", monitor.has_limits() ? Json(monitor.high()) : Json()}};
 }
 
-Json end_json(const state::World& world, const End& end) {
+Json end_json(const state::World& world, const ListedCable& cable, std::size_t side) {
   static const state::ModuleRecord unknown;
-  const state::ModuleRecord& module = module_at(world, end) != nullptr ? *module_at(world, end) : unknown;
-  Json json{{"guid", format_guid(end.device->guid)},
-            {"port", end.port->number},
-            {"name", end.device->name},
+  const CableEnd& end = cable.ends[side];
+  const state::ModuleRecord& module =
+      module_at(world, cable, side) != nullptr ? *module_at(world, cable, side) : unknown;
+  Json json{{"guid", format_guid(end.guid)},
+            {"port", end.port},
+            {"name", *end.name},
             {"vendor", module.vendor},
             {"part_number", module.part_number},
             {"serial_number", module.serial_number}};
@@ -34,9 +80,9 @@ Json end_json(const state::World& world, const End& end) {
   add_monitor(json, "receive_watts", module.receive_watts);
   add_monitor(json, "transmit_watts", module.transmit_watts);
   add_monitor(json, "bias_amperes", module.bias_amperes);
-  const state::PhysicalRecord* record = world.find_physical(end.device->guid);
-  if (const state::PhyRecord* phy = record != nullptr ? record->find_phy(end.port->number) : nullptr;
-      phy != nullptr && phy->is_current) {
+  const state::PhysicalRecord* record = world.find_physical(end.guid);
+  if (const state::PhyRecord* phy = record != nullptr ? record->find_phy(end.port) : nullptr;
+      phy != nullptr && (phy->is_current || cable.is_down)) {
     json["phy"] = {{"raw_ber", or_null(phy->raw_ber)},
                    {"effective_ber", or_null(phy->effective_ber)},
                    {"symbol_ber", or_null(phy->symbol_ber)},
@@ -45,37 +91,37 @@ Json end_json(const state::World& world, const End& end) {
   return json;
 }
 
-Json cable_json(const state::World& world, const Link& link) {
-  const state::ModuleRecord* module =
-      module_at(world, link.near) != nullptr ? module_at(world, link.near) : module_at(world, link.far);
+Json cable_json(const state::World& world, const ListedCable& cable) {
+  const state::ModuleRecord* module = either_module(world, cable);
   return {{"type", module != nullptr ? to_string(module->type) : ""},
           {"length_meters", module != nullptr ? or_null(module->meters) : Json()},
-          {"rate", link.near.port->rate.known() ? to_string(link.near.port->rate) : ""},
-          {"ends", Json::array({end_json(world, link.near), end_json(world, link.far)})}};
+          {"rate", cable.rate.known() ? to_string(cable.rate) : ""},
+          {"state", cable.is_down ? "down" : "up"},
+          {"ends", Json::array({end_json(world, cable, 0), end_json(world, cable, 1)})}};
 }
 
 }  // namespace
 
 Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit) {
   if (const auto fabric = require_fabric(world); !fabric) return fail(fabric.error());
-  std::vector<Link> links = links_of(*world.topology);
-  std::erase_if(links, [&](const Link& link) { return world.is_down(link); });
+  std::vector<ListedCable> links = list_cables(world);
   if (!match.empty()) {
     const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
     if (!places) return fail(places.error());
-    std::erase_if(links, [&](const Link& link) { return !places->touches(place_of(link)); });
+    std::erase_if(links, [&](const ListedCable& link) { return !places->touches(link.place()); });
   }
-  std::ranges::sort(links, [](const Link& a, const Link& b) {
-    if (a.near.device->name != b.near.device->name)
-      return is_naturally_before(a.near.device->name, b.near.device->name);
-    return std::pair(a.near.index, a.near.port->number) < std::pair(b.near.index, b.near.port->number);
+  std::ranges::sort(links, [](const ListedCable& one, const ListedCable& other) {
+    const CableEnd& a = one.ends[0];
+    const CableEnd& b = other.ends[0];
+    return *a.name != *b.name ? is_naturally_before(*a.name, *b.name)
+                              : std::pair(a.guid, a.port) < std::pair(b.guid, b.port);
   });
   std::string text = R"({"cables":[)";
   std::size_t unread = 0;
-  for (const Link& link : links) {
+  for (const ListedCable& link : links) {
     if (std::cmp_less(&link - links.data(), limit))
       text.append(&link == links.data() ? "" : ",").append(dump(cable_json(world, link)));
-    unread += module_at(world, link.near) == nullptr && module_at(world, link.far) == nullptr ? 1 : 0;
+    unread += either_module(world, link) == nullptr ? 1 : 0;
   }
   const std::string note = !world.watch.surveys.interval(Survey::cable)
                                ? "serial numbers and light need --collector.cable, and the native backend"
@@ -88,9 +134,12 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
   const state::World& world = *situation.world;
   if (const auto fabric = require_fabric(world); !fabric) return fail(fabric.error());
   std::vector<analysis::Chore> chores = analysis::work_list(world, *situation.report);
+  analysis::Judge judge(situation);
+  analysis::Scope scope;
   if (!match.empty()) {
-    const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
+    const auto places = formats::Places::parse(match, judge.names());
     if (!places) return fail(places.error());
+    scope.places = *places;
     std::erase_if(chores, [&](const analysis::Chore& chore) {
       return !places->touches(chore.place) && !places->touches(chore.target) && !places->touches(chore.fixed_end);
     });
@@ -101,7 +150,7 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
   };
   Json work = Json::array();
   for (const analysis::Chore& chore : chores) {
-    work.push_back({{"action", chore.action},
+    work.push_back({{"action", to_string(chore.action)},
                     {"at", port_json(chore.place)},
                     {"other_end", port_json(chore.fixed_end)},
                     {"to", port_json(chore.target)},
@@ -109,8 +158,10 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
                     {"serial_number", chore.serial_number},
                     {"summary", chore.summary}});
   }
-  return dump({{"work", work}, {"doubts", situation.report->doubts}, {"has_plan", world.cabling_plan != nullptr}}) +
-         '\n';
+  Json json{{"work", work}, {"has_plan", world.cabling_plan != nullptr}};
+  const analysis::Verdict verdict = judge.judge(scope);
+  add_status(json, verdict.status, verdict.doubts);
+  return dump(json) + '\n';
 }
 
 }  // namespace ibx::api

@@ -9,6 +9,7 @@ std::string cables_csv(const Json& list) {
                                         "from_vendor", "from_part_number", "from_serial_number", "to_vendor",
                                         "to_part_number", "to_serial_number", "from_guid", "to_guid"});
   for (const Json& cable : list.at("cables")) {
+    if (cable.value("state", "up") == "down") continue;  // The file serves as a plan of today's fabric.
     const Json& near = cable.at("ends").at(0);
     const Json& far = cable.at("ends").at(1);
     text += formats::csv_line(

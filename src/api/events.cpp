@@ -49,7 +49,7 @@ Result<std::string> events_json(const EventFilter& filter, const EventSource& so
   for (const Event& event : list->events) {
     Json json{{"time", format_rfc3339(event.time)}, {"type", event.type}, {"check", event.check}};
     add_place(json, event.place);
-    json.update({{"summary", event.summary}, {"jobs", event.jobs}});
+    json.update({{"summary", event.summary}, {"jobs", event.jobs}, {"reason", event.reason}});
     text.append(&event == list->events.data() ? "" : ",").append(dump(json));
   }
   return text += fmt::format("],\"truncated\":{}}}\n", list->truncated);

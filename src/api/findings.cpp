@@ -46,61 +46,77 @@ Json finding_json(const Finding& finding) {
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
   if (!finding.lost_host.empty()) json["lost_host"] = finding.lost_host;
+  if (finding.place.is_whole_host) json["whole_host"] = true;
   if (finding.exposure) json["exposure"] = to_string(*finding.exposure);
   return json;
 }
 
-std::string jobs_json(const analysis::Situation& situation) {
-  std::map<std::string_view, Json> findings;
-  for (const Finding& finding : situation.report->findings) {
-    Json json = finding_json(finding);
-    json.erase("jobs");
-    for (const TouchedJob& job : finding.jobs) {
-      json["exposure"] = to_string(job.exposure);
-      findings[job.id].push_back(json);
-    }
+void add_status(Json& json, analysis::Status status, const std::vector<analysis::Doubt>& doubts) {
+  json.update({{"status", to_string(status)},
+               {"conclusive", doubts.empty()},
+               {"doubts", Json::array()},
+               {"doubt_details", Json::array()}});
+  for (const analysis::Doubt& doubt : doubts) {
+    json["doubts"].push_back(doubt.message);
+    add_place(json["doubt_details"].emplace_back(Json{{"code", to_string(doubt.code)}, {"message", doubt.message}}),
+              doubt.place);
   }
-  Json jobs = Json::array();
-  for (const analysis::JobMap::Entry& entry :
-       situation.jobs.map ? std::span(situation.jobs.map->entries()) : std::span<const analysis::JobMap::Entry>()) {
-    const Job& job = entry.job;
-    if (entry.ended_at) continue;
-    jobs.push_back({{"id", job.id},
-                    {"user", job.user},
-                    {"name", job.name},
-                    {"nodes", job.nodes},
-                    {"missing_nodes", entry.missing_nodes},
-                    {"findings", findings.contains(job.id) ? findings[job.id] : Json::array()}});
-  }
-  const std::string note =
-      situation.world->watch.reads_jobs ? situation.jobs.doubt(*situation.world) : "jobs need --collector.slurm";
-  return dump({{"jobs", jobs}, {"note", note.empty() && situation.jobs.map ? situation.jobs.map->remark() : note}}) +
-         '\n';
 }
 
-std::string findings_json(const analysis::Situation& situation, Time now) {
-  const analysis::Report& report = *situation.report;
+void add_verdict(Json& json, const analysis::Verdict& verdict) {
+  add_status(json, verdict.status, verdict.doubts);
   Json findings = Json::array();
-  for (const Finding& finding : report.findings) findings.push_back(finding_json(finding));
+  for (const Finding& finding : verdict.findings) findings.push_back(finding_json(finding));
   Json silenced = Json::array();
-  for (const auto& [finding, rule] : report.silenced) {
+  for (const auto& [finding, rule] : verdict.silenced) {
     silenced.emplace_back(finding_json(finding))["silence"] = {
         {"match", rule.match}, {"until", rule.until ? format_rfc3339(*rule.until) : ""}, {"comment", rule.comment}};
   }
+  json["findings"] = std::move(findings);
+  json["silenced"] = std::move(silenced);
+}
+
+std::string jobs_json(const analysis::Situation& situation) {
+  const analysis::JobsState& known = situation.jobs;
+  analysis::Judge judge(situation);
+  Json jobs = Json::array();
+  for (const analysis::JobMap::Entry& entry :
+       known.map ? std::span(known.map->entries()) : std::span<const analysis::JobMap::Entry>()) {
+    const Job& job = entry.job;
+    if (entry.ended_at) continue;
+    Json& json = jobs.emplace_back(Json{{"id", job.id},
+                                        {"user", job.user},
+                                        {"name", job.name},
+                                        {"nodes", job.nodes},
+                                        {"missing_nodes", entry.missing_nodes}});
+    analysis::Verdict verdict = judge.judge_job(job);
+    // Each finding would repeat the list of all the jobs that it touches.
+    for (Finding& finding : verdict.findings) finding.jobs.clear();
+    add_verdict(json, verdict);
+    for (Json& finding : json["findings"]) finding.erase("jobs");
+  }
+  const auto doubt = known.doubt(*situation.world);
+  const std::string note = doubt ? doubt->message : known.map ? known.map->remark() : "jobs need --collector.slurm";
+  return dump({{"jobs", jobs}, {"jobs_known", known.are_known()}, {"note", note}}) + '\n';
+}
+
+std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now) {
+  const analysis::Report& report = *situation.report;
+  Json json = Json::object();
+  add_verdict(json, verdict);
   Json skipped = Json::array();
   for (const analysis::Check& check : analysis::all_checks()) {
-    if (report.skipped.contains(check.name))
-      skipped.push_back({{"check", check.name}, {"reason", report.skipped.at(check.name)}});
+    if (const auto skip = report.skipped.find(check.name); skip != report.skipped.end())
+      skipped.push_back({{"check", check.name},
+                         {"reason", skip->second.reason},
+                         {"code", to_string(skip->second.code)},
+                         {"flag", skip->second.flag}});
   }
-  return dump({{"findings", findings},
-               {"silenced", silenced},
-               {"skipped", skipped},
-               {"conclusive", report.is_conclusive()},
-               {"doubts", report.doubts},
+  json.update({{"skipped", skipped},
                {"notes", report.notes},
                {"checked", scope_json(*situation.world)},
-               {"age_seconds", age_in_seconds(*situation.world, now)}}) +
-         '\n';
+               {"age_seconds", age_in_seconds(*situation.world, now)}});
+  return dump(json) + '\n';
 }
 
 }  // namespace ibx::api

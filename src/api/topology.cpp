@@ -39,6 +39,8 @@ class TopologyWriter {
   bool write(Time now) {
     text_ =
         dump({{"age_seconds", age_in_seconds(world_, now)},
+              {"note", ""},
+              {"managers_read", world_.managers.complete},
               {"local_device", topology_.local_port.device},
               {"local_guid",
                topology_.local_device ? Json(format_guid(topology_.devices[*topology_.local_device].guid)) : Json()}});
@@ -169,17 +171,21 @@ class TopologyWriter {
 
 Result<> require_fabric(const state::World& world) {
   if (world.fabric_is_current()) return {};
-  const std::optional<Error>& error = world.sweep_error ? world.sweep_error : world.discovery.error;
-  return fail(Error::Cause::unavailable, "the fabric cannot be read: {}",
-              error                      ? error->message
-              : world.watch.parts.fabric ? "discovery is still running"
-                                         : "no fabric collector is on");
+  return fail(Error{world.why_no_fabric(), Error::Cause::unavailable});
 }
 
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink) {
   if (world.fabric_is_current()) return TopologyWriter(world, sink).write(now);
-  return sink(R"({"age_seconds":null,"local_device":"","local_guid":null,"subnet_managers":[],"devices":[],"links":[]})"
-              "\n");
+  const Json none = Json::array();
+  return sink(dump({{"age_seconds", nullptr},
+                    {"note", world.why_no_fabric()},
+                    {"managers_read", false},
+                    {"local_device", ""},
+                    {"local_guid", nullptr},
+                    {"subnet_managers", none},
+                    {"devices", none},
+                    {"links", none}}) +
+              '\n');
 }
 
 }  // namespace ibx::api

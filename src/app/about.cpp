@@ -13,7 +13,7 @@ std::string about_json(const Config& config) {
   for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm"})
     add(fmt::format("collector.{}", name), config.collectors.has(name));
   add("state.directory", !config.state_directory.empty());
-  add("fabric.forget-after", format_duration(config.forget_after));
+  add("fabric.forget-after", format_duration(config.lifetimes.of_hosts));
   add("findings.window", format_duration(config.window));
   add("findings.link-downs", findings.link_downs);
   add("findings.link-errors", findings.link_errors);

@@ -7,7 +7,7 @@
 
 namespace ibx::app {
 
-Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
+Result<std::unique_ptr<Exporter>> Exporter::create(Config config, const Seams& seams) {
   const auto m_key = load_m_key(config);
   if (!m_key) return fail(m_key.error());
   config.backend.m_key = *m_key;
@@ -16,7 +16,7 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
   config.surveys.keys = std::move(*vs_keys);
   auto files = load_files(config);
   if (!files) return fail(files.error());
-  auto host = host::Host::create(config.host, system_clock());
+  auto host = host::Host::create(config.host, seams.clock);
   if (!host) return fail(host.error());
   if (config.tools && (config.mode == Mode::daemon || config.mode == Mode::runonce)) {
     log::info(
@@ -24,14 +24,22 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config) {
         "native backend, which sm, phy, cable, hardware and some groups of counters need");
   }
   std::unique_ptr<Exporter> exporter(new Exporter);
-  exporter->main_ = std::make_unique<Observer>(config, *files, std::move(*host));
+  exporter->main_ = std::make_shared<Observer>(config, *files, std::move(*host), seams);
   exporter->config_ = std::move(config);
   exporter->others_files_ = {std::move(files->names), nullptr, std::move(files->silences)};
   return exporter;
 }
 
-Result<Observer*> Exporter::observer_at(const std::string& device, const std::string& port, Time deadline) {
-  if (device.empty() && port.empty()) return main_.get();
+Result<std::shared_ptr<Observer>> Exporter::observer_at(const std::string& device, const std::string& port,
+                                                        Time deadline) {
+  // The main observer may have settled on a port that had one of its own until then. That one ends with its last
+  // request.
+  std::shared_ptr<Observer> duplicate;
+  if (const std::scoped_lock lock(mutex_); !others_.empty()) {
+    const LocalPort ours = main_port().value_or(LocalPort());
+    if (auto node = others_.extract({ours.device, ours.number})) duplicate = std::move(node.mapped());
+  }
+  if (device.empty() && port.empty()) return main_;
   if (!main_->has_fabric()) return fail("device and port need a fabric collector");
   std::vector<mad::LocalCandidate> ports = sources::fabric_ports({.device = device, .sysfs = config_.backend.sysfs});
   std::erase_if(ports, [&](const mad::LocalCandidate& local) {
@@ -41,11 +49,13 @@ Result<Observer*> Exporter::observer_at(const std::string& device, const std::st
   if (ports.empty()) return fail("this host has no InfiniBand port with device \"{}\" and port \"{}\"", device, port);
   const mad::LocalCandidate& chosen = ports.front();  // Whatever its state, so that one URL is always one fabric.
 
-  const std::optional<LocalPort> ours = main_port(deadline);
-  if (ours && ours->device == chosen.device && ours->number == chosen.number) return main_.get();
+  if (!config_.tools) main_->await_first_discovery(deadline);
+  const std::optional<LocalPort> ours = main_port();
+  if (ours ? ours->device == chosen.device && ours->number == chosen.number : may_become_main_port(chosen))
+    return main_;
 
   const std::scoped_lock lock(mutex_);
-  std::unique_ptr<Observer>& observer = others_[{chosen.device, chosen.number}];
+  std::shared_ptr<Observer>& observer = others_[{chosen.device, chosen.number}];
   if (!observer) {
     Config config = config_;
     config.backend.device = chosen.device;
@@ -53,18 +63,31 @@ Result<Observer*> Exporter::observer_at(const std::string& device, const std::st
     // The host's series, and the expected topology, belong to the main target.
     config.collectors.enabled.erase("host");
     config.collectors.enabled.erase("roce");
-    observer = std::make_unique<Observer>(std::move(config), others_files_, nullptr);
+    observer = std::make_shared<Observer>(std::move(config), others_files_, nullptr);
     observer->keep_reading();
   }
-  return observer.get();
+  return observer;
 }
 
-std::optional<LocalPort> Exporter::main_port(Time deadline) {
+// For while no discovery has succeeded: the port that the next one will try, or the first that the flags allow.
+bool Exporter::may_become_main_port(const mad::LocalCandidate& port) const {
+  const BackendOptions& options = config_.backend;
+  if (const auto next = sources::port_to_use(options))
+    return next->device == port.device && next->number == port.number;
+  for (const mad::LocalCandidate& local : sources::fabric_ports(options)) {
+    const bool is_allowed = (options.device.empty() || local.device == options.device) &&
+                            (options.port == 0 || local.number == options.port);
+    if (is_allowed && local.infiniband && !local.manages_nvswitches)
+      return local.device == port.device && local.number == port.number;
+  }
+  return false;
+}
+
+std::optional<LocalPort> Exporter::main_port() {
   if (config_.tools) {
     const auto chosen = sources::with_port_for_the_tools(config_.backend);
     return chosen ? mad::port_of_the_tools(chosen->device, chosen->port) : std::nullopt;
   }
-  main_->await_first_discovery(deadline);
   const auto world = main_->latest().world;
   return world->topology && !world->topology_is_remembered ? std::optional(world->topology->local_port) : std::nullopt;
 }

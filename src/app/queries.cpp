@@ -1,6 +1,6 @@
 #include "infiniband_exporter/app/queries.h"
 
-#include "infiniband_exporter/analysis/path_ends.h"
+#include "infiniband_exporter/analysis/paths.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/base/text.h"
 
@@ -16,11 +16,11 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
     const Job* job = map ? map->find_running(id) : nullptr;
     return job != nullptr ? job->nodes : "";
   };
-  if (find().empty()) observer.refresh_jobs();  // It may have just begun.
+  if (find().empty()) observer.refresh(SourceId::jobs);  // It may have just begun.
   if (std::string nodes = find(); !nodes.empty()) return nodes;
   const analysis::Situation situation = observer.latest();
-  if (const std::string doubt = situation.jobs.doubt(*situation.world); !doubt.empty())
-    return fail(Error{doubt, Error::Cause::unavailable});
+  if (const auto doubt = situation.jobs.doubt(*situation.world))
+    return fail(Error{doubt->message, Error::Cause::unavailable});
   return fail("no job {} is running; for one that has ended, try events --job={}", id, id);
 }
 
@@ -31,13 +31,11 @@ Result<std::string> findings(const QueryContext& context) {
     if (!of_job) return fail(of_job.error());
     nodes += (nodes.empty() ? "" : ",") + *of_job;
   }
-  analysis::Situation situation = context.observe(kStaleAfter);
-  if (!nodes.empty()) {
-    auto report = analysis::report_for(nodes, *situation.world, *situation.report);
-    if (!report) return fail(report.error());
-    situation.report = std::make_shared<const analysis::Report>(std::move(*report));
-  }
-  return api::findings_json(situation, system_clock().now());
+  const analysis::Situation situation = context.observe(kStaleAfter);
+  analysis::Judge judge(situation);
+  return (nodes.empty() ? analysis::Scope() : judge.scope_of(nodes)).map([&](const analysis::Scope& scope) {
+    return api::findings_json(situation, judge.judge(scope), context.clock.now());
+  });
 }
 
 Result<std::string> host(const QueryContext& context) { return api::host_json(*context.observe(kStaleAfter).world); }
@@ -47,7 +45,7 @@ Result<std::string> events(const QueryContext& context) {
   const web::Request& request = context.request;
   return api::events_json(
       {request.parameter("since"), request.parameter("until"), request.parameter("match"), request.parameter("job")},
-      context.observer.events(!context.is_main_observer), system_clock().wall(system_clock().now()));
+      context.observer.events(!context.is_main_observer), context.clock.wall(context.clock.now()));
 }
 
 Result<std::string> cables(const QueryContext& context) {
@@ -66,12 +64,13 @@ Result<std::string> places(const QueryContext& context) {
 Result<std::string> path(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kOldestLoad);
   const state::World& world = *situation.world;
-  auto planned = api::require_fabric(world).and_then(
-      [&] { return analysis::plan_traces(world, context.request.parameter("from"), context.request.parameter("to")); });
+  auto planned = api::require_fabric(world).and_then([&] {
+    return analysis::choose_traces(world, context.request.parameter("from"), context.request.parameter("to"));
+  });
   if (!planned) return fail(planned.error());
   return context.observer.router()
       .and_then([&](sources::Router* router) { return router->trace(*world.topology, std::move(*planned)); })
-      .map([&](const Traces& traces) { return api::paths_json(situation, traces, system_clock().now()); });
+      .map([&](const Traces& traces) { return api::paths_json(situation, traces, context.clock.now()); });
 }
 
 Result<std::string> routes(const QueryContext& context) {

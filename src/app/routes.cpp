@@ -45,7 +45,7 @@ Response Routes::handle(const web::Request& request) {
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
 
-Result<Observer*> Routes::observer_for(const web::Request& request, Time deadline) {
+Result<std::shared_ptr<Observer>> Routes::observer_for(const web::Request& request, Time deadline) {
   return exporter_.observer_at(request.parameter("device"), request.parameter("port"), deadline);
 }
 
@@ -62,15 +62,15 @@ Response Routes::json(const web::Request& request) {
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
   if (query != nullptr) {
-    auto answer = (*query)({request, **observer, *observer == &exporter_.main(), observe});
+    auto answer = (*query)({request, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
     if (name != "cables" || request.parameter("format") != "csv") return respond(std::move(answer));
     const auto to_csv = request.parameter("work_list").empty() ? api::cables_csv : api::work_list_csv;
     return respond(answer.map([&](const std::string& json) { return to_csv(api::Json::parse(json)); }),
                    "text/csv; charset=utf-8");
   }
   return {.content_type = "application/json",
-          .stream = [world = observe(kStaleAfter).world](const metrics::Sink& sink) {
-            return api::write_topology_json(*world, system_clock().now(), sink);
+          .stream = [world = observe(kStaleAfter).world, &clock = (*observer)->clock()](const metrics::Sink& sink) {
+            return api::write_topology_json(*world, clock.now(), sink);
           }};
 }
 
@@ -96,7 +96,7 @@ Time Routes::deadline_for(const web::Request& request) const {
 Response Routes::metrics(const web::Request& request) {
   auto scrape = handler_metrics_.begin_scrape();
   const Time deadline = deadline_for(request);
-  auto batch = observer_for(request, deadline).and_then([&](Observer* observer) {
+  auto batch = observer_for(request, deadline).and_then([&](const std::shared_ptr<Observer>& observer) {
     return observer->scrape({deadline, request.parameters("collect[]"), request.parameters("exclude[]")});
   });
   if (batch && config_.exporter_metrics) {

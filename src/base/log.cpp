@@ -15,7 +15,8 @@ namespace ibx::log {
 namespace {
 
 constexpr std::array<std::string_view, 4> kLevelNames{"debug", "info", "warn", "error"};
-constexpr std::array kSpdlogLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err};
+constexpr std::array kSpdlogLevels{spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err,
+                                   spdlog::level::off};
 constexpr Duration kRepeatInterval = 1min;
 
 // Drops a line rather than wait for a reader that has stopped: a sweep, or the exit, may be behind it.

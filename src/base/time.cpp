@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <fstream>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -27,6 +28,12 @@ double unix_seconds() {
 
 Duration Clock::unix_offset() const {
   return std::chrono::system_clock::now().time_since_epoch() - Steady::now().time_since_epoch();
+}
+
+std::string Clock::boot_id() const {
+  std::string id;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> id;
+  return id;
 }
 
 const Clock& system_clock() {

@@ -26,9 +26,9 @@ void Answers::read() {
   Observer& observer = exporter_->main();
   const auto observe = [&] { return observer.observe(Duration::zero(), Steady::now() + kLongestDuration); };
   show_progress(observer.has_fabric() ? "Discovering and reading the fabric..." : "Reading this host...");
-  const std::string scope = describe_scope(api::Json::parse(api::findings_json(observe(), system_clock().now())));
+  const std::string scope = describe_scope(api::Json::parse(api::findings_json(observe(), {}, system_clock().now())));
   const Time second_at = Steady::now() + config_.check_interval;
-  observer.read_background_sources();
+  observer.read_sources_once();
   if (config_.check_interval != Duration::zero() && scope != "nothing") {
     for (Time now = Steady::now(); now < second_at; now = Steady::now()) {
       show_progress(fmt::format("Read {}; again in {}...", scope,

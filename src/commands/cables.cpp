@@ -35,9 +35,10 @@ std::string cables_as_text(const Json& list) {
     return fmt::format("{}/{}", text_at(end, "name"), end.at("port").get<unsigned>());
   };
   for (const Json& cable : list.at("cables")) {
-    rows.push_back({place(cable.at("ends").at(0)), place(cable.at("ends").at(1)), text_at(cable, "rate"),
-                    text_at(cable, "type"), length_of(cable), of_both_ends(cable, "vendor"),
-                    of_both_ends(cable, "part_number"), of_both_ends(cable, "serial_number"), weakest_light(cable)});
+    rows.push_back({place(cable.at("ends").at(0)), place(cable.at("ends").at(1)),
+                    cable.value("state", "up") == "down" ? "down" : text_at(cable, "rate"), text_at(cable, "type"),
+                    length_of(cable), of_both_ends(cable, "vendor"), of_both_ends(cable, "part_number"),
+                    of_both_ends(cable, "serial_number"), weakest_light(cable)});
   }
   const std::string note = text_at(list, "note");
   return fmt::format("{}{}{}{}.\n", rows.size() > 1 ? aligned(rows) : "", counted(rows.size() - 1, "cable", "cables"),
@@ -55,7 +56,11 @@ std::string work_as_text(const Json& list) {
   }
   for (const Json& doubt : list.at("doubts"))
     text += fmt::format("The list may lack steps: {}\n", printable(doubt.get<std::string>()));
-  if (text.empty()) text = "Nothing to do.\n";
+  // Some faults, such as a dead switch, are no work on a cable.
+  const bool is_fine = list.value("status", "ok") == "ok";
+  if (text.empty())
+    text = is_fine ? "Nothing to do.\n"
+                   : fmt::format("No cable needs work, but the status is {}; see `check`.\n", text_at(list, "status"));
   return text + (list.at("has_plan").get<bool>()
                      ? ""
                      : "With --fabric.expected-topology, missing and misplaced cables are listed too.\n");
@@ -67,13 +72,35 @@ std::string work_as_csv(const Json& list) {
   return api::work_list_csv(list);
 }
 
-}  // namespace
-
 Result<int> run_cables(const Config& config) {
   const bool as_csv = config.format == Format::csv;
-  if (config.parameters.contains("work_list"))
+  if (!config.parameters.at("work_list").empty())
     return ask_and_print(config, "/api/v1/cables", {as_csv ? work_as_csv : work_as_text});
   return ask_and_print(config, "/api/v1/cables", {as_csv ? api::cables_csv : cables_as_text});
+}
+
+void prepare_cables(Config& config, CommandSpec::Collectors& given, bool is_native) {
+  const bool lists_work = !config.parameters.at("work_list").empty();
+  if (lists_work) config.check_interval = 1s;
+  if (!is_native) return;
+  given.emplace("cable", true);
+  if (!lists_work) config.surveys.spares_managers = given.emplace("hca", true).second;
+}
+
+}  // namespace
+
+CommandSpec cables_command() {
+  return {.name = "cables",
+          .summary = "List the cables, with their serial numbers and light",
+          .examples =
+              "  infiniband_exporter cables --match=leaf0003\n"
+              "  infiniband_exporter cables --format=csv >plan.csv           today's fabric, as a cabling plan\n"
+              "  infiniband_exporter cables --work-list --fabric.expected-topology=plan.csv\n",
+          .audience = kReading | kAsking,
+          .flags = {kMatchFlag, {"work-list", "", "List what to plug, move, swap, reseat or replace"}},
+          .formats = {Format::json, Format::csv},
+          .prepare = prepare_cables,
+          .run = run_cables};
 }
 
 }  // namespace ibx::app

@@ -1,34 +1,114 @@
+#include "infiniband_exporter/base/subprocess.h"
+#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/commands/answers.h"
-#include "infiniband_exporter/commands/commands.h"
+#include "infiniband_exporter/commands/remote.h"
+#include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/commands/verdict.h"
 
 namespace ibx::app {
-
 namespace {
 
+using api::Json;
+
+constexpr const char* kFindingsRoute = "/api/v1/findings";
+constexpr std::size_t kDaemonsAtOnce = 32;
+
+bool knows_jobs(const Remote& remote) {
+  const Json about = Json::parse(fetch(remote, "/api/v1/exporter").value_or(""), nullptr, /*allow_exceptions=*/false);
+  return !about.contains(Json::json_pointer("/flags/collector.slurm")) || about["flags"]["collector.slurm"] != "false";
+}
+
 // A daemon that does not watch Slurm is told the job's nodes.
-Result<std::string> ask_for_findings(const Config& config, Answers& answers) {
-  auto json = answers.text_of("/api/v1/findings", config.parameters);
-  if (json || json.error().message.find("--collector.slurm") == std::string::npos) return json;
+Result<std::string> ask_daemon(const Config& config, const Remote& remote) {
+  const std::string id(trim(config.parameters.at("job")));
+  const std::string& nodes = config.parameters.at("nodes");
+  if (id.empty() || knows_jobs(remote)) return fetch(remote, kFindingsRoute, {{"job", id}, {"nodes", nodes}});
   const auto jobs = sources::running_jobs(config.slurm, {});
   if (!jobs) return fail("the daemon has no --collector.slurm, and here {}", jobs.error().message);
-  const auto job = std::ranges::find(*jobs, config.parameters.at("job"), &Job::id);
-  if (job == jobs->end()) return fail("no job {} is running", config.parameters.at("job"));
-  return answers.text_of("/api/v1/findings", {{"nodes", job->nodes}});
+  const auto job = std::ranges::find(*jobs, id, &Job::id);
+  if (job == jobs->end()) return fail("no job {} is running", id);
+  if (job->nodes.empty()) return fail("job {} has no nodes", id);
+  return fetch(remote, kFindingsRoute, {{"nodes", nodes.empty() ? job->nodes : nodes + "," + job->nodes}});
+}
+
+// One entry of `hosts`. A daemon that gives no verdict is a doubt, and costs the others nothing.
+Json verdict_of_daemon(const Config& config, const std::string& url) {
+  Remote remote = config.remote;
+  remote.url = url;
+  Json host{{"url", url}};
+  Result<std::string> answer = ask_daemon(config, remote);
+  try {
+    if (answer) {
+      Json report = Json::parse(*answer);
+      report["status"] = to_string(status_of(report));
+      std::ignore = report_as_text(report, {}, false);  // It throws for another shape.
+      host.update(report);
+      host["url"] = url;
+      return host;
+    }
+  } catch (const Json::exception& exception) {
+    answer = fail("the answer is not this exporter's: {}", exception.what());
+  }
+  api::add_verdict(host, {.doubts = {{analysis::DoubtCode::daemon_unreachable, {}, answer.error().message}}});
+  host["skipped"] = Json::array();
+  return host;
+}
+
+std::string verdict_of_daemons(const Config& config) {
+  std::vector<Json> hosts(config.urls.size());
+  run_parallel(hosts.size(), kDaemonsAtOnce,
+               [&](std::size_t index) { hosts[index] = verdict_of_daemon(config, config.urls[index]); });
+  analysis::Status status = analysis::Status::ok;
+  for (const Json& host : hosts) status = worse_of(status, status_of(host));
+  return api::dump({{"status", to_string(status)}, {"hosts", hosts}});
+}
+
+std::string render_verdict(const Config& config, const Json& report, WallTime started) {
+  const bool is_verbose = !config.parameters.at("verbose").empty();
+  if (config.urls.size() <= 1)
+    return config.format == Format::line ? report_as_line(report) : report_as_text(report, started, is_verbose);
+  const Json& hosts = report.at("hosts");
+  if (config.format == Format::line)
+    return report_as_line(
+        *std::ranges::find_if(hosts, [&](const Json& host) { return status_of(host) == status_of(report); }));
+  std::string text = fmt::format("{}: the worst of {} daemons\n", status_as_word(status_of(report)), hosts.size());
+  for (const Json& host : hosts)
+    text += fmt::format("\n{}\n{}", painted("1", text_at(host, "url")), report_as_text(host, started, is_verbose));
+  return text;
+}
+
+Result<int> run_check(const Config& config) {
+  const WallTime started = system_clock().wall(system_clock().now());
+  const View view{[&](const Json& report) { return render_verdict(config, report, started); }, exit_code_of};
+  if (config.urls.empty()) return ask_and_print(config, kFindingsRoute, view);
+  return print(config, config.urls.size() == 1 ? ask_daemon(config, config.remote) : verdict_of_daemons(config), view);
 }
 
 }  // namespace
 
-Result<int> run_check(const Config& config) {
-  const WallTime started = system_clock().wall(system_clock().now());
-  const auto render = [&](const api::Json& report) {
-    return config.format == Format::line ? report_as_line(report) : report_as_text(report, started, config.verbose);
-  };
-  auto answers = Answers::open(config);
-  if (!answers) return fail(answers.error());
-  answers->read();
-  return print(config, ask_for_findings(config, *answers),
-               {render, [](const api::Json& report) { return static_cast<int>(status_of(report)); }});
+CommandSpec check_command() {
+  return {.name = "check",
+          .summary = "Say what is wrong; exit 0 fine, 1 warning, 2 critical, 3 unknown",
+          .examples =
+              "  infiniband_exporter check                           the whole fabric, and this host\n"
+              "  infiniband_exporter check --no-collector.switch     this host alone; it sends no MAD\n"
+              "  infiniband_exporter check --no-collector.switch --interval=0 --format=line --findings.expect-ports=8\n"
+              "  infiniband_exporter check --job=4711                only what can hurt that job\n"
+              "  infiniband_exporter check --url=http://head:9315    what a daemon knows, without waiting\n",
+          .audience = kReading | kAsking,
+          .flags = {kJobFlag,
+                    kIntervalFlag,
+                    {"nodes", "PLACES", "Only what can hurt these hosts", false},
+                    {"verbose", "", "Also list the checks that were skipped"}},
+          .formats = {Format::json, Format::line},
+          .interval = 5s,
+          .exits_with_status = true,
+          .takes_several_urls = true,
+          .prepare =
+              [](Config& config, CommandSpec::Collectors& given, bool /*is_native*/) {
+                if (!config.parameters.at("job").empty()) given["slurm"] = true;
+              },
+          .run = run_check};
 }
 
 }  // namespace ibx::app

@@ -7,53 +7,75 @@
 namespace ibx::app {
 namespace {
 
+// `flag` is with its dashes. Empty for a flag that every command takes.
+std::vector<std::string> commands_taking(const std::string& flag) {
+  std::vector<std::string> names;
+  for (const CommandSpec& command : all_commands()) {
+    const bool takes = flag == "--url"      ? (command.audience & kAsking) != 0
+                       : flag == "--format" ? !command.formats.empty()
+                                            : std::ranges::count(command.flags, flag, [](const OwnFlag& own) {
+                                                return fmt::format("--{}", own.name);
+                                              }) > 0;
+    if (takes) names.emplace_back(command.name);
+  }
+  return names;
+}
+
+bool is_foreign(const std::string& flag, std::string_view command) {
+  const std::vector<std::string> takers = commands_taking(flag);
+  return !takers.empty() && std::ranges::count(takers, command) == 0;
+}
+
 // A command's own flags are refused elsewhere. All others are taken everywhere, so that one line of options serves the
 // daemon and the commands.
-Result<> refuse_foreign_flags(const Flags& flags, Audience audience) {
-  for (const auto& [flag, takers] : flags.given_own_flags()) {
-    if ((takers & audience) != 0) continue;
-    std::vector<std::string> names;
-    for (const CommandSpec& command : all_commands()) {
-      if ((command.audience & takers) != 0) names.emplace_back(command.name);
-    }
+Result<> refuse_foreign_flags(const CLI::App& app, std::string_view command) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->count() == 0 || !is_foreign(option->get_name(), command)) continue;
+    std::vector<std::string> names = commands_taking(option->get_name());
     const std::string last = names.back();
     names.pop_back();
-    return fail("{} belongs to the {}{}{} command", flag, join(names, ", "), names.empty() ? "" : " or ", last);
+    return fail("{} belongs to the {}{}{} command", option->get_name(), join(names, ", "), names.empty() ? "" : " or ",
+                last);
   }
   return {};
 }
 
 Result<> refuse_foreign_format(Format format, const CommandSpec& command) {
-  const std::string_view name = kFormatNames.at(static_cast<std::size_t>(format));
-  if (format == Format::text || command.formats.find(name) != std::string_view::npos) return {};
-  const auto taker = std::ranges::find_if(
-      all_commands(), [&](const CommandSpec& other) { return other.formats.find(name) != std::string_view::npos; });
-  return fail("--format={} belongs to the {} command", name, taker->name);
+  const auto takes = [&](const CommandSpec& any) { return std::ranges::count(any.formats, format) > 0; };
+  if (format == Format::text || takes(command)) return {};
+  return fail("--format={} belongs to the {} command", kFormatNames.at(static_cast<std::size_t>(format)),
+              std::ranges::find_if(all_commands(), takes)->name);
+}
+
+Result<> settle_remote(Config& config, const CommandSpec& command, const CLI::App& app) {
+  if (config.urls.empty()) return {};
+  if (config.urls.size() > 1 && !command.takes_several_urls) return fail("{} takes one --url", command.name);
+  config.remote.url = config.urls.front();
+  config.remote.device = config.backend.device;
+  config.remote.port = config.backend.port;
+  if ((command.audience & kReading) == 0) return {};
+  if (config.findings.has_expectation())
+    return fail(
+        "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
+  for (const CLI::Option* option : app.get_options()) {
+    const std::string name = option->get_name();
+    if (option->count() > 0 &&
+        (name.starts_with("--findings.") || name == "--fabric.expected-topology" || name == "--fabric.shard"))
+      config.idle_flags.push_back(name + " has no effect with --url, since the daemon judges by its own flags");
+  }
+  return {};
 }
 
 // Each reading sees the fabric anew, and the command's output takes the place of the log.
 Result<> settle_command(Config& config, const CommandSpec& command, const CLI::App& app) {
-  if (app.count("--url") > 0 && config.remote.url.empty()) return fail("--url is empty");
-  for (const std::string name :
-       {"nodes", "job", "source", "tos"}) {  // An unset variable in a script must not mean everything.
-    if (app.count("--" + name) > 0 && trim(config.parameters[name]).empty()) return fail("--{} is empty", name);
+  for (const OwnFlag& flag : command.flags) {
+    const std::string name(flag.name);
+    if (!flag.may_be_empty && app.count("--" + name) > 0 && trim(config.parameters[name]).empty())
+      return fail("--{} is empty", name);
   }
-  if (auto format = refuse_foreign_format(config.format, command); !format || (command.audience & kReaders) == 0)
-    return format;
-  if (command.mode != Mode::check && app.count("--interval") == 0) {
-    const bool needs_rates =
-        command.mode == Mode::path || command.mode == Mode::report || config.parameters.contains("work_list");
-    config.check_interval = needs_rates ? 1s : 0s;
-  }
-  if (config.findings.has_expectation() && !config.remote.url.empty())
-    return fail(
-        "--findings.expect-ports and --findings.expect-rate do not reach a daemon by --url; give them to the daemon");
-  for (const CLI::Option* option : app.get_options()) {
-    if (!config.remote.url.empty() && option->count() > 0 &&
-        (option->get_name().starts_with("--findings.") || option->get_name() == "--fabric.expected-topology"))
-      config.idle_flags.push_back(option->get_name() +
-                                  " has no effect with --url, since the daemon judges by its own flags");
-  }
+  auto settled =
+      refuse_foreign_format(config.format, command).and_then([&] { return settle_remote(config, command, app); });
+  if (!settled || (command.audience & kReading) == 0) return settled;
   config.discovery_ttl = Duration::zero();
   config.window = std::max(config.window, config.check_interval);
   if (app.count("--log.level") == 0) {
@@ -101,12 +123,12 @@ Result<> settle_surveys(Config& config) {
   const collectors::Settings& collectors = config.collectors;
   if (collectors.has("hardware") && collectors.has("ibswinfo"))
     return fail("--collector.hardware serves the series of --collector.ibswinfo; choose one");
-  SurveyPlan& plan = config.surveys.plan;
-  plan.switches = collectors.has("switch");
-  plan.hcas = collectors.has("hca");
+  SurveyAgenda& agenda = config.surveys.agenda;
+  agenda.switches = collectors.has("switch");
+  agenda.hcas = collectors.has("hca");
   for (const Survey survey : kSurveys) {
-    if (!collectors.has(to_string(survey))) plan.interval(survey).reset();
-    if (plan.interval(survey) && survey != Survey::hardware && !plan.switches && !plan.hcas)
+    if (!collectors.has(to_string(survey))) agenda.interval(survey).reset();
+    if (agenda.interval(survey) && survey != Survey::hardware && !agenda.switches && !agenda.hcas)
       config.idle_flags.push_back(
           fmt::format("--collector.{} has no effect without --collector.switch or --collector.hca", to_string(survey)));
   }
@@ -115,19 +137,7 @@ Result<> settle_surveys(Config& config) {
   return {};
 }
 
-// A command needs no flag for the collectors that it is about.
-void imply_collectors(Config& config, Given& given) {
-  if (config.mode == Mode::cables && given.is_native()) {
-    given.collectors.emplace("cable", true);
-    if (!config.parameters.contains("work_list"))
-      config.surveys.spares_managers = given.collectors.emplace("hca", true).second;
-  }
-  if (config.mode == Mode::check && !config.parameters.at("job").empty()) given.collectors["slurm"] = true;
-  if (config.mode == Mode::routes) given.collectors.insert({"switch.base-metrics", false});
-}
-
 Result<> settle(Config& config, Given& given) {
-  imply_collectors(config, given);
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
   config.host.roce = config.collectors.has("roce");
   config.backend.sysfs = config.host.sysfs;
@@ -140,7 +150,7 @@ Result<> settle(Config& config, Given& given) {
     return fail("--exporter.runonce needs --exporter.output (- is standard output)");
   }
   if (config.findings.has_expectation() && !config.collectors.has("host") && !config.collectors.has("roce") &&
-      config.mode == Mode::check)
+      config.mode == Mode::command)
     return fail("--findings.expect-ports and --findings.expect-rate need --collector.host");
   if (!config.probe.listen_address.empty() && config.probe.allowed.empty())
     return fail("--probe.listen-address needs --probe.allow, with the networks whose probes are to be answered");
@@ -150,6 +160,9 @@ Result<> settle(Config& config, Given& given) {
 
 std::string help_for(const CommandSpec& command, CLI::App& app, Flags& flags) {
   flags.show_only(command.audience);
+  for (CLI::Option* option : app.get_options()) {
+    if (is_foreign(option->get_name(), command.name)) option->group("");
+  }
   app.get_version_ptr()->group("");
   app.get_help_ptr()->group("");
   const auto formatter = std::static_pointer_cast<CLI::Formatter>(app.get_formatter());
@@ -201,9 +214,15 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
   } catch (const CLI::ParseError& error) {
     return fail("{} (see --help)", error.what());
   }
-  if (chosen() != nullptr) config.mode = chosen()->mode;
+  config.impersonal_flags = flags.impersonal();
+  if (const CommandSpec* command = chosen()) {
+    config.mode = Mode::command;
+    config.command = command->name;
+    if (app.count("--interval") == 0) config.check_interval = command->interval;
+    if (command->prepare != nullptr) command->prepare(config, given.collectors, given.is_native());
+  }
   config.backend.discovery_may_go_on = app.count("--ibnetdiscover.timeout") == 0;
-  return refuse_foreign_flags(flags, chosen() != nullptr ? chosen()->audience : kDaemon)
+  return refuse_foreign_flags(app, config.command)
       .and_then([&] { return settle(config, given); })
       .and_then([&] { return chosen() != nullptr ? settle_command(config, *chosen(), app) : Result<>(); })
       .map([&] { return config; });

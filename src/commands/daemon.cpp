@@ -72,7 +72,7 @@ Result<> run_daemon(const Config& config) {
 
   std::vector<std::string> ports;
   for (const int port : (*server)->ports()) ports.push_back(std::to_string(port));
-  (*exporter)->main().tell_start();
+  (*exporter)->main().log_start();
   log::info("listening", {{"event", std::string(event_type::kExporterStarted)},
                           {"address", join(config.listen_addresses, ",")},
                           {"port", join(ports, ",")},

@@ -8,6 +8,7 @@
 #include "infiniband_exporter/commands/remote.h"
 #include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/state/archive.h"
+#include "infiniband_exporter/state/rows.h"
 
 namespace ibx::app {
 namespace {
@@ -21,11 +22,11 @@ Result<std::vector<formats::KnownDevice>> devices_in(const std::string& director
   std::vector<formats::KnownDevice> known;
   const auto read_all = [&](state::Database& database) {
     for (const std::string& scope : database.scopes()) {
-      const state::Memory memory = read_memory(database, {scope, scope}, system_clock());
+      const state::Memory memory = read_memory(database, {scope, scope}).memory;
       std::ranges::move(state::known_devices(*memory.world), std::back_inserter(known));
     }
   };
-  return state::read_directory(directory, read_all).map([&] { return std::move(known); });
+  return state::read_directory(directory, system_clock(), read_all).map([&] { return std::move(known); });
 }
 
 Result<std::string> from_directory(const Config& config, WallTime now) {
@@ -38,13 +39,14 @@ Result<std::string> from_directory(const Config& config, WallTime now) {
   if (::access(directory.c_str(), X_OK) != 0) return fail("cannot read {}: {}", directory, errno_text(errno));
   const auto events = [&](const state::EventQuery& query) -> Result<state::EventList> {
     state::EventList list;
-    return state::read_directory(directory, [&](state::Database& database) { list = database.events(query); }).map([&] {
-      return std::move(list);
-    });
+    return state::read_directory(directory, system_clock(),
+                                 [&](state::Database& database) { list = database.events(query); })
+        .map([&] { return std::move(list); });
   };
   const auto past_devices = [&]() -> Result<std::vector<Place>> {
     std::vector<Place> devices;
-    return state::read_directory(directory, [&](state::Database& database) { devices = database.devices_of_events(); })
+    return state::read_directory(directory, system_clock(),
+                                 [&](state::Database& database) { devices = database.devices_of_events(); })
         .map([&] { return std::move(devices); });
   };
   return api::events_json(filter_of(config), {events, [&] { return devices_in(directory); }, past_devices}, now);
@@ -73,12 +75,28 @@ std::string events_as_text(const api::Json& list, WallTime now) {
   return text.empty() ? "No events.\n" : text;
 }
 
-}  // namespace
-
 Result<int> run_events(const Config& config) {
   const WallTime now = system_clock().wall(system_clock().now());
   return print(config, config.remote.url.empty() ? from_directory(config, now) : from_daemon(config, now),
                {[&](const api::Json& list) { return events_as_text(list, now); }});
+}
+
+}  // namespace
+
+CommandSpec events_command() {
+  return {.name = "events",
+          .summary = "Say what happened, and when",
+          .examples =
+              "  infiniband_exporter events --url=http://head:9315 --since=2h\n"
+              "  infiniband_exporter events --url=http://head:9315 --since=02:30 --until=03:30 --match=leaf0002/10\n"
+              "  infiniband_exporter events --state.directory=/var/lib/infiniband_exporter --match='node[010-041]'\n",
+          .audience = kAsking | kRemembering,
+          .flags = {{"since", "TIME", "Such as 2h (ago), 03:00 or '2026-12-24 03:00', in local time"},
+                    {"until", "TIME", "The same"},
+                    kMatchFlag,
+                    kJobFlag},
+          .formats = {Format::json},
+          .run = run_events};
 }
 
 }  // namespace ibx::app

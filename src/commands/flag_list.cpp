@@ -33,7 +33,7 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
   }
   flags.audience(kDaemon);
   for (const Survey survey : kSurveys)
-    flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.plan.interval(survey),
+    flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.agenda.interval(survey),
                    "How often the daemon reads each device");
   flags.duration("collector.slurm.interval", config.slurm.interval, "How often it asks for the running jobs");
   flags.audience(kReaders);
@@ -60,7 +60,11 @@ void add_fabric_flags(Flags& flags, Config& config) {
                parse_p_key);
   flags.number("fabric.service-level", backend.service_level, 0, 15, "Their service level [the subnet manager's]");
   flags.parsed("fabric.shard", config.shard, "K/N", "Poll only the devices whose GUID hashes to K [1/1]", Shard::parse);
-  flags.duration("fabric.forget-after", config.forget_after, "How long a vanished link or device is reported", true);
+  flags.value("fabric.forget-after", "DURATION",
+              "How long a vanished link or device is reported [hosts: 24h; switches: for good]",
+              [&](const std::string& text) {
+                return parse_duration(text).map([&](Duration lifetime) { config.lifetimes = {lifetime, lifetime}; });
+              });
   flags.text("ibnetdiscover.node-name-map", config.name_map_path, "FILE",
              "Names by node GUID [/etc/rdma/ib-node-name-map, if present]");
   flags.duration("ibnetdiscover.timeout", backend.discovery_timeout,
@@ -119,7 +123,7 @@ void add_findings_flags(Flags& flags, Config& config) {
 void add_state_flags(Flags& flags, Config& config) {
   const char* of_systemd = std::getenv("STATE_DIRECTORY");  // It lists several with colons.
   if (of_systemd != nullptr) config.state_directory = split(of_systemd, ':').front();
-  flags.group("State", kReaders | kEvents);
+  flags.group("State", kReaders | kRemembering);
   flags.text("state.directory", config.state_directory, "DIRECTORY",
              "Where topology, baselines and events outlive the process [$STATE_DIRECTORY]");
   flags.audience(kReaders);
@@ -138,40 +142,38 @@ void add_probe_flags(Flags& flags, probe::Options& options) {
                 }
                 return {};
               });
-  flags.audience(kDaemon | kProbe);
+  flags.audience(kDaemon | kProbing);
   flags.duration("probe.timeout", options.timeout, "Limit on one probe");
 }
 
 void add_command_flags(Flags& flags, Config& config) {
-  const auto parameter = [&](const std::string& name, const std::string& type, const std::string& help) {
-    flags.text(name, config.parameters[name], type, help);
-  };
-  flags.group(Flags::kOwnGroup, kEvents);
-  parameter("since", "TIME", "Such as 2h (ago), 03:00 or '2026-12-24 03:00', in local time");
-  parameter("until", "TIME", "The same");
-  flags.audience(kEvents | kCables);
-  parameter("match", "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted");
-  flags.audience(kCables);
-  flags.boolean("work-list", "List what to plug, move, swap, reseat or replace", [&](bool on) {
-    if (on) config.parameters["work_list"] = "1";
-  });
-  flags.audience(kCheck | kEvents);
-  parameter("job", "ID", "Only what can hurt this job of Slurm");
-  flags.audience(kCheck | kPath);
-  flags.duration("interval", config.check_interval, "Time between its two readings; 0: read once. For path, 1s", true);
-  flags.audience(kCheck);
-  parameter("nodes", "PLACES", "Only what can hurt these hosts");
-  flags.boolean("verbose", config.verbose, "Also list the checks that were skipped");
-  flags.audience(kProbe);
-  parameter("source", "ADDRESS", "The local address, which picks the rail [by the route]");
-  parameter("tos", "N", "The ToS, such as 106 for DSCP 26 with ECN [the port's default]");
-  flags.audience(kReport);
-  flags.boolean("anonymize", config.anonymize, "Replace names, GUIDs, addresses and serial numbers, consistently");
-  flags.audience(kAskers & ~kReport);
+  flags.group(Flags::kOwnGroup, ~kDaemon);
+  std::set<std::string_view> added;
+  for (const CommandSpec& command : all_commands()) {
+    for (const OwnFlag& flag : command.flags) {
+      if (!added.insert(flag.name).second) continue;
+      const std::string name(flag.name);
+      const std::string help(flag.help);
+      std::string parameter = name;
+      std::ranges::replace(parameter, '-', '_');
+      if (flag.name == kIntervalFlag.name) {
+        flags.duration(name, config.check_interval, help, true);
+      } else if (flag.type.empty()) {
+        flags.boolean(name, help, [&value = config.parameters[parameter]](bool on) { value = on ? "1" : ""; });
+      } else {
+        flags.text(name, config.parameters[parameter], std::string(flag.type), help);
+      }
+    }
+  }
   flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()},
                "Format of the output; line is for check, and fits a drain reason; csv is for cables");
-  flags.group("Asking a daemon", kAskers);
-  flags.text("url", config.remote.url, "URL", "Ask this daemon, such as http://head:9315");
+  flags.group("Asking a daemon", kAsking);
+  flags.value("url", "URL", "Ask this daemon, such as http://head:9315; check takes several",
+              [&](const std::string& url) -> Result<> {
+                if (url.empty()) return fail("it is empty");
+                config.urls.push_back(url);
+                return {};
+              });
   flags.text("url.user", config.remote.user, "NAME", "For basic auth");
   flags.text("url.password-file", config.remote.password_path, "FILE", "Its first line is the password");
   flags.text("url.ca-file", config.remote.ca_path, "FILE", "Trust this authority [the system's]");

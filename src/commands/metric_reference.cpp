@@ -1,4 +1,5 @@
 #include "infiniband_exporter/api/probe.h"
+#include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/metrics/process.h"
@@ -22,8 +23,7 @@ std::string section(std::string_view title, std::string_view text, const metrics
   return fmt::format("\n## {}\n\n{}\n\n{}", title, text, catalogue.to_markdown());
 }
 
-}  // namespace
-
+// The contents of docs/metrics.md.
 std::string metric_reference() {
   std::string page(kIntroduction);
   page += section("The exporter", "Whichever collectors run.", collectors::common_catalogue());
@@ -42,6 +42,17 @@ std::string metric_reference() {
   page += section("The probe", "Served at [`/probe`](probe.md).", api::probe_catalogue());
   return page + section("The process", kDaemonOnly, metrics::process_catalogue()) +
          section("The HTTP handler", kDaemonOnly, web::HandlerMetrics::catalogue());
+}
+
+}  // namespace
+
+CommandSpec metrics_command() {
+  return {.name = "metrics",
+          .summary = "Print the metric reference, as Markdown",
+          .examples = "  infiniband_exporter metrics | grep link_downed\n",
+          .run = [](const Config& /*config*/) {
+            return write_all(STDOUT_FILENO, metric_reference()).map([] { return 0; });
+          }};
 }
 
 }  // namespace ibx::app

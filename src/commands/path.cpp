@@ -2,6 +2,7 @@
 #include "infiniband_exporter/commands/answers.h"
 #include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/commands/terminal.h"
+#include "infiniband_exporter/commands/verdict.h"
 
 namespace ibx::app {
 namespace {
@@ -64,6 +65,11 @@ std::string paths_as_text(const Json& answer) {
   for (const auto& [line, severity] : on_the_way) text += fmt::format("On the way: {} {}\n", severity, line);
   for (const auto& [line, severity] : elsewhere)
     text += on_the_way.contains(line) ? "" : fmt::format("On another shortest path: {} {}\n", severity, line);
+  for (const Json& finding : answer.value("findings", Json::array())) {
+    const std::string line = text_at(finding, "check") + ": " + text_at(finding, "summary");
+    if (!on_the_way.contains(line) && !elsewhere.contains(line) && finding.at("severity") != "info")
+      text += fmt::format("It can also be hurt by: {} {}\n", text_at(finding, "severity"), line);
+  }
   for (const Json& end : answer.at("ends")) {
     text += end.at("answers").get<bool>() ? fmt::format("{} answers this host in {:.2f} ms\n", text_at(end, "name"),
                                                         end.at("round_trip_seconds").get<double>() * 1e3)
@@ -71,43 +77,26 @@ std::string paths_as_text(const Json& answer) {
   }
   for (const Json& doubt : answer.at("doubts"))
     text += fmt::format("Faults may be unseen: {}\n", printable(doubt.get<std::string>()));
-  return text;
-}
-
-int status_of_paths(const Json& answer) {
-  auto status = CheckStatus::ok;
-  const auto weigh = [&](const Json& finding) {
-    if (finding.at("severity") != "info")
-      status = std::max(status, finding.at("severity") == "critical" ? CheckStatus::critical : CheckStatus::warning);
-  };
-  for (const Json& path : answer.at("paths")) {
-    if (!path.at("complete").get<bool>()) status = CheckStatus::critical;
-    for (const char* key : {"hops", "alternatives"}) for_each_finding(path, key, weigh);
-  }
-  for (const Json& end : answer.at("ends")) {
-    if (!end.at("answers").get<bool>()) status = CheckStatus::critical;
-  }
-  return static_cast<int>(status == CheckStatus::ok && !answer.at("doubts").empty() ? CheckStatus::unknown : status);
-}
-
-std::string routes_as_text(const Json& table) {
-  Table routes{{"LID", "PORT", "DESTINATION"}};
-  for (const Json& route : table.at("routes"))
-    routes.push_back({route.at("lid").dump(), route.at("port").dump(), text_at(route, "name")});
-  for (const Json& route : table.at("unrouted"))
-    routes.push_back({route.at("lid").dump(), "none", text_at(route, "name")});
-  Table ports{{"PORT", "DESTINATIONS", "LEADS TO"}};
-  for (const Json& port : table.at("ports"))
-    ports.push_back({port.at("port").dump(), port.at("destinations").dump(),
-                     port.at("port") == 0 ? "itself" : text_at(port, "peer")});
-  return aligned(routes) + '\n' + aligned(ports);
+  return text + fmt::format("Status: {}\n", status_as_word(status_of(answer)));
 }
 
 }  // namespace
 
-Result<int> run_path(const Config& config) {
-  return ask_and_print(config, "/api/v1/path", {paths_as_text, status_of_paths});
+CommandSpec path_command() {
+  return {
+      .name = "path",
+      .summary = "Show the way between two hosts, hop by hop; it exits as check does",
+      .examples =
+          "  infiniband_exporter path node00001 node00030                     each pair of like-named adapters, both "
+          "ways\n"
+          "  infiniband_exporter path node00001:mlx5_0 lid:43 --url=http://head:9315\n",
+      .audience = kReading | kAsking,
+      .operands = "FROM TO",
+      .flags = {kIntervalFlag},
+      .formats = {Format::json},
+      .interval = 1s,
+      .exits_with_status = true,
+      .run = [](const Config& config) { return ask_and_print(config, "/api/v1/path", {paths_as_text, exit_code_of}); }};
 }
-Result<int> run_routes(const Config& config) { return ask_and_print(config, "/api/v1/routes", {routes_as_text}); }
 
 }  // namespace ibx::app

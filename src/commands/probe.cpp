@@ -10,8 +10,8 @@ namespace ibx::app {
 namespace {
 
 int status_of_probe(const api::Json& probe) {
-  if (probe.at("success").get<bool>()) return static_cast<int>(CheckStatus::ok);
-  return static_cast<int>(probe.at("conclusive").get<bool>() ? CheckStatus::critical : CheckStatus::unknown);
+  if (probe.at("success").get<bool>()) return static_cast<int>(analysis::Status::ok);
+  return static_cast<int>(probe.at("conclusive").get<bool>() ? analysis::Status::critical : analysis::Status::unknown);
 }
 
 std::string probe_as_text(const api::Json& probe) {
@@ -42,8 +42,6 @@ std::string probe_as_text(const api::Json& probe) {
   return works ? text : text + text_at(probe, "advice") + '\n';
 }
 
-}  // namespace
-
 Result<int> run_probe(const Config& config) {
   const probe::Wish wish{config.parameters.at("host"), config.parameters.at("source"), config.parameters.at("tos")};
   const auto json = config.remote.url.empty()
@@ -51,6 +49,25 @@ Result<int> run_probe(const Config& config) {
                         : fetch(config.remote, "/api/v1/probe",
                                 {{"target", wish.target}, {"source", wish.source}, {"tos", wish.tos}});
   return print(config, json, {probe_as_text, status_of_probe});
+}
+
+}  // namespace
+
+CommandSpec probe_command() {
+  return {.name = "probe",
+          .summary = "Try RDMA to another host's exporter; it exits as check does",
+          .examples =
+              "  infiniband_exporter probe 192.0.2.2                            that host runs with "
+              "--probe.listen-address=:9315\n"
+              "  infiniband_exporter probe 192.0.2.2:9315 --source=192.0.2.1 --tos=106\n"
+              "  infiniband_exporter probe 192.0.2.2 --url=http://gpu001:9315   from gpu001\n",
+          .audience = kAsking | kProbing,
+          .operands = "HOST",
+          .flags = {{"source", "ADDRESS", "The local address, which picks the rail [by the route]", false},
+                    {"tos", "N", "The ToS, such as 106 for DSCP 26 with ECN [the port's default]", false}},
+          .formats = {Format::json},
+          .exits_with_status = true,
+          .run = run_probe};
 }
 
 }  // namespace ibx::app

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/commands/pseudonyms.h"
 
+#include <arpa/inet.h>
 #include <endian.h>
 #include <unistd.h>
 
@@ -30,7 +31,23 @@ void for_each_string(api::Json& json, std::string_view key, Visit visit) {
     for_each_string(*member, json.is_object() ? std::string_view(member.key()) : key, visit);
 }
 
-// The same for the labels of an exposition. A pseudonym needs no escaping, and what stays keeps its own.
+// IPv4 addresses, and IPv6 ones in their short spelling, as in the URL of a daemon that did not answer.
+std::string without_ip_addresses(const std::string& text) {
+  static const std::regex candidate(R"(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F:]{0,39}::[0-9a-fA-F:.]{1,45})");
+  if (std::ranges::count(text, '.') < 3 && text.find("::") == std::string::npos) return text;
+  std::string result;
+  auto rest = text.begin();
+  for (std::smatch found; std::regex_search(rest, text.end(), found, candidate); rest = found[0].second) {
+    in6_addr parsed{};
+    const std::string address = found.str();
+    result += found.prefix().str() +
+              (::inet_pton(found[1].matched ? AF_INET : AF_INET6, address.c_str(), &parsed) == 1 ? "ADDRESS" : address);
+  }
+  return result.append(rest, text.end());
+}
+
+// The same as for_each_string() for the labels of an exposition. A pseudonym needs no escaping, and what stays keeps
+// its own.
 template <class Visit>
 std::string with_each_label(std::string_view text, Visit visit) {
   std::string result;
@@ -125,9 +142,10 @@ std::string Pseudonyms::hide_addresses(const std::string& text) {
 
 std::string Pseudonyms::hide(std::string_view key, const std::string& value) {
   if (is_among(key, {"check", "severity", "type", "state", "status", "advice", "collector", "port", "role", "rate",
-                     "lid", "uplink_lid", "uplink_port", "time", "since", "attribute", "bytes"}))
+                     "lid", "uplink_lid", "uplink_port", "time", "since", "attribute", "bytes", "code", "flag"}))
     return value;
-  const std::string text = hide_addresses(value);
+  const bool is_version = key.starts_with("firmware") || key.ends_with("version");
+  const std::string text = hide_addresses(is_version ? value : without_ip_addresses(value));
   std::string result;
   for (std::size_t at = 0; at < text.size();) {
     auto word = words_.end();

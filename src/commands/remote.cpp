@@ -90,6 +90,8 @@ Result<std::string> fetch(const Remote& remote, const std::string& route, const 
   httplib::Params given;
   std::ranges::copy_if(parameters, std::inserter(given, given.end()),
                        [](const auto& entry) { return !entry.second.empty(); });
+  if (!remote.device.empty()) given.emplace("device", remote.device);
+  if (remote.port != 0) given.emplace("port", std::to_string(remote.port));
   const std::string target = url->path + route + url->query;
   std::string body;
   const auto response =

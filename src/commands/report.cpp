@@ -44,12 +44,17 @@ Json versions() {
           {"glibc", ::gnu_get_libc_version()}};
 }
 
-// A path, a URL or a pattern can hold a name of any kind, so an anonymous report keeps only numbers and durations.
+bool is_anonymous(const Config& config) { return !config.parameters.at("anonymize").empty(); }
+
+// A path, a URL, a network or a pattern can tell whose fabric it is. So an anonymous report keeps only the values of
+// flags that take numbers, durations or choices.
 Json flags_of(const Config& config) {
-  static const std::regex harmless(R"(--[\w.-]+(=([\d./]+[a-zG]{0,2})+|=true|=false)?|report)");
   Json flags = Json::array();
   for (const std::string& argument : config.arguments) {
-    const bool is_kept = !config.anonymize || (argument.size() < 100 && std::regex_match(argument, harmless));
+    const std::size_t equals = argument.find('=');
+    const bool is_kept = !is_anonymous(config) || argument == config.command ||
+                         config.impersonal_flags.contains(argument.substr(0, equals)) ||
+                         (argument.starts_with("--") && equals == std::string::npos);
     flags.push_back(is_kept                      ? argument
                     : argument.starts_with("--") ? argument.substr(0, argument.find('=')) + "=..."
                                                  : "...");
@@ -151,8 +156,6 @@ Result<std::string> pack(const Contents& contents) {
   return std::move(archive.out);
 }
 
-}  // namespace
-
 Result<int> run_report(const Config& config) {
   const std::string& path = config.parameters.at("file");
   auto file = AtomicFile::create(path);
@@ -163,13 +166,13 @@ Result<int> run_report(const Config& config) {
   if (!contents) return fail(contents.error());
   try {
     contents->documents["replies"] = replies_json(*contents);
-    if (config.anonymize) anonymize(*contents);
+    if (is_anonymous(config)) anonymize(*contents);
     contents->documents["versions"] = versions();
     contents->documents["flags"] = flags_of(config);
     const std::string note =
         fmt::format("Wrote {}. It holds no key or password{}.\n", printable(path),
-                    config.anonymize ? ", and names, GUIDs and serial numbers are replaced"
-                                     : "; --anonymize also replaces names, GUIDs and serial numbers");
+                    is_anonymous(config) ? ", and names, GUIDs and serial numbers are replaced"
+                                         : "; --anonymize also replaces names, GUIDs and serial numbers");
     return pack(*contents)
         .and_then([&](const std::string& archive) { return file->write(archive); })
         .and_then([&] { return file->commit(); })
@@ -178,6 +181,21 @@ Result<int> run_report(const Config& config) {
   } catch (const std::exception& exception) {
     return fail("cannot make the report: {}", exception.what());
   }
+}
+
+}  // namespace
+
+CommandSpec report_command() {
+  return {.name = "report",
+          .summary = "Write an archive for a bug report",
+          .examples =
+              "  infiniband_exporter report bug.tar.gz --collector.hca    give it the flags that show the fault\n"
+              "  infiniband_exporter report --anonymize bug.tar.gz\n",
+          .audience = kReading | kAsking,
+          .operands = "FILE",
+          .flags = {{"anonymize", "", "Replace names, GUIDs, addresses and serial numbers, consistently"}},
+          .interval = 1s,
+          .run = run_report};
 }
 
 }  // namespace ibx::app

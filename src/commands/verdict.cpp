@@ -89,8 +89,7 @@ std::string skipped_as_text(const Json& report) {
 // It is no doubt, since most hosts have no access to a fabric. But whoever meant to check one must learn of it.
 std::optional<std::string> why_no_fabric(const Json& report) {
   for (const Json& skipped : report.at("skipped")) {
-    std::string reason = text_at(skipped, "reason");
-    if (reason.starts_with("the fabric cannot be read") && report.at("conclusive").get<bool>()) return reason;
+    if (skipped.value("code", "") == to_string(analysis::Skip::Code::no_fabric)) return text_at(skipped, "reason");
   }
   return std::nullopt;
 }
@@ -108,7 +107,7 @@ std::vector<std::string> reasons_of(const Json& report) {
   bool has_count = false;
   for (const Json& finding : report.at("findings")) {
     if (finding.at("severity") == "info") continue;
-    const bool is_count = finding.at("check") == "ports_missing";
+    const bool is_count = finding.value("whole_host", false);
     reasons.insert(is_count ? reasons.begin() : reasons.end(),
                    text_at(finding, finding.contains("brief") ? "brief" : "summary"));
     has_count = has_count || is_count;
@@ -143,10 +142,28 @@ std::string report_as_line(const Json& report) {
   return line + rest(told) + '\n';
 }
 
-CheckStatus status_of(const Json& report) {
-  if (count_of(report, "critical") > 0) return CheckStatus::critical;
-  if (count_of(report, "warning") > 0) return CheckStatus::warning;
-  return report.at("conclusive").get<bool>() ? CheckStatus::ok : CheckStatus::unknown;
+analysis::Status status_of(const Json& report) {
+  using enum analysis::Status;
+  if (report.contains("status")) return analysis::parse_status(text_at(report, "status")).value_or(unknown);
+  // A daemon from before `status` leaves it to us. Its answer for a path has the findings within each path.
+  analysis::Status status =
+      report.value("conclusive", true) && report.value("doubts", Json::array()).empty() ? ok : unknown;
+  const auto weigh = [&](const Json& holder) {
+    for (const Json& finding : holder.at("findings"))
+      status = worse_of(status, analysis::parse_status(text_at(finding, "severity")).value_or(ok));
+  };
+  if (!report.contains("paths")) weigh(report);
+  for (const Json& path : report.value("paths", Json::array())) {
+    if (!path.at("complete").get<bool>()) status = critical;
+    for (const char* key : {"hops", "alternatives"}) std::ranges::for_each(path.at(key), weigh);
+  }
+  for (const Json& end : report.value("ends", Json::array()))
+    status = end.at("answers").get<bool>() ? status : critical;
+  return status;
+}
+
+std::string status_as_word(analysis::Status status) {
+  return painted(kStatusColours[static_cast<std::size_t>(status)], kStatusNames[static_cast<std::size_t>(status)]);
 }
 
 std::string describe_scope(const Json& report) {
@@ -163,11 +180,9 @@ std::string describe_scope(const Json& report) {
 }
 
 std::string report_as_text(const Json& report, WallTime started, bool lists_skipped) {
-  const auto status = static_cast<std::size_t>(status_of(report));
-  std::string text =
-      fmt::format("{}: {} critical, {}, {} info; checked {}", painted(kStatusColours[status], kStatusNames[status]),
-                  count_of(report, "critical"), counted(count_of(report, "warning"), "warning", "warnings"),
-                  count_of(report, "info"), describe_scope(report));
+  std::string text = fmt::format(
+      "{}: {} critical, {}, {} info; checked {}", status_as_word(status_of(report)), count_of(report, "critical"),
+      counted(count_of(report, "warning"), "warning", "warnings"), count_of(report, "info"), describe_scope(report));
   if (const auto reason = why_no_fabric(report)) text += "; " + *reason;
   const Json silenced = report.value("silenced", Json::array());
   if (!silenced.empty()) text += fmt::format("; {} silenced", silenced.size());

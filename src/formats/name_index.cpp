@@ -138,8 +138,10 @@ std::string NameIndex::remark_on_factory_names() const {
 
 std::vector<KnownDevice> known_devices(const Topology* topology, const Departures& departures) {
   std::vector<KnownDevice> known;
-  for (const Device& device : topology != nullptr ? std::span(topology->devices) : std::span<const Device>())
+  for (const Device& device : topology != nullptr ? std::span(topology->devices) : std::span<const Device>()) {
     known.push_back({device, device.lid, device.lmc});
+    if (!device.ports.empty()) known.back().port_range = {device.ports.front().number, device.ports.back().number};
+  }
   for (const VanishedDevice& device : departures.devices) known.push_back({device.identity});
   return known;
 }

@@ -22,7 +22,10 @@ Result<Places> Places::parse_some(std::string_view text, const NameIndex& names)
   Places places;
   const auto add_device = [&](const std::string& device, AnyPort port) {
     const NameIndex::Matches named = names.by_name(device);
-    const NameIndex::Matches matches = named.empty() ? names.by_address(device) : named;
+    NameIndex::Matches matches = named.empty() ? names.by_address(device) : named;
+    std::erase_if(matches, [&](const KnownDevice* match) {
+      return port && (*port < match->port_range.first || *port > match->port_range.second);
+    });
     for (const KnownDevice* match : matches) places.add(*match, port, !named.empty());
     return !matches.empty();
   };

@@ -209,10 +209,10 @@ std::optional<bool> answers_in_microwatts(const Register& asked_for_them, const 
   return powers != 0 && first != 0 ? std::optional(first >= kFewestMicrowatts) : std::nullopt;
 }
 
-Fall decode_fall(const Register& reasons) {
+DownReason decode_down_reason(const Register& reasons) {
   const unsigned blame = reasons.bits(kPage, 0, 4);
-  return {.blame = blame <= static_cast<unsigned>(Fall::Blame::remote) ? static_cast<Fall::Blame>(blame)
-                                                                       : Fall::Blame::unknown,
+  return {.blame = blame <= static_cast<unsigned>(DownReason::Blame::remote) ? static_cast<DownReason::Blame>(blame)
+                                                                             : DownReason::Blame::unknown,
           .local_reason = static_cast<std::uint8_t>(reasons.bits(kPage + 4, 0, 8)),
           .remote_reason = static_cast<std::uint8_t>(reasons.bits(kPage + 8, 0, 8))};
 }

@@ -67,7 +67,7 @@ std::string format_light(double watts) {
   return watts > kDarkWatts ? fmt::format("{:.1f} dBm", 10 * std::log10(watts * 1e3)) : "dark";
 }
 
-bool SurveyPlan::covers(Survey survey, const Identity& device) const {
+bool SurveyAgenda::covers(Survey survey, const Identity& device) const {
   if (!interval(survey)) return false;
   if (survey == Survey::hardware) return device.is_switch();
   return device.is_switch() ? switches : hcas && device.type == NodeType::hca;
@@ -85,7 +85,7 @@ std::optional<BitCounts> BitCounts::since(const BitCounts& earlier) const {
   return fell ? std::nullopt : std::optional(rise);
 }
 
-std::string Fall::describe(std::string_view this_end, std::string_view far_end) const {
+std::string DownReason::describe(std::string_view this_end, std::string_view far_end) const {
   std::string text = describe_reason(blame == Blame::remote && remote_reason > 1 ? remote_reason : local_reason);
   if (text.empty()) text = describe_reason(remote_reason);
   if (blame == Blame::unknown) return text;

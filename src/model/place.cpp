@@ -35,6 +35,15 @@ Place place_of(const Identity& device, unsigned port, const Identity* peer, unsi
   return {device.guid, port, device.name, peer->guid, peer_port, peer->name, peer->is_switch()};
 }
 
+bool is_filed_at(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port) {
+  return std::tuple(!device.is_switch(), device.guid, port) <= std::tuple(!peer.is_switch(), peer.guid, peer_port);
+}
+
+Place place_of_cable(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port) {
+  return is_filed_at(device, port, peer, peer_port) ? place_of(device, port, &peer, peer_port)
+                                                    : place_of(peer, peer_port, &device, port);
+}
+
 Place place_of(const Link& link) {
   return place_of(*link.near.device, link.near.port->number, link.far.device, link.far.port->number);
 }

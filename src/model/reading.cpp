@@ -9,20 +9,20 @@
 
 namespace ibx {
 
-GroupSet Plan::groups_for(NodeType type) const {
+GroupSet SweepAgenda::groups_for(NodeType type) const {
   if (type == NodeType::router) return {};
   return type == NodeType::sw ? switches : hcas;
 }
 
-bool Plan::covers(const Plan& other) const {
+bool SweepAgenda::covers(const SweepAgenda& other) const {
   return switches.covers(other.switches) && hcas.covers(other.hcas) && (subnet_managers || !other.subnet_managers);
 }
 
-Plan Plan::fitted_to(const Topology& topology) const {
-  Plan plan = *this;
+SweepAgenda SweepAgenda::fitted_to(const Topology& topology) const {
+  SweepAgenda agenda = *this;
   if (switches.has(Group::base) && std::ranges::none_of(topology.devices, &Device::is_switch))
-    plan.hcas.add(Group::base);
-  return plan;
+    agenda.hcas.add(Group::base);
+  return agenda;
 }
 
 Result<Shard> Shard::parse(std::string_view text) {
@@ -72,7 +72,7 @@ std::vector<Guid> SubnetManagers::masters() const {
 }
 
 bool FabricReading::wants(const Device& device) const {
-  return shard.owns(device) && is_unicast(device.lid) && !plan.groups_for(device.type).empty();
+  return shard.owns(device) && is_unicast(device.lid) && !agenda.groups_for(device.type).empty();
 }
 
 bool FabricReading::topology_is_current() const {

@@ -52,8 +52,9 @@ bool record_use(LocalPortRecord& record, const host::Port& port, Time now, Durat
   bool changed = host::has_carried_rdma(port) == true && !std::exchange(record.has_carried_rdma, true);
   if (port.state != host::Port::kActive) return changed;
   changed |= !std::exchange(record.active_at, now);
-  if (port.bytes_per_second >= record.best_bytes_per_second ||
-      (port.bytes_per_second && now - record.best_at >= forget_after)) {
+  const bool is_best = port.bytes_per_second >= record.best_bytes_per_second;
+  record.best_has_expired = !is_best && port.bytes_per_second && now - record.best_at >= forget_after;
+  if (is_best || record.best_has_expired) {
     changed |= std::exchange(record.best_bytes_per_second, *port.bytes_per_second) != port.bytes_per_second;
     record.best_at = now;
   }
@@ -78,10 +79,18 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
     LocalPortRecord& record = ports.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number});
     changed |= record_links(record, port, device->time, watch.window, has_rebooted);
     changed |= record_transport(record, *device, port, watch.window);
-    changed |= record_use(record, port, device->time, watch.forget_after);
+    changed |= record_use(record, port, device->time, watch.lifetimes.of_hosts);
   }
   adapter.ports = std::move(ports);
   return changed;
+}
+
+bool is_guid(const std::string& text) { return text.find_first_not_of("0:") != std::string::npos; }
+
+// A virtual function gets a new GUID whenever it is handed out.
+bool is_other_card(const AdapterRecord& record, const host::Device& device) {
+  return is_guid(record.node_guid) && is_guid(device.node_guid) && record.node_guid != device.node_guid &&
+         device.is_virtual_function != true;
 }
 
 // Names follow the order in which adapters are found, so they shift when one fails to appear.
@@ -97,7 +106,7 @@ Records take_matching(Records& earlier, const host::HostReading& reading) {
     }
   };
   static constexpr auto kHasItsGuid = [](const AdapterRecord& record, const host::Device& device) {
-    return record.node_guid == device.node_guid && record.node_guid.find_first_not_of("0:") != std::string::npos;
+    return record.node_guid == device.node_guid && is_guid(record.node_guid);
   };
   match([](const AdapterRecord& record, const host::Device& device) {
     return record.name == device.name && kHasItsGuid(record, device);
@@ -129,7 +138,8 @@ bool has_left_on_purpose(const AdapterRecord& adapter, const host::HostReading& 
 
 }  // namespace
 
-HostRecord with_reading(HostRecord host, const host::HostReading& reading, const Watch& watch) {
+HostRecord with_reading(HostRecord host, const host::HostReading& reading, const Watch& watch,
+                        Transitions& transitions) {
   host.read_at = reading.time;
   host.hanging = reading.hanging;
   host.late = reading.late;
@@ -142,6 +152,10 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
   bool changed = false;
   for (const auto& device : reading.devices) {
     AdapterRecord& adapter = next[device->name];
+    if (is_other_card(adapter, *device)) {
+      transitions.replaced_adapters.push_back(device->name);
+      changed = true;
+    }
     changed |= record_adapter(adapter, device, watch);
     adapter.is_missing = false;
     adapter.has_verbs = reading.with_verbs ? std::optional(reading.with_verbs->contains(device->name)) : std::nullopt;
@@ -150,9 +164,11 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
     const bool is_taken = next.contains(name);
     if (is_taken || !host.is_unread(name)) {
       adapter.device.reset();
-      if (!adapter.is_vital() || reading.time - adapter.seen_at >= watch.forget_after ||
-          has_left_on_purpose(adapter, reading))
+      if (!adapter.is_vital() || has_left_on_purpose(adapter, reading)) continue;
+      if (reading.time - adapter.seen_at >= watch.lifetimes.of_hosts) {
+        transitions.expired_adapters.push_back(name);
         continue;
+      }
       if (is_taken) adapter.name = adapter.pci_address;
       adapter.is_missing = reading.is_wanted(adapter.name);
     }
@@ -160,7 +176,7 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
   }
   host.adapters.clear();
   for (auto& [name, adapter] : next) host.adapters.push_back(std::move(adapter));
-  changed |= assign_roles(host.adapters, watch.forget_after);
+  changed |= assign_roles(host.adapters, watch.lifetimes.of_hosts);
   if (changed || host.adapters.size() != earlier_count) ++host.revision;
   return host;
 }

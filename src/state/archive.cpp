@@ -1,64 +1,94 @@
 #include "infiniband_exporter/state/archive.h"
 
+#include <algorithm>
 #include <condition_variable>
-#include <deque>
 #include <mutex>
 #include <thread>
 
 #include "infiniband_exporter/base/log.h"
-#include "infiniband_exporter/state/directory.h"
+#include "infiniband_exporter/state/state_files.h"
 
 namespace ibx::state {
 namespace {
 
-constexpr Duration kPatience =
-    2500ms;  // With the disk: at the start, at the end, and for events that are on their way.
-constexpr Duration kCheckpointInterval = 5min;
 constexpr Duration kRetryPause = 2s;
-constexpr Duration kLongestWaitForScope = 5min;
 constexpr std::size_t kMostUnwritten = 10000;
 
 }  // namespace
 
-class Archive::Writer {
+// What the callers and the archive's thread share.
+class Archive::Worker {
  public:
-  Writer(ArchiveOptions options, const Clock& clock)
-      : options_(std::move(options)), clock_(clock), directory_(options_.directory) {}
+  Worker(ArchiveOptions options, const Clock& clock)
+      : options_(std::move(options)), clock_(clock), files_(options_, clock) {}
 
   bool has_directory() const { return !options_.directory.empty(); }
 
   void work() {
-    load();
     std::unique_lock lock(mutex_);
-    for (bool is_last = false; !is_last && !is_newer_;) {
-      changed_.wait(lock, [&] { return stopping_ || attempted_ < kept_; });
-      changed_.wait_until(lock, retry_at_, [&] { return stopping_; });
+    for (bool is_last = false; !is_last && !is_newer();) {
+      changed_.wait(lock, [&] { return stopping_ || attempted_ < requested_; });
+      while (!stopping_ && is_resting()) changed_.wait_for(lock, retry_at_ - clock_.now());
       is_last = stopping_;
-      if (memory_) write(lock, is_last);
-      // What could not be written is tried again after the pause, even if nothing new comes.
-      if (failing_ || !unwritten_.empty()) kept_ = std::max(kept_, attempted_ + 1);
+      const std::uint64_t requested = requested_;
+      is_working_ = true;
+      busy_until_ = Steady::now() + options_.patience;
+      const bool is_done = must_load_ ? is_last || load(lock) : write(lock, is_last);
+      is_working_ = false;
+      attempted_ = requested;
+      // What could not be done is tried again after a pause, even if nothing new comes.
+      retry_at_ = is_done ? Time::min() : clock_.now() + kRetryPause;
+      if (!is_done) requested_ = std::max(requested_, attempted_ + 1);
+      changed_.notify_all();
     }
+    files_.release();
     ended_ = true;
     changed_.notify_all();
   }
 
-  Memory recall() {
+  void flush() {
     std::unique_lock lock(mutex_);
-    if (!changed_.wait_for(lock, kPatience, [&] { return recalled_.has_value(); })) {
-      log::warn("the state directory does not answer; starting without what it remembers",
-                {{"directory", options_.directory}});
+    wait_for_thread(lock);
+  }
+
+  News news() {
+    const std::scoped_lock lock(mutex_);
+    News news{std::exchange(recollection_, std::nullopt), damage_};
+    if (is_newer()) {
+      news.trouble = failure_;
+    } else if (must_load_ && has_directory()) {
+      news.trouble =
+          failure_.value_or(MemoryTrouble{MemoryTrouble::Kind::unread, options_.directory + " does not answer"});
     }
-    return std::exchange(recalled_, Memory{}).value_or(Memory{});
+    return news;
+  }
+
+  bool confirm_fabric(const Topology& discovered) {
+    std::unique_lock lock(mutex_);
+    const auto guessed = std::exchange(guessed_fabric_, nullptr);
+    fabric_is_confirmed_ = !has_directory() || (guessed && share_a_device(discovered, *guessed));
+    if (fabric_is_confirmed_) return true;
+    discovered_fabric_ = std::make_shared<const Topology>(discovered);
+    // A memory that nobody has fetched yet is of the wrong fabric too. Its part for this host is read again.
+    if (recollection_ && recollection_->has_host) has_loaded_host_ = false;
+    recollection_.reset();
+    const bool was_loaded = !std::exchange(must_load_, true);
+    ++requested_;
+    changed_.notify_all();
+    if (was_loaded) wait_for_thread(lock);
+    return false;
   }
 
   void keep(Memory memory, const std::vector<Event>& events) {
     const std::scoped_lock lock(mutex_);
+    if (recalled_findings_ && memory.recollection == recollections_) drop_repeated_findings();
     if (has_directory()) memory_ = std::move(memory);
-    for (const Event& event : events) unwritten_.emplace_back(++last_event_, event);
-    const WallTime oldest = clock_.wall(clock_.now() - options_.retention);
-    while (unwritten_.size() > kMostUnwritten || (!unwritten_.empty() && unwritten_.front().second.time < oldest))
+    const Time now = clock_.now();
+    for (const Event& event : events) unwritten_.push_back({++last_event_, now, event});
+    while (unwritten_.size() > kMostUnwritten ||
+           (!unwritten_.empty() && now - unwritten_.front().queued_at > options_.retention))
       unwritten_.pop_front();
-    ++kept_;
+    ++requested_;
     changed_.notify_all();
   }
 
@@ -66,21 +96,20 @@ class Archive::Writer {
     std::unique_lock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
-    if (!changed_.wait_for(lock, kPatience, [&] { return ended_; })) {
+    if (!changed_.wait_for(lock, options_.patience, [&] { return ended_; }))
       log::warn("leaving before the state directory was written", {{"directory", options_.directory}});
-    }
   }
 
   // Waits for events that are on their way to the disk, and returns those that cannot get there.
   std::vector<Event> stranded_events() {
     std::unique_lock lock(mutex_);
-    const auto is_stranded = [&] { return !has_directory() || failing_ || is_newer_; };
-    const std::uint64_t wanted = kept_;
-    changed_.wait_for(lock, kPatience,
+    const auto is_stranded = [&] { return !has_directory() || failure_ || must_load_; };
+    const std::uint64_t wanted = requested_;
+    changed_.wait_for(lock, options_.patience,
                       [&] { return is_stranded() || unwritten_.empty() || attempted_ >= wanted || is_guest_; });
     std::vector<Event> events;
     if (is_stranded()) {
-      for (const auto& [number, event] : unwritten_) events.push_back(event);
+      for (const QueuedEvent& queued : unwritten_) events.push_back(queued.event);
     }
     return events;
   }
@@ -88,167 +117,159 @@ class Archive::Writer {
   // A directory that is failing costs only its own part of the answer.
   Result<> read(const std::function<void(Database&)>& reader) {
     if (!has_directory()) return {};
-    Result<> result = read_directory(options_.directory, reader);
+    Result<> result = read_directory(options_.directory, clock_, reader);
     const std::scoped_lock lock(mutex_);
-    return failing_ || is_newer_ ? Result<>() : result;
+    return failure_ ? Result<>() : result;
+  }
+
+  std::string fabric_scope() {
+    const std::scoped_lock lock(mutex_);
+    return fabric_scope_;
   }
 
   bool is_healthy() {
     const std::scoped_lock lock(mutex_);
-    return !failing_ && !is_newer_ && Steady::now() < busy_until_;
+    return !failure_ && (!is_working_ || Steady::now() < busy_until_);
   }
 
  private:
-  using Unwritten = std::deque<std::pair<std::uint64_t, Event>>;
+  bool is_newer() const { return failure_ && failure_->kind == MemoryTrouble::Kind::newer; }
+  bool is_resting() const { return clock_.now() < retry_at_; }
 
-  // Runs `work`, and a second time if a damaged file had to be set aside. Returns what went wrong, if anything.
-  std::string attempt(const std::function<void()>& work) {
-    for (bool may_set_aside = true;; may_set_aside = false) {
-      const auto file = directory_.identify_database();
-      try {
-        work();
-        return "";
-      } catch (const Database::Newer& newer) {
-        log::error("leaving the state directory untouched, and keeping all in memory",
-                   {{"file", Database::path_in(options_.directory)}, {"err", newer.what()}});
-        const std::scoped_lock lock(mutex_);
-        is_newer_ = true;
-        return "";
-      } catch (const Database::Damaged& damage) {
-        if (!may_set_aside) return damage.what();
-        const auto moved = directory_.set_aside(file, clock_.wall(clock_.now()));
-        if (!moved) return fmt::format("{}; {}", damage.what(), moved.error().message);
-        log::error("the state file is damaged; starting a new one", {{"kept_as", *moved}, {"err", damage.what()}});
-      } catch (const std::exception& exception) {
-        return exception.what();
-      }
-    }
-  }
-
-  void load() {
-    Memory memory;
-    const std::string problem = attempt([&] {
-      Database database(options_.directory, Database::Access::read);
-      database.transact([&] { memory = read_memory(database, options_.scopes, clock_); });
-    });
-    if (!problem.empty()) {
-      log::warn("cannot read the state directory; starting without what it remembers",
-                {{"directory", options_.directory}, {"err", problem}});
-    }
-    const std::scoped_lock lock(mutex_);
-    if (!recalled_) recalled_ = std::move(memory);
-    busy_until_ = Time::max();
+  void wait_for_thread(std::unique_lock<std::mutex>& lock) {
+    if (!has_directory()) return;
     changed_.notify_all();
+    const std::uint64_t wanted = requested_;
+    changed_.wait_for(lock, options_.patience,
+                      [&] { return ended_ || attempted_ >= wanted || (!is_working_ && is_resting()); });
   }
 
-  void write(std::unique_lock<std::mutex>& lock, bool is_last) {
-    const std::uint64_t kept = kept_;
-    const Memory memory = *memory_;
-    const Unwritten events = unwritten_;
-    busy_until_ = Steady::now() + kPatience;
+  // While the memory could not be read, findings that it had were raised as if they were new.
+  void drop_repeated_findings() {
+    std::set<Finding::Key> known;
+    for (const Finding& finding : *recalled_findings_) known.insert(finding.key());
+    recalled_findings_.reset();
+    std::erase_if(unwritten_, [&](const QueuedEvent& queued) {
+      const Event& event = queued.event;
+      return event.type == event_type::kFindingRaised && known.erase({event.check, event.place.key()}) > 0;
+    });
+  }
+
+  template <class Value>
+  void note_outcome(const tl::expected<Value, MemoryTrouble>& outcome, log::Condition& condition) {
+    failure_ = outcome ? std::nullopt : std::optional(outcome.error());
+    if (is_newer()) {
+      log::error("leaving the state directory untouched, and keeping all in memory", {{"err", failure_->message}});
+    } else {
+      condition.report(outcome ? "" : failure_->message);
+    }
+  }
+
+  // These two return false if they are to be tried again.
+  bool load(std::unique_lock<std::mutex>& lock) {
+    const std::shared_ptr<const Topology> fabric = discovered_fabric_;
+    const bool with_host = !has_loaded_host_;
     lock.unlock();
-    std::vector<std::uint64_t> settled;
-    bool is_guest = false;
-    const std::string problem = attempt([&] { settled = write_owned(memory, events, is_last, is_guest); });
-    if (!problem.empty()) rows_ = {};
-    unwritable_.report(problem.empty() ? "" : fmt::format("{}: {}", options_.directory, problem));
-
+    auto loaded = files_.load(fabric.get(), with_host);
+    auto damage = files_.damage();
     lock.lock();
-    std::erase_if(unwritten_, [&](const auto& entry) { return std::ranges::binary_search(settled, entry.first); });
-    failing_ = !problem.empty();
-    is_guest_ = is_guest;
-    retry_at_ = failing_ || settled.size() < events.size() ? Steady::now() + kRetryPause : Time{};
-    busy_until_ = Time::max();
-    attempted_ = kept;
-    changed_.notify_all();
+    note_outcome(loaded, unreadable_);
+    if (!loaded) return false;
+    if (fabric != discovered_fabric_)
+      return true;  // The first discovery ended meanwhile, and has asked for another try.
+    must_load_ = false;
+    has_loaded_host_ = true;
+    damage_ = std::move(damage);
+    fabric_scope_ = loaded->fabric_scope;
+    fabric_is_confirmed_ = std::exchange(discovered_fabric_, nullptr) != nullptr;
+    if (!fabric_is_confirmed_) guessed_fabric_ = loaded->memory.world->topology;
+    recalled_findings_ = loaded->memory.findings;
+    loaded->memory.recollection = ++recollections_;
+    recollection_ = {std::move(loaded->memory), with_host};
+    return true;
   }
 
-  // Returns the numbers of the events that need not be kept any longer.
-  std::vector<std::uint64_t> write_owned(const Memory& memory, const Unwritten& events, bool is_last, bool& is_guest) {
-    const Scopes owned{directory_.claim(options_.scopes.fabric), directory_.claim(options_.scopes.host)};
-    is_guest = owned.fabric != options_.scopes.fabric || owned.host != options_.scopes.host;
-    const Time now = clock_.now();
-    std::vector<std::uint64_t> settled;
-    std::vector<const Event*> ours;
-    for (const auto& [number, event] : events) {
-      const bool is_ours = !owned.of(event.place).empty() || event.type == event_type::kExporterStarted;
-      if (is_ours) ours.push_back(&event);
-      if (is_ours || event.time < clock_.wall(now - kLongestWaitForScope)) settled.push_back(number);
-    }
-    if (owned.fabric != owned_.fabric || owned.host != owned_.host || directory_.identify_database() != file_)
-      rows_ = {};
-    const bool is_checkpoint = is_last || now >= checkpoint_at_;
-    const bool owns_any = !owned.fabric.empty() || !owned.host.empty();
-    if (ours.empty() && !(owns_any && (is_checkpoint || rows_.has_changes(memory)))) return settled;
-
-    Database database(options_.directory, Database::Access::write);
-    database.transact([&] {
-      if (database.was_created()) rows_ = {};
-      rows_.write(database, owned, memory,
-                  is_checkpoint ? MemoryWriter::Extent::checkpoint : MemoryWriter::Extent::changes, clock_);
-      // The process that had a scope until now may have seen the same things.
-      std::erase_if(ours, [&](const Event* event) {
-        const bool is_new_scope = owned_.of(event->place).empty() && event->type != event_type::kExporterStarted;
-        return is_new_scope && database.has_like(*event, started_at_);
-      });
-      for (const Event* event : ours) database.add(options_.scopes.of(event->place), *event);
-      database.drop_events_before(clock_.wall(now - options_.retention));
+  bool write(std::unique_lock<std::mutex>& lock, bool is_last) {
+    if (!memory_ || memory_->recollection != recollections_) return true;
+    const Memory memory = *memory_;
+    const std::deque<QueuedEvent> events = unwritten_;
+    const bool has_fabric = fabric_is_confirmed_ && memory.world->topology && !memory.world->topology_is_remembered;
+    const std::string fabric_scope = has_fabric ? fabric_scope_ : "";
+    lock.unlock();
+    const auto written = files_.write(memory, events, fabric_scope, is_last);
+    auto damage = files_.damage();
+    lock.lock();
+    damage_ = std::move(damage);
+    note_outcome(written, unwritable_);
+    if (!written) return false;
+    std::erase_if(unwritten_, [&](const QueuedEvent& queued) {
+      return std::ranges::binary_search(written->settled, queued.number);
     });
-    directory_.hand_over(Database::path_in(options_.directory));
-    owned_ = owned;
-    file_ = directory_.identify_database();
-    if (is_checkpoint) checkpoint_at_ = now + kCheckpointInterval;
-    return settled;
+    is_guest_ = written->is_guest;
+    return !is_guest_ || written->settled.size() == events.size();
   }
 
   const ArchiveOptions options_;
   const Clock& clock_;
-
-  // Only the writing thread uses these.
-  const WallTime started_at_ = clock_.wall(clock_.now());
-  Directory directory_;
-  Scopes owned_;
-  Directory::FileId file_{};
-  MemoryWriter rows_;
-  Time checkpoint_at_ = clock_.now() + kCheckpointInterval;
+  StateFiles files_;  // Only the archive's thread uses it.
+  log::Condition unreadable_{"cannot read the state directory; trying again", "the state directory has been read"};
   log::Condition unwritable_{"cannot write to the state directory; keeping all in memory",
                              "the state directory can be written again"};
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::optional<Memory> recalled_;
-  std::optional<Memory> memory_;
-  Unwritten unwritten_;
-  std::uint64_t last_event_ = 0;
-  std::uint64_t kept_ = 0;
+  std::uint64_t requested_ = 1;  // Turns of the thread. The first loads.
   std::uint64_t attempted_ = 0;
-  Time retry_at_{};
+  Time retry_at_ = Time::min();
   Time busy_until_{};
-  bool failing_ = false;
-  bool is_guest_ = false;
-  bool is_newer_ = false;
+  bool is_working_ = false;
   bool stopping_ = false;
   bool ended_ = false;
+
+  bool must_load_ = true;
+  bool has_loaded_host_ = false;
+  std::shared_ptr<const Topology> guessed_fabric_;     // What was recalled before the first discovery.
+  std::shared_ptr<const Topology> discovered_fabric_;  // Set while its memory has yet to be found.
+  bool fabric_is_confirmed_ = false;
+  std::string fabric_scope_;
+  unsigned recollections_ = 0;
+  std::optional<Recollection> recollection_;
+  std::shared_ptr<const std::vector<Finding>> recalled_findings_;
+
+  std::optional<Memory> memory_;
+  std::deque<QueuedEvent> unwritten_;
+  std::uint64_t last_event_ = 0;
+  std::optional<MemoryTrouble> failure_;  // Of the latest turn.
+  std::optional<MemoryTrouble> damage_;
+  bool is_guest_ = false;
 };
 
 Archive::Archive(ArchiveOptions options, const Clock& clock)
-    : writer_(std::make_shared<Writer>(std::move(options), clock)) {
-  if (writer_->has_directory()) std::thread([writer = writer_] { writer->work(); }).detach();
+    : worker_(std::make_shared<Worker>(std::move(options), clock)) {
+  if (worker_->has_directory()) std::thread([worker = worker_] { worker->work(); }).detach();
+  flush();
 }
 
 Archive::~Archive() {
-  if (writer_->has_directory()) writer_->stop();
+  if (worker_->has_directory()) worker_->stop();
 }
 
-Memory Archive::recall() { return writer_->has_directory() ? writer_->recall() : Memory{}; }
+Archive::News Archive::news() { return worker_->news(); }
 
-void Archive::keep(Memory memory, const std::vector<Event>& events) { writer_->keep(std::move(memory), events); }
+void Archive::keep(Memory memory, const std::vector<Event>& events) { worker_->keep(std::move(memory), events); }
 
-Result<EventList> Archive::events(const EventQuery& query) {
-  const std::vector<Event> stranded = writer_->stranded_events();
+bool Archive::confirm_fabric(const Topology& discovered) { return worker_->confirm_fabric(discovered); }
+
+void Archive::flush() { worker_->flush(); }
+
+Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
+  const std::vector<Event> stranded = worker_->stranded_events();
+  if (own_fabric_only) query.scope = worker_->fabric_scope();
   EventList list;
-  if (const auto read = writer_->read([&](Database& database) { list = database.events(query); }); !read)
-    return fail(read.error());
+  const auto read = worker_->read([&](Database& database) {
+    if (!own_fabric_only || !query.scope.empty()) list = database.events(query);
+  });
+  if (!read) return fail(read.error());
   for (const Event& event : stranded) {
     if (event.time >= query.since && event.time <= query.until && query.takes(event.place, event.jobs))
       list.events.push_back(event);
@@ -262,9 +283,9 @@ Result<EventList> Archive::events(const EventQuery& query) {
 
 Result<std::vector<Place>> Archive::devices_of_events() {
   std::vector<Place> devices;
-  if (const auto read = writer_->read([&](Database& database) { devices = database.devices_of_events(); }); !read)
+  if (const auto read = worker_->read([&](Database& database) { devices = database.devices_of_events(); }); !read)
     return fail(read.error());
-  for (const Event& event : writer_->stranded_events()) {
+  for (const Event& event : worker_->stranded_events()) {
     devices.push_back(event.place);
     devices.push_back({.guid = event.place.peer_guid, .name = event.place.peer});
   }
@@ -272,12 +293,12 @@ Result<std::vector<Place>> Archive::devices_of_events() {
 }
 
 std::optional<bool> Archive::is_healthy() const {
-  return writer_->has_directory() ? std::optional(writer_->is_healthy()) : std::nullopt;
+  return worker_->has_directory() ? std::optional(worker_->is_healthy()) : std::nullopt;
 }
 
-Result<> read_directory(const std::string& directory, const std::function<void(Database&)>& read) {
+Result<> read_directory(const std::string& directory, const Clock& clock, const std::function<void(Database&)>& read) {
   try {
-    Database database(directory, Database::Access::read);
+    Database database(directory, Database::Access::read, clock);
     database.transact([&] { read(database); });
     return {};
   } catch (const std::exception& exception) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/encoding.h"
 
 namespace ibx::state {
 namespace {
@@ -27,6 +28,11 @@ constexpr const char* kSchema = R"(
 
 constexpr const char* kToVersion2 =
     "ALTER TABLE events ADD COLUMN jobs TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 2";
+
+constexpr const char* kToVersion3 =
+    "ALTER TABLE events ADD COLUMN reason TEXT NOT NULL DEFAULT ''; ALTER TABLE events ADD COLUMN written_ms INTEGER; "
+    "PRAGMA user_version = 3";
+constexpr const char* kClockKey = "clock";  // In the scope "", which is the whole directory's.
 
 // SQLite notices a damaged page, but not a damaged value.
 std::int64_t checksum_of(const std::string& bytes) {
@@ -67,10 +73,13 @@ struct Query : SQLite::Statement {
 
 }  // namespace
 
-Database::Database(const std::string& directory, Access access) : access_(access) {
+Database::Database(const std::string& directory, Access access, const Clock& clock)
+    : access_(access), real_clock_(clock) {
+  stored_clock_.emplace(clock, std::nullopt);
   const std::string path = path_in(directory);
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 && errno == ENOENT && access == Access::read) return;
+  modified_ = status.st_mtim.tv_sec * 1s + status.st_mtim.tv_nsec * 1ns;
   // Root may run a command on a directory that the service's user can write.
   if (S_ISLNK(status.st_mode)) throw std::runtime_error("it is a symbolic link");
   // A reader may have to roll back what a killed writer left. Without the right to, SQLite opens the file read-only.
@@ -91,6 +100,7 @@ void Database::transact(const std::function<void()>& work) {
     // Closing the file rolls back a transaction that an exception leaves open.
     file_->exec(access_ == Access::write ? "BEGIN IMMEDIATE" : "BEGIN");
     check_version();
+    set_clock();
     work();
     file_->exec("COMMIT");
   } catch (const SQLite::Exception& exception) {
@@ -112,17 +122,37 @@ void Database::check_version() {
   was_created_ = std::exchange(is_empty_, false);
   if (was_created_) file_->exec(fmt::format("{} PRAGMA application_id = {}", kSchema, kApplicationId));
   if (was_created_ || version < 2) file_->exec(kToVersion2);
+  if (was_created_ || version < 3) file_->exec(kToVersion3);
   version_ = kVersion;
 }
 
-Rows Database::rows(const std::string& scope) {
+void Database::set_clock() {
+  std::optional<StoredClock::Mark> last;
+  // Formats 1 and 2 stored Unix time, and the file tells when they last did. That also stands in for a damaged row.
+  if (!is_empty_ && !was_created_) last = {.stored = modified_.count(), .wall = modified_.count()};
+  if (const auto row = rows("", kClockKey)[kClockKey]) {
+    if (auto mark = formats::decode<StoredClock::Mark>(*row)) last = std::move(*mark);
+  }
+  stored_clock_.emplace(real_clock_, last);
+  if (access_ == Access::write) put("", kClockKey, formats::encode(stored_clock_->mark()));
+}
+
+void Database::copy_to(const std::string& path) {
+  try {
+    Query(*file_, "VACUUM INTO ?", path).exec();
+  } catch (const SQLite::Exception&) {
+    std::remove(path.c_str());
+    throw;
+  }
+}
+
+Rows Database::rows(const std::string& scope, const std::string& only_key) {
   Rows rows;
   if (is_empty_) return rows;
-  Query query(*file_, "SELECT key, checksum, value FROM memory WHERE scope = ?", scope);
+  Query query(*file_, "SELECT key, checksum, value FROM memory WHERE scope = ?1 AND ?2 IN ('', key)", scope, only_key);
   while (query.executeStep()) {
-    const auto row = rows.emplace(query.getColumn(0).getString(), query.getColumn(2).getString()).first;
-    if (checksum_of(row->second) != query.getColumn(1).getInt64())
-      throw Damaged(fmt::format("the value of {} fails its checksum", row->first));
+    std::optional<std::string>& value = rows[query.getColumn(0).getString()] = query.getColumn(2).getString();
+    if (checksum_of(*value) != query.getColumn(1).getInt64()) value.reset();
   }
   return rows;
 }
@@ -132,13 +162,14 @@ std::vector<std::string> Database::keys(const std::string& scope) {
 }
 
 std::vector<std::string> Database::scopes() {
-  return is_empty_ ? std::vector<std::string>() : Query(*file_, "SELECT DISTINCT scope FROM memory").texts();
+  return is_empty_ ? std::vector<std::string>()
+                   : Query(*file_, "SELECT DISTINCT scope FROM memory WHERE scope != ''").texts();
 }
 
 void Database::put(const std::string& scope, const std::string& key, const std::string& value) {
   Query query(*file_,
               "REPLACE INTO memory SELECT ?1, ?2, ?3, ?4 "
-              "WHERE NOT EXISTS (SELECT 1 FROM memory WHERE scope = ?1 AND key = ?2 AND value = ?4)",
+              "WHERE NOT EXISTS (SELECT 1 FROM memory WHERE scope = ?1 AND key = ?2 AND checksum = ?3 AND value = ?4)",
               scope, key, checksum_of(value));
   query.bindNoCopy(4, value.data(), static_cast<int>(value.size()));
   query.exec();
@@ -150,23 +181,31 @@ void Database::erase(const std::string& scope, const std::string& key) {
 
 void Database::add(const std::string& scope, const Event& event) {
   const Place& place = event.place;
-  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", milliseconds(event.time),
-        scope, event.type, event.check, guid_text(place.guid), place.port, place.name, guid_text(place.peer_guid),
-        place.peer_port, place.peer, place.device, place.netdev, event.summary, join(event.jobs, " "))
+  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        milliseconds(event.time), scope, event.type, event.check, guid_text(place.guid), place.port, place.name,
+        guid_text(place.peer_guid), place.peer_port, place.peer, place.device, place.netdev, event.summary,
+        join(event.jobs, " "), event.reason, milliseconds(clock().wall(clock().now())))
       .exec();
 }
 
-bool Database::has_like(const Event& event, WallTime since) {
+bool Database::has_like(const Event& event, Time written_since) {
   const Place& place = event.place;
-  return Query(*file_,
-               "SELECT 1 FROM events WHERE time_ms >= ? AND type = ? AND check_name = ? AND guid = ? AND port IS ? AND "
-               "device = ?",
-               milliseconds(since), event.type, event.check, guid_text(place.guid), place.port, place.device)
+  // Ids rise with the time of writing, so the search ends at the first row that is too old.
+  return Query(
+             *file_,
+             "SELECT 1 FROM events WHERE id > coalesce((SELECT id FROM events WHERE coalesce(written_ms, time_ms) < ? "
+             "ORDER BY id DESC LIMIT 1), 0) AND type = ? AND check_name = ? AND guid = ? AND port IS ? AND device = ?",
+             milliseconds(clock().wall(written_since)), event.type, event.check, guid_text(place.guid), place.port,
+             place.device)
       .executeStep();
 }
 
-void Database::drop_events_before(WallTime moment) {
-  Query(*file_, "DELETE FROM events WHERE time_ms < ?", milliseconds(moment)).exec();
+void Database::drop_events_written_before(Time moment) {
+  Query(*file_,
+        "DELETE FROM events WHERE id < coalesce((SELECT id FROM events WHERE coalesce(written_ms, time_ms) >= ? "
+        "ORDER BY id LIMIT 1), (SELECT max(id) + 1 FROM events))",
+        milliseconds(clock().wall(moment)))
+      .exec();
   Query(*file_, "DELETE FROM events WHERE id <= (SELECT max(id) FROM events) - ?", kMostEvents).exec();
 }
 
@@ -174,9 +213,9 @@ EventList Database::events(const EventQuery& query) {
   EventList list;
   if (is_empty_) return list;
   const std::string sql = fmt::format(
-      "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {} "
+      "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {}, {} "
       "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
-      version_ >= 2 ? "jobs" : "''");
+      version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason" : "''");
   Query rows(*file_, sql.c_str(), milliseconds(query.since), milliseconds(query.until), query.scope);
   const auto text = [&](int column) { return rows.getColumn(column).getString(); };
   while (rows.executeStep()) {
@@ -195,7 +234,7 @@ EventList Database::events(const EventQuery& query) {
     if (!query.takes(place, jobs)) continue;
     if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
     list.events.push_back({WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10),
-                           std::move(place), text(11), std::move(jobs)});
+                           std::move(place), text(11), std::move(jobs), text(13)});
   }
   std::ranges::reverse(list.events);
   return list;

@@ -32,10 +32,10 @@ void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
 
 }  // namespace
 
-void PhysicalRecord::take_falls(const std::vector<Fall>& read) {
-  for (const Fall& fall : read) {
-    std::erase_if(falls, [&](const Fall& earlier) { return earlier.port == fall.port; });
-    falls.push_back(fall);
+void PhysicalRecord::take_down_reasons(const std::vector<DownReason>& read) {
+  for (const DownReason& fall : read) {
+    std::erase_if(down_reasons, [&](const DownReason& earlier) { return earlier.port == fall.port; });
+    down_reasons.push_back(fall);
   }
 }
 
@@ -43,7 +43,7 @@ void PhysicalRecord::take(RegisterReading reading) {
   if (reading.only_ports.empty()) statuses[static_cast<std::size_t>(reading.survey)] = reading.status;
   if (reading.survey == Survey::phy) outdate(phy, reading.only_ports);
   if (reading.survey == Survey::cable) outdate(modules, reading.only_ports);
-  take_falls(reading.falls);
+  take_down_reasons(reading.down_reasons);
   phy.reserve(reading.phy.size());
   modules.reserve(reading.modules.size());
   for (PortPhy& port : reading.phy) {
@@ -52,11 +52,13 @@ void PhysicalRecord::take(RegisterReading reading) {
   }
   for (PortModule& port : reading.modules) {
     ModuleRecord& record = record_at(modules, port.number);
+    // The last values of a cable that is down tell why it failed, and what to order.
+    if (!port.has_link && (port.serial_number.empty() || port.serial_number == record.last_serial_number)) continue;
     if (!port.serial_number.empty() &&
         std::exchange(record.last_serial_number, port.serial_number) != port.serial_number)
       ++revision;
+    record.is_current = port.has_link;
     static_cast<PortModule&>(record) = std::move(port);
-    record.is_current = true;
   }
 }
 

@@ -22,7 +22,10 @@ std::optional<double> rate_since_mark(const PortRecord& port, CounterId id, std:
 bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Duration window) {
   if (reading.present == 0) return false;
   std::array<std::optional<std::uint64_t>, kFollowed.size()> values;
-  std::ranges::transform(kFollowed, values.begin(), [&](CounterId id) { return reading.get(id); });
+  // A counter of load that was already stuck at its top would read as no load.
+  const CounterSet blind = saturated & reading.saturated & (kTrafficCounters | bit(kTransmitWait));
+  std::ranges::transform(kFollowed, values.begin(),
+                         [&](CounterId id) { return (blind & bit(id)) != 0 ? std::nullopt : reading.get(id); });
   const bool is_first = !has_counters();
   const Trend::Slots moved = trend.record(values, now, window, kDataSlot | kReceivedSlot);
   // A port that is down discards all that is routed to it, and training makes errors of its own.

@@ -23,8 +23,8 @@ inline auto fields(Trend::Step& step) {
 }
 
 inline auto fields(Trend& trend) {
-  auto& [values, present, compared, since, read_at, steps] = trend;
-  return std::tie(values, present, compared, since, read_at, steps);
+  auto& [values, present, compared, since, read_at, steps, was_restarted] = trend;
+  return std::tie(values, present, compared, since, read_at, steps, was_restarted);
 }
 
 inline auto fields(NamedTrend& named) {
@@ -43,16 +43,19 @@ inline auto fields(DeviceRecord& record) {
 }
 
 inline auto fields(PhyRecord& phy) { return std::tie(phy.number, phy.baseline, phy.rise); }
-inline auto fields(ModuleRecord& module) { return std::tie(module.number, module.last_serial_number); }
+inline auto fields(ModuleRecord& module) {
+  return std::tie(module.number, module.last_serial_number, module.type, module.vendor, module.part_number,
+                  module.meters);
+}
 
 inline auto fields(PhysicalRecord& record) {
-  auto& [guid, phy, modules, falls, statuses, revision] = record;
+  auto& [guid, phy, modules, down_reasons, statuses, revision] = record;
   return std::tie(guid, phy, modules);
 }
 
 inline auto fields(LocalPortRecord& port) {
   auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
-         best_at] = port;
+         best_at, best_has_expired] = port;
   return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
                   best_bytes_per_second, best_at);
 }
@@ -80,35 +83,63 @@ constexpr std::string_view kPhysicalPrefix = "physical/";
 
 std::string key_of(Guid guid) { return std::string(kDevicePrefix) + format_guid(guid); }
 
-// A row that is not there is an empty value.
-template <class Value>
-Value value_in(const Rows& rows, const std::string& key, const Clock& clock) {
-  const auto row = rows.find(key);
-  auto value = row != rows.end() ? formats::decode<Value>(row->second, clock) : Value{};
-  if (!value) throw Database::Damaged(fmt::format("the value of {} cannot be read: {}", key, value.error().message));
-  return std::move(*value);
-}
+// Formats 1 and 2 have the history under the second key, with its times in milliseconds.
+constexpr const char* kHistoryKey = "link-history";
+constexpr const char* kOldHistoryKey = "history";
 
-void read_fabric(const Rows& rows, const Clock& clock, World& world) {
-  if (!rows.contains("topology")) return;
-  auto topology = std::make_shared<Topology>(value_in<Topology>(rows, "topology", clock));
-  // Only a topology that fits the stored counters has its age, and can be resumed.
-  const auto times = value_in<std::optional<std::pair<Time, Time>>>(rows, "discovered", clock);
-  std::tie(topology->started_at, topology->discovered_at) = times.value_or(std::pair(kLongAgo, kLongAgo));
-  topology->updated_at = topology->started_at;
-  world.topology = std::move(topology);
-  world.topology_is_remembered = true;
-  world.departures = std::make_shared<const Departures>(value_in<Departures>(rows, "departures", clock));
-  world.devices.resize(world.topology->devices.size());
-  for (const auto& [key, value] : rows) {
-    if (key.starts_with(kPhysicalPrefix)) {
-      const auto physical = std::make_shared<const PhysicalRecord>(value_in<PhysicalRecord>(rows, key, clock));
-      world.physical[physical->guid] = physical;
+// Decodes the rows of one scope, and lists those that it cannot.
+class RowReader {
+ public:
+  RowReader(Database& database, const std::string& scope, const std::string& only_key = "")
+      : rows(database.rows(scope, only_key)), clock_(database.clock()) {}
+
+  template <class Value>
+  std::optional<Value> read(const std::string& key, Duration time_unit = 1ns) {
+    const auto row = rows.find(key);
+    if (row == rows.end()) return std::nullopt;
+    if (row->second) {
+      if (auto value = formats::decode<Value>(*row->second, clock_, time_unit)) return std::move(*value);
     }
-    if (!key.starts_with(kDevicePrefix)) continue;
-    auto record = std::make_shared<const DeviceRecord>(value_in<DeviceRecord>(rows, key, clock));
-    const auto index = world.topology->find(record->guid);
-    (index ? world.devices[*index] : world.departed.emplace_back()) = std::move(record);
+    damaged.push_back(key);
+    return std::nullopt;
+  }
+
+  // For a row that every write leaves behind.
+  void require(const std::string& key) {
+    if (!rows.contains(key)) damaged.push_back(key);
+  }
+
+  const Rows rows;
+  std::vector<std::string> damaged;
+
+ private:
+  const Clock& clock_;
+};
+
+void read_fabric(RowReader& reader, World& world) {
+  if (auto topology = reader.read<Topology>("topology")) {
+    // Only a topology that fits the stored counters has its age, and can be resumed.
+    std::tie(topology->started_at, topology->discovered_at) =
+        reader.read<std::pair<Time, Time>>("discovered").value_or(std::pair(kLongAgo, kLongAgo));
+    topology->updated_at = topology->started_at;
+    world.devices.resize(topology->devices.size());
+    world.topology = std::make_shared<const Topology>(std::move(*topology));
+    world.topology_is_remembered = true;
+    reader.require("departures");
+  }
+  if (reader.rows.contains("departures")) reader.require("topology");
+  world.departures = std::make_shared<const Departures>(reader.read<Departures>("departures").value_or(Departures()));
+  for (const auto& [key, value] : reader.rows) {
+    if (auto physical = key.starts_with(kPhysicalPrefix) ? reader.read<PhysicalRecord>(key) : std::nullopt) {
+      for (ModuleRecord& module : physical->modules) module.serial_number = module.last_serial_number;
+      const Guid guid = physical->guid;
+      world.physical[guid] = std::make_shared<const PhysicalRecord>(std::move(*physical));
+    }
+    if (auto record = key.starts_with(kDevicePrefix) ? reader.read<DeviceRecord>(key) : std::nullopt) {
+      const auto index = world.topology ? world.topology->find(record->guid) : std::nullopt;
+      (index ? world.devices[*index] : world.departed.emplace_back()) =
+          std::make_shared<const DeviceRecord>(std::move(*record));
+    }
   }
 }
 
@@ -123,28 +154,46 @@ void for_each_record(const World& world, Visit visit) {
 
 }  // namespace
 
-Memory read_memory(Database& database, const Scopes& scopes, const Clock& clock) {
+StoredMemory read_memory(Database& database, const Scopes& scopes) {
+  StoredMemory stored;
   World world;
   std::vector<Finding> findings;
   History history;
   for (const std::string* scope : {&scopes.fabric, &scopes.host}) {
     if (scope->empty()) continue;
-    const Rows rows = database.rows(*scope);
-    for (Finding& finding : value_in<std::vector<Finding>>(rows, "findings", clock))
-      findings.push_back(std::move(finding));
-    auto part = value_in<History>(rows, "history", clock);
+    RowReader reader(database, *scope);
+    if (!reader.rows.empty()) reader.require("findings");
+    if (auto standing = reader.read<std::vector<Finding>>("findings"))
+      std::ranges::move(*standing, std::back_inserter(findings));
+    History part = (reader.rows.contains(kHistoryKey) ? reader.read<History>(kHistoryKey)
+                                                      : reader.read<History>(kOldHistoryKey, 1ms))
+                       .value_or(History());
     history.links.merge(part.links);
     if (scope == &scopes.fabric) {
       history.masters = std::move(part.masters);
-      read_fabric(rows, clock, world);
-    } else {
-      world.host =
-          std::make_shared<const HostRecord>(HostRecord{value_in<std::vector<AdapterRecord>>(rows, "adapters", clock)});
+      read_fabric(reader, world);
+    } else if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters")) {
+      world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
     }
+    for (std::string& key : reader.damaged) stored.damaged_rows.emplace_back(*scope, std::move(key));
   }
-  return {std::make_shared<const World>(std::move(world)),
-          std::make_shared<const std::vector<Finding>>(std::move(findings)),
-          std::make_shared<const History>(std::move(history))};
+  stored.memory = {std::make_shared<const World>(std::move(world)),
+                   std::make_shared<const std::vector<Finding>>(std::move(findings)),
+                   std::make_shared<const History>(std::move(history))};
+  return stored;
+}
+
+ScopeOutline read_outline(Database& database, const std::string& scope) {
+  ScopeOutline outline;
+  if (const auto topology = RowReader(database, scope, "topology").read<Topology>("topology")) {
+    outline.local_port = topology->local_port;
+    for (const Device& device : topology->devices) outline.devices.insert(device.guid);
+  }
+  for (std::string_view key : database.keys(scope)) {
+    outline.is_of_this_format |= key == kHistoryKey;
+    if (consume(key, kDevicePrefix)) outline.devices.insert(parse_hex(key).value_or(0));
+  }
+  return outline;
 }
 
 MemoryWriter::Standing MemoryWriter::standing_in(const Memory& memory) {
@@ -172,8 +221,8 @@ bool MemoryWriter::has_changes(const Memory& memory) const {
   return changed || std::ranges::any_of(world.physical, [&](const auto& entry) { return is_changed(*entry.second); });
 }
 
-void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent,
-                         const Clock& clock) {
+void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent) {
+  const Clock& clock = database.clock();
   const World& world = *memory.world;
   const bool all = extent == Extent::checkpoint;
   Standing standing = standing_in(memory);
@@ -188,10 +237,11 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
     if (memory.history != history_.lock()) {
       History history{memory.history->links, is_host ? std::nullopt : memory.history->masters};
       std::erase_if(history.links, [&](const auto& entry) { return entry.first.device.empty() == is_host; });
-      database.put(*scope, "history", formats::encode(history, clock));
+      database.put(*scope, kHistoryKey, formats::encode(history, clock));
+      database.erase(*scope, kOldHistoryKey);
     }
   }
-  if (!scopes.fabric.empty() && world.topology) write_fabric(database, scopes.fabric, world, extent, clock);
+  if (!scopes.fabric.empty()) write_fabric(database, scopes.fabric, world, extent);
   if (!scopes.host.empty() && (all || world.host->revision != host_revision_)) {
     database.put(scopes.host, "adapters", formats::encode(world.host->adapters, clock));
   }
@@ -206,12 +256,12 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
   for_each_record(world, [&](const DeviceRecord& record) { revisions_[record.guid] = record.revision; });
 }
 
-void MemoryWriter::write_fabric(Database& database, const std::string& scope, const World& world, Extent extent,
-                                const Clock& clock) {
-  if (world.topology_is_remembered && !database.was_created()) return;
+void MemoryWriter::write_fabric(Database& database, const std::string& scope, const World& world, Extent extent) {
+  const Clock& clock = database.clock();
+
   if (world.topology != topology_.lock()) database.put(scope, "topology", formats::encode(*world.topology, clock));
-  const bool is_settled = !world.topology_is_remembered && !world.discovery.error &&
-                          !world.topology->awaits_discovery && world.change_seen_at <= world.topology->updated_at;
+  const bool is_settled =
+      !world.discovery.error && !world.topology->awaits_discovery && world.change_seen_at <= world.topology->updated_at;
   if (!world.watch.resumes || !is_settled) {
     database.erase(scope, "discovered");
   } else if (extent == Extent::checkpoint) {

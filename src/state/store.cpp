@@ -45,14 +45,52 @@ PortRecord& port_of(DeviceRecord& record, std::uint8_t number) {
 
 }  // namespace
 
-Store::Store(const Watch& watch, const Clock& clock, World remembered) : clock_(clock), world_(std::move(remembered)) {
+Store::Store(const Watch& watch, const Clock& clock) : clock_(clock) {
   world_.watch = watch;
-  world_.plan = watch.parts.plan;
-  world_.has_past = watch.reads_again || world_.topology;
+  world_.agenda = watch.parts.agenda;
+  world_.has_past = watch.reads_again;
+}
+
+void Store::recall_fabric(const World& remembered, const std::set<Guid>& keeps_own) {
+  world_.has_past |= remembered.topology != nullptr;
+  world_.departures = std::make_shared<const Departures>(merged(*remembered.departures, *world_.departures));
+  world_.physical.insert(remembered.physical.begin(), remembered.physical.end());
+  const std::shared_ptr<const Topology> present = world_.topology;
+  if (present) {
+    // replace_topology() takes the first record that it finds of each device.
+    std::ranges::copy(world_.devices, std::back_inserter(world_.departed));
+    std::erase_if(world_.devices, [&](const auto& record) { return !record || !keeps_own.contains(record->guid); });
+  }
+  std::ranges::copy(remembered.devices, std::back_inserter(world_.devices));
+  world_.departed.insert(world_.departed.begin(), remembered.departed.begin(), remembered.departed.end());
+  world_.topology = remembered.topology;
+  world_.topology_is_remembered = remembered.topology != nullptr;
+  if (present) replace_topology(*present);
+  apply_names();
+}
+
+void Store::recall_host(const World& remembered) {
+  world_.host = remembered.host;
+  names_have_changed_ = true;
+}
+
+void Store::forget_fabric() {
+  world_.topology.reset();
+  world_.topology_is_remembered = false;
+  world_.has_past = world_.watch.reads_again;
+  world_.departures = std::make_shared<const Departures>();
+  world_.devices.clear();
+  world_.departed.clear();
+  world_.physical.clear();
+  names_have_changed_ = true;
 }
 
 void Store::use(Files files) {
   files_ = std::move(files);
+  apply_names();
+}
+
+void Store::apply_names() {
   names_have_changed_ = true;
   if (!world_.topology) return;
   auto topology = std::make_shared<Topology>(*world_.topology);
@@ -75,15 +113,11 @@ void Store::take(Result<Topology> discovered, Duration took) {
 }
 
 void Store::replace_topology(Topology topology) {
-  const auto is_still_there = [&](const Device& device) { return topology.find(device.guid).has_value(); };
-  if (world_.topology_is_remembered && std::ranges::none_of(world_.topology->devices, is_still_there)) {
-    log::warn("the state directory remembers another fabric; starting afresh with this one");
-    world_.topology.reset();
-    world_.departures = std::make_shared<const Departures>();
-  }
   static const Topology nothing;
-  world_.departures = std::make_shared<const Departures>(
-      find_departures(topology, world_.topology ? *world_.topology : nothing, *world_.departures));
+  auto [departures, replacements] =
+      compare_topologies(topology, world_.topology ? *world_.topology : nothing, *world_.departures);
+  world_.departures = std::make_shared<const Departures>(std::move(departures));
+  std::ranges::move(replacements, std::back_inserter(world_.transitions.replacements));
 
   std::unordered_map<Guid, std::shared_ptr<const DeviceRecord>> records;
   for (const auto* list : {&world_.devices, &world_.departed}) {
@@ -107,7 +141,7 @@ void Store::replace_topology(Topology topology) {
   std::erase_if(world_.physical, [&](const auto& entry) {
     return !topology.find(entry.first) && world_.departures->find_device(entry.first) == nullptr;
   });
-  world_.plan = world_.watch.parts.plan.fitted_to(topology);
+  world_.agenda = world_.watch.parts.agenda.fitted_to(topology);
   world_.topology = std::make_shared<const Topology>(std::move(topology));
   world_.topology_is_remembered = false;
   names_have_changed_ = true;
@@ -158,7 +192,7 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
     const GroupStatus& status = reading.status(Group::base);
     record->asked_at = reading.time;
     record->contact = reading.contact;
-    record->silence = reading.silence;
+    record->unanswered = reading.unanswered;
     record->failure = reading.failure;
     record->withholds_counters = reading.contact == Contact::answered && (status.error || status.timeout) &&
                                  reading.failure.empty() && std::ranges::none_of(reading.ports, has_error_counters);
@@ -168,8 +202,8 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
 
 void Store::take(const host::HostReading& reading) {
   if (world_.host->read_at && reading.time < *world_.host->read_at) return;
-  const auto earlier =
-      std::exchange(world_.host, std::make_shared<const HostRecord>(with_reading(*world_.host, reading, world_.watch)));
+  const auto earlier = std::exchange(world_.host, std::make_shared<const HostRecord>(with_reading(
+                                                      *world_.host, reading, world_.watch, world_.transitions)));
   names_have_changed_ |=
       !std::ranges::equal(earlier->adapters, world_.host->adapters, {}, &AdapterRecord::name, &AdapterRecord::name);
 }
@@ -205,8 +239,8 @@ void Store::take(std::vector<RegisterReading> readings) {
   }
 }
 
-void Store::take_falls(const std::vector<RegisterReading>& readings) {
-  for (const RegisterReading& reading : readings) edit_physical(reading.guid).take_falls(reading.falls);
+void Store::take_down_reasons(const std::vector<RegisterReading>& readings) {
+  for (const RegisterReading& reading : readings) edit_physical(reading.guid).take_down_reasons(reading.down_reasons);
 }
 
 void Store::look_up_files() {
@@ -221,15 +255,26 @@ void Store::look_up_files() {
   world_.silences = std::move(silences);
 }
 
+// Only a reading can show that something is still gone. So nothing expires while the fabric is not read, nor while a
+// change that a sweep has seen is still to be looked at.
+void Store::expire_departures() {
+  if (!world_.fabric_is_current() || world_.change_seen_at > world_.topology->updated_at) return;
+  const Time read_at = std::max(world_.topology->started_at, world_.swept_at.value_or(Time::min()));
+  auto expiry = expire(*world_.departures, world_.watch.lifetimes, read_at);
+  if (!expiry) return;
+  std::erase_if(world_.departed, [&](const auto& record) { return expiry->kept.find_device(record->guid) == nullptr; });
+  world_.departures = std::make_shared<const Departures>(std::move(expiry->kept));
+  world_.transitions.expired = std::move(expiry->expired);
+}
+
 std::shared_ptr<const World> Store::publish() {
   if (std::exchange(names_have_changed_, false)) look_up_files();
   world_.time = clock_.now();
   world_.wall_time = clock_.wall(world_.time);
-  if (auto rest = without_those_before(*world_.departures, world_.time - world_.watch.forget_after)) {
-    std::erase_if(world_.departed, [&](const auto& record) { return rest->find_device(record->guid) == nullptr; });
-    world_.departures = std::make_shared<const Departures>(std::move(*rest));
-  }
-  return std::make_shared<const World>(world_);
+  expire_departures();
+  auto world = std::make_shared<const World>(world_);
+  world_.transitions = {};
+  return world;
 }
 
 }  // namespace ibx::state

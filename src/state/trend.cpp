@@ -29,7 +29,7 @@ double Rise::per_window(Duration window) const {
 }
 
 Trend::Slots Trend::record(std::span<const std::optional<std::uint64_t>> reading, Time now, Duration window,
-                           Slots falls_only) {
+                           Slots resets_only) {
   std::erase_if(steps, [&](const Step& step) { return step.to <= now - window; });
   if (present == 0) since = now;
   values.resize(reading.size());
@@ -40,7 +40,7 @@ Trend::Slots Trend::record(std::span<const std::optional<std::uint64_t>> reading
     present |= slot(position);
     const std::uint64_t value = *reading[position];
     const std::uint64_t earlier = std::exchange(values[position], value);
-    if ((before & slot(position)) == 0 || value == earlier || (value > earlier && (falls_only & slot(position)) != 0))
+    if ((before & slot(position)) == 0 || value == earlier || (value > earlier && (resets_only & slot(position)) != 0))
       continue;
     moved |= slot(position);
     add_step(steps, {static_cast<std::uint8_t>(position), read_at, now, value > earlier ? value - earlier : 0}, window);
@@ -53,6 +53,11 @@ Trend::Slots Trend::record(std::span<const std::optional<std::uint64_t>> reading
 void Trend::restart(Slots slots) {
   std::erase_if(steps, [&](const Step& step) { return (slots & slot(step.slot)) != 0; });
   since = read_at;
+  was_restarted = true;
+}
+
+bool Trend::is_unbroken(Slots slots, Duration window) const {
+  return (compared & slots) != 0 && resets(slots) == 0 && (!was_restarted || read_at - since >= window);
 }
 
 std::optional<std::uint64_t> Trend::value(std::size_t position) const {
@@ -85,7 +90,7 @@ std::optional<Rise> Trend::average(Slots slots, Duration window) const {
   return Rise{amount_within(slots, span), span};
 }
 
-unsigned Trend::falls(Slots slots) const {
+unsigned Trend::resets(Slots slots) const {
   return std::ranges::count_if(steps,
                                [&](const Step& step) { return (slots & slot(step.slot)) != 0 && step.amount == 0; });
 }

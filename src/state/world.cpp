@@ -20,7 +20,7 @@ void for_each_reading(const World& world, Visit visit) {
     visit(Part::fabric, world.swept_at);
     return;
   }
-  if (world.plan.subnet_managers && world.watch.shard.reports_whole_fabric()) {
+  if (world.agenda.subnet_managers && world.watch.shard.reports_whole_fabric()) {
     visit(Part::managers, world.managers.complete ? std::optional(world.managers.time) : std::nullopt);
   }
   for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
@@ -58,12 +58,25 @@ bool World::fabric_is_current() const {
   });
 }
 
+std::string World::why_no_fabric() const {
+  if (!watch.parts.fabric) return "no fabric collector is on";
+  const std::optional<Error>& error = sweep_error ? sweep_error : discovery.error;
+  return "the fabric cannot be read: " + (error ? error->message : "discovery is still running");
+}
+
+Place World::place_at(DeviceIndex device, const Port& port) const {
+  const Device& own = topology->devices[device];
+  if (port.has_peer()) return place_of(own, port.number, &topology->devices[port.peer], port.peer_port);
+  const LostLink* lost = departures->find_link(own.guid, port.number);
+  return lost != nullptr ? place_of(own, port.number, &lost->peer, lost->peer_port) : place_of(own, port.number);
+}
+
 bool World::asks(const Device& device) const {
-  return !plan.groups_for(device.type).empty() && watch.shard.owns(device);
+  return !agenda.groups_for(device.type).empty() && watch.shard.owns(device);
 }
 
 bool World::follows(const Device& device) const {
-  return plan.groups_for(device.type).has(Group::base) && watch.shard.owns(device);
+  return agenda.groups_for(device.type).has(Group::base) && watch.shard.owns(device);
 }
 
 bool World::surveys(Survey survey, const Device& device) const {
@@ -85,14 +98,14 @@ std::string World::serial_number_at(const Place& place) const {
   return "";
 }
 
-std::string World::describe_fall(const Place& place, Time moment) const {
+std::string World::describe_down_reason(const Place& place, Time moment) const {
   const std::array ends{Place{place.guid, place.port, place.name}, Place{place.peer_guid, place.peer_port, place.peer}};
   std::string text;
   for (std::size_t end = 0; end < ends.size(); ++end) {
     const PhysicalRecord* record = find_physical(ends[end].guid);
-    for (const Fall& fall : record != nullptr ? std::span(record->falls) : std::span<const Fall>()) {
+    for (const DownReason& fall : record != nullptr ? std::span(record->down_reasons) : std::span<const DownReason>()) {
       if (fall.port != ends[end].port || fall.time < moment) continue;
-      if (text.empty() || fall.blame == Fall::Blame::local)
+      if (text.empty() || fall.blame == DownReason::Blame::local)
         text = fall.describe(ends[end].brief(), ends[1 - end].brief());
     }
   }
@@ -127,15 +140,20 @@ bool World::is_down(const Link& link) const {
          state_of(link.far.index, *link.far.port) == PortState::down;
 }
 
+bool World::is_down(DeviceIndex device, const Port& port) const {
+  const Port* far = port.has_peer() ? topology->devices[port.peer].find_port(port.peer_port) : nullptr;
+  return state_of(device, port) == PortState::down || (far != nullptr && state_of(port.peer, *far) == PortState::down);
+}
+
 Parts World::not_read_since(Time moment) const {
   Parts stale;
   for_each_reading(*this, [&](Part part, std::optional<Time> read_at) {
     if (read_at && *read_at >= moment) return;
     (part == Part::host ? stale.host : stale.fabric) = true;
-    if (part == Part::fabric) stale.plan = watch.parts.plan;
-    if (part == Part::switches) stale.plan.switches = plan.switches;
-    if (part == Part::hcas) stale.plan.hcas = plan.hcas;
-    if (part == Part::managers) stale.plan.subnet_managers = true;
+    if (part == Part::fabric) stale.agenda = watch.parts.agenda;
+    if (part == Part::switches) stale.agenda.switches = agenda.switches;
+    if (part == Part::hcas) stale.agenda.hcas = agenda.hcas;
+    if (part == Part::managers) stale.agenda.subnet_managers = true;
   });
   return stale;
 }

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/analysis/verdict.h"
 #include "rig/fake_fabric.h"
 
 namespace ibx::analysis {
@@ -51,6 +52,11 @@ class Story {
 
   const Report& report() const { return *tracker_.latest().report; }
 
+  std::vector<std::string> doubts() const {
+    std::vector<std::string> lines;
+    for (const Doubt& doubt : Judge(tracker_.latest()).judge().doubts) lines.push_back(doubt.message);
+    return lines;
+  }
   std::vector<std::string> summaries() const {
     std::vector<std::string> lines;
     for (const Finding& finding : report().findings)
@@ -67,7 +73,6 @@ class Story {
   Tracker tracker_{{.parts = {true, {{Group::base}, {Group::base}, true}}},
                    {},
                    clock,
-                   {},
                    [this](const state::Memory& /*memory*/, const std::vector<Event>& told) {
                      for (const Event& event : told) {
                        if (event.check.empty()) events.push_back(event.type + " " + event.summary);
@@ -109,7 +114,7 @@ TEST(DiagnoseTest, WhatLiesBehindADeadSwitchIsNotReported) {
   story.read(
       [&](FabricReading& reading) { reading.devices[2] = reading.devices[3] = reading.devices[4] = story.silence(); });
   EXPECT_THAT(story.summaries(), ElementsAre(StartsWith("device_unresponsive switch1:")));
-  EXPECT_THAT(story.report().doubts, testing::Contains(HasSubstr("switch2, switch3")));
+  EXPECT_THAT(story.doubts(), testing::Contains(HasSubstr("switch2, switch3")));
 }
 
 TEST(DiagnoseTest, ABurstIsReportedForAWindow) {
@@ -190,13 +195,16 @@ TEST(DiagnoseTest, AFindingStandsUntilItsOwnDeviceIsReadAgain) {
   story.clock.advance(1h);
   story.read([](FabricReading& reading) { reading.devices[3] = nullptr; });
   EXPECT_TRUE(stands());
-  EXPECT_THAT(story.report().doubts, testing::Contains("1 switch is not read in the last 5m: switch2"));
+  EXPECT_THAT(story.doubts(), testing::Contains("1 switch is not read in the last 5m: switch2"));
   story.read([&](FabricReading& reading) { reading.devices[3] = story.silence(); });
   EXPECT_TRUE(stands());
   story.discover(test::switch_chain(1, 4));
   EXPECT_TRUE(stands());
   story.discover(test::switch_chain(3, 4));
   EXPECT_TRUE(stands());
+  story.read();
+  EXPECT_TRUE(stands()) << "its link has only just come back";
+  story.clock.advance(5min);
   story.read();
   EXPECT_THAT(story.summaries(), IsEmpty());
 }

@@ -8,7 +8,7 @@ import pytest
 from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import QUIET, check_json, events_of, stored_events
 from rig.prometheus import assert_parses
-from rig.slurm import controller
+from rig.slurm import controller, fake_squeue
 from rig.topologies import switch_guid, switch_id
 
 
@@ -25,12 +25,6 @@ def exposures(report):
 def spoil(fabric, *ports):
     for switch, port in ports:
         fabric.set_counters(switch_id(switch), port, SymbolErrorCounter=65535)
-
-
-def squeue(tmp_path, body):
-    (tmp_path / "squeue").write_text(f"#!/bin/sh\n{body}\n")
-    (tmp_path / "squeue").chmod(0o755)
-    return f"--slurm.squeue-path={tmp_path}/squeue"
 
 
 def test_a_job_is_hurt_by_its_own_links_and_by_the_paths_between_them(fabric, slurm):
@@ -74,7 +68,7 @@ def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm
 @pytest.mark.parametrize("body, cause", [("echo 'Unable to contact slurm controller' >&2; exit 1", "Unable to contact"), ("sleep 30", "did not finish"), ("yes '1|u|n|x'", "more than the limit"), ("echo '7|u|n[1-99999999]|x'", "65536")])
 def test_a_slurm_that_fails_costs_a_doubt_about_jobs_and_nothing_else(fabric, tmp_path, body, cause):
     spoil(fabric, (1, 1))
-    with Daemon(QUIET, "--collector.slurm", "--slurm.timeout=1s", squeue(tmp_path, body), fabric=fabric) as daemon:
+    with Daemon(QUIET, "--collector.slurm", "--slurm.timeout=1s", fake_squeue(tmp_path, body), fabric=fabric) as daemon:
         samples = daemon.scrape()
         assert len(samples.select("infiniband_switch_port_symbol_error_total")) == 48 and len(samples.select("infiniband_finding_info")) == 1
         eventually(lambda: [cause in doubt and "jobs" in doubt for doubt in daemon.json("/api/v1/findings")["doubts"]] == [True])
@@ -83,7 +77,7 @@ def test_a_slurm_that_fails_costs_a_doubt_about_jobs_and_nothing_else(fabric, tm
 
 def test_runonce_names_jobs_and_caps_them(fabric, tmp_path):
     spoil(fabric, (1, 5))
-    samples = run_once("--collector.slurm", squeue(tmp_path, "seq -f '%g|ada|node[00004,00008]|x' 1200"), fabric=fabric)
+    samples = run_once("--collector.slurm", fake_squeue(tmp_path, "seq -f '%g|ada|node[00004,00008]|x' 1200"), fabric=fabric)
     assert len(samples.select("infiniband_job_finding_info", user="ada")) == 1000 and samples.value("infiniband_job_findings_hidden") == 200
 
 
@@ -123,7 +117,7 @@ def test_hostlists_equal_those_of_scontrol(slurm, tmp_path):
 
     lists = [",".join(chance.choice([f"gpu{ranges()}", f"r{ranges()}n{ranges()}", f"a-b{chance.randrange(30):02}", "login"]) for _ in range(chance.randint(1, 4))) for _ in range(60)]
     (tmp_path / "jobs").write_text("".join(f"{index}|u|{hostlist}|x\n" for index, hostlist in enumerate(lists)))
-    with Daemon("--collector.slurm", squeue(tmp_path, f"cat {tmp_path}/jobs")) as daemon:
+    with Daemon("--collector.slurm", fake_squeue(tmp_path, f"cat {tmp_path}/jobs")) as daemon:
         jobs = eventually(lambda: daemon.json("/api/v1/jobs")["jobs"])
         response, body = daemon.get("/api/v1/findings?nodes=a[1-60000]b[1-60000]")
     assert [hostnames(job["missing_nodes"]) for job in jobs] == [hostnames(hostlist) for hostlist in lists] and all(map(hostnames, lists))

@@ -14,7 +14,7 @@ from rig.exporter import Daemon, eventually, run
 from rig.findings import QUIET, brief, check, check_json, events_of, findings_of
 from rig.prometheus import Prometheus
 from rig.simulator import Fabric
-from rig.topologies import fat_tree, read_topology, switch_id
+from rig.topologies import fat_tree, read_topology, switch_guid, switch_id
 
 BAD = ("counter_saturated", "warning", "leaf0001", 5)
 CLEAN = "- match: leaf0001/5\n  until: 2099-12-31 18:00\n  comment: RMA 8812\n  checks: [link_down, counter_saturated]\n"
@@ -92,7 +92,7 @@ def test_a_silence_retires_a_switch(fabric, tmp_path):
     assert check(flag, fabric=fabric) == (0, [])
     fabric.console(f'Unlink "{switch_id(3)}"')
     assert check(flag, fabric=fabric)[0] == 2
-    assert check(flag, save(tmp_path, "- match: leaf0003"), fabric=fabric) == (0, [])
+    assert check(flag, save(tmp_path, f"- match: {switch_guid(3)}"), fabric=fabric) == (0, [])
 
 
 def test_past_the_cap_links_between_switches_come_first_and_the_rest_is_counted(tmp_path):

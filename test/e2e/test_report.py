@@ -84,6 +84,12 @@ def test_registers_are_sampled_and_their_serial_numbers_replaced(fabric, tmp_pat
     assert not re.search(f"MT2001|{M_KEY:x}", "".join(files.values()) + raw.decode("latin1"))
 
 
+def test_an_anonymous_report_keeps_no_address(tmp_path):
+    flags = ["--probe.allow=192.0.2.0/24", "--probe.allow", "192.0.2.77", "--probe.allow=2001:db8::/32", "--findings.window=7m", f"--path.sysfs={tmp_path}"]
+    files = report(tmp_path / "bug.tar.gz", "--anonymize", "--fabric.device=192.0.2.9,2001:db8::9", *flags)
+    assert not re.search("192.0.2|db8", "".join(files.values())) and "--findings.window=7m" in json.loads(files["flags.json"])
+
+
 def test_a_report_without_a_fabric_says_why(tmp_path):
     files = report(tmp_path / "bug.tar.gz", f"--path.sysfs={tmp_path}", "--fabric.device=nope")
     assert "replies" in json.loads(files["errors.json"]) and Samples(files["metrics.prom"]).value("infiniband_up") == 0

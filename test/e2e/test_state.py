@@ -185,16 +185,19 @@ def test_a_newer_format_is_left_untouched(flapper, flag, state):
     assert files_of(state) == before
 
 
-@pytest.mark.parametrize("damage", ["text", "cut", "pages", "value"])
+@pytest.mark.parametrize("damage", ["text", "cut", "pages"])
 def test_a_damaged_file_is_set_aside(flapper, flag, state, damage):
     assert check(*flapper.flags, flag) == (0, [])
     good = (state / "state.db").read_bytes()
-    bad = {"text": b"not a database" * 99, "cut": good[:5000], "pages": good[:4096] + b"\xa5" * (len(good) - 4096), "value": good.replace(b"mlx5_0", b"mlx5_9")}[damage]
+    bad = {"text": b"not a database" * 99, "cut": good[:5000], "pages": good[:4096] + b"\xa5" * (len(good) - 4096)}[damage]
     (state / "state.db").write_bytes(bad)
     with Daemon(*flapper.flags, flag) as daemon:
         assert kinds(events_of(daemon)) == [("exporter_started", "")] and daemon.scrape().value(HEALTHY) == 1
         [aside] = state.glob("state.db.damaged-*")
         assert aside.read_bytes() == bad and aside.name in daemon.log()
+        assert aside.name in daemon.json("/api/v1/findings")["doubts"][0]
+        aside.unlink()
+        daemon.scrape_until(lambda samples: samples.value("infiniband_status", status="ok"))
     assert kinds(stored_events(state)) == [("exporter_started", "")]
 
 

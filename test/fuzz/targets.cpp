@@ -110,7 +110,7 @@ void registers(const std::string& input) {
     mad::decode_fec_histogram(contents, mad::decode_fec_bins(contents), *phy);
     require(phy->since_clear >= 0s && phy->raw_ber.value_or(0) >= 0);
   }
-  mad::decode_fall(contents).describe("here", "there");
+  mad::decode_down_reason(contents).describe("here", "there");
   SwitchHardware hardware;
   for (const auto decode :
        {mad::decode_firmware, mad::decode_serial_numbers, mad::decode_temperature, mad::decode_power_supplies})

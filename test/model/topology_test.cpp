@@ -151,14 +151,14 @@ TEST(NameMapTest, AnEncodingIsNeverGuessed) {
 TEST(DeparturesTest, WhatVanishesIsKeptUntilItsTime) {
   const Topology whole = test::switch_chain(2, 2);
   const Topology cut = test::switch_chain(1, 2);
-  const Departures gone = state::find_departures(cut, whole, {});
+  const Departures gone = state::compare_topologies(cut, whole, {}).departures;
   ASSERT_EQ(gone.devices.size(), 1);
   EXPECT_EQ(gone.find_link(0x100, 2)->peer.name, "switch1");
 
   const auto later = [&](Topology topology, Duration age) {
     topology.discovered_at += age;
-    const Departures all = state::find_departures(topology, cut, gone);
-    const Departures kept = state::without_those_before(all, topology.discovered_at - 1h).value_or(all);
+    const Departures all = state::compare_topologies(topology, cut, gone).departures;
+    const Departures kept = state::expire(all, {1h, 1h}, topology.discovered_at).value_or(state::Expiry{all, {}}).kept;
     return kept.devices.size() + kept.links.size();
   };
   EXPECT_EQ(later(cut, 59min), 3);  // The switch, and the link from both ends.
@@ -173,7 +173,7 @@ TEST(DeparturesTest, TheyAreBounded) {
   Departures crowd;
   for (Guid guid = 1; guid <= state::kMostRemembered + 10; ++guid)
     crowd.devices.push_back({{.guid = guid}, Time{} + guid * 1s});
-  const Departures kept = state::find_departures({}, {}, crowd);
+  const Departures kept = state::compare_topologies({}, {}, crowd).departures;
   EXPECT_EQ(kept.devices.size(), state::kMostRemembered);
   EXPECT_EQ(kept.devices.front().identity.guid, 11);
 }

@@ -73,10 +73,11 @@ class Trial {
     observer_.reset();
     const auto config = parse_command_line({"--collector.disable-defaults", "--collector.switch", "--collector.hca",
                                             "--collector.findings", "--state.directory=" + directory_});
-    observer_.emplace(config.value(), Files{}, nullptr, clock_, [&](const Config& /*config*/) {
-      return sources::Backend{[](const Cancelled&) { return test::switch_chain(kSwitches, 4); },
-                              std::make_unique<HurriedPoller>(fake_.poller(), jobs_)};
-    });
+    observer_.emplace(config.value(), Files{}, nullptr,
+                      Seams{clock_, [&](const Config& /*config*/) {
+                              return sources::Backend{[](const Cancelled&) { return test::switch_chain(kSwitches, 4); },
+                                                      std::make_unique<HurriedPoller>(fake_.poller(), jobs_)};
+                            }});
   }
 
   std::mt19937 chance_;

@@ -47,3 +47,7 @@ def stored_events(directory: object, *flags: str) -> list[dict[str, Any]]:
     result = run("events", "--format=json", f"--state.directory={directory}", *flags)
     assert result.returncode == 0, result.stderr
     return list(json.loads(result.stdout)["events"])
+
+
+def codes(verdict: dict[str, Any]) -> list[str]:
+    return [doubt["code"] for doubt in verdict["doubt_details"]]

@@ -60,3 +60,10 @@ def controller(home: Path, nodes: str) -> Iterator[Slurm]:
             yield slurm
         finally:
             process.terminate()
+
+
+def fake_squeue(home: Path, body: str) -> str:
+    """Returns the flag that has the exporter run this shell script."""
+    (home / "squeue").write_text(f"#!/bin/sh\n{body}\n")
+    (home / "squeue").chmod(0o755)
+    return f"--slurm.squeue-path={home}/squeue"

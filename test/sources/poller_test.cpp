@@ -137,7 +137,7 @@ TEST_F(PollerTest, HeaderOnlyTimeoutsGiveUpOnADeviceEarly) {
   EXPECT_TRUE(reading.status(Group::base).timeout);
   // One request of ten tries, twice; none for its ports. Then one SMP of ten tries, to tell why.
   EXPECT_EQ(sent_to_device(), 20 + 10);
-  EXPECT_EQ(reading.silence, Silence::own);
+  EXPECT_EQ(reading.unanswered, Unanswered::own);
 }
 
 TEST_F(PollerTest, ARequestThatNeverCompletesTimesOut) {
@@ -149,7 +149,7 @@ TEST_F(PollerTest, SilenceAtALidIsNotBlamedOnADeviceThatAnswersAnotherWay) {
   topology.devices[1].lid = 9;  // Nothing is routed there, while the directed route still ends at the switch.
   const DeviceReading reading = poll();
   EXPECT_EQ(reading.contact, Contact::silent);
-  EXPECT_EQ(reading.silence, Silence::unrouted);
+  EXPECT_EQ(reading.unanswered, Unanswered::unrouted);
 }
 
 TEST_F(PollerTest, SilenceBehindASilentNeighbourIsNotBlamed) {
@@ -157,8 +157,8 @@ TEST_F(PollerTest, SilenceBehindASilentNeighbourIsNotBlamed) {
   test::Recorder recorder;
   ASSERT_TRUE(poller->poll(topology, {{{.device = 1, .groups = {Group::base}}, {.device = 2, .groups = {Group::base}}}},
                            recorder));
-  EXPECT_EQ(recorder.devices.at(1).silence, Silence::own);
-  EXPECT_EQ(recorder.devices.at(2).silence, Silence::cut_off);
+  EXPECT_EQ(recorder.devices.at(1).unanswered, Unanswered::own);
+  EXPECT_EQ(recorder.devices.at(2).unanswered, Unanswered::cut_off);
 }
 
 TEST_F(PollerTest, AnotherDeviceAtTheLidGivesNoCounters) {
@@ -203,7 +203,7 @@ TEST(SweeperTest, PortsWithoutAUsableLidAreNotQueried) {
   Sweeper sweeper(fake.poller(), system_clock(), [](const Changes& /*changes*/) {});
   SweepRequest request{{}, Steady::now() + 1min};
   request.start.topology = std::make_shared<const Topology>(topology);
-  request.start.plan.switches = {Group::base};
+  request.start.agenda.switches = {Group::base};
   const auto reading = sweeper.read(request);
   EXPECT_TRUE(reading->is_up());
   EXPECT_FALSE(reading->devices[2] || reading->devices[3]);
@@ -216,9 +216,9 @@ TEST(SweeperTest, ScrapesDiscoveriesAndRenamesOverlap) {
   test::FakeFabric fake(topology);
   const auto config = app::parse_command_line({"--collector.disable-defaults", "--collector.switch", "--collector.hca",
                                                "--ibnetdiscover.cache-ttl=1ms", "--findings.interval=1ms"});
-  app::Observer observer(config.value(), {}, nullptr, system_clock(), [&](const app::Config&) {
-    return Backend{[&](const Cancelled&) { return topology; }, fake.poller()};
-  });
+  app::Observer observer(config.value(), {}, nullptr, {.backend = [&](const app::Config&) {
+                           return Backend{[&](const Cancelled&) { return topology; }, fake.poller()};
+                         }});
   observer.keep_reading();
   std::vector<std::jthread> scrapers;
   scrapers.reserve(8);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <span>
 
@@ -8,32 +9,68 @@
 
 namespace ibx::analysis {
 
-inline constexpr std::string_view kNeedsTwoReadings = "it takes two readings";
+// Why a check did not run.
+struct Skip {
+  enum class Code : std::uint8_t {
+    switched_off,
+    no_fabric,  // This host has no access to one, and remembers none.
+    unread,     // There is a doubt about it too.
+    one_reading,
+    nothing_to_judge,
+  };
 
-// Where one check puts what it finds.
-struct Verdicts {
+  Code code = Code::nothing_to_judge;
+  std::string reason{};
+  std::string_view flag{};  // The one that would switch it on, if there is one.
+};
+
+std::string_view to_string(Skip::Code code);
+inline const Skip kNeedsTwoReadings{Skip::Code::one_reading, "it takes two readings"};
+
+// Where one check puts what it finds. A finding that stood before goes on standing, unless the check says here that its
+// place is healthy or gives another reason for its end, or the place itself is gone.
+class CheckResult {
+ public:
+  using Standing = std::map<Place::Key, const Finding*>;
   struct Fault {
     Place place;
     std::string evidence;
     std::optional<Severity> severity;  // None: the check's highest.
+    Guid witness = 0;
   };
+
+  explicit CheckResult(const Standing& earlier) : standing(earlier) {}
 
   // It had something to judge, so that no finding means something.
   void judged() { ran = true; }
-
-  void fault(Place place, std::string evidence, std::optional<Severity> severity = {}) {
+  void fault(Place place, std::string evidence, std::optional<Severity> severity = {}, Guid witness = 0) {
     judged();
-    faults.push_back({std::move(place), std::move(evidence), severity});
+    faults.push_back({std::move(place), std::move(evidence), severity, witness});
+  }
+  // It had all the readings that it needs at this place. Unless it also reports a fault there, the place is healthy.
+  void examined(const Place::Key& place) {
+    judged();
+    end(place, EndReason::repaired);
+  }
+  // For a check whose one reading covers the whole subnet.
+  void examined_everywhere() {
+    judged();
+    for (const auto& [place, finding] : standing) end(place, EndReason::repaired);
+  }
+  // The first reason that is given for a place counts.
+  void end(const Place::Key& place, EndReason reason) {
+    if (standing.contains(place)) ends.try_emplace(place, reason);
+  }
+  const Finding* standing_at(const Place::Key& place) const {
+    const auto found = standing.find(place);
+    return found != standing.end() ? found->second : nullptr;
   }
 
-  // It lacks what it needs at this place. An earlier finding there stands; anywhere else, one that is not found again
-  // is cleared.
-  void unread(Place::Key place) { unread_places.insert(std::move(place)); }
-
+  const Standing& standing;  // This check's findings until now.
   bool ran = false;
-  std::string_view idle_reason{};  // In place of the table's.
+  std::optional<Skip> skip{};  // In place of the table's reason, if it ends up judging nothing.
   std::vector<Fault> faults{};
-  std::set<Place::Key> unread_places{};
+  std::map<Place::Key, EndReason> ends{};
 };
 
 // What a check must have before it is run.
@@ -51,24 +88,49 @@ enum class Need : std::uint8_t {
   expectation,  // This host, and --findings.expect-ports or -rate.
 };
 
+// Whom a finding can hurt.
+enum class Harm : std::uint8_t {
+  place,   // Those whose traffic may pass its place.
+  rail,    // The same, and it leaves its place without a link. To the host there that is at least a warning.
+  subnet,  // Everyone, wherever its place is.
+};
+
+// A step for a technician, in the work list.
+enum class Action : std::uint8_t { none, plug, move, swap, unplug, reseat, replace };
+std::string_view to_string(Action action);
+
+// A check is known by its rule.
+using Rule = void(const Scene&, CheckResult&);
+
 struct Check {
   std::string_view name;
   Severity lowest;
   Severity highest;
   Need need;
-  void (*run)(const Scene&, Verdicts&);
-  std::string_view idle_reason;  // Why it is skipped, if it finds nothing to judge.
+  Rule* rule;
+  std::string_view idle_reason{};  // Why it is skipped, if it finds nothing to judge.
+  Harm harm = Harm::place;
+  Action repair = Action::none;
+  // Checks whose findings it accounts for: at its own place, at the links of its device, or in its subnet.
+  std::array<Rule*, 3> supersedes{};
 };
 
 // In the order of a report.
 std::span<const Check> all_checks();
 const Check* find_check(std::string_view name);
+const Check& check_of(Rule* rule);
+// Only for findings of a Report, which has none of a check that this release lacks.
+inline const Check& check_of(const Finding& finding) { return *find_check(finding.check); }
+inline bool is_of(const Finding& finding, Rule* rule) { return check_of(finding).rule == rule; }
+
+// To the fabric a host's link that is down is only news. To that host it is a missing rail.
+inline Severity severity_for(const Finding& finding, Exposure exposure) {
+  const bool lacks_rail = exposure == Exposure::direct && check_of(finding).harm == Harm::rail;
+  return lacks_rail ? std::max(finding.severity, Severity::warning) : finding.severity;
+}
 
 // The rules, which src/analysis/checks/ holds by topic.
 namespace checks {
-
-using Rule = void(const Scene&, Verdicts&);
-
 Rule sm_missing, sm_multiple_masters, sm_no_standby, duplicate_address;
 Rule counters_unreachable, device_unresponsive, link_down;
 Rule link_flapping, link_errors, link_congested, counter_saturated;
@@ -79,6 +141,6 @@ Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_d
 Rule pcie_degraded;
 Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu;
 Rule roce_retransmitting, roce_pause_storm;
-
 }  // namespace checks
+
 }  // namespace ibx::analysis

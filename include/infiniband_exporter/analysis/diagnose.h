@@ -1,38 +1,40 @@
 #pragma once
 
-#include <map>
-#include <set>
-
-#include "infiniband_exporter/analysis/options.h"
-#include "infiniband_exporter/model/finding.h"
-#include "infiniband_exporter/state/world.h"
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/doubts.h"
 
 namespace ibx::analysis {
 
+struct SilencedFinding {
+  Finding finding;
+  formats::SilenceRule rule;
+};
+
+struct EndedFinding {
+  Finding finding;
+  EndReason reason = EndReason::repaired;
+  std::string successor{};  // The check of the finding that supersedes it, where that is known.
+};
+
+// All that the checks make of a world. It is no verdict: a Judge makes those from it.
 struct Report {
   std::vector<Finding> findings{};  // Worst first.
-
-  // Findings that --findings.silences covers, each with its entry.
-  std::vector<std::pair<Finding, formats::SilenceRule>> silenced{};
-
+  std::vector<SilencedFinding> silenced{};
   // Found by a process with other flags, which shares the state directory. They are stored again, and never shown.
   std::vector<Finding> dormant{};
-
+  // Each finding that stood before is in one of the three lists above, or in this one.
+  std::vector<EndedFinding> ended{};
   // Every check is in one of these two.
   std::set<std::string_view> ran{};
-  std::map<std::string_view, std::string> skipped{};  // With the reason.
-
-  // Why a report without warnings may not mean that all is well.
-  std::vector<std::string> doubts{};
-
+  std::map<std::string_view, Skip> skipped{};
+  Gaps gaps{};
   std::vector<std::string> notes{};  // Worth knowing, and no doubt.
 
-  bool is_conclusive() const { return doubts.empty(); }
   std::vector<Finding> standing() const;  // Silenced ones too.
 };
 
 // A pure function: it reads no clock and asks nobody. Of the findings that stood until now, each keeps its `since`, and
-// stands on wherever the world has nothing new to say of its place.
+// stands on unless it ends for a reason.
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing = {});
 
 }  // namespace ibx::analysis

@@ -2,6 +2,7 @@
 
 #include "infiniband_exporter/analysis/diagnose.h"
 #include "infiniband_exporter/analysis/reach.h"
+#include "infiniband_exporter/model/event.h"
 #include "infiniband_exporter/model/job.h"
 
 namespace ibx::analysis {
@@ -22,8 +23,9 @@ class JobMap {
   const std::vector<Entry>& entries() const { return entries_; }
   const Job* find_running(std::string_view id) const;
   std::vector<TouchedJob> jobs_at(const Place& place) const;
-  std::vector<std::string> ids_at(const Place& place) const;  // Also of those that have just ended.
-  const std::string& remark() const { return remark_; }       // Why some nodes were not found.
+  std::vector<TouchedJob> all_running() const;                     // For a fault of the whole subnet.
+  std::vector<std::string> ids_hurt_by(const Event& event) const;  // Also of those that have just ended.
+  const std::string& remark() const { return remark_; }            // Why some nodes were not found.
 
   const Time time;
 
@@ -34,13 +36,11 @@ class JobMap {
 };
 
 struct JobsState {
-  std::string doubt(const state::World& world) const;  // Empty if there is none.
+  bool are_known() const { return map && !error; }
+  std::optional<Doubt> doubt(const state::World& world) const;
 
   std::shared_ptr<const JobMap> map{};  // Null until Slurm has been asked.
   std::optional<Error> error{};
 };
-
-// Only what can hurt these hosts, each finding with how. One that is not on the fabric is a doubt.
-Result<Report> report_for(const std::string& nodes, const state::World& world, const Report& whole);
 
 }  // namespace ibx::analysis

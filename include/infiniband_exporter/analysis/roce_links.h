@@ -6,18 +6,23 @@
 namespace ibx::analysis::checks {
 
 template <class Judge>
-void for_each_roce_port(const Scene& scene, Verdicts& verdicts, Judge judge) {
+void for_each_roce_port(const Scene& scene, CheckResult& result, Judge judge) {
   for (const LocalEnd& end : scene.local_ports) {
+    for (const auto& [key, finding] : result.standing) {
+      const bool is_here = key.device == end.device.name && key.port == end.port.number;
+      if (is_here && !end.port.is_ethernet() && !end.port.link_layer.empty()) result.end(key, EndReason::retired);
+      if (is_here && !end.port.roce && end.carries_rdma_on_ethernet()) result.end(key, EndReason::disabled);
+    }
     if (!end.port.roce || !end.carries_rdma_on_ethernet()) continue;
-    verdicts.idle_reason = "the driver has not told enough";
+    result.skip = {.reason = "the driver has not told enough"};
     judge(end, *end.port.roce);
   }
 }
 
 // A member that is down has a finding of its own, and its settings do not matter.
 template <class Judge>
-void for_each_roce_link(const Scene& scene, Verdicts& verdicts, Judge judge) {
-  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& roce) {
+void for_each_roce_link(const Scene& scene, CheckResult& result, Judge judge) {
+  for_each_roce_port(scene, result, [&](const LocalEnd& end, const host::Roce& roce) {
     for (const host::RoceLink& link : roce.links) {
       if (!end.port.has_down_member(link.netdev)) judge(end, link);
     }

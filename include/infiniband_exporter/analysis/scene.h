@@ -94,8 +94,9 @@ class Scene {
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
   std::vector<Cable> cables;
-  std::optional<Cabling> cabling;             // With a plan.
-  std::size_t switches_without_counters = 0;  // All that were asked, if each is alive and none answers PerfMgt.
+  std::vector<Place::Key> local_ports_in_sweep;  // The sweep reads their counters, so they are no cables of their own.
+  std::optional<Cabling> cabling;                // With a agenda.
+  std::size_t switches_without_counters = 0;     // All that were asked, if each is alive and none answers PerfMgt.
 
  private:
   void find_lost_switches();

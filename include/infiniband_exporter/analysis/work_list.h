@@ -6,10 +6,10 @@ namespace ibx::analysis {
 
 // One step for a technician.
 struct Chore {
-  std::string_view action;  // plug, move, swap, unplug, reseat or replace.
-  Place place{};            // The port to go to.
-  Place fixed_end{};        // The cable's other end, which stays; or where a new one is to lead.
-  Place target{};           // Where the cable goes, in a move or a swap.
+  Action action = Action::none;
+  Place place{};      // The port to go to.
+  Place fixed_end{};  // The cable's other end, which stays; or where a new one is to lead.
+  Place target{};     // Where the cable goes, in a move or a swap.
   std::string label{};
   std::string serial_number{};
   std::string summary{};

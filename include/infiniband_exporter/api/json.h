@@ -2,14 +2,14 @@
 
 #include <string>
 
-#include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/analysis/verdict.h"
 #include "infiniband_exporter/metrics/text_writer.h"
 #include "infiniband_exporter/model/trace.h"
 
 // The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
 namespace ibx::api {
 
-std::string findings_json(const analysis::Situation& situation, Time now);
+std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now);
 std::string jobs_json(const analysis::Situation& situation);
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink);
 

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "infiniband_exporter/analysis/verdict.h"
 #include "infiniband_exporter/model/place.h"
 #include "infiniband_exporter/state/world.h"
 
@@ -33,6 +34,10 @@ inline void add_place(Json& json, const Place& place) {
 }
 
 Json finding_json(const Finding& finding);
+// `status`, `conclusive`, `doubts` and `doubt_details`.
+void add_status(Json& json, analysis::Status status, const std::vector<analysis::Doubt>& doubts);
+// The same, with `findings` and `silenced`.
+void add_verdict(Json& json, const analysis::Verdict& verdict);
 
 inline double age_in_seconds(const state::World& world, Time now) {
   return to_seconds(now - world.oldest_reading().value_or(now));

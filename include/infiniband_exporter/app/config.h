@@ -14,10 +14,11 @@
 #include "infiniband_exporter/sources/slurm/squeue.h"
 #include "infiniband_exporter/sources/tools/backend.h"
 #include "infiniband_exporter/sources/tools/ibswinfo.h"
+#include "infiniband_exporter/state/departures.h"
 
 namespace ibx::app {
 
-enum class Mode : std::uint8_t { daemon, runonce, check, events, path, routes, probe, cables, report, metrics, print };
+enum class Mode : std::uint8_t { daemon, runonce, command, print };
 enum class Format : std::uint8_t { text, json, line, csv };
 inline constexpr std::array<std::string_view, 4> kFormatNames{"text", "json", "line", "csv"};
 
@@ -25,7 +26,9 @@ using Parameters = std::map<std::string, std::string>;
 
 // A running daemon, which a command asks in place of the fabric.
 struct Remote {
-  std::string url{};  // Empty: there is none.
+  std::string url{};     // Empty: there is none.
+  std::string device{};  // Which of its fabrics. Empty, or port 0: its main one.
+  unsigned port = 0;
   std::string user{};
   std::string password_path{};
   std::string ca_path{};
@@ -35,18 +38,20 @@ struct Remote {
 
 struct Config {
   Mode mode = Mode::daemon;
+  std::string command;
   std::vector<std::string> arguments;
-  std::string text_to_print;  // --help or --version.
+  std::set<std::string> impersonal_flags;  // Their values are numbers, durations or choices, and name nothing.
+  std::string text_to_print;               // --help or --version.
 
   collectors::Settings collectors;
   host::HostOptions host;
   BackendOptions backend;
   std::optional<sources::ToolOptions> tools;  // Set for the tools backend.
   sources::IbswinfoOptions ibswinfo;
-  sources::SurveyOptions surveys{.plan = {{5min, 15min, 5min}}};  // The intervals of those that are off are dropped.
+  sources::SurveyOptions surveys{.agenda = {{5min, 15min, 5min}}};  // The intervals of those that are off are dropped.
   std::string vs_key_path;
   Duration discovery_ttl = 5min;
-  Duration forget_after = 24h;
+  state::Lifetimes lifetimes;
   Shard shard;
   std::optional<std::string> name_map_path;  // Unset: the system's, if there is one.
   std::string m_key_path;
@@ -61,13 +66,14 @@ struct Config {
 
   std::string state_directory;
   Duration state_retention = 2160h;
+  Duration state_patience = 2500ms;
 
   Format format = Format::text;
-  bool verbose = false;
   Remote remote;
+  std::vector<std::string> urls;  // All that were given. `remote` has the first.
   Duration check_interval = 5s;
-  Parameters parameters;  // Of the command's route.
-  bool anonymize = false;
+  Parameters
+      parameters;  // The command's operands and its own flags, as its route takes them. A switch that is on is "1".
 
   std::string output_path;
   std::string lock_path = "/tmp/infiniband_exporter.lock";

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "infiniband_exporter/app/observer.h"
+#include "infiniband_exporter/mad/local_port.h"
 
 namespace ibx::app {
 
@@ -12,12 +13,12 @@ namespace ibx::app {
 class Exporter {
  public:
   // Reads the files that the flags name.
-  static Result<std::unique_ptr<Exporter>> create(Config config);
+  static Result<std::unique_ptr<Exporter>> create(Config config, const Seams& seams = {});
 
   Observer& main() { return *main_; }
 
   // For /metrics?device=...&port=...; either may be empty. Only this host's InfiniBand ports are accepted.
-  Result<Observer*> observer_at(const std::string& device, const std::string& port, Time deadline);
+  Result<std::shared_ptr<Observer>> observer_at(const std::string& device, const std::string& port, Time deadline);
 
   bool is_ready();
 
@@ -26,13 +27,14 @@ class Exporter {
 
  private:
   Exporter() = default;
-  std::optional<LocalPort> main_port(Time deadline);
+  std::optional<LocalPort> main_port();
+  bool may_become_main_port(const mad::LocalCandidate& port) const;
 
   Config config_;
-  std::unique_ptr<Observer> main_;
+  std::shared_ptr<Observer> main_;
   std::mutex mutex_;
   Files others_files_;
-  std::map<std::pair<std::string, unsigned>, std::unique_ptr<Observer>> others_;
+  std::map<std::pair<std::string, unsigned>, std::shared_ptr<Observer>> others_;
 };
 
 }  // namespace ibx::app

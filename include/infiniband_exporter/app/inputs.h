@@ -13,4 +13,13 @@ Result<Files> load_files(const Config& config);
 Result<std::uint64_t> load_m_key(const Config& config);
 sources::Backend make_backend(const Config& config);
 
+// Where a test can stand in for the world outside.
+struct Seams {
+  const Clock& clock = system_clock();
+  std::function<sources::Backend(const Config&)> backend = make_backend;
+  std::function<Result<std::vector<Job>>(const sources::SlurmOptions&, const Cancelled&)> running_jobs =
+      sources::running_jobs;
+  bool is_stepped = false;  // Nothing happens by itself, only in Observer::run_what_is_due().
+};
+
 }  // namespace ibx::app

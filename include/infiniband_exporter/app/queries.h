@@ -10,6 +10,7 @@ inline constexpr Duration kStaleAfter = 15s;  // However many tabs are open, the
 struct QueryContext {
   const web::Request& request;
   Observer& observer;
+  const Clock& clock;
   bool is_main_observer;
   std::function<analysis::Situation(Duration max_age)> observe;
 };

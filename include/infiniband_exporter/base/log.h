@@ -11,7 +11,7 @@
 
 namespace ibx::log {
 
-enum class Level : std::uint8_t { debug, info, warn, error };
+enum class Level : std::uint8_t { debug, info, warn, error, none };
 enum class Format : std::uint8_t { logfmt, json };
 
 struct Field {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "infiniband_exporter/analysis/tracker.h"
+#include "infiniband_exporter/analysis/situation.h"
 #include "infiniband_exporter/metrics/batch.h"
 
 namespace ibx::collectors {

@@ -2,6 +2,7 @@
 
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/app/routes.h"
+#include "infiniband_exporter/commands/commands.h"
 
 namespace ibx::app {
 

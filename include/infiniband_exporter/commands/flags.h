@@ -6,11 +6,9 @@
 
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/base/time.h"
+#include "infiniband_exporter/commands/commands.h"
 
 namespace ibx::app {
-
-// Whose --help shows a flag: one bit for each command.
-using Audience = unsigned;
 
 // CLI11 with Prometheus' conventions. Values are parsed here, because CLI11 reads 010 as 8.
 class Flags {
@@ -33,14 +31,16 @@ class Flags {
     }
   }
 
-  // The flags that were given and that only some commands take, each with those.
-  std::vector<std::pair<std::string, Audience>> given_own_flags() const {
-    std::vector<std::pair<std::string, Audience>> own;
-    for (const auto& [option, takers] : options_) {
-      if (option->count() > 0 && (option->get_group() == kOwnGroup || option->get_name() == "--url"))
-        own.emplace_back(option->get_name(), takers);
+  // Those whose values are numbers, durations or choices, with their dashes.
+  std::set<std::string> impersonal() const {
+    std::set<std::string> names = switches_;
+    for (const auto& [option, shown_to] : options_) {
+      const std::string type = option->get_type_name();
+      if (type == "N" || type == "DURATION" || type == "RATIO" || type == "K/N" || type == "GBPS" ||
+          type.find('|') != std::string::npos)
+        names.insert(option->get_name());
     }
-    return own;
+    return names;
   }
 
   void boolean(const std::string& name, const std::string& help, const std::function<void(bool)>& set) {

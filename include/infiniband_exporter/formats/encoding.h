@@ -19,6 +19,10 @@
 // enumerators at the end, where old data lacks them and leaves their defaults. Any other change needs a new kVersion.
 namespace ibx {
 
+// Keeps the position of a field that is no longer stored.
+struct UnusedField {};
+inline constexpr UnusedField kUnusedField;
+
 inline auto fields(LinkRate& rate) {
   auto& [lanes, speed] = rate;
   return std::tie(lanes, speed);
@@ -73,8 +77,13 @@ inline auto fields(Topology& topology) {
 }
 
 inline auto fields(LostLink& link) {
-  auto& [guid, port, peer, peer_port, since] = link;
-  return std::tie(guid, port, peer, peer_port, since);
+  auto& [guid, port, peer, peer_port, since, rate] = link;
+  return std::tie(guid, port, peer, peer_port, since, rate);
+}
+
+inline auto fields(SlowedLink& link) {
+  auto& [guid, port, peer, former_rate, since] = link;
+  return std::tie(guid, port, peer, former_rate, since);
 }
 
 inline auto fields(VanishedDevice& device) {
@@ -83,8 +92,8 @@ inline auto fields(VanishedDevice& device) {
 }
 
 inline auto fields(Departures& departures) {
-  auto& [links, devices] = departures;
-  return std::tie(links, devices);
+  auto& [links, devices, slowed_links] = departures;
+  return std::tie(links, devices, slowed_links);
 }
 
 inline auto fields(Place::Key& key) {
@@ -100,8 +109,8 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, confirmed, serial_number, lost_host, jobs, exposure] = finding;
-  return std::tie(check, severity, place, evidence, since, confirmed, serial_number, lost_host);
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, jobs, exposure] = finding;
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness);
 }
 
 inline auto fields(Error& error) {
@@ -121,16 +130,19 @@ class Codec {
   using Json = nlohmann::json;
   static constexpr int kVersion = 1;
 
-  // A Time is stored as Unix time. One that lies ahead, because the system's clock was set back, is read as now.
-  explicit Codec(const Clock& clock) : offset_(clock.unix_offset()), now_(clock.now()) {}
+  // A Time is stored with the clock's offset added, as a count of `unit`. One that lies ahead is read as now.
+  explicit Codec(const Clock& clock, Duration unit = 1ns)
+      : offset_(clock.unix_offset()), now_(clock.now()), unit_(unit) {}
 
   static std::vector<std::uint8_t> pack(const Json& json);
   static Json unpack(std::span<const std::uint8_t> bytes);  // Throws if they are not CBOR.
 
   template <class Value>
   Json write(const Value& value) const {
-    if constexpr (std::is_same_v<Value, Time>) {
-      return (value.time_since_epoch() + offset_).count();
+    if constexpr (std::is_same_v<Value, UnusedField>) {
+      return nullptr;
+    } else if constexpr (std::is_same_v<Value, Time>) {
+      return (value.time_since_epoch() + offset_) / unit_;
     } else if constexpr (std::is_same_v<Value, WallTime>) {
       return value.time_since_epoch().count();
     } else if constexpr (std::is_scalar_v<Value> || std::is_same_v<Value, std::string>) {
@@ -160,7 +172,7 @@ class Codec {
   template <class Value>
   void read(const Json& json, Value& value) const {
     if constexpr (std::is_same_v<Value, Time>) {
-      value = std::min(now_, Time(Duration(json.get<Duration::rep>()) - offset_));
+      value = std::min(now_, Time(json.get<Duration::rep>() * unit_ - offset_));
     } else if constexpr (std::is_same_v<Value, WallTime>) {
       value = WallTime(WallTime::duration(json.get<WallTime::rep>()));
     } else if constexpr (std::is_scalar_v<Value> || std::is_same_v<Value, std::string>) {
@@ -191,6 +203,8 @@ class Codec {
     }
   }
 
+  static void read(const Json& /*json*/, const UnusedField& /*unused*/) {}
+
  private:
   // Each device is a byte string of its own. As one tree, a large fabric would take tens of megabytes.
   template <class List>
@@ -207,6 +221,7 @@ class Codec {
 
   Duration offset_;
   Time now_;
+  Duration unit_;
 };
 
 template <class Value>
@@ -218,12 +233,12 @@ std::string encode(const Value& value, const Clock& clock = system_clock()) {
 }
 
 template <class Value>
-Result<Value> decode(std::string_view bytes, const Clock& clock = system_clock()) {
+Result<Value> decode(std::string_view bytes, const Clock& clock = system_clock(), Duration unit = 1ns) {
   try {
     const Codec::Json envelope = Codec::unpack({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
     if (envelope.at(0) != Codec::kVersion) return fail("it is in another version of the encoding");
     Value value{};
-    Codec(clock).read(envelope.at(1), value);
+    Codec(clock, unit).read(envelope.at(1), value);
     return value;
   } catch (const Codec::Json::exception& exception) {
     return fail("{}", exception.what());

@@ -15,6 +15,7 @@ struct KnownDevice {
   Lid lid = 0;
   std::uint8_t lmc = 0;
   std::string adapter{};  // For one of this host's: "mlx5_0". Its name is then "HOST mlx5_0".
+  std::pair<unsigned, unsigned> port_range{1, 255};  // Any port, unless the device is there to tell.
 };
 
 // The devices of a topology, in its order, and then those that have vanished.

@@ -21,6 +21,8 @@ class Places {
 
   const std::vector<std::string>& unknown() const { return unknown_; }
   std::vector<Guid> guids() const;
+  // Each device with the port that was named, or with none if the whole device was.
+  const std::set<std::pair<Guid, std::optional<unsigned>>>& entries() const { return guids_; }
   bool names_local_adapter() const { return !adapters_.empty(); }
 
   // Either end of a link counts.

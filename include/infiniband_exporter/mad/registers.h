@@ -17,7 +17,7 @@ enum class Query : std::uint8_t {
   fec_histogram,
   module,
   module_in_microwatts,
-  fall_reason,
+  down_reason,
   fec_bins,
   port_number,  // These two take a local port.
   port_lanes,
@@ -85,7 +85,7 @@ PortModule decode_module(const Register& module, bool in_microwatts, const std::
 // Old firmware ignores the wish for microwatts. None if this module's two answers cannot tell.
 std::optional<bool> answers_in_microwatts(const Register& asked_for_them, const Register& plain);
 
-Fall decode_fall(const Register& reasons);
+DownReason decode_down_reason(const Register& reasons);
 
 void decode_firmware(const Register& general_info, SwitchHardware& hardware);
 void decode_serial_numbers(const Register& numbers, SwitchHardware& hardware);

@@ -16,14 +16,19 @@ inline constexpr std::string_view kLinkBounced = "link_bounced";
 inline constexpr std::string_view kLinkRateChanged = "link_rate_changed";
 inline constexpr std::string_view kDeviceVanished = "device_vanished";
 inline constexpr std::string_view kDeviceReturned = "device_returned";
+inline constexpr std::string_view kDeviceReplaced = "device_replaced";
 inline constexpr std::string_view kSmChanged = "sm_changed";
 inline constexpr std::string_view kCableChanged = "cable_changed";
 inline constexpr std::string_view kFindingRaised = "finding_raised";
 inline constexpr std::string_view kFindingCleared = "finding_cleared";
 
 inline constexpr std::array kAll{kExporterStarted, kLinkDown,       kLinkUp,         kLinkBounced,
-                                 kLinkRateChanged, kDeviceVanished, kDeviceReturned, kSmChanged,
-                                 kCableChanged,    kFindingRaised,  kFindingCleared};
+                                 kLinkRateChanged, kDeviceVanished, kDeviceReturned, kDeviceReplaced,
+                                 kSmChanged,       kCableChanged,   kFindingRaised,  kFindingCleared};
+
+inline bool is_of_link(std::string_view type) {
+  return type == kLinkDown || type == kLinkUp || type == kLinkBounced || type == kLinkRateChanged;
+}
 }  // namespace event_type
 
 struct Event {
@@ -33,6 +38,7 @@ struct Event {
   Place place{};
   std::string summary{};
   std::vector<std::string> jobs{};  // The ids of those that it could hurt.
+  std::string reason{};             // Of finding_cleared: the name of an EndReason.
 };
 
 }  // namespace ibx

@@ -23,6 +23,22 @@ inline std::string_view to_string(Exposure exposure) {
   return kNames.at(static_cast<std::size_t>(exposure));
 }
 
+// Why a finding ended. That its check no longer finds it is not a reason.
+enum class EndReason : std::uint8_t {
+  repaired,    // A reading shows that the place is healthy.
+  superseded,  // Another finding now accounts for the place.
+  replaced,    // The device, or the cable, was exchanged for another.
+  retired,     // The place no longer exists, or is no longer expected to work.
+  expired,     // --fabric.forget-after has passed.
+  disabled,    // The flags no longer ask for the check, or for what it needs.
+};
+
+inline std::string_view to_string(EndReason reason) {
+  constexpr std::array<std::string_view, 6> kNames{"repaired", "superseded", "replaced",
+                                                   "retired",  "expired",    "disabled"};
+  return kNames.at(static_cast<std::size_t>(reason));
+}
+
 struct TouchedJob {
   std::string id;
   std::string user;
@@ -35,11 +51,12 @@ struct Finding {
   Place place{};
   std::string evidence{};
   WallTime since{};
-  WallTime confirmed{};         // When its check last found it.
+
   std::string serial_number{};  // Of the cable there, if known.
   std::string lost_host{};      // Set if it stands for all the links of this host.
+  Guid witness = 0;             // The end of the link whose readings show it. 0 if it does not rest on one end.
   std::vector<TouchedJob> jobs{};
-  std::optional<Exposure> exposure{};  // In a report for some hosts.
+  std::optional<Exposure> exposure{};  // In a verdict on less than everything.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

@@ -16,7 +16,7 @@ inline constexpr std::array kSurveys{Survey::phy, Survey::cable, Survey::hardwar
 std::string_view to_string(Survey survey);
 
 // Which devices are surveyed, and how often.
-struct SurveyPlan {
+struct SurveyAgenda {
   std::array<std::optional<Duration>, kSurveys.size()> intervals{};  // None: off.
   bool switches = false;
   bool hcas = false;
@@ -106,13 +106,14 @@ struct PortModule {
   Monitor receive_watts{};
   Monitor transmit_watts{};
   Monitor bias_amperes{};
+  bool has_link = true;  // Without one the lanes are dark, and the cage may be empty.
 };
 
 std::string_view to_string(PortModule::Type type);
 std::string format_light(double watts);  // "-3.0 dBm", or "dark".
 
 // Why a port's link last went down, as that port tells it.
-struct Fall {
+struct DownReason {
   enum class Blame : std::uint8_t { unknown, local, remote };
 
   std::uint8_t port = 0;
@@ -130,10 +131,11 @@ struct RegisterReading {
   Guid guid = 0;
   Survey survey = Survey::phy;
   SurveyStatus status{};
+  bool is_unreachable = false;             // It ignores SMPs too, so its silence is not for want of a key.
   std::vector<std::uint8_t> only_ports{};  // Set when just these were read, because their links had an event.
   std::vector<PortPhy> phy{};
   std::vector<PortModule> modules{};
-  std::vector<Fall> falls{};
+  std::vector<DownReason> down_reasons{};
   SwitchHardware hardware{};
 };
 

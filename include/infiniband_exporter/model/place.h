@@ -42,6 +42,9 @@ struct Place {
 
 Place place_of(const Identity& device);
 Place place_of(const Identity& device, unsigned port, const Identity* peer = nullptr, unsigned peer_port = 0);
+// A cable has one place, whichever end tells of it: its switch port, or of two like ends the one with the lower GUID.
+bool is_filed_at(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port);
+Place place_of_cable(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port);
 Place place_of(const Link& link);
 Place place_of(const host::Device& device, const host::Port& port);
 

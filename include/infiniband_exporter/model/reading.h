@@ -29,17 +29,17 @@ class GroupSet {
 };
 
 // What a sweep reads.
-struct Plan {
+struct SweepAgenda {
   GroupSet switches{};
   GroupSet hcas{};
   bool subnet_managers = false;
 
   GroupSet groups_for(NodeType type) const;
-  bool covers(const Plan& other) const;
+  bool covers(const SweepAgenda& other) const;
   bool empty() const { return switches.empty() && hcas.empty() && !subnet_managers; }
 
   // Two hosts without a switch have only their adapters to tell of their cable.
-  Plan fitted_to(const Topology& topology) const;
+  SweepAgenda fitted_to(const Topology& topology) const;
 };
 
 // The share of a fabric that one process polls. A GUID's shard is the same on every machine and in every release.
@@ -80,19 +80,21 @@ enum class Contact : std::uint8_t {
   wrong_device,  // Its LID now belongs to another device, or may.
 };
 
-// Why a device is silent, as far as SMPs by other ways could tell.
-enum class Silence : std::uint8_t {
-  unexplained,
-  own,       // It answers SMPs at its LID, or it answers nothing while a neighbour does.
-  unrouted,  // It answers by a directed route, and not at its LID.
-  cut_off,   // Its neighbours do not answer either.
+// Why a device did not answer for its counters, as far as further requests by other ways could tell.
+enum class Unanswered : std::uint8_t {
+  unexplained,   // This backend, or this local port, has no means to tell.
+  not_examined,  // The sweep ended before it could ask.
+  own,           // It answers SMPs at its LID and still no PerfMgt, or it answers nothing while its neighbours do.
+  unrouted,      // It answers by a directed route, and not at its LID.
+  cut_off,       // Its neighbours do not answer either, or another device has its place.
+  passing,       // It answers again, as when the routes to it changed during the sweep.
 };
 
 struct DeviceReading {
   Time time{};
   GroupSet groups{};  // What it was asked for. Empty if only for the state of some ports.
   Contact contact = Contact::unknown;
-  Silence silence = Silence::unexplained;
+  Unanswered unanswered = Unanswered::unexplained;
   std::array<GroupStatus, kGroups.size()> statuses{};
   std::vector<PortReading> ports{};  // By number. Empty unless the device answered.
   std::string failure{};             // What a failing tool said.
@@ -150,7 +152,7 @@ struct FabricReading {
   std::shared_ptr<const Departures> departures = std::make_shared<const Departures>();  // From that topology.
   DiscoveryStatus discovery;
   bool topology_is_new = false;  // It was discovered for this sweep.
-  Plan plan;
+  SweepAgenda agenda;
   Shard shard;
   Time time{};
   Duration duration{};

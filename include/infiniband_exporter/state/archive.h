@@ -1,45 +1,61 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
-#include "infiniband_exporter/state/rows.h"
+#include "infiniband_exporter/state/database.h"
+#include "infiniband_exporter/state/fabric_scopes.h"
+#include "infiniband_exporter/state/memory.h"
 
 namespace ibx::state {
 
 struct ArchiveOptions {
   std::string directory{};  // Empty: nothing outlives the process.
   Duration retention = 2160h;
-  Scopes scopes{};
+  std::optional<FabricChoice> fabric{};  // None if no fabric is watched.
+  bool watches_host = false;
+  bool is_daemon = false;
+  Duration patience = 2500ms;  // With the disk: at the start, at the end, and for events that are on their way.
 };
 
-// Keeps a Memory and the events in the state directory. Only a thread of its own writes there, so no caller waits for
-// the disk for more than a moment. Of the processes that watch a scope, one writes it and the others only read.
-// Thread-safe.
+// Keeps a Memory and the events in the state directory. Only a thread of its own touches the disk, so no caller waits
+// longer than its patience. Of the processes that watch a scope, one writes it and the others only read. Nothing is
+// written before the stored memory has been read, which is tried until it works. Thread-safe.
 class Archive {
  public:
+  struct News {
+    std::optional<Recollection> recollection{};  // Each is handed out once.
+    std::optional<MemoryTrouble> trouble{};
+  };
+
+  // Waits for the first attempt to read the directory.
   Archive(ArchiveOptions options, const Clock& clock);
-  ~Archive();  // Writes a checkpoint, and waits a short while for that.
+  ~Archive();  // Writes a checkpoint, and waits for that.
 
-  // What the directory held at the start. Empty if it cannot be read in time. Call once.
-  Memory recall();
-
-  // Returns at once.
+  // These two return at once.
+  News news();
   void keep(Memory memory, const std::vector<Event>& events);
 
+  // Call it with the first topology that is discovered. False if what was recalled so far is not of that fabric. The
+  // right memory is then read, and comes as news.
+  bool confirm_fabric(const Topology& discovered);
+  // Waits until the thread has done all that it can do for now.
+  void flush();
+
   // While the directory can be written, only events that are safely in it are returned.
-  Result<EventList> events(const EventQuery& query);
+  Result<EventList> events(EventQuery query, bool own_fabric_only);
   Result<std::vector<Place>> devices_of_events();
 
   // None without a directory.
   std::optional<bool> is_healthy() const;
 
  private:
-  class Writer;
-
-  std::shared_ptr<Writer> writer_;  // Shared with its thread, which a disk that hangs can keep beyond our life.
+  class Worker;
+  std::shared_ptr<Worker> worker_;  // Shared with its thread, which a disk that hangs can keep beyond our life.
 };
 
 // Runs `read` on the directory's database, whoever else has it open.
-Result<> read_directory(const std::string& directory, const std::function<void(Database&)>& read);
+Result<> read_directory(const std::string& directory, const Clock& clock, const std::function<void(Database&)>& read);
 
 }  // namespace ibx::state

@@ -4,9 +4,11 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <stdexcept>
 
 #include "infiniband_exporter/model/event.h"
+#include "infiniband_exporter/state/stored_clock.h"
 
 namespace SQLite {
 class Database;
@@ -14,7 +16,8 @@ class Database;
 
 namespace ibx::state {
 
-using Rows = std::map<std::string, std::string>;  // Encoded values, by key.
+// The encoded values of one scope, by key. A row that fails its checksum has none.
+using Rows = std::map<std::string, std::optional<std::string>>;
 
 struct EventQuery {
   static constexpr std::size_t kMostEvents = 10000;
@@ -39,7 +42,7 @@ struct EventList {
 // thread-safe.
 class Database {
  public:
-  static constexpr int kVersion = 2;
+  static constexpr int kVersion = 3;
   static constexpr std::int64_t kMostEvents = 1'000'000;
 
   enum class Access : std::uint8_t { read, write };
@@ -54,7 +57,7 @@ class Database {
   static std::string path_in(const std::string& directory) { return directory + "/state.db"; }
 
   // To read, a file that does not exist is an empty one.
-  Database(const std::string& directory, Access access);
+  Database(const std::string& directory, Access access, const Clock& clock);
   ~Database();
 
   // Runs `work` as one transaction, with any sign of damage thrown as Damaged.
@@ -62,22 +65,32 @@ class Database {
 
   bool was_created() const { return was_created_; }
 
-  Rows rows(const std::string& scope);
+  // For the values and the ages of events. It is valid within a transaction.
+  const Clock& clock() const { return *stored_clock_; }
+  // Writes the whole database to a new file. Call it outside a transaction.
+  void copy_to(const std::string& path);
+
+  Rows rows(const std::string& scope, const std::string& only_key = "");
   std::vector<std::string> keys(const std::string& scope);
   std::vector<std::string> scopes();
   void put(const std::string& scope, const std::string& key, const std::string& value);  // Writes only a change.
   void erase(const std::string& scope, const std::string& key);
 
   void add(const std::string& scope, const Event& event);
-  bool has_like(const Event& event, WallTime since);
-  void drop_events_before(WallTime moment);
+  bool has_like(const Event& event, Time written_since);
+  void drop_events_written_before(Time moment);
   EventList events(const EventQuery& query);
   std::vector<Place> devices_of_events();
 
  private:
   void check_version();
 
+  void set_clock();
+
   const Access access_;
+  const Clock& real_clock_;
+  std::optional<StoredClock> stored_clock_;
+  Duration modified_{};  // The file's, in Unix time.
   std::unique_ptr<SQLite::Database> file_;
   int version_ = kVersion;
   bool is_empty_ = true;

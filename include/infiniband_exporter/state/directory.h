@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/time.h"
@@ -15,12 +16,17 @@ class Directory {
 
   explicit Directory(std::string path) : path_(std::move(path)) {}
 
-  // Returns `scope` if this process may write it, which it then may until it ends; else "". Creates the directory.
-  // Throws if that cannot be written.
-  std::string claim(const std::string& scope);
+  // Whether this process may write the scope, which it then may until it ends. Creates the directory, also if it has
+  // been deleted since the last call. Throws if it cannot be written.
+  bool claim(const std::string& scope);
+  void release() { locks_.clear(); }
+  bool is_claimed_by_another_process() const;
 
   FileId identify_database() const;
 
+  // The files that keep what could not be read. Until an operator deletes them, the memory counts as incomplete.
+  std::vector<std::string> damaged_files() const;
+  std::string name_for_damaged_file(WallTime now) const;
   // Renames the database, unless another process has already replaced `damaged`. Returns the new name.
   Result<std::string> set_aside(FileId damaged, WallTime now) const;
 

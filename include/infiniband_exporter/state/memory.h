@@ -7,15 +7,15 @@
 
 namespace ibx::state {
 
-// What the timeline must know of a link's past, to tell each fall once.
+// What the timeline must know of a link's past, so that each link-down makes one event.
 struct LinkHistory {
-  std::optional<WallTime> down_since{};
+  std::optional<Time> down_since{};
   LinkRate rate{};                 // Before it went down.
   bool awaits_count = false;       // It was seen down, and its link-down counter has yet to show that.
   std::uint64_t untold_downs = 0;  // Counted, while nothing has said whether it is up again.
-  WallTime untold_since{};
-  WallTime untold_until{};
-  std::map<WallTime, std::uint64_t> downs_by_hour{};  // Of the last day.
+  Time untold_since{};
+  Time untold_until{};
+  std::map<Time, std::uint64_t> downs_by_hour{};  // Of the last day.
 
   bool operator==(const LinkHistory&) const = default;
 };
@@ -32,6 +32,14 @@ struct Memory {
   std::shared_ptr<const World> world = std::make_shared<const World>();
   std::shared_ptr<const std::vector<Finding>> findings = std::make_shared<const std::vector<Finding>>();
   std::shared_ptr<const History> history = std::make_shared<const History>();
+  // The number of the latest Recollection in it. The archive never writes a memory that lacks one.
+  unsigned recollection = 0;
+};
+
+// What the archive has read.
+struct Recollection {
+  Memory memory{};
+  bool has_host = false;  // Otherwise an earlier one had this host, and this one has only a fabric.
 };
 
 }  // namespace ibx::state

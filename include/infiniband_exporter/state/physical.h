@@ -7,7 +7,7 @@
 namespace ibx::state {
 
 // A reason is read just before the store learns of the fall. One that is older is of an earlier fall.
-inline constexpr Duration kFallSlack = 2s;
+inline constexpr Duration kDownReasonSlack = 2s;
 
 struct PhyRecord : PortPhy {
   // Enough to tell a ratio of 1e-12: ten errors, or the bits in which that many would be expected.
@@ -26,7 +26,7 @@ struct ModuleRecord : PortModule {
 
 struct PhysicalRecord {
   void take(RegisterReading reading);
-  void take_falls(const std::vector<Fall>& read);
+  void take_down_reasons(const std::vector<DownReason>& read);
 
   const SurveyStatus& status(Survey survey) const { return statuses[static_cast<std::size_t>(survey)]; }
   const PhyRecord* find_phy(unsigned port) const { return find_numbered(phy, port); }
@@ -35,7 +35,7 @@ struct PhysicalRecord {
   Guid guid = 0;
   std::vector<PhyRecord> phy{};  // By number, as are the modules.
   std::vector<ModuleRecord> modules{};
-  std::vector<Fall> falls{};
+  std::vector<DownReason> down_reasons{};
   std::array<SurveyStatus, kSurveys.size()> statuses{};  // Of the latest attempt at the whole device.
   std::uint64_t revision = 0;                            // Rises when a serial number changes.
 };

@@ -77,7 +77,7 @@ struct DeviceRecord {
   // Of the latest attempt to read it, in this process.
   std::optional<Time> asked_at{};
   Contact contact = Contact::unknown;
-  Silence silence = Silence::unexplained;
+  Unanswered unanswered = Unanswered::unexplained;
   bool withholds_counters = false;  // It answers, but gives no port's error counters.
   std::string failure{};
 };
@@ -96,6 +96,7 @@ struct LocalPortRecord {
   bool has_carried_rdma = false;
   double best_bytes_per_second = 0;
   Time best_at{};
+  bool best_has_expired = false;  // In the latest reading, which made a lower rate the port's best.
 };
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);

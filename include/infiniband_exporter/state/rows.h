@@ -14,8 +14,21 @@ struct Scopes {
   const std::string& of(const Place& place) const { return place.is_local() ? host : fabric; }
 };
 
-// Throws Database::Damaged for a row that cannot be read.
-Memory read_memory(Database& database, const Scopes& scopes, const Clock& clock);
+struct StoredMemory {
+  Memory memory{};
+  std::vector<std::pair<std::string, std::string>> damaged_rows{};  // Scope and key. The memory has all the others.
+};
+
+StoredMemory read_memory(Database& database, const Scopes& scopes);
+
+// What tells whose memory a scope of the database is.
+struct ScopeOutline {
+  std::optional<LocalPort> local_port{};  // None if its topology cannot be read.
+  std::set<Guid> devices{};               // Vanished ones too.
+  bool is_of_this_format = false;
+};
+
+ScopeOutline read_outline(Database& database, const std::string& scope);
 
 // Remembers what it wrote, so that it writes only what has changed since.
 class MemoryWriter {
@@ -24,7 +37,7 @@ class MemoryWriter {
   enum class Extent : std::uint8_t { changes, checkpoint };
 
   bool has_changes(const Memory& memory) const;
-  void write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent, const Clock& clock);
+  void write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent);
 
  private:
   using Standing = std::vector<std::tuple<Finding::Key, Severity, WallTime>>;
@@ -32,8 +45,7 @@ class MemoryWriter {
   static Standing standing_in(const Memory& memory);
   bool is_changed(const DeviceRecord& record) const;
   bool is_changed(const PhysicalRecord& record) const;
-  void write_fabric(Database& database, const std::string& scope, const World& world, Extent extent,
-                    const Clock& clock);
+  void write_fabric(Database& database, const std::string& scope, const World& world, Extent extent);
 
   std::weak_ptr<const Topology> topology_;
   std::weak_ptr<const Departures> departures_;

@@ -17,8 +17,15 @@ struct Files {
 // what has gone missing. A reading updates its own part and nothing else. Not thread-safe.
 class Store {
  public:
-  // `remembered` is what the state directory had, or an empty World.
-  Store(const Watch& watch, const Clock& clock, World remembered);
+  Store(const Watch& watch, const Clock& clock);
+
+  // Adds what the state directory knows of a fabric, also after readings have come. The counters of the devices in
+  // `keeps_own` are not compared with the remembered ones, since their link-downs have been told already.
+  void recall_fabric(const World& remembered, const std::set<Guid>& keeps_own);
+  void recall_host(const World& remembered);
+  // What was recalled is of another fabric. Call it before the first discovery is taken.
+  void forget_fabric();
+  void set_memory_trouble(std::optional<MemoryTrouble> trouble) { world_.memory_trouble = std::move(trouble); }
 
   void use(Files files);
 
@@ -27,14 +34,16 @@ class Store {
   void take(const host::HostReading& reading);
   void take(Guid guid, SwitchHardware hardware);  // From ibswinfo.
   void take(std::vector<RegisterReading> readings);
-  void take_falls(const std::vector<RegisterReading>& readings);
+  void take_down_reasons(const std::vector<RegisterReading>& readings);
 
   // Forgets what is due, and returns the world as it is now.
   std::shared_ptr<const World> publish();
 
  private:
   PhysicalRecord& edit_physical(Guid guid);
+  void apply_names();
   void look_up_files();
+  void expire_departures();
   void replace_topology(Topology topology);
   void take(const Device& device, const DeviceReading& reading, bool topology_is_new);
 

@@ -34,8 +34,8 @@ struct Trend {
 
   static constexpr Slots slot(std::size_t position) { return Slots{1} << position; }
 
-  // Returns the counters that moved. Of those in `falls_only`, rises leave no step.
-  Slots record(std::span<const std::optional<std::uint64_t>> reading, Time now, Duration window, Slots falls_only = 0);
+  // Returns the counters that moved. Of those in `resets_only`, rises leave no step.
+  Slots record(std::span<const std::optional<std::uint64_t>> reading, Time now, Duration window, Slots resets_only = 0);
 
   // Forgets how these counters have moved so far.
   void restart(Slots slots);
@@ -50,7 +50,9 @@ struct Trend {
   std::optional<Rise> average(Slots slots, Duration window) const;
 
   std::uint64_t amount_within(Slots slots, Duration span) const;
-  unsigned falls(Slots slots) const;
+  unsigned resets(Slots slots) const;
+  // These counters have been compared for the last window without a break, so a low rise means that little happened.
+  bool is_unbroken(Slots slots, Duration window) const;
 
   std::vector<std::uint64_t> values{};
   Slots present = 0;
@@ -58,6 +60,7 @@ struct Trend {
   Time since{};
   Time read_at{};
   std::vector<Step> steps{};
+  bool was_restarted = false;  // At `since`. Otherwise that is the first reading.
 };
 
 // A Trend of counters whose names differ from driver to driver.

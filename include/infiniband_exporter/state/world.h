@@ -7,6 +7,7 @@
 #include "infiniband_exporter/formats/silences.h"
 #include "infiniband_exporter/model/departures.h"
 #include "infiniband_exporter/model/finding.h"
+#include "infiniband_exporter/state/departures.h"
 #include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/plan_match.h"
 #include "infiniband_exporter/state/records.h"
@@ -16,7 +17,7 @@ namespace ibx::state {
 // Which sources are read: by a whole process, or for one scrape.
 struct Parts {
   bool fabric = false;
-  Plan plan{};
+  SweepAgenda agenda{};
   bool host = false;
 
   bool empty() const { return !fabric && !host; }
@@ -27,12 +28,31 @@ struct Watch {
   Parts parts{};
   Shard shard{};
   Duration window = 5min;
-  Duration forget_after = 24h;
+  Lifetimes lifetimes{};
   bool reads_again = true;  // False in a process that takes one reading.
-  SurveyPlan surveys{};
+  SurveyAgenda surveys{};
   bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
   bool reads_jobs = false;
-  bool resumes = false;  // Its sweeps can confirm a topology from before a restart.
+  bool resumes = false;    // Its sweeps can confirm a topology from before a restart.
+  bool is_daemon = false;  // Its flags say what the site wants checked. A command's hold only for that run.
+};
+
+// Why the world may lack something that the state directory was told earlier.
+struct MemoryTrouble {
+  enum class Kind : std::uint8_t { unread, damaged, newer };
+
+  Kind kind = Kind::unread;
+  std::string message{};
+
+  bool operator==(const MemoryTrouble&) const = default;
+};
+
+// What happened in the latest update, and cannot be told from the world after it.
+struct Transitions {
+  std::vector<Replacement> replacements{};
+  Departures expired{};
+  std::vector<std::string> replaced_adapters{};  // These two are of this host, by name.
+  std::vector<std::string> expired_adapters{};
 };
 
 struct ActiveSilence {
@@ -59,13 +79,15 @@ struct World {
   Time time{};
   WallTime wall_time{};
   Watch watch{};
+  std::optional<MemoryTrouble> memory_trouble{};
+  Transitions transitions{};
 
   std::shared_ptr<const Topology> topology{};  // Null until a discovery has succeeded, now or before a restart.
   bool topology_is_remembered = false;         // From before a restart: good for comparing, not for judging.
   bool has_past = false;                       // The process, or its state directory, knows an earlier topology.
   std::shared_ptr<const Departures> departures = std::make_shared<const Departures>();
   DiscoveryStatus discovery{};
-  Plan plan{};  // The watch's, fitted to the topology.
+  SweepAgenda agenda{};  // The watch's, fitted to the topology.
 
   std::optional<Time> swept_at{};
   std::optional<Time> change_seen_at{};  // When a sweep last contradicted its topology.
@@ -87,8 +109,10 @@ struct World {
   // False while we are cut off from the fabric, when the topology says nothing about the present.
   bool fabric_is_current() const;
 
-  // This process asks the device for counters of some kind; for the counters that the checks need.
+  std::string why_no_fabric() const;
+  // This process asks the device for counters of some kind.
   bool asks(const Device& device) const;
+  // This process asks the device for the counters that the checks need.
   bool follows(const Device& device) const;
 
   bool surveys(Survey survey, const Device& device) const;
@@ -99,8 +123,10 @@ struct World {
   std::string serial_number_at(const Place& place) const;
 
   // Why its link fell, if an end has told since `moment`.
-  std::string describe_fall(const Place& place, Time moment) const;
+  std::string describe_down_reason(const Place& place, Time moment) const;
 
+  // The port with the device that it leads to, or last led to.
+  Place place_at(DeviceIndex device, const Port& port) const;
   const PortRecord* find_port(DeviceIndex device, std::uint8_t number) const;
 
   // The share of its link's rate that a port sends, as it or else its peer counts it.
@@ -109,6 +135,7 @@ struct World {
   // As the sweep or the discovery that came last saw it.
   PortState state_of(DeviceIndex device, const Port& port) const;
   bool is_down(const Link& link) const;
+  bool is_down(DeviceIndex device, const Port& port) const;  // At this end, or at its peer.
 
   // The parts of which something has not been asked for since `moment`.
   Parts not_read_since(Time moment) const;

@@ -6,13 +6,13 @@ namespace ibx::analysis::checks {
 namespace {
 
 template <class Judge>
-void for_each_port_with_state(const Scene& scene, Verdicts& verdicts, Judge judge) {
+void for_each_port_with_state(const Scene& scene, CheckResult& result, Judge judge) {
   for (const LocalEnd& end : scene.local_ports) {
-    if (!end.port.state) {
-      verdicts.unread(end.place().key());
-      continue;
-    }
-    verdicts.judged();
+    if (!end.port.state) continue;
+    result.judged();
+    if (end.port.state == host::Port::kActive) result.examined(end.place().key());
+    if (end.record.is_vital)
+      result.end(end.place().key(), EndReason::superseded);  // By its sibling, if not found again.
     if (end.record.is_vital) judge(end);
   }
 }
@@ -42,44 +42,46 @@ bool should_have_device(const host::BareFunction& function, const Scene& scene) 
 
 }  // namespace
 
-void adapter_missing(const Scene& scene, Verdicts& verdicts) {
+void adapter_missing(const Scene& scene, CheckResult& result) {
   const state::HostRecord& host = *scene.world.host;
   std::map<std::string_view, const host::BareFunction*> functions;
   for (const host::BareFunction& function : host.bare_functions) functions[function.address] = &function;
   for (const state::AdapterRecord& adapter : host.adapters) {
-    if (adapter.device) verdicts.judged();
+    if (adapter.device) {
+      result.examined({.device = adapter.name});
+      result.examined({.device = adapter.pci_address});
+    }
     const auto function = functions.extract(adapter.pci_address);
     if (!adapter.is_missing) continue;
     const bool has_other_address = !adapter.pci_address.empty() && adapter.pci_address != adapter.name;
-    verdicts.fault({.device = adapter.name}, function ? fmt::format("is gone, and {} {}", adapter.pci_address,
-                                                                    describe_function(*function.mapped()))
-                                             : has_other_address ? "is gone from " + adapter.pci_address
-                                                                 : "is gone");
+    result.fault({.device = adapter.name}, function            ? fmt::format("is gone, and {} {}", adapter.pci_address,
+                                                                             describe_function(*function.mapped()))
+                                           : has_other_address ? "is gone from " + adapter.pci_address
+                                                               : "is gone");
   }
   for (const auto& [address, function] : functions) {
-    if (should_have_device(*function, scene))
-      verdicts.fault({.device = function->address}, describe_function(*function));
+    if (should_have_device(*function, scene)) result.fault({.device = function->address}, describe_function(*function));
   }
 }
 
-void adapter_unusable(const Scene& scene, Verdicts& verdicts) {
+void adapter_unusable(const Scene& scene, CheckResult& result) {
   for (const state::AdapterRecord& adapter : scene.world.host->adapters) {
     if (!adapter.device) continue;
     const host::Device& device = *adapter.device;
-    verdicts.judged();
+    result.judged();
+    if (!device.ports.empty() && (adapter.has_verbs == true || device.pci_model.empty()))
+      result.examined({.device = adapter.name});
     if (device.ports.empty()) {
       if (adapter.is_vital() ||
           (adapter.ports.empty() && device.is_virtual_function != true && !device.manages_nvswitches))
-        verdicts.fault({.device = adapter.name}, "has no ports");
-    } else if (!adapter.has_verbs) {
-      verdicts.unread({.device = adapter.name});
-    } else if (!*adapter.has_verbs && adapter.is_vital() && !device.pci_model.empty()) {
-      verdicts.fault({.device = adapter.name}, "has no verbs device");
+        result.fault({.device = adapter.name}, "has no ports");
+    } else if (adapter.has_verbs == false && adapter.is_vital() && !device.pci_model.empty()) {
+      result.fault({.device = adapter.name}, "has no verbs device");
     }
   }
 }
 
-void ports_missing(const Scene& scene, Verdicts& verdicts) {
+void ports_missing(const Scene& scene, CheckResult& result) {
   const Options& options = scene.options;
   const Place place{.is_whole_host = true};
   // In a container all that there is are virtual functions.
@@ -101,47 +103,45 @@ void ports_missing(const Scene& scene, Verdicts& verdicts) {
   }
   const std::size_t expected = options.expected_ports.value_or(std::max<std::size_t>(good + slow.size(), 1));
   if (good >= expected) {
-    verdicts.judged();
-  } else if (lacks_readings) {
-    verdicts.unread(place.key());
-  } else {
-    verdicts.fault(place, fmt::format("{} of {}{}{}", good, counted(expected, "port", "ports"),
-                                      options.expected_bytes_per_second
-                                          ? " at " + host::format_rate(*options.expected_bytes_per_second)
-                                          : "",
-                                      slow.empty() ? "" : fmt::format(" ({})", join_some(slow, 2))));
+    result.examined(place.key());
+  } else if (!lacks_readings) {
+    result.fault(place, fmt::format("{} of {}{}{}", good, counted(expected, "port", "ports"),
+                                    options.expected_bytes_per_second
+                                        ? " at " + host::format_rate(*options.expected_bytes_per_second)
+                                        : "",
+                                    slow.empty() ? "" : fmt::format(" ({})", join_some(slow, 2))));
   }
 }
 
-void port_initializing(const Scene& scene, Verdicts& verdicts) {
-  for_each_port_with_state(scene, verdicts, [&](const LocalEnd& end) {
+void port_initializing(const Scene& scene, CheckResult& result) {
+  for_each_port_with_state(scene, result, [&](const LocalEnd& end) {
     if (end.port.state == host::Port::kInitializing || end.port.state == host::Port::kArmed)
-      verdicts.fault(end.place(), "has a link, but no subnet manager has made it active");
+      result.fault(end.place(), "has a link, but no subnet manager has made it active");
   });
 }
 
-void port_down(const Scene& scene, Verdicts& verdicts) {
-  for_each_port_with_state(scene, verdicts, [&](const LocalEnd& end) {
-    if (end.port.state == host::Port::kDown) verdicts.fault(end.place(), "is down" + describe_physical_state(end.port));
+void port_down(const Scene& scene, CheckResult& result) {
+  for_each_port_with_state(scene, result, [&](const LocalEnd& end) {
+    if (end.port.state == host::Port::kDown) result.fault(end.place(), "is down" + describe_physical_state(end.port));
     if (end.port.state < host::Port::kDown || end.port.state > host::Port::kActive)
-      verdicts.fault(end.place(), fmt::format("is not active (state {})", *end.port.state));
+      result.fault(end.place(), fmt::format("is not active (state {})", *end.port.state));
   });
 }
 
-void bond_degraded(const Scene& scene, Verdicts& verdicts) {
+void bond_degraded(const Scene& scene, CheckResult& result) {
   for (const LocalEnd& end : scene.local_ports) {
     if (!end.port.bond) continue;
-    verdicts.judged();
+    result.judged();
     const host::Bond& bond = *end.port.bond;
     const Severity severity = end.record.is_vital ? Severity::warning : Severity::info;
     for (const host::BondMember& member : bond.members) {
       const Place place = end.place(member.netdev);
-      if (!member.link_up) verdicts.unread(place.key());
+      if (member.link_up) result.examined(place.key());
       if (member.link_up == false) {
-        verdicts.fault(place, fmt::format("this member of {} is down", bond.name), severity);
+        result.fault(place, fmt::format("this member of {} is down", bond.name), severity);
       } else if (bond.uses_lacp() && member.active == false) {
-        verdicts.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name),
-                       severity);
+        result.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name),
+                     severity);
       }
     }
   }

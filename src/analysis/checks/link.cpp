@@ -51,7 +51,7 @@ std::string counted_at(const Cable& cable, std::size_t side) {
 std::optional<Rise> unexplained_downs(const Scene& scene, const Cable& cable) {
   std::optional<Rise> downs = worse_side(scene, cable, state::kDownSlot).rise;
   const auto resets = [&](std::size_t side) {
-    return cable.sides[side].record != nullptr ? cable.sides[side].record->trend.falls(state::kDataSlot) : 0;
+    return cable.sides[side].record != nullptr ? cable.sides[side].record->trend.resets(state::kDataSlot) : 0;
   };
   if (downs && downs->amount > 0 && cable.ends_at_adapter() && resets(0) == 0) {
     downs->amount -= std::min(downs->amount, resets(1) * kMostDownsOfAReboot);
@@ -63,16 +63,51 @@ bool flaps(const Scene& scene, const Cable& cable) {
   return reaches(scene, unexplained_downs(scene, cable), scene.options.link_downs);
 }
 
+Guid guid_at(const Cable& cable, std::size_t side) {
+  return cable.sides[side].device != nullptr ? cable.sides[side].device->guid : 0;
+}
+
+// The link is up, and each end that this process is to read has answered.
+bool is_in_sight(const Cable& cable) { return !cable.is_down && !cable.lacks_counters && !cable.has_silent_end; }
+
+// For a whole window the link was up, and these counters rose by a quarter of their threshold at most. The gap to the
+// threshold keeps a finding from coming and going while its cause goes on. A counter that is stuck shows nothing.
+bool is_calm(const Scene& scene, const Cable& cable, Trend::Slots slots, std::uint64_t threshold) {
+  const Duration window = scene.world.watch.window;
+  bool is_counted = false;
+  for (const Cable::Side& side : cable.sides) {
+    if (side.record == nullptr || (side.record->trend.present & slots) == 0) continue;
+    const Trend& trend = side.record->trend;
+    for (std::size_t position = 0; position < state::kFollowed.size(); ++position) {
+      if ((slots & Trend::slot(position)) != 0 && (side.record->saturated & bit(state::kFollowed[position])) != 0)
+        return false;
+    }
+    if (!trend.is_unbroken(slots, window) ||
+        trend.steepest(slots, window)->per_window(window) * 4 > static_cast<double>(threshold))
+      return false;
+    is_counted = true;
+  }
+  return is_counted && is_in_sight(cable);
+}
+
 // Calls `judge` for each cable that has counters. It returns whether it had two readings to compare.
 template <class Judge>
-void for_each_counted(const Scene& scene, Verdicts& verdicts, Judge judge) {
-  for (const Cable& cable : scene.cables) {
-    const bool has_counters = cable.sides[0].record != nullptr || cable.sides[1].record != nullptr;
-    if (cable.lacks_counters || (cable.has_silent_end && !cable.is_down)) verdicts.unread(cable.key());
-    if (!has_counters) continue;
-    verdicts.idle_reason = kNeedsTwoReadings;
-    if (judge(cable)) verdicts.judged();
+void for_each_counted(const Scene& scene, CheckResult& result, Judge judge) {
+  for (const Place::Key& key : scene.local_ports_in_sweep) result.end(key, EndReason::superseded);
+  for (const auto& [key, finding] : result.standing) {
+    const auto witness = scene.fabric.is_open() ? scene.topology().find(finding->witness) : std::nullopt;
+    if (witness && !scene.world.follows(scene.topology().devices[*witness])) result.end(key, EndReason::disabled);
   }
+  for (const Cable& cable : scene.cables) {
+    if (cable.sides[0].record == nullptr && cable.sides[1].record == nullptr) continue;
+    if (!result.skip) result.skip = kNeedsTwoReadings;
+    if (judge(cable)) result.judged();
+  }
+}
+
+// Most links have no finding, and are spared the work.
+bool stands_at(const CheckResult& result, const Cable& cable) {
+  return !result.standing.empty() && result.standing_at(cable.key()) != nullptr;
 }
 
 // A link that is down or keeps going down has a finding of its own, and a dead peer makes discards.
@@ -95,35 +130,68 @@ Place place_of_sender(const Cable& cable, std::size_t side) {
   return place_of(*cable.sides[1].device, cable.sides[1].port, cable.sides[0].device, cable.sides[0].port);
 }
 
+std::uint64_t discard_limit(const Scene& scene, const Cable& cable) {
+  const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
+  return scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards);
+}
+
+// Between switches each direction has a finding of its own.
+void end_congestion(const Scene& scene, const Cable& cable, CheckResult& result) {
+  for (std::size_t side = 0; side < cable.sides.size(); ++side) {
+    const Place::Key key = side == 0 || cable.local != nullptr || cable.ends_at_adapter()
+                               ? cable.key()
+                               : Place::Key{guid_at(cable, 1), cable.sides[1].port};
+    if (result.standing_at(key) == nullptr) continue;
+    Cable senders = cable;
+    if (cable.local == nullptr && !cable.ends_at_adapter()) senders.sides[1 - side].record = nullptr;
+    if (!is_calm(scene, senders, state::kDiscardSlot, discard_limit(scene, cable))) continue;
+    const bool is_blind = std::ranges::any_of(senders.sides, [](const Cable::Side& sender) {
+      return sender.record != nullptr && (sender.record->saturated & bit(kTransmitWait)) != 0;
+    });
+    result.end(key, is_blind ? EndReason::superseded : EndReason::repaired);  // counter_saturated tells of the first.
+  }
+}
+
 }  // namespace
 
-void link_flapping(const Scene& scene, Verdicts& verdicts) {
-  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+void link_flapping(const Scene& scene, CheckResult& result) {
+  for_each_counted(scene, result, [&](const Cable& cable) {
     const auto downs = worse_side(scene, cable, state::kDownSlot).rise;
+    const bool stands = stands_at(result, cable);
+    if (stands && is_calm(scene, cable, state::kDownSlot, scene.options.link_downs)) result.examined(cable.key());
     // Both ends count the same event, and one shard must report it.
     const bool is_ours = cable.local != nullptr || scene.world.watch.shard.count == 1 ||
                          cable.sides[0].record != nullptr ||
                          scene.world.departures->find_device(cable.sides[0].device->guid) != nullptr;
     if (is_ours && flaps(scene, cable)) {
-      verdicts.fault(cable.place(), fmt::format("went down {} in {}", counted(downs->amount, "time", "times"),
-                                                format_duration(downs->over)));
+      result.fault(cable.place(), fmt::format("went down {} in {}", counted(downs->amount, "time", "times"),
+                                              format_duration(downs->over)));
+    } else if (stands) {
+      // It takes the place of link_down, and so has to say whether the link is down.
+      const bool is_ending = result.ends.contains(cable.key());
+      if (!is_ending)
+        result.fault(cable.place(), cable.is_down ? "kept going down, and is down now"
+                                                  : "kept going down, and has not yet been calm for " +
+                                                        format_duration(scene.world.watch.window));
     }
     return downs.has_value();
   });
 }
 
-void link_errors(const Scene& scene, Verdicts& verdicts) {
-  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+void link_errors(const Scene& scene, CheckResult& result) {
+  for_each_counted(scene, result, [&](const Cable& cable) {
     const auto [side, errors] = worse_side(scene, cable, state::kErrorSlots);
+    if (stands_at(result, cable) && is_calm(scene, cable, state::kErrorSlots, scene.options.link_errors))
+      result.examined(cable.key());
     if (reaches(scene, errors, scene.options.link_errors) && is_steady(scene, cable)) {
-      verdicts.fault(cable.place(),
-                     describe_errors(cable.sides[side].record->trend, *errors) + counted_at(cable, side));
+      result.fault(cable.place(), describe_errors(cable.sides[side].record->trend, *errors) + counted_at(cable, side),
+                   {}, guid_at(cable, side));
     }
     return errors.has_value();
   });
 }
 
-void link_congested(const Scene& scene, Verdicts& verdicts) {
+void link_congested(const Scene& scene, CheckResult& result) {
   std::vector<Waiting> waiting;
   const auto judge = [&](const Cable& cable, std::size_t side) {
     const state::PortRecord* record = cable.sides[side].record;
@@ -131,9 +199,7 @@ void link_congested(const Scene& scene, Verdicts& verdicts) {
     const auto discards = record->trend.steepest(state::kDiscardSlot, scene.world.watch.window);
     const auto wait = record->trend.average(state::kWaitSlot, scene.world.watch.window);
     const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
-    const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
-    const bool drops = reaches(
-        scene, discards, waits ? 1 : scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards));
+    const bool drops = reaches(scene, discards, waits ? 1 : discard_limit(scene, cable));
     if ((!waits && !drops) || !is_steady(scene, cable)) return discards || wait;
     const std::string evidence =
         (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"),
@@ -142,40 +208,42 @@ void link_congested(const Scene& scene, Verdicts& verdicts) {
                              format_duration(wait->over))) +
         (side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "");
     if (waits && cable.local == nullptr) {
+      result.end(place_of_sender(cable, side).key(), EndReason::superseded);  // Unless it is the root of its jam.
       waiting.push_back({*scene.topology().find(cable.sides[side].device->guid),
                          static_cast<std::uint8_t>(cable.sides[side].port), wait->per_second(), drops, evidence});
     } else {
-      verdicts.fault(place_of_sender(cable, side), evidence, drops ? Severity::warning : Severity::info);
+      result.fault(place_of_sender(cable, side), evidence, drops ? Severity::warning : Severity::info);
     }
     return true;
   };
-  for_each_counted(scene, verdicts, [&](const Cable& cable) {
-    if (cable.local == nullptr && (cable.lacks_counters || cable.has_silent_end))
-      verdicts.unread(place_of_sender(cable, 1).key());
+  for_each_counted(scene, result, [&](const Cable& cable) {
     const bool near = judge(cable, 0);
-    return judge(cable, 1) || near;
+    const bool far = judge(cable, 1);
+    if (!result.standing.empty()) end_congestion(scene, cable, result);
+    return near || far;
   });
   for (Jam& jam : find_jams(scene.world, waiting))
-    verdicts.fault(std::move(jam.place), std::move(jam.evidence), jam.drops ? Severity::warning : Severity::info);
+    result.fault(std::move(jam.place), std::move(jam.evidence), jam.drops ? Severity::warning : Severity::info);
 }
 
-void counter_saturated(const Scene& scene, Verdicts& verdicts) {
+void counter_saturated(const Scene& scene, CheckResult& result) {
   constexpr CounterSet kHarmless = kTrafficCounters | bit(kTransmitWait) | counters_of(Group::vl_xmit_wait) |
                                    bit(counter_id("port_fec_corrected_blocks_total"));
-  for_each_counted(scene, verdicts, [&](const Cable& cable) {
+  for_each_counted(scene, result, [&](const Cable& cable) {
     const auto stuck = [&](std::size_t side) {
       return cable.sides[side].record != nullptr ? cable.sides[side].record->saturated : 0;
     };
     const auto weight = [&](std::size_t side) { return std::pair((stuck(side) & ~kHarmless) != 0, stuck(side) != 0); };
     const std::size_t side = weight(1) > weight(0) ? 1 : 0;
+    if (stands_at(result, cable) && is_in_sight(cable)) result.examined(cable.key());
     std::set<std::string> names;
     for (CounterSet rest = stuck(side); rest != 0; rest &= rest - 1)
       names.emplace(kCounters[std::countr_zero(rest)].field);
     if (!names.empty()) {
-      verdicts.fault(
+      result.fault(
           cable.place(),
           fmt::format("{} stuck at the maximum{}", join({names.begin(), names.end()}, ", "), counted_at(cable, side)),
-          weight(side).first ? Severity::warning : Severity::info);
+          weight(side).first ? Severity::warning : Severity::info, guid_at(cable, side));
     }
     return true;
   });

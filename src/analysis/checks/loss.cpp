@@ -33,7 +33,7 @@ std::optional<state::Rise> fastest(const state::Trend& trend, state::Trend::Slot
   return trend.steepest(slots, kShortestSpan);
 }
 
-void judge_loss(const Scene& scene, const LocalEnd& end, Verdicts& verdicts) {
+void judge_loss(const Scene& scene, const LocalEnd& end, CheckResult& result) {
   const state::NamedTrend& driver = end.record.driver;
   const state::Trend& trend = driver.trend;
   const Duration window = scene.world.watch.window;
@@ -41,42 +41,42 @@ void judge_loss(const Scene& scene, const LocalEnd& end, Verdicts& verdicts) {
   const auto repeats = end.record.slots_of(Meaning::retransmissions);
   const auto timeouts = end.record.slots_of(Meaning::timeouts);
   const auto all = gaps | repeats | timeouts;
-  if (all != 0) verdicts.idle_reason = kNeedsTwoReadings;
+  if (all != 0) result.skip = kNeedsTwoReadings;
   const auto in_window = trend.steepest(all, window);
   if (!in_window) return;
-  verdicts.judged();
+  result.judged();
+  if (trend.is_unbroken(all, window)) result.examined(end.place().key());
   if (const auto threshold = scene.options.retransmissions) {
     if (in_window->per_window(window) >= static_cast<double>(*threshold))
-      verdicts.fault(end.place(), describe_loss(driver, all, in_window->over));
+      result.fault(end.place(), describe_loss(driver, all, in_window->over));
     return;
   }
   const auto abandoned = trend.steepest(end.record.slots_of(Meaning::abandoned), window);
   const bool peer_may_have_died = abandoned && abandoned->amount > 0;
   const auto loss = fastest(trend, peer_may_have_died ? gaps : gaps | repeats);
   if (is_sustained(loss, kLossesPerSecond)) {
-    verdicts.fault(end.place(), describe_loss(driver, all, loss->over));
+    result.fault(end.place(), describe_loss(driver, all, loss->over));
   } else if (const auto waits = fastest(trend, timeouts); is_sustained(waits, kTimeoutsPerSecond)) {
-    verdicts.fault(end.place(), describe_loss(driver, all, waits->over) + ", as when a peer does not answer",
-                   Severity::info);
+    result.fault(end.place(), describe_loss(driver, all, waits->over) + ", as when a peer does not answer",
+                 Severity::info);
   } else if (const auto repeated = fastest(trend, repeats); is_sustained(repeated, kLossesPerSecond)) {
-    verdicts.fault(end.place(), describe_loss(driver, all, repeated->over) + ", as when a peer has died",
-                   Severity::info);
+    result.fault(end.place(), describe_loss(driver, all, repeated->over) + ", as when a peer has died", Severity::info);
   }
 }
 
-void judge_pauses(const Scene& scene, const LocalEnd& end, const host::RoceLink& link, Verdicts& verdicts) {
+void judge_pauses(const Scene& scene, const LocalEnd& end, const host::RoceLink& link, CheckResult& result) {
   const state::NamedTrend& ethernet = end.record.ethernet;
   std::optional<std::string> received;
   for (const auto& [key, value] : link.statistics) {
     if (!host::is_judged(key.statistic)) continue;
-    verdicts.idle_reason = kNeedsTwoReadings;
+    result.skip = kNeedsTwoReadings;
     const auto risen =
         ethernet.trend.average(ethernet.slot_of(state::name_of_statistic(link.netdev, key)), scene.world.watch.window);
     if (!risen) continue;
-    verdicts.judged();
+    result.examined(end.place(link.netdev).key());
     if (key.statistic == host::Statistic::pause_storm_errors) {
       if (risen->amount > 0)
-        verdicts.fault(end.place(link.netdev), "the adapter stalled for so long that it stopped sending pauses");
+        result.fault(end.place(link.netdev), "the adapter stalled for so long that it stopped sending pauses");
       continue;
     }
     const double percent = std::min(risen->per_second() / 1e4, 100.0);
@@ -87,27 +87,25 @@ void judge_pauses(const Scene& scene, const LocalEnd& end, const host::RoceLink&
     if (key.direction == "rx") {
       received = "was paused " + extent;
     } else {
-      verdicts.fault(end.place(link.netdev), "paused the switch " + extent);
+      result.fault(end.place(link.netdev), "paused the switch " + extent);
     }
   }
   // Last, since the first fault at a place is the one that is kept.
   if (received)
-    verdicts.fault(end.place(link.netdev), *received,
-                   scene.options.paused_percent ? Severity::warning : Severity::info);
+    result.fault(end.place(link.netdev), *received, scene.options.paused_percent ? Severity::warning : Severity::info);
 }
 
 }  // namespace
 
-void roce_retransmitting(const Scene& scene, Verdicts& verdicts) {
+void roce_retransmitting(const Scene& scene, CheckResult& result) {
   for (const LocalEnd& end : scene.local_ports) {
-    if (end.carries_rdma_on_ethernet()) judge_loss(scene, end, verdicts);
+    if (end.carries_rdma_on_ethernet()) judge_loss(scene, end, result);
   }
 }
 
-void roce_pause_storm(const Scene& scene, Verdicts& verdicts) {
-  for_each_roce_link(scene, verdicts, [&](const LocalEnd& end, const host::RoceLink& link) {
-    judge_pauses(scene, end, link, verdicts);
-  });
+void roce_pause_storm(const Scene& scene, CheckResult& result) {
+  for_each_roce_link(scene, result,
+                     [&](const LocalEnd& end, const host::RoceLink& link) { judge_pauses(scene, end, link, result); });
 }
 
 }  // namespace ibx::analysis::checks

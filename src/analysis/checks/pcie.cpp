@@ -81,47 +81,44 @@ const Hop& narrowest(const std::vector<Hop>& path) {
 }
 
 void judge_path(const Place& place, const std::vector<Hop>& path, const Demand& demand, double best_of_its_kind,
-                Verdicts& verdicts) {
+                CheckResult& result) {
   const auto is_degraded = [](const Hop& hop) { return !hop.shortfall().empty(); };
   const auto holds_back = [&](const Hop& hop) {
     return is_degraded(hop) && (hop.bytes_per_second() < demand.all_ports || hop.bytes_per_second() == kUnlimited);
   };
   const Hop& bottleneck = narrowest(path);
   if (const auto hop = std::ranges::find_if(path, holds_back); hop != path.end()) {
-    verdicts.fault(place, fmt::format("{} runs at {}", hop->name(), hop->shortfall()));
+    result.fault(place, fmt::format("{} runs at {}", hop->name(), hop->shortfall()));
   } else if (bottleneck.bytes_per_second() < demand.fastest_port) {
     // A host can be built that way. It is a fault if another card of the kind has a better slot.
     const bool is_misplaced = bottleneck.bytes_per_second() < best_of_its_kind;
-    verdicts.fault(place,
-                   fmt::format("{} can carry {:.0f}G of the {} of its port{}", bottleneck.name(),
-                               bottleneck.bytes_per_second() * 8 / 1e9, host::format_rate(demand.fastest_port),
-                               is_misplaced ? ", and less than that of adapters like it" : ""),
-                   is_misplaced ? Severity::warning : Severity::info);
+    result.fault(place,
+                 fmt::format("{} can carry {:.0f}G of the {} of its port{}", bottleneck.name(),
+                             bottleneck.bytes_per_second() * 8 / 1e9, host::format_rate(demand.fastest_port),
+                             is_misplaced ? ", and less than that of adapters like it" : ""),
+                 is_misplaced ? Severity::warning : Severity::info);
   } else if (const auto idle = std::ranges::find_if(path, is_degraded); idle != path.end()) {
-    verdicts.fault(place, fmt::format("{} runs at {}, which is enough for its ports", idle->name(), idle->shortfall()),
-                   Severity::info);
+    result.fault(place, fmt::format("{} runs at {}, which is enough for its ports", idle->name(), idle->shortfall()),
+                 Severity::info);
   }
 }
 
 }  // namespace
 
-void pcie_degraded(const Scene& scene, Verdicts& verdicts) {
+void pcie_degraded(const Scene& scene, CheckResult& result) {
   std::map<std::string, Demand> demands = demand_by_card(scene);
   std::map<std::string, double> best_by_kind;
   std::vector<std::pair<const host::Device*, std::vector<Hop>>> paths;
   for (const state::AdapterRecord& adapter : scene.world.host->adapters) {
     if (!adapter.device || !adapter.is_vital() || adapter.device->is_virtual_function == true) continue;
     const host::Device& device = *adapter.device;
-    if (!device.pcie.lanes && !device.pcie.transfers_per_second) {
-      verdicts.unread({.device = device.name});
-      continue;
-    }
+    if (!device.pcie.lanes && !device.pcie.transfers_per_second) continue;
     const double carried = narrowest(paths.emplace_back(&device, path_of(device)).second).bytes_per_second();
     if (carried != kUnlimited) best_by_kind[device.kind()] = std::max(best_by_kind[device.kind()], carried);
   }
   for (const auto& [device, path] : paths) {
-    verdicts.judged();
-    judge_path({.device = device->name}, path, demands[device->card()], best_by_kind[device->kind()], verdicts);
+    result.examined({.device = device->name});
+    judge_path({.device = device->name}, path, demands[device->card()], best_by_kind[device->kind()], result);
   }
 }
 

@@ -15,24 +15,36 @@ constexpr double kUsualLimitCelsius = 105;
 // Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
 // of a fault, "" for none, or nothing if it could not tell.
 template <class Judge>
-void for_each_surveyed_end(const Scene& scene, Survey survey, Verdicts& verdicts, Judge judge) {
+void for_each_surveyed_end(const Scene& scene, Survey survey, CheckResult& result, Judge judge) {
   for (const Link& link : scene.links) {
     const Place::Key key{link.near.device->guid, link.near.port->number};
+    const Finding* standing = result.standing_at(key);
     std::vector<std::string> faults;
+    Guid witness = 0;
+    bool is_read = !scene.world.is_down(link);
     for (const End& end : {link.near, link.far}) {
-      if (!scene.world.surveys(survey, *end.device)) continue;
+      const bool has_shown_it = standing != nullptr && standing->witness == end.device->guid;
+      if (!scene.world.surveys(survey, *end.device)) {
+        if (has_shown_it && is_unicast(end.device->lid)) result.end(key, EndReason::disabled);
+        is_read = is_read && !has_shown_it;
+        continue;
+      }
       const PhysicalRecord* record = scene.world.find_physical(end.device->guid);
       const auto outcome = record != nullptr ? record->status(survey).outcome : SurveyStatus::Outcome::not_asked;
       const auto evidence = record != nullptr && !scene.world.is_down(link) ? judge(*record, end) : std::nullopt;
       if (outcome == SurveyStatus::Outcome::ignored)
-        verdicts.idle_reason = "no device answers for its registers; does the fabric need --fabric.vs-key-file?";
-      if (!evidence && outcome != SurveyStatus::Outcome::lacking && !scene.world.is_down(link)) verdicts.unread(key);
-      if (evidence) verdicts.judged();
-      if (evidence && !evidence->empty())
-        faults.push_back(
-            fmt::format("{}, at {} port {}", *evidence, place_of(*end.device).describe(), end.port->number));
+        result.skip = {.reason = "no device answers for its registers; does the fabric need --fabric.vs-key-file?"};
+      // Without a witness the finding is of both ends, or from an earlier format, and every end has to show health.
+      const bool is_needed =
+          has_shown_it || (standing != nullptr && standing->witness == 0 && outcome != SurveyStatus::Outcome::lacking);
+      is_read = is_read && (evidence || !is_needed);
+      if (evidence) result.judged();
+      if (!evidence || evidence->empty()) continue;
+      witness = faults.empty() ? end.device->guid : 0;
+      faults.push_back(fmt::format("{}, at {} port {}", *evidence, place_of(*end.device).describe(), end.port->number));
     }
-    if (!faults.empty()) verdicts.fault(place_of(link), join(faults, "; "));
+    if (is_read) result.end(key, EndReason::repaired);
+    if (!faults.empty()) result.fault(place_of(link), join(faults, "; "), {}, witness);
   }
 }
 
@@ -121,30 +133,27 @@ std::vector<std::string> faults_of(const SwitchHardware& hardware) {
 
 }  // namespace
 
-void link_ber(const Scene& scene, Verdicts& verdicts) {
-  for_each_surveyed_end(scene, Survey::phy, verdicts, [&](const PhysicalRecord& record, const End& end) {
+void link_ber(const Scene& scene, CheckResult& result) {
+  for_each_surveyed_end(scene, Survey::phy, result, [&](const PhysicalRecord& record, const End& end) {
     const PhyRecord* phy = record.find_phy(end.port->number);
-    if (phy != nullptr && phy->is_current) verdicts.idle_reason = "the links have counted for less than ten minutes";
+    if (phy != nullptr && phy->is_current) result.skip = {.reason = "the links have counted for less than ten minutes"};
     return phy != nullptr && phy->is_current ? judge_bit_errors(*phy, scene.options) : std::nullopt;
   });
 }
 
-void cable_alarm(const Scene& scene, Verdicts& verdicts) {
-  for_each_surveyed_end(scene, Survey::cable, verdicts, [&](const PhysicalRecord& record, const End& end) {
+void cable_alarm(const Scene& scene, CheckResult& result) {
+  for_each_surveyed_end(scene, Survey::cable, result, [&](const PhysicalRecord& record, const End& end) {
     const ModuleRecord* module = record.find_module(end.port->number);
     return module != nullptr && module->is_current ? std::optional(judge_module(record, *module)) : std::nullopt;
   });
 }
 
-void switch_hardware(const Scene& scene, Verdicts& verdicts) {
+void switch_hardware(const Scene& scene, CheckResult& result) {
   for (const Device& device : scene.topology().devices) {
     if (!scene.world.surveys(Survey::hardware, device)) continue;
     const auto found = scene.world.hardware.find(device.guid);
-    if (found == scene.world.hardware.end() || !found->second->tells_health()) {
-      verdicts.unread({device.guid});
-      continue;
-    }
-    verdicts.judged();
+    if (found == scene.world.hardware.end() || !found->second->tells_health()) continue;
+    result.examined({device.guid});
     const SwitchHardware& hardware = *found->second;
     std::vector<std::string> faults = faults_of(hardware);
     const double limit = hardware.limit_celsius.value_or(kUsualLimitCelsius);
@@ -153,7 +162,7 @@ void switch_hardware(const Scene& scene, Verdicts& verdicts) {
       faults.insert(faults.begin(),
                     fmt::format("its chip is at {:.0f} °C (limit {:.0f} °C)", *hardware.celsius, limit));
     if (!faults.empty())
-      verdicts.fault(place_of(device), join_some(faults), is_too_hot ? Severity::critical : Severity::warning);
+      result.fault(place_of(device), join_some(faults), is_too_hot ? Severity::critical : Severity::warning);
   }
 }
 

@@ -34,37 +34,56 @@ std::set<std::uint32_t> find_absent_switches(const Cabling& cabling) {
   return switches;
 }
 
+// For a finding at a planned port that is not found again. If the cable is still not as planned, the other check of
+// the plan, or a finding about the switch, has taken it over.
+void end_at_planned_ports(const Scene& scene, CheckResult& result) {
+  result.judged();
+  if (result.standing.empty()) return;
+  const Cabling& cabling = *scene.cabling;
+  const std::set<const Cabling::Planned*> unmet(cabling.unmet.begin(), cabling.unmet.end());
+  std::set<Place::Key> planned;
+  for (const Cabling::Planned& cable : scene.world.plan_match->cables) {
+    for (const PlannedEnd end : cable.ends) {
+      if (!end.is_present) continue;
+      const Place::Key key = *planned.insert({cabling.device_at(end).guid, end.port}).first;
+      const bool is_unclear = cabling.is_up(end) && !cabling.peer_of(end);  // Its peer is silent, or its state unknown.
+      if (!is_unclear) result.end(key, unmet.contains(&cable) ? EndReason::superseded : EndReason::repaired);
+    }
+  }
+  for (const auto& [key, finding] : result.standing) {
+    if (scene.topology().find(key.guid) && !planned.contains(key)) result.end(key, EndReason::retired);
+  }
+}
+
 }  // namespace
 
-void link_miswired(const Scene& scene, Verdicts& verdicts) {
+void link_miswired(const Scene& scene, CheckResult& result) {
   const Cabling& cabling = *scene.cabling;
-  verdicts.judged();
+  end_at_planned_ports(scene, result);
   for (const Cabling::Planned* cable : cabling.unmet) {
     const auto [near, far] = cable->ends;
     const auto add_found = [&](PlannedEnd end, PlannedEnd expected) {
       const PlannedEnd found = *cabling.peer_of(end);
       if (owns(scene, end))
-        verdicts.fault(cabling.place_at(end, found),
-                       fmt::format("expected {}, found {}{}", name_with_port(cabling, expected),
-                                   name_with_port(cabling, found), label_of(*cable)));
+        result.fault(cabling.place_at(end, found),
+                     fmt::format("expected {}, found {}{}", name_with_port(cabling, expected),
+                                 name_with_port(cabling, found), label_of(*cable)));
     };
     if (cabling.peer_of(near)) {
       add_found(near, far);
     } else if (cabling.peer_of(far) && (cabling.device_at(far).is_switch() || !near.is_present)) {
       add_found(far, near);
     } else if (cabling.peer_of(far) && owns(scene, near)) {
-      verdicts.fault(cabling.place_at(near, far),
-                     fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).name,
-                                 name_with_port(cabling, *cabling.peer_of(far)), label_of(*cable)));
-    } else if (cabling.is_up(near)) {  // Its peer is silent or its state unknown: nothing can be said about the cable.
-      verdicts.unread(cabling.place_at(near).key());
+      result.fault(cabling.place_at(near, far),
+                   fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).name,
+                               name_with_port(cabling, *cabling.peer_of(far)), label_of(*cable)));
     }
   }
 }
 
-void link_missing(const Scene& scene, Verdicts& verdicts) {
+void link_missing(const Scene& scene, CheckResult& result) {
   const Cabling& cabling = *scene.cabling;
-  verdicts.judged();
+  end_at_planned_ports(scene, result);
   const std::set<std::uint32_t> absent_switches = find_absent_switches(cabling);
   std::set<std::uint32_t> told;
   for (const Cabling::Planned* cable : cabling.unmet) {
@@ -83,19 +102,19 @@ void link_missing(const Scene& scene, Verdicts& verdicts) {
     }
     Place place = cabling.place_at(near, far);
     place.peer_is_switch = place.peer_is_switch || (!far.is_present && absent_switches.contains(far.device));
-    if (owns(scene, near)) verdicts.fault(std::move(place), std::move(evidence));
+    if (owns(scene, near)) result.fault(std::move(place), std::move(evidence));
   }
 }
 
-void link_unexpected(const Scene& scene, Verdicts& verdicts) {
-  verdicts.judged();
+void link_unexpected(const Scene& scene, CheckResult& result) {
+  result.examined_everywhere();
   for (const Link& link : scene.cabling->unexpected) {
-    if (scene.owns(*link.near.device)) verdicts.fault(place_of(link), "the expected topology has no cable here");
+    if (scene.owns(*link.near.device)) result.fault(place_of(link), "the expected topology has no cable here");
   }
   for (const auto& [index, name] : scene.world.plan_match->stand_ins) {
     const Device& device = scene.topology().devices[index];
     if (scene.owns(device))
-      verdicts.fault(place_of(device), fmt::format("is cabled as the plan's {}; give it that name", name));
+      result.fault(place_of(device), fmt::format("is cabled as the plan's {}; give it that name", name));
   }
 }
 

@@ -40,8 +40,8 @@ bool is_below(LinkRate rate, LinkRate other) {
   return other.known() && (rate.lanes < other.lanes || rate.speed < other.speed);
 }
 
-void judge_fabric_rates(const Scene& scene, Verdicts& verdicts) {
-  verdicts.judged();
+void judge_fabric_rates(const Scene& scene, CheckResult& result) {
+  result.judged();
   std::map<LinkModes, Peers<LinkRate>> by_ability;
   std::map<decltype(models_of(Link{})), Peers<LinkRate>> by_models;
   for (const Link& link : scene.links) {
@@ -61,24 +61,51 @@ void judge_fabric_rates(const Scene& scene, Verdicts& verdicts) {
     const bool comparable = supported_by_both(link).best().known() || is_never_meant;
     // A link runs no faster than its cable. Where most of its like have the same, that is the design.
     const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && !is_never_meant;
+    // What has become the usual rate was not mended.
+    result.end({link.near.device->guid, link.near.port->number},
+               is_below(rate, enabled) ? EndReason::retired : EndReason::repaired);
     if (is_below(rate, enabled) && !is_by_design) {
-      verdicts.fault(place_of(link),
-                     fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));
+      result.fault(place_of(link),
+                   fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));
     } else if (comparable && rate.bytes_per_second() < usual.bytes_per_second()) {
-      verdicts.fault(place_of(link),
-                     fmt::format("runs at {}, and most links like it at {}", to_string(rate), to_string(usual)));
+      result.fault(place_of(link),
+                   fmt::format("runs at {}, and most links like it at {}", to_string(rate), to_string(usual)));
     }
   }
 }
 
-void judge_members(const LocalEnd& end, Verdicts& verdicts) {
+// An older adapter runs at its own best, so only the link's past shows that it is slow.
+void judge_successors(const Scene& scene, CheckResult& result) {
+  const auto link_of = [&](const SlowedLink& slowed) -> std::optional<Link> {
+    const Port* port = scene.topology().find_port(slowed.guid, slowed.port);
+    if (port == nullptr || !port->has_peer()) return std::nullopt;
+    const DeviceIndex index = *scene.topology().find(slowed.guid);
+    const Device& own = scene.topology().devices[index];
+    const Device& peer = scene.topology().devices[port->peer];
+    const Link link{{index, &own, port}, {port->peer, &peer, peer.find_port(port->peer_port)}};
+    return is_filed_at(own, port->number, peer, port->peer_port) ? link : link.seen_from_far_end();
+  };
+  for (const SlowedLink& slowed : scene.world.transitions.expired.slowed_links) {
+    if (const auto link = link_of(slowed)) result.end(place_of(*link).key(), EndReason::expired);
+  }
+  for (const SlowedLink& slowed : scene.world.departures->slowed_links) {
+    const auto link = link_of(slowed);
+    if (!link || !link->near.port->rate.known() || !scene.owns(*link->near.device) || scene.world.is_down(*link))
+      continue;
+    result.fault(place_of(*link), fmt::format("runs at {}, and ran at {} until a device on it was replaced",
+                                              to_string(link->near.port->rate), to_string(slowed.former_rate)));
+  }
+}
+
+void judge_members(const LocalEnd& end, CheckResult& result) {
   double fastest = 0;
   for (const host::BondMember& member : end.port.bond->members) {
     if (member.link_up == true) fastest = std::max(fastest, member.bytes_per_second.value_or(0));
   }
   for (const host::BondMember& member : end.port.bond->members) {
+    if (member.link_up == true && member.bytes_per_second) result.examined(end.place(member.netdev).key());
     if (member.active == true && member.bytes_per_second && *member.bytes_per_second < fastest) {
-      verdicts.fault(
+      result.fault(
           end.place(member.netdev),
           fmt::format("runs at {}, not {}", host::format_rate(*member.bytes_per_second), host::format_rate(fastest)));
     }
@@ -116,43 +143,45 @@ class Likes {
   double best_on_several_lanes_ = 0;
 };
 
-void judge_local_rates(const Scene& scene, Verdicts& verdicts) {
+void judge_local_rates(const Scene& scene, CheckResult& result) {
   std::map<std::pair<std::string, std::string>, Likes> likes;
   std::vector<std::pair<const LocalEnd*, const Likes*>> ends;
   for (const LocalEnd& end : scene.local_ports) {
     if (!end.record.is_vital || end.port.state != host::Port::kActive) continue;
     if (end.port.bond) {
-      verdicts.judged();
-      judge_members(end, verdicts);
+      result.judged();
+      result.end(end.place().key(), EndReason::retired);  // Its members are the links now.
+      judge_members(end, result);
     } else if (end.port.bytes_per_second > 0) {
       Likes& its = likes[{end.device.kind().empty() ? end.device.name : end.device.kind(), end.port.link_layer}];
       its.add(end);
       ends.emplace_back(&end, &its);
-    } else {
-      verdicts.unread(end.place().key());
     }
   }
   for (const auto& [end, its] : ends) {
-    verdicts.judged();
+    if (end->record.best_has_expired) result.end(end->place().key(), EndReason::expired);
+    result.examined(end->place().key());
     const double rate = *end->port.bytes_per_second;
     const double usual = std::max(end->record.best_bytes_per_second, its->usual_for(*end));
     if (rate < usual)
-      verdicts.fault(end->place(),
-                     fmt::format("runs at {}, not {}", host::format_rate(rate), host::format_rate(usual)));
+      result.fault(end->place(), fmt::format("runs at {}, not {}", host::format_rate(rate), host::format_rate(usual)));
   }
 }
 
 }  // namespace
 
-void link_degraded(const Scene& scene, Verdicts& verdicts) {
+void link_degraded(const Scene& scene, CheckResult& result) {
   for (const auto& [link, planned] :
        scene.cabling ? std::span(scene.cabling->too_slow) : std::span<const Cabling::Slow>()) {
     if (scene.owns(*link.near.device))
-      verdicts.fault(place_of(link),
-                     fmt::format("runs at {}, and the plan has {}", to_string(link.near.port->rate), planned->speed));
+      result.fault(place_of(link),
+                   fmt::format("runs at {}, and the plan has {}", to_string(link.near.port->rate), planned->speed));
   }
-  if (scene.fabric.is_open()) judge_fabric_rates(scene, verdicts);
-  judge_local_rates(scene, verdicts);
+  if (scene.fabric.is_open()) {
+    judge_successors(scene, result);
+    judge_fabric_rates(scene, result);
+  }
+  judge_local_rates(scene, result);
 }
 
 }  // namespace ibx::analysis::checks

@@ -40,70 +40,63 @@ unsigned priorities_where(const host::ByPriority& switches, bool value) {
 
 }  // namespace
 
-void roce_pfc_off(const Scene& scene, Verdicts& verdicts) {
-  for_each_roce_link(scene, verdicts, [&](const LocalEnd& end, const RoceLink& link) {
-    if (!link.dcb || !link.dcb->pfc) {
-      verdicts.unread(end.place(link.netdev).key());
-      return;
-    }
-    verdicts.judged();
+void roce_pfc_off(const Scene& scene, CheckResult& result) {
+  for_each_roce_link(scene, result, [&](const LocalEnd& end, const RoceLink& link) {
+    if (!link.dcb || !link.dcb->pfc) return;
+    result.examined(end.place(link.netdev).key());
     const std::string fault = fault_in(end, link, kAllPriorities,
                                        [](const RoceLink& any) { return any.dcb ? any.dcb->pfc.value_or(0) : 0U; });
     // mlx4 and mlx5 have this statistic only while global pause is on, which is lossless too.
     if (*link.dcb->pfc == 0 && link.statistics.contains({host::Statistic::pause_microseconds, "rx"})) {
-      verdicts.fault(end.place(link.netdev), "PFC is off, and global pause stops all priorities instead",
-                     Severity::info);
+      result.fault(end.place(link.netdev), "PFC is off, and global pause stops all priorities instead", Severity::info);
     } else if (!fault.empty()) {
-      verdicts.fault(end.place(link.netdev), "PFC " + fault);
+      result.fault(end.place(link.netdev), "PFC " + fault);
     }
   });
 }
 
-void roce_ecn_off(const Scene& scene, Verdicts& verdicts) {
+void roce_ecn_off(const Scene& scene, CheckResult& result) {
   std::set<const LocalEnd*> reported;
-  for_each_roce_link(scene, verdicts, [&](const LocalEnd& end, const RoceLink& link) {
+  for_each_roce_link(scene, result, [&](const LocalEnd& end, const RoceLink& link) {
     for (const auto role : {&RoceLink::ecn_notification, &RoceLink::ecn_reaction}) {
       const unsigned known = priorities_where(link.*role, true) | priorities_where(link.*role, false);
-      if (known != 0) verdicts.judged();
+      if (known != 0) result.examined(end.place(link.netdev).key());
       const std::string fault =
           fault_in(end, link, known, [&](const RoceLink& any) { return priorities_where(any.*role, true); });
       if (fault.empty()) continue;
-      verdicts.fault(end.place(link.netdev),
-                     fmt::format("ECN {} {}", role == &RoceLink::ecn_reaction ? "reaction" : "notification", fault));
+      result.fault(end.place(link.netdev),
+                   fmt::format("ECN {} {}", role == &RoceLink::ecn_reaction ? "reaction" : "notification", fault));
       reported.insert(&end);
     }
   });
   // The upstream mlx5 driver shows no ECN switch; this is the only sign of it there.
-  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& /*roce*/) {
+  for_each_roce_port(scene, result, [&](const LocalEnd& end, const host::Roce& /*roce*/) {
     const auto ignored = end.record.driver.trend.steepest(end.record.slots_of(host::Meaning::ignored_notifications),
                                                           scene.world.watch.window);
-    if (ignored) verdicts.judged();
+    if (ignored) result.examined(end.place().key());
     if (ignored && ignored->amount > 0 && !reported.contains(&end)) {
-      verdicts.fault(end.place(), fmt::format("ignored {} congestion notifications in {}", ignored->amount,
-                                              format_duration(ignored->over)));
+      result.fault(end.place(), fmt::format("ignored {} congestion notifications in {}", ignored->amount,
+                                            format_duration(ignored->over)));
     }
   });
 }
 
-void roce_no_v2_gid(const Scene& scene, Verdicts& verdicts) {
+void roce_no_v2_gid(const Scene& scene, CheckResult& result) {
   const auto has_unknown_type = [](const host::Gid& gid) { return gid.type == host::GidType::unknown; };
-  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& roce) {
-    if (end.port.gids.empty() || std::ranges::any_of(end.port.gids, has_unknown_type)) {
-      verdicts.unread(end.place().key());
-      return;
-    }
-    verdicts.judged();
+  for_each_roce_port(scene, result, [&](const LocalEnd& end, const host::Roce& roce) {
+    if (end.port.gids.empty() || std::ranges::any_of(end.port.gids, has_unknown_type)) return;
+    result.examined(end.place().key());
     if (end.device.serves_virtual_functions && !end.record.has_carried_rdma) return;  // They have the addresses.
     if (!end.port.has_routable_gid()) {
-      verdicts.fault(end.place(), "has no RoCE v2 GID but link-local ones");
+      result.fault(end.place(), "has no RoCE v2 GID but link-local ones");
     } else if (roce.default_mode == host::GidType::roce_v1) {
-      verdicts.fault(end.place(), "RDMA CM connections default to RoCE v1, which cannot be routed");
+      result.fault(end.place(), "RDMA CM connections default to RoCE v1, which cannot be routed");
     }
   });
 }
 
-void roce_mtu(const Scene& scene, Verdicts& verdicts) {
-  for_each_roce_port(scene, verdicts, [&](const LocalEnd& end, const host::Roce& roce) {
+void roce_mtu(const Scene& scene, CheckResult& result) {
+  for_each_roce_port(scene, result, [&](const LocalEnd& end, const host::Roce& roce) {
     const host::Port& port = end.port;
     std::set<std::uint64_t> sizes;
     std::vector<std::string> members;
@@ -112,15 +105,15 @@ void roce_mtu(const Scene& scene, Verdicts& verdicts) {
       sizes.insert(*link.mtu);
       members.push_back(fmt::format("{} on {}", *link.mtu, link.netdev));
     }
-    if (members.size() > 1 || port.mtu) verdicts.judged();
+    if (members.size() > 1 || port.mtu) result.examined(end.place().key());
     if (sizes.size() > 1) {
-      verdicts.fault(end.place(), "its members' MTUs differ: " + join(members, ", "));
+      result.fault(end.place(), "its members' MTUs differ: " + join(members, ", "));
     } else if (port.mtu && port.netdev_mtu && port.mtu->active < port.mtu->maximum &&
                *port.netdev_mtu < port.mtu->maximum + kRoceHeaderBytes) {
-      verdicts.fault(end.place(),
-                     fmt::format("an interface MTU of {} holds the RDMA MTU at {}, of {}", *port.netdev_mtu,
-                                 port.mtu->active, port.mtu->maximum),
-                     Severity::info);
+      result.fault(end.place(),
+                   fmt::format("an interface MTU of {} holds the RDMA MTU at {}, of {}", *port.netdev_mtu,
+                               port.mtu->active, port.mtu->maximum),
+                   Severity::info);
     }
   });
 }

@@ -20,9 +20,9 @@ std::string name_and_guid(const Scene& scene, Guid guid) {
 
 }  // namespace
 
-void sm_missing(const Scene& scene, Verdicts& verdicts) {
+void sm_missing(const Scene& scene, CheckResult& result) {
   const SubnetManagers& managers = scene.world.managers;
-  verdicts.judged();
+  result.examined_everywhere();
   if (!managers.masters().empty()) return;
   std::vector<std::string> notes{"no subnet manager is master"};
   for (const Guid guid : managers.silent)
@@ -30,35 +30,38 @@ void sm_missing(const Scene& scene, Verdicts& verdicts) {
   for (const SubnetManager& manager : managers.found) {
     notes.push_back(fmt::format("the one on {} is {}", name_of(scene, manager.guid), to_string(manager.state)));
   }
-  verdicts.fault({}, join(notes, "; "));
+  result.fault({}, join(notes, "; "));
 }
 
-void sm_multiple_masters(const Scene& scene, Verdicts& verdicts) {
-  verdicts.judged();
+void sm_multiple_masters(const Scene& scene, CheckResult& result) {
+  result.judged();
+  if (scene.world.managers.masters().size() == 1) result.examined_everywhere();
   std::vector<std::string> names;
   for (const Guid guid : scene.world.managers.masters()) names.push_back(name_and_guid(scene, guid));
-  if (names.size() > 1) verdicts.fault({}, join(names, " and ") + " each act as master");
+  if (names.size() > 1) result.fault({}, join(names, " and ") + " each act as master");
 }
 
-void sm_no_standby(const Scene& scene, Verdicts& verdicts) {
+void sm_no_standby(const Scene& scene, CheckResult& result) {
   const SubnetManagers& managers = scene.world.managers;
-  verdicts.judged();
-  if (managers.masters().size() == 1 &&
-      std::ranges::count(managers.found, SmState::standby, &SubnetManager::state) == 0) {
-    verdicts.fault(place_of_guid(scene, managers.masters().front()), "runs the only subnet manager");
-  }
+  result.judged();
+  if (managers.masters().size() != 1) return;
+  if (std::ranges::count(managers.found, SmState::standby, &SubnetManager::state) > 0)
+    return result.examined_everywhere();
+  for (const auto& [place, finding] : result.standing)
+    result.end(place, EndReason::superseded);  // If the master moved.
+  result.fault(place_of_guid(scene, managers.masters().front()), "runs the only subnet manager");
 }
 
-void duplicate_address(const Scene& scene, Verdicts& verdicts) {
-  verdicts.judged();
+void duplicate_address(const Scene& scene, CheckResult& result) {
+  result.examined_everywhere();
   for (const GuidClash& clash : scene.topology().guid_clashes) {
-    verdicts.fault({clash.guid, clash.port, name_of(scene, clash.guid)},
-                   fmt::format("its peer has the GUID {}, and so has {} at another port", format_guid(clash.claimed),
-                               name_of(scene, clash.claimed)));
+    result.fault({clash.guid, clash.port, name_of(scene, clash.guid)},
+                 fmt::format("its peer has the GUID {}, and so has {} at another port", format_guid(clash.claimed),
+                             name_of(scene, clash.claimed)));
   }
   std::vector<const Device*> by_lid;
   for (const Device& device : scene.topology().devices) {
-    if (device.repeats_guid) verdicts.fault(place_of(device), "has the same GUID as " + name_of(scene, device.guid));
+    if (device.repeats_guid) result.fault(place_of(device), "has the same GUID as " + name_of(scene, device.guid));
     if (is_unicast(device.lid)) by_lid.push_back(&device);
   }
   std::ranges::sort(by_lid, {}, [](const Device* device) { return std::pair(device->lid, device); });
@@ -66,8 +69,8 @@ void duplicate_address(const Scene& scene, Verdicts& verdicts) {
   const Device* holder = nullptr;  // Whose range of LIDs reaches highest so far.
   for (const Device* device : by_lid) {
     if (holder != nullptr && device->lid < end_of_range(holder)) {
-      verdicts.fault(place_of(*device),
-                     fmt::format("shares LID {} with {}", device->lid, name_and_guid(scene, holder->guid)));
+      result.fault(place_of(*device),
+                   fmt::format("shares LID {} with {}", device->lid, name_and_guid(scene, holder->guid)));
     }
     if (holder == nullptr || end_of_range(device) > end_of_range(holder)) holder = device;
   }

@@ -13,15 +13,15 @@ constexpr Guid kWholeFabric = 0;
 std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device, const DeviceReading* previous) {
   std::bitset<256> watched;
   if (!device.is_switch()) return watched;
-  const bool ours = sweep.shard.owns(device) && sweep.plan.switches.has(Group::base);
+  const bool ours = sweep.shard.owns(device) && sweep.agenda.switches.has(Group::base);
   for (const Port& port : device.ports) {
     const PortReading* before = previous != nullptr ? previous->find_port(port.number) : nullptr;
     const bool unsettled = port.state == PortState::initializing || port.state == PortState::unknown ||
                            (before != nullptr && before->state.value_or(port.state) != port.state);
     // Another shard's switch, too, is the only place where we can see our own device come back.
     const LostLink* lost = port.has_peer() ? nullptr : sweep.departures->find_link(device.guid, port.number);
-    const bool peer_is_ours =
-        lost != nullptr && sweep.shard.owns(lost->peer.guid) && sweep.plan.groups_for(lost->peer.type).has(Group::base);
+    const bool peer_is_ours = lost != nullptr && sweep.shard.owns(lost->peer.guid) &&
+                              sweep.agenda.groups_for(lost->peer.type).has(Group::base);
     watched[port.number] = peer_is_ours || (ours && (unsettled || lost != nullptr));
   }
   return watched;
@@ -43,7 +43,7 @@ std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
     if (!wanted && !(device.is_switch() && is_unicast(device.lid) && !device.repeats_guid)) continue;
     const DeviceState& state = devices_[device.guid];
     PollJob job{.device = index,
-                .groups = wanted ? sweep.plan.groups_for(device.type) : GroupSet{},
+                .groups = wanted ? sweep.agenda.groups_for(device.type) : GroupSet{},
                 .watched_ports = ports_to_watch(sweep, device, state.last_answer.get()),
                 .previous = state.last_answer,
                 .was_silent = state.silent_at == device.lid};

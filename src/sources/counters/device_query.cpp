@@ -102,6 +102,11 @@ class DeviceQuery {
     if (port_failed_) co_return Contact::unknown;
     if (is_silent()) co_return Contact::silent;
     if (device_.is_switch()) co_await read_port_states();  // An HCA that answers has its link.
+    const Contact contact = co_await confirm_identity();
+    if (contact != Contact::answered || !has_lost_all_counters()) co_return contact;
+    // The routes to it may have broken and been mended meanwhile. It is blamed only if it fails between two answers.
+    co_await read_base_counters();
+    if (device_.is_switch()) co_await read_port_states();
     co_return co_await confirm_identity();
   }
 
@@ -111,6 +116,10 @@ class DeviceQuery {
  private:
   bool is_late() const { return Steady::now() >= deadline_; }
   bool is_silent() const { return !heard_ && reading_.status(Group::base).timeout; }
+  bool has_lost_all_counters() const {
+    return reading_.status(Group::base).timeout && traits_.capabilities && !is_late() &&
+           std::ranges::none_of(reading_.ports, [](const PortReading& port) { return port.has(kLinkDowned); });
+  }
   bool is_linked(const PortReading& port) const { return has_link(device_.find_port(port.number)->state); }
 
   // Bad luck alone must not make a device look dead, so what a whole reading hangs on is asked for again.

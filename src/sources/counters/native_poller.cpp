@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "infiniband_exporter/sources/counters/silence.h"
+#include "infiniband_exporter/sources/counters/unanswered.h"
 
 namespace ibx::sources {
 namespace {
 
-// Silence is explained after all devices have been read, and briefly: dead devices hold the few slots for SMPs.
+// Silent devices are examined after all devices have been read, and briefly: dead devices hold the few slots for SMPs.
 constexpr Duration kTimeToExplain = 1500ms;
 constexpr Duration kExplainingTry = 100ms;
 
@@ -56,17 +56,23 @@ class Poll {
 
   mad::Task<> read_counters(mad::Channel& channel, const PollJob& job, DeviceTraits& traits, Duration time_limit) {
     DeviceReading reading = co_await read_device(channel, topology_, job, traits, time_limit);
-    if (reading.contact == Contact::silent && !job.groups.empty()) silent.emplace_back(job.device, reading);
+    if (reading.contact == Contact::silent && !job.groups.empty()) {
+      reading.unanswered = Unanswered::not_examined;
+      silent.emplace_back(&job, reading);
+    }
     sink_.publish(job.device, std::move(reading));
   }
 
   mad::Task<> explain(mad::Channel& channel, std::size_t index) {
-    silent[index].second.silence = co_await explain_silence(channel, topology_, silent[index].first);
-    sink_.publish(silent[index].first, silent[index].second);
+    auto& [job, reading] = silent[index];
+    reading.unanswered = co_await explain_unanswered(channel, topology_, job->device);
+    sink_.publish(job->device, reading);
+    if (reading.unanswered == Unanswered::passing) recovered.push_back(job);
   }
 
   std::optional<LocalPortReading> local;
-  std::vector<std::pair<DeviceIndex, DeviceReading>> silent;
+  std::vector<std::pair<const PollJob*, DeviceReading>> silent;
+  std::vector<const PollJob*> recovered;
 
  private:
   bool take_manager(const Device& device, const std::uint8_t* info) {
@@ -115,21 +121,33 @@ Result<> NativePoller::poll(const Topology& topology, const PollOrder& order, Sw
   const std::size_t managers = order.subnet_managers ? poll.list_managers() : 0;
   std::erase_if(traits_, [&](const auto& entry) { return !topology.find(entry.first); });
   work.count = managers + (active ? order.jobs.size() : 0);
-  work.converse = [&](std::size_t index, mad::Channel& channel) {
-    if (index < managers) return poll.read_manager(channel, index);
-    const PollJob& job = order.jobs[index - managers];
+  const auto read_counters = [&](const PollJob& job, mad::Channel& channel) {
     return poll.read_counters(channel, job, traits_[topology.devices[job.device].guid], device_timeout_);
+  };
+  work.converse = [&](std::size_t index, mad::Channel& channel) {
+    return index < managers ? poll.read_manager(channel, index) : read_counters(order.jobs[index - managers], channel);
   };
   if (auto ran = service_->run(work); !ran) return ran;
   if (!active) return fail("{} port {} has a link, but no subnet manager has made it active", port.device, port.number);
   if (poll.silent.empty()) return {};
 
-  std::ranges::partition(poll.silent, [&](const auto& entry) { return topology.devices[entry.first].is_switch(); });
-  work.count = poll.silent.size();
-  work.converse = [&](std::size_t index, mad::Channel& channel) { return poll.explain(channel, index); };
-  work.cancelled = [&, until = Steady::now() + kTimeToExplain] { return sink.cancelled() || Steady::now() >= until; };
-  work.longest_try = kExplainingTry;
-  work.most_conversations = mad::Limits::kMostSmps;
+  // If there are too many for one sweep, each sweep starts with others.
+  std::ranges::shuffle(poll.silent, chance_);
+  std::ranges::partition(poll.silent,
+                         [&](const auto& entry) { return topology.devices[entry.first->device].is_switch(); });
+  mad::Work explaining = work;
+  explaining.count = poll.silent.size();
+  explaining.converse = [&](std::size_t index, mad::Channel& channel) { return poll.explain(channel, index); };
+  explaining.cancelled = [&, until = Steady::now() + kTimeToExplain] {
+    return sink.cancelled() || Steady::now() >= until;
+  };
+  explaining.longest_try = kExplainingTry;
+  explaining.most_conversations = mad::Limits::kMostSmps;
+  if (auto ran = service_->run(explaining); !ran || poll.recovered.empty()) return ran;
+  work.count = poll.recovered.size();
+  work.converse = [&](std::size_t index, mad::Channel& channel) {
+    return read_counters(*poll.recovered[index], channel);
+  };
   return service_->run(work);
 }
 

@@ -9,7 +9,7 @@ namespace ibx::sources {
 class Sweeper::Sweep final : public SweepSink {
  public:
   Sweep(SweepRequest request, const Clock& clock)
-      : plan(request.start.plan), priority(request.priority), clock_(clock), reading_(std::move(request.start)) {
+      : agenda(request.start.agenda), priority(request.priority), clock_(clock), reading_(std::move(request.start)) {
     reading_.time = clock.now();
   }
 
@@ -40,7 +40,7 @@ class Sweeper::Sweep final : public SweepSink {
     return copy;
   }
 
-  const Plan plan;
+  const SweepAgenda agenda;
   const mad::Priority priority;
   std::atomic<bool> abandoned = false;
   // Guarded by the sweeper's mutex.
@@ -81,7 +81,7 @@ std::shared_ptr<const FabricReading> Sweeper::read(SweepRequest request) {
   std::unique_lock lock(mutex_);
   const auto is_our_turn = [&] {
     if (current_ && request.priority < current_->priority) current_->abandoned = true;
-    return !current_ || (!current_->abandoned && current_->plan.covers(start.plan));
+    return !current_ || (!current_->abandoned && current_->agenda.covers(start.agenda));
   };
   if (!wait_until(changed_, lock, deadline, cancelled, is_our_turn))
     return std::make_shared<const FabricReading>(std::move(start));
@@ -109,7 +109,7 @@ void Sweeper::work() {
 
 void Sweeper::run(Sweep& sweep) {
   const auto start = sweep.snapshot();
-  const bool subnet_managers = sweep.plan.subnet_managers && start->shard.reports_whole_fabric();
+  const bool subnet_managers = sweep.agenda.subnet_managers && start->shard.reports_whole_fabric();
   const auto polled = poller_->poll(*start->topology, {watch_.plan(*start), subnet_managers, sweep.priority}, sweep);
   const auto reading = sweep.snapshot();
   reading->finished = !sweep.cancelled();

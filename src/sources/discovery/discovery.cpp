@@ -25,11 +25,16 @@ Discovery::Discovery(Setup setup, const Clock& clock)
     : setup_(std::move(setup)),
       clock_(clock),
       running_(!setup_.stored),
-      due_(setup_.stored ? Steady::now() + (setup_.stored->started_at + setup_.ttl - clock.now()) : Time{}),
-      thread_([this] {
-        for (Turn turn = wait_for_turn(); turn != Turn::stop; turn = wait_for_turn())
-          turn == Turn::discover ? discover() : turn == Turn::update ? update() : adopt();
-      }) {}
+      due_(setup_.stored ? setup_.stored->started_at + setup_.ttl : Time{}) {
+  if (setup_.has_thread) thread_ = std::thread([this] { run_turns(/*waits=*/true); });
+}
+
+void Discovery::run_turns(bool waits) {
+  for (Turn turn = next_turn(waits); turn != Turn::stop; turn = next_turn(waits))
+    turn == Turn::discover ? discover() : turn == Turn::update ? update() : adopt();
+}
+
+void Discovery::run_due_turns() { run_turns(/*waits=*/false); }
 
 Discovery::~Discovery() {
   {
@@ -37,7 +42,7 @@ Discovery::~Discovery() {
     stopping_ = true;
   }
   changed_.notify_all();
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 Discovery::Wait Discovery::await(Time deadline, const Cancelled& cancelled) {
@@ -45,8 +50,13 @@ Discovery::Wait Discovery::await(Time deadline, const Cancelled& cancelled) {
   const std::uint64_t seen = published_;
   if (seen > 0 && setup_.ttl != Duration::zero()) return Wait::needless;
   if (!running_) {
-    due_ = rested_at_ = Steady::now();
+    due_ = rested_at_ = clock_.now();
     changed_.notify_all();
+  }
+  if (!setup_.has_thread) {
+    lock.unlock();
+    run_due_turns();
+    lock.lock();
   }
   return wait_until(changed_, lock, deadline, cancelled, [&] { return published_ > seen; }) ? Wait::done
                                                                                             : Wait::still_running;
@@ -57,21 +67,21 @@ void Discovery::refresh(const Changes& changes) {
   if (setup_.ttl == Duration::zero()) return;
   const bool can_update = setup_.update && published_ > 0;
   is_owed_ |= changes.whole_in.has_value();
-  if (changes.whole_in) due_ = std::min(due_, Steady::now() + *changes.whole_in);
+  if (changes.whole_in) due_ = std::min(due_, clock_.now() + *changes.whole_in);
   Time& due = can_update ? update_due_ : due_;
-  if (!changes.ports.empty()) due = std::min(due, Steady::now() + changes.ports_in);
+  if (!changes.ports.empty()) due = std::min(due, clock_.now() + changes.ports_in);
   if (can_update) changed_ports_.insert(changes.ports.begin(), changes.ports.end());
   changed_.notify_all();
 }
 
 std::shared_ptr<const Topology> Discovery::unconfirmed() {
   const std::scoped_lock lock(mutex_);
-  return running_ || is_confirmed_ || due_ <= Steady::now() ? nullptr : setup_.stored;
+  return running_ || is_confirmed_ || due_ <= clock_.now() ? nullptr : setup_.stored;
 }
 
 void Discovery::confirm() {
   const std::scoped_lock lock(mutex_);
-  if (!setup_.stored || running_ || due_ <= Steady::now()) return;
+  if (!setup_.stored || running_ || due_ <= clock_.now()) return;
   is_confirmed_ = running_ = true;
   changed_.notify_all();
 }
@@ -98,8 +108,8 @@ void Discovery::discover() {
 
 void Discovery::end_turn(Duration pause, Duration rest) {
   const std::scoped_lock lock(mutex_);
-  if (setup_.ttl != Duration::zero()) due_ = std::min(due_, Steady::now() + pause);
-  rested_at_ = Steady::now() + rest;
+  if (setup_.ttl != Duration::zero()) due_ = std::min(due_, clock_.now() + pause);
+  rested_at_ = clock_.now() + rest;
   setup_.stored.reset();
   running_ = is_confirmed_ = false;
   ++published_;
@@ -123,7 +133,7 @@ void Discovery::update() {
   if (outcome.topology) setup_.publish(std::move(*outcome.topology), took);
 
   lock.lock();
-  const Time now = Steady::now();
+  const Time now = clock_.now();
   if (outcome.needs_discovery) due_ = std::min(due_, now);
   pause_before_another_look_ =
       std::min(ports.empty() ? pause_before_another_look_ * 2 : kShortestRest, kLongestRetryPause);
@@ -141,13 +151,13 @@ Duration Discovery::pause_after(const Result<Topology>& result) {
   return incomplete_in_a_row_ > 0 ? std::min(setup_.ttl, kSecondLook * (1U << (incomplete_in_a_row_ - 1))) : setup_.ttl;
 }
 
-Discovery::Turn Discovery::wait_for_turn() {
+Discovery::Turn Discovery::next_turn(bool waits) {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     if (is_confirmed_) return Turn::adopt;
     const Time discovery_at = std::max(due_, rested_at_);
     const Time update_at = std::max(update_due_, update_rested_at_);
-    if (Steady::now() >= discovery_at) {
+    if (clock_.now() >= discovery_at) {
       due_ = Time::max();
       if (!changed_ports_.empty()) update_due_ = Time::max();
       changed_ports_.clear();
@@ -155,11 +165,13 @@ Discovery::Turn Discovery::wait_for_turn() {
       running_ = true;
       return Turn::discover;
     }
-    if (Steady::now() >= update_at) {
+    if (clock_.now() >= update_at) {
       update_due_ = Time::max();
       return Turn::update;
     }
-    changed_.wait_until(lock, std::min({discovery_at, update_at, Steady::now() + 1h}));
+    if (!waits) break;
+    const Time now = clock_.now();
+    changed_.wait_for(lock, std::min({discovery_at, update_at, now + 1h}) - now);
   }
   return Turn::stop;
 }

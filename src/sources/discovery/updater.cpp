@@ -27,7 +27,8 @@ void require(bool condition) {
 // One conversation, which goes from port to port. It uses directed routes, since the tables may not be mended yet.
 class Inspection {
  public:
-  Inspection(const Topology& known, Strays& strays) : known_(known), strays_(strays) {}
+  Inspection(const Topology& known, Strays& strays, const Clock& clock)
+      : known_(known), strays_(strays), clock_(clock) {}
 
   mad::Task<> run(mad::Channel& channel, const std::set<PortId>& changed) {
     channel_ = &channel;
@@ -85,7 +86,7 @@ class Inspection {
 
   // Reads all but the peer.
   mad::Task<> read_port(const Route& route, Spot spot) {
-    const Time asked_at = Steady::now();
+    const Time asked_at = clock_.now();
     const Attribute info = co_await get(route, IB_ATTR_PORT_INFO, spot.second);
     Attribute management = info;
     if (device(spot.first).is_switch()) management = co_await get(route, IB_ATTR_PORT_INFO, 0);
@@ -163,7 +164,7 @@ class Inspection {
     } else {
       require(peer.ports.size() == 1 && far.first != known_.local_device && !peer.runs_subnet_manager);
       if (is_unicast(peer.lid) && strays_.size() < kMostStrays)
-        strays_[peer.guid] = {peer.lid, {device(spot.first).guid, spot.second}, Steady::now() + kStrayMemory};
+        strays_[peer.guid] = {peer.lid, {device(spot.first).guid, spot.second}, clock_.now() + kStrayMemory};
     }
   }
 
@@ -200,6 +201,7 @@ class Inspection {
 
   const Topology& known_;
   Strays& strays_;
+  const Clock& clock_;
   mad::Channel* channel_ = nullptr;
   std::optional<Topology> topology_;  // Its devices keep their indexes until the end.
   std::set<Spot> waiting_;
@@ -216,10 +218,10 @@ Updater::Outcome Updater::update(const Topology& known, const std::set<PortId>& 
   if (changed.size() > kMostChangedPorts || has_twins || !known.local_device)
     return {.needs_discovery = !changed.empty()};
   std::erase_if(strays_,
-                [&](const auto& entry) { return entry.second.given_up_at < Steady::now() || known.find(entry.first); });
+                [&](const auto& entry) { return entry.second.given_up_at < clock_.now() || known.find(entry.first); });
 
-  const Time started = Steady::now();
-  Inspection inspection(known, strays_);
+  const Time started = clock_.now();
+  Inspection inspection(known, strays_, clock_);
   const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) { return inspection.run(channel, changed); };
   if (!service_->run({known.local_port, 1, converse, cancelled}) || cancelled()) return {.needs_discovery = true};
   if (inspection.result()) inspection.result()->updated_at = started;

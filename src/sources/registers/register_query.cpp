@@ -26,8 +26,8 @@ class RegisterQuery {
     if (!traits.chip || job_.survey == Survey::hardware) co_await read_general_info();
     if (!traits.chip || !traits.chip->has_registers) co_return;
     for (const std::uint8_t port : job_.fallen_ports) {
-      const Answer reasons = co_await ask_port(Query::fall_reason, port);
-      if (reasons) reading.falls.emplace_back(mad::decode_fall(*reasons)).port = port;
+      const Answer reasons = co_await ask_port(Query::down_reason, port);
+      if (reasons) reading.down_reasons.emplace_back(mad::decode_down_reason(*reasons)).port = port;
     }
     if (job_.survey == Survey::hardware) co_await read_hardware();
     for (const Port& port : device_.ports) {
@@ -148,6 +148,7 @@ class RegisterQuery {
     PortModule found = mad::decode_module(*module, traits.has_microwatts.value_or(true), known.lanes, port.rate.lanes);
     if (!traits.has_microwatts) found.receive_watts = found.transmit_watts = {};
     found.number = port.number;
+    found.has_link = has_link(port.state);
     if (found.type != PortModule::Type::unknown || !found.serial_number.empty())
       reading.modules.push_back(std::move(found));
   }
@@ -196,7 +197,7 @@ Task<RegisterReading> read_registers(mad::Channel& channel, const Topology& topo
   RegisterQuery query(channel, device, job, traits);
   co_await query.read();
   Contact contact = Contact::answered;
-  if (query.has_heard) {
+  if (query.has_heard || query.is_silent) {
     const auto ask = [&channel](mad::Request request) { return channel.ask(request); };
     contact = co_await mad::confirm_lid(topology, device, ask);
   }
@@ -209,6 +210,7 @@ Task<RegisterReading> read_registers(mad::Channel& channel, const Topology& topo
   if (contact != Contact::answered) outcome = contact == Contact::silent ? Outcome::silent : Outcome::wrong_device;
   RegisterReading reading = outcome == Outcome::read ? std::move(query.reading) : RegisterReading();
   reading.guid = device.guid;
+  reading.is_unreachable = contact == Contact::silent;
   reading.survey = job.survey.value_or(Survey::phy);
   reading.only_ports = job.only_ports;
   reading.status.outcome = outcome;

@@ -8,8 +8,8 @@ namespace {
 constexpr int kMomentsInAnInterval = 60;  // Each costs one update of the store.
 constexpr std::size_t kJobsInABatch = 256;
 constexpr unsigned kDevicesAtOnce = 16;
-constexpr std::size_t kMostFalls = 64;
-constexpr Duration kTimeForFalls = 250ms;
+constexpr std::size_t kMostDownReasons = 64;
+constexpr Duration kTimeForDownReasons = 250ms;
 constexpr Duration kLongestBackOff = 1h;
 
 std::vector<std::uint8_t> ports_of(Guid guid, const std::set<PortId>& ports) {
@@ -40,7 +40,7 @@ mad::Task<> sample_registers(mad::Channel& channel, const Device& device, Device
 
 bool Surveyor::covers(Survey survey, const Device& device) const {
   if (options_.spares_managers && device.runs_subnet_manager && !device.is_switch()) return false;
-  return options_.plan.covers(survey, device) && shard_.owns(device) && is_unicast(device.lid);
+  return options_.agenda.covers(survey, device) && shard_.owns(device) && is_unicast(device.lid);
 }
 
 void Surveyor::hurry(PortId port) {
@@ -78,14 +78,15 @@ std::vector<RegisterJob> Surveyor::plan_jobs(const Topology& topology, const Dep
   return jobs;
 }
 
-// A wrong key can raise a trap for each request, so silence is asked half as often each time.
+// A wrong key can raise a trap for each request. So a device that can be reached, and ignores the requests, is asked
+// half as often each time.
 void Surveyor::reschedule(const RegisterReading& reading) {
   using enum SurveyStatus::Outcome;
   const auto survey = static_cast<std::size_t>(reading.survey);
   Turns& turns = turns_[reading.guid];
   const bool was_silent = reading.status.outcome == silent || reading.status.outcome == ignored;
-  turns.silences[survey] = was_silent ? std::min(turns.silences[survey] + 1, 16U) : 0;
-  const Duration interval = *options_.plan.interval(reading.survey);
+  turns.silences[survey] = was_silent && !reading.is_unreachable ? std::min(turns.silences[survey] + 1, 16U) : 0;
+  const Duration interval = *options_.agenda.interval(reading.survey);
   Duration rest = interval / 10;
   for (unsigned silence = 1; silence < turns.silences[survey] && rest < kLongestBackOff; ++silence)
     rest = std::min(rest * 2 + interval, std::max(interval, kLongestBackOff));
@@ -107,7 +108,7 @@ std::vector<RegisterReading> Surveyor::run(const Topology& topology, std::span<c
     traits_[guid] = std::move(traits);
     reading.hardware.time = reading.status.time = clock_.now();
     reading.status.duration = reading.status.time - started;
-    for (Fall& fall : reading.falls) fall.time = reading.status.time;
+    for (DownReason& fall : reading.down_reasons) fall.time = reading.status.time;
     for (PortPhy& port : reading.phy) {
       if (!options_.keeps_lane_errors) port.lane_errors = std::vector<std::uint64_t>();
       if (!options_.keeps_histograms) port.histogram = std::vector<std::uint64_t>();
@@ -138,9 +139,9 @@ void Surveyor::read_what_is_due(const Topology& topology, const Departures& depa
   }
 }
 
-std::vector<RegisterReading> Surveyor::read_falls(const Topology& topology, const std::set<PortId>& ports) {
+std::vector<RegisterReading> Surveyor::read_down_reasons(const Topology& topology, const std::set<PortId>& ports) {
   std::vector<RegisterJob> jobs;
-  for (auto port = ports.begin(); port != ports.end() && jobs.size() < kMostFalls;
+  for (auto port = ports.begin(); port != ports.end() && jobs.size() < kMostDownReasons;
        port = ports.upper_bound({port->first, 255})) {
     const auto index = topology.find(port->first);
     if (index && covers(Survey::phy, topology.devices[*index]))
@@ -148,7 +149,7 @@ std::vector<RegisterReading> Surveyor::read_falls(const Topology& topology, cons
   }
   if (jobs.empty()) return {};
   return run(topology, jobs, mad::Priority::scrape,
-             [until = Steady::now() + kTimeForFalls] { return Steady::now() >= until; });
+             [until = Steady::now() + kTimeForDownReasons] { return Steady::now() >= until; });
 }
 
 Result<> Surveyor::add_samples(const Topology& topology, std::vector<RawReply>& replies) {

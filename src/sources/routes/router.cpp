@@ -16,7 +16,7 @@ using mad::Task;
 constexpr Duration kCostOfAnSmp = 1ms;
 constexpr Duration kLongestBurst = 1s;
 constexpr Duration kLongestWait = 5s;
-constexpr Duration kLongestRun = 10s;
+
 constexpr unsigned kMostWaiting = 4;
 constexpr unsigned kLidsInABlock = 64;
 constexpr std::uint8_t kNoPort = 255;
@@ -36,35 +36,49 @@ Task<Reply> ask_switch(mad::Channel& channel, const Device& device, std::uint16_
   co_return reply;
 }
 
-Task<> follow(mad::Channel& channel, const Topology& topology, Trace& trace, std::size_t& smps) {
+// The highest LID that each switch forwards. Entries above it are stale, and the switch ignores them.
+using Tops = std::map<DeviceIndex, unsigned>;
+
+// The trace stays `unfinished` if the coroutine is cancelled on its way.
+Task<Trace::Ending> walk(mad::Channel& channel, const Topology& topology, Trace& trace, Tops& tops, std::size_t& smps) {
+  using enum Trace::Ending;
   std::set<DeviceIndex> passed;
-  for (trace.last = trace.from; trace.last != trace.to;) {
+  while (trace.last != trace.to) {
     const Device& device = topology.devices[trace.last];
-    trace.ending = device.is_switch() ? Trace::Ending::loop : Trace::Ending::wrong_device;
-    if (!passed.insert(trace.last).second || (!device.is_switch() && trace.last != trace.from)) co_return;
+    if (!device.is_switch() && !trace.hops.empty()) co_return wrong_device;
+    if (!passed.insert(trace.last).second) co_return loop;
     trace.last_port = device.ports.empty() ? 0 : device.ports.front().number;
     if (device.is_switch()) {
+      if (!tops.contains(trace.last)) {
+        const Reply info = co_await ask_switch(channel, device, IB_ATTR_SWITCH_INFO, 0, smps);
+        if (!info.ok()) co_return silent;
+        tops[trace.last] = mad::field(info.data, IB_SW_LINEAR_FDB_TOP_F);
+      }
+      if (trace.lid > tops[trace.last]) co_return no_route;
       const Reply block = co_await ask_switch(channel, device, IB_ATTR_LINEARFORWTBL, trace.lid / kLidsInABlock, smps);
-      trace.ending = block.timed_out() ? Trace::Ending::silent : Trace::Ending::no_route;
+      if (block.timed_out()) co_return silent;
       trace.last_port = block.ok() ? block.data[trace.lid % kLidsInABlock] : kNoPort;
-      if (trace.last_port == kNoPort) co_return;
+      if (trace.last_port == kNoPort) co_return no_route;
     }
     const Port* port = device.find_port(trace.last_port);
-    trace.ending = trace.last_port == 0 ? Trace::Ending::wrong_device : Trace::Ending::dead_port;
-    if (port == nullptr || !port->has_peer()) co_return;
+    if (port == nullptr || !port->has_peer()) co_return trace.last_port == 0 ? wrong_device : dead_port;
     trace.hops.emplace_back(trace.last, port->number);
     trace.last = port->peer;
   }
-  trace.ending = Trace::Ending::arrived;
+  co_return arrived;
 }
 
-Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, std::optional<Duration>& round_trip,
-            std::size_t& smps) {
+Task<> follow(mad::Channel& channel, const Topology& topology, Trace& trace, Tops& tops, std::size_t& smps) {
+  trace.ending = co_await walk(channel, topology, trace, tops, smps);
+}
+
+Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, Traces& paths, std::size_t& smps) {
   const Device& device = topology.devices[index];
   const Time sent = Steady::now();
   ++smps;
   const Reply reply = co_await channel.ask(Request::smp_to(topology, device, IB_ATTR_NODE_INFO));
-  if (reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device.guid) round_trip = Steady::now() - sent;
+  const bool answers = reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device.guid;
+  paths.round_trips[index] = answers ? std::optional(Steady::now() - sent) : std::nullopt;
 }
 
 Task<> read_blocks(mad::Channel& channel, const Device& device, Result<std::vector<std::uint8_t>>& table,
@@ -98,7 +112,7 @@ Result<> Router::run(mad::Work work, const std::size_t& smps) {
 
   std::this_thread::sleep_until(paid_until_);
   work.priority = mad::Priority::background;
-  work.cancelled = [until = Steady::now() + kLongestRun] { return Steady::now() >= until; };
+  work.cancelled = [until = Steady::now() + longest_run_] { return Steady::now() >= until; };
   const auto ran = service_->run(work);
   paid_until_ = std::max(paid_until_, Steady::now() - kLongestBurst) + kCostOfAnSmp * static_cast<int>(smps);
 
@@ -108,21 +122,25 @@ Result<> Router::run(mad::Work work, const std::size_t& smps) {
   return ran.map_error([](const Error& error) { return Error{error.message, Error::Cause::unavailable}; });
 }
 
-Result<Traces> Router::trace(const Topology& topology, std::vector<Trace> traces) {
-  Traces result{std::move(traces)};
+Result<Traces> Router::trace(const Topology& topology, Traces paths) {
   std::vector<DeviceIndex> ends;
-  for (Trace& trace : result.traces) {
+  for (Trace& trace : paths.traces) {
     trace.last = trace.from;
-    if (result.round_trips.try_emplace(trace.to).second) ends.push_back(trace.to);
+    if (std::ranges::count(ends, trace.to) == 0) ends.push_back(trace.to);
   }
   std::size_t smps = 0;
+  Tops tops;
   const auto converse = [&](std::size_t index, mad::Channel& channel) {
-    if (index < ends.size()) return ping(channel, topology, ends[index], result.round_trips[ends[index]], smps);
-    return follow(channel, topology, result.traces[index - ends.size()], smps);
+    if (index < ends.size()) return ping(channel, topology, ends[index], paths, smps);
+    return follow(channel, topology, paths.traces[index - ends.size()], tops, smps);
   };
-  return run({topology.local_port, ends.size() + result.traces.size(), converse}, smps).map([&] {
-    return std::move(result);
-  });
+  // One at a time, so that each switch is asked for its top only once.
+  return run({.port = topology.local_port,
+              .count = ends.size() + paths.traces.size(),
+              .converse = converse,
+              .most_conversations = 1},
+             smps)
+      .map([&] { return std::move(paths); });
 }
 
 Result<std::vector<std::uint8_t>> Router::read_table(const Topology& topology, DeviceIndex index) {

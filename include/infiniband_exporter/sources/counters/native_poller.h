@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <random>
 #include <unordered_map>
 
 #include "infiniband_exporter/mad/service.h"
@@ -23,6 +24,7 @@ class NativePoller final : public Poller {
   std::shared_ptr<mad::Service> service_;
   Duration device_timeout_;
   std::unordered_map<Guid, DeviceTraits> traits_;
+  std::minstd_rand chance_;
 };
 
 }  // namespace ibx::sources

@@ -12,7 +12,7 @@
 namespace ibx::sources {
 
 struct SweepRequest {
-  FabricReading start;  // With its topology, plan and shard.
+  FabricReading start;  // With its topology, agenda and shard.
   Time deadline{};
   mad::Priority priority = mad::Priority::scrape;
   Cancelled cancelled{};

@@ -32,6 +32,7 @@ class Discovery {
     std::shared_ptr<const Topology>
         stored{};  // From before a restart. It spares the first discovery, if a sweep confirms it.
     Publish publish{};
+    bool has_thread = true;  // Without one, the work is done in await() and in run_due_turns().
   };
 
   Discovery(Setup setup, const Clock& clock);
@@ -45,11 +46,14 @@ class Discovery {
   // The stored topology, until it is confirmed or a discovery has begun.
   std::shared_ptr<const Topology> unconfirmed();
   void confirm();
+  // For a simulation, whose clock no thread can wait on.
+  void run_due_turns();
 
  private:
   enum class Turn : std::uint8_t { stop, discover, update, adopt };
 
-  Turn wait_for_turn();
+  Turn next_turn(bool waits);
+  void run_turns(bool waits);
   void discover();
   void update();
   void adopt();

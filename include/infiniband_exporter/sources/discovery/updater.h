@@ -18,7 +18,7 @@ class Updater {
     bool wants_another_look = false;     // A host has gone, and may come back at a port that no sweep watches.
   };
 
-  explicit Updater(std::shared_ptr<mad::Service> service) : service_(std::move(service)) {}
+  Updater(std::shared_ptr<mad::Service> service, const Clock& clock) : service_(std::move(service)), clock_(clock) {}
 
   Outcome update(const Topology& known, const std::set<PortId>& changed, const Cancelled& cancelled);
 
@@ -31,6 +31,7 @@ class Updater {
 
  private:
   std::shared_ptr<mad::Service> service_;
+  const Clock& clock_;
   std::map<Guid, Stray> strays_;
 };
 

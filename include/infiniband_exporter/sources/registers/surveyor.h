@@ -13,7 +13,7 @@
 namespace ibx::sources {
 
 struct SurveyOptions {
-  SurveyPlan plan{};
+  SurveyAgenda agenda{};
   formats::Keys keys{};
   bool keeps_lane_errors = false;
   bool keeps_histograms = false;
@@ -37,7 +37,7 @@ class Surveyor {
   void hurry(PortId port);
 
   // Why these ports' links went down, as far as that can be learnt in a moment. Nothing, unless `phy` is on.
-  std::vector<RegisterReading> read_falls(const Topology& topology, const std::set<PortId>& ports);
+  std::vector<RegisterReading> read_down_reasons(const Topology& topology, const std::set<PortId>& ports);
 
   // Each register of the fixed list, from one device of each model.
   Result<> add_samples(const Topology& topology, std::vector<RawReply>& replies);

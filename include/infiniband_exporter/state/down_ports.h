@@ -9,7 +9,7 @@ namespace ibx::state {
 
 using PortIds = std::set<std::pair<Guid, std::uint8_t>>;
 
-PortIds fallen_ports(const World& world, const FabricReading& reading);
-PortIds fallen_ports(const World& world, const Topology& discovered);
+PortIds ports_gone_down(const World& world, const FabricReading& reading);
+PortIds ports_gone_down(const World& world, const Topology& discovered);
 
 }  // namespace ibx::state

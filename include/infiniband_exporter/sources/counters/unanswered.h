@@ -7,6 +7,6 @@ namespace ibx::sources {
 
 // Finds out whose fault it is that a device does not answer for its counters. Directed routes need no forwarding
 // tables, so they tell a dead device from one whose traffic still leads into a dead switch or a pulled cable.
-mad::Task<Silence> explain_silence(mad::Channel& channel, const Topology& topology, DeviceIndex index);
+mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& topology, DeviceIndex index);
 
 }  // namespace ibx::sources

@@ -1,8 +1,8 @@
-#include "infiniband_exporter/state/falls.h"
+#include "infiniband_exporter/state/down_ports.h"
 
 namespace ibx::state {
 
-PortIds fallen_ports(const World& world, const FabricReading& reading) {
+PortIds ports_gone_down(const World& world, const FabricReading& reading) {
   PortIds fallen;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
     const Guid guid = reading.topology->devices[index].guid;
@@ -19,7 +19,7 @@ PortIds fallen_ports(const World& world, const FabricReading& reading) {
   return fallen;
 }
 
-PortIds fallen_ports(const World& world, const Topology& discovered) {
+PortIds ports_gone_down(const World& world, const Topology& discovered) {
   PortIds fallen;
   for (const Device& device : world.topology ? std::span(world.topology->devices) : std::span<const Device>()) {
     for (const Port& port : device.ports) {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "simulation/cluster.h"
+
+namespace ibx::simulation {
+
+// Something that can happen. `choice` picks what it happens to. It returns what it did, or "" if that cannot happen
+// now, so that any part of a history is a history too.
+struct IncidentKind {
+  unsigned weight;
+  std::string (*happen)(Cluster& cluster, unsigned choice);
+};
+
+std::span<const IncidentKind> all_incidents();
+
+// What an operator does in the end.
+void mend_everything(Cluster& cluster);
+void acknowledge_damage(const Cluster& cluster);
+
+}  // namespace ibx::simulation
