@@ -27,7 +27,8 @@ function inventoryView({ cables, total }) {
     return [cableLink(ends[0], ends[0].port), deviceLink(ends[1], ends[1].port), state === "down" ? state : rate, type, meters != null && `${meters} m`,
       both("vendor"), both("part_number"), both("serial_number"), watts.length > 0 && light(Math.min(...watts))];
   });
-  return [muted(total > cables.length ? `The first ${cables.length} of ${count(total, "cable")}; the download has all.` : `${count(total, "cable")}.`),
+  const up = cables.filter(({ state }) => state === "up").length;
+  return [muted(total > cables.length ? `The first ${cables.length} of ${count(total, "cable")}; the download has all.` : `${count(up, "cable")} that ${up === 1 ? "is" : "are"} up${up < total ? `, and ${total - up} down` : ""}.`),
     table(["From", "To", "Rate", "Type", "#Length", "Vendor", "Part", "Serial number", "#Weakest light"], rows)];
 }
 

@@ -62,12 +62,10 @@ bool was_replaced(const Finding& finding, const Scene& scene) {
   const Place& place = finding.place;
   const state::Transitions& transitions = scene.world.transitions;
   if (place.is_local()) return std::ranges::count(transitions.replaced_adapters, place.device) > 0;
-  // Light and bit errors that the remaining end has seen may well be the cable's, which is still the same.
-  const Need need = check_of(finding).need;
-  const bool is_of_cable = need == Need::phy || need == Need::cable;
+  // What the remaining end has seen may well be the cable's fault, and the cable is still the same.
   return std::ranges::any_of(transitions.replacements, [&](const Replacement& replacement) {
     const Guid gone = replacement.old_device.guid;
-    return place.guid == gone || (place.peer_guid == gone && (!is_of_cable || finding.witness == gone));
+    return place.guid == gone || (place.peer_guid == gone && finding.witness != place.guid);
   });
 }
 

@@ -101,7 +101,9 @@ void Database::transact(const std::function<void()>& work) {
     file_->exec(access_ == Access::write ? "BEGIN IMMEDIATE" : "BEGIN");
     check_version();
     set_clock();
+    const int changes = file_->getTotalChanges();
     work();
+    if (file_->getTotalChanges() != changes) put("", kClockKey, formats::encode(stored_clock_->mark()));
     file_->exec("COMMIT");
   } catch (const SQLite::Exception& exception) {
     // SQLITE_ERROR is a table or a column that is not there.
@@ -134,7 +136,6 @@ void Database::set_clock() {
     if (auto mark = formats::decode<StoredClock::Mark>(*row)) last = std::move(*mark);
   }
   stored_clock_.emplace(real_clock_, last);
-  if (access_ == Access::write) put("", kClockKey, formats::encode(stored_clock_->mark()));
 }
 
 void Database::copy_to(const std::string& path) {

@@ -48,6 +48,7 @@ class Comparer {
     std::vector<Replacement> replacements = find_replacements();
     for (const Replacement& replacement : replacements) lost_.devices.erase(replacement.old_device.guid);
     hand_links_to_successors();
+    follow_moved_adapters();
     drop_what_is_cabled_again();
     return {lost_.finish(), std::move(replacements)};
   }
@@ -124,6 +125,18 @@ class Comparer {
       }
       if (successors_.contains(link.peer.guid)) link.peer = *successors_.at(link.peer.guid);
       lost_.add(link);
+    }
+  }
+
+  // A slower adapter is as slow at another port.
+  void follow_moved_adapters() {
+    for (auto& [id, link] : std::exchange(lost_.slowed, {})) {
+      const auto index = next_.find(link.peer);
+      const Device* adapter = index && next_.devices[*index].ports.size() == 1 ? &next_.devices[*index] : nullptr;
+      if (adapter != nullptr && adapter->ports.front().has_peer())
+        std::tie(link.guid, link.port) =
+            std::pair(next_.devices[adapter->ports.front().peer].guid, adapter->ports.front().peer_port);
+      lost_.slowed.try_emplace({link.guid, link.port}, link);
     }
   }
 

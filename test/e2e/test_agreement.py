@@ -106,6 +106,7 @@ def test_the_daemons_own_port_gets_no_second_observer_while_discovery_fails(fabr
     with Daemon(QUIET, fabric=fabric) as daemon:
         assert daemon.scrape("?device=ibsim0").value("infiniband_up") == 0
         fabric.console(f'ReLink "{hca_id(0)}"[1]')
+        fabric.await_active_links()
         eventually(lambda: daemon.scrape("?device=ibsim0").value("infiniband_up") and daemon.scrape().value("infiniband_up"))
         assert daemon.log().count("discovered the fabric") == daemon.log().count("cannot discover the fabric") == 1
 
@@ -149,6 +150,6 @@ def test_an_adapter_is_exchanged_for_a_slower_one(tmp_path):
     with Fabric(fat_tree()) as fabric:
         assert check(flag, fabric=fabric) == (0, [])
     slower = fat_tree(rates={(1, 2): "4xQDR"}).replace(hca_id(5)[2:], hca_id(50)[2:])
-    with Fabric(slower) as fabric, Daemon(QUIET, flag, fabric=fabric) as daemon:
+    with Fabric(slower) as fabric, Daemon(QUIET, FRESH, flag, fabric=fabric) as daemon:
         assert findings_of(daemon) == [("link_degraded", "warning", "leaf0001", 2)]
         assert [event["guid"] for event in events_of(daemon) if event["type"] == "device_replaced"] == [hca_guid(50)]

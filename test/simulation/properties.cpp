@@ -96,7 +96,9 @@ void Properties::check_quiet(const Json& verdict) {
   std::set<std::string> listed;
   for (const Json& finding : verdict.at("findings")) {
     const auto fault = atlas_.fault_meant_by(finding);
-    if (fault && faults_.contains(*fault)) cluster_.seen.insert(*fault);
+    const bool may_expire = fault && fault->is_of_cable() && maybe_forgotten_.contains(fault->subject);
+    if (fault && faults_.contains(*fault) && !may_expire && !Atlas::is_outdated(finding, cluster_.model))
+      cluster_.seen.insert(*fault);
     const bool is_new = !listed_.contains(*listed.insert(key_of(finding)).first);
     if (finding.at("severity") == "info" || !is_new) continue;
     // Counters tell of the past, however late they are read.

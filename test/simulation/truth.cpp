@@ -36,6 +36,14 @@ void Atlas::learn(const Model& model) {
     cables_[{model.cables[index].ends.begin(), model.cables[index].ends.end()}] = index;
 }
 
+bool Atlas::is_outdated(const api::Json& finding, const Model& model) {
+  return std::ranges::any_of(std::array{"guid", "peer_guid"}, [&](const char* key) {
+    return finding.at(key) != "" && std::ranges::none_of(model.nodes, [&](const Node& node) {
+             return finding.at(key) == format_guid(node.guid);
+           });
+  });
+}
+
 std::optional<Fault> Atlas::fault_meant_by(const api::Json& finding) const {
   using enum Fault::Kind;
   static const std::map<std::string, Fault::Kind> kinds{{"link_down", down},

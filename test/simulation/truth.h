@@ -29,6 +29,9 @@ class Atlas {
   // The fault that a finding or its event asserts. None if the model has no such thing, at that place or at all.
   std::optional<Fault> fault_meant_by(const api::Json& finding) const;
 
+  // It names a device that has since been exchanged.
+  static bool is_outdated(const api::Json& finding, const Model& model);
+
  private:
   std::map<std::string, NodeIndex> nodes_;
   std::map<std::set<Socket>, std::size_t> cables_;

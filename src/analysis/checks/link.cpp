@@ -85,6 +85,8 @@ bool is_calm(const Scene& scene, const Cable& cable, Trend::Slots slots, std::ui
     if (!trend.is_unbroken(slots, window) ||
         trend.steepest(slots, window)->per_window(window) * 4 > static_cast<double>(threshold))
       return false;
+    // The readings from which the finding came may have been lost, and these have only just begun.
+    if (scene.world.memory_trouble && trend.read_at - trend.since < window) return false;
     is_counted = true;
   }
   return is_counted && is_in_sight(cable);
