@@ -45,6 +45,9 @@ const std::array<PortText, 256> kPortTexts = [] {
   return texts;
 }();
 
+// A router has ports as an adapter has, and is served as one.
+bool is_of_kind(const Identity& device, NodeType type) { return device.is_switch() == (type == NodeType::sw); }
+
 // The hot path: most of a scrape's bytes come from here.
 void write_counter(const FabricReading& reading, NodeType type, CounterId id, std::uint64_t lowest,
                    TextWriter& writer) {
@@ -53,7 +56,7 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, st
   std::string labels;
   std::vector<std::pair<std::uint8_t, std::uint64_t>> rows;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
-    if (!reading.devices[index] || reading.topology->devices[index].type != type) continue;
+    if (!reading.devices[index] || !is_of_kind(reading.topology->devices[index], type)) continue;
     labels.assign("guid=\"").append(format_guid(reading.topology->devices[index].guid)).append("\"").append(lane);
     // Readings lie port by port, so each value is a cache miss. In a loop of their own, the misses overlap.
     rows.clear();
@@ -171,11 +174,12 @@ Health DeviceCollector::add_statuses(const FabricReading& reading, metrics::Batc
   const GroupStatus unread{.error = reading.error.has_value(), .timeout = !reading.error};
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
     const Device& device = topology.devices[index];
-    if (device.type == families_.type && reading.wants(device)) add(device.guid, reading.devices[index].get(), unread);
+    if (is_of_kind(device, families_.type) && reading.wants(device))
+      add(device.guid, reading.devices[index].get(), unread);
   }
   const std::set<Guid> silent = silent_peers(topology, *reading.departures);
   for (const auto& [device, since] : reading.departures->devices) {
-    if (device.type == families_.type && silent.contains(device.guid) && reading.shard.owns(device.guid)) {
+    if (is_of_kind(device, families_.type) && silent.contains(device.guid) && reading.shard.owns(device.guid)) {
       add(device.guid, nullptr, {.timeout = true});
     }
   }
@@ -186,7 +190,7 @@ void DeviceCollector::add_devices(const FabricReading& reading, metrics::Batch& 
   const Topology& topology = *reading.topology;
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
     const Device& device = topology.devices[index];
-    if (device.type != families_.type || !reading.shard.owns(device)) continue;
+    if (!is_of_kind(device, families_.type) || !reading.shard.owns(device)) continue;
     const std::string guid = format_guid(device.guid);
     batch.add(families_.info, {guid, std::to_string(device.lid), device.name}, 1);
     const Contact contact = reading.contact_with(index);
@@ -195,7 +199,7 @@ void DeviceCollector::add_devices(const FabricReading& reading, metrics::Batch& 
     }
   }
   for (const auto& [device, since] : reading.departures->devices) {
-    if (device.type != families_.type || !reading.shard.owns(device.guid)) continue;
+    if (!is_of_kind(device, families_.type) || !reading.shard.owns(device.guid)) continue;
     batch.add(families_.up, {format_guid(device.guid), device.name}, 0);
   }
 }
@@ -247,7 +251,7 @@ void DeviceCollector::stream_ports(const Scrape& scrape, const metrics::Family& 
     const Topology& topology = *reading->topology;
     for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
       const Device& device = topology.devices[index];
-      if (device.type != type || !reading->shard.owns(device)) continue;
+      if (!is_of_kind(device, type) || !reading->shard.owns(device)) continue;
       const std::string guid = format_guid(device.guid);
       for (const Port& port : device.ports) {
         write({topology, device, port, reading->state_of(index, port), guid, kPortTexts[port.number].number}, writer);

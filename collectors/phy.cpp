@@ -31,8 +31,10 @@ class PhyCollector final : public Collector {
     const auto add = [&](const PortFamily& family, auto value_of) {
       family.stream_values(scrape, kRecords, value_of, batch);
     };
-    add(kReceived, [](const PhyRecord& phy) { return phy.counts.received; });
-    add(kCorrected, [](const PhyRecord& phy) { return phy.counts.corrected; });
+    add(kReceived,
+        [](const PhyRecord& phy) { return phy.has_counts ? std::optional(phy.counts.received) : std::nullopt; });
+    add(kCorrected,
+        [](const PhyRecord& phy) { return phy.has_counts ? std::optional(phy.counts.corrected) : std::nullopt; });
     add(kEffective, [](const PhyRecord& phy) { return phy.counts.effective_errors; });
     add(kSymbol, [](const PhyRecord& phy) { return phy.counts.symbol_errors; });
     add(kResent, [](const PhyRecord& phy) { return phy.counts.retransmitted; });

@@ -33,6 +33,8 @@ const auto& kTopologyAge = catalogue.gauge("infiniband_exporter_topology_age_sec
 const auto& kDiscoveries =
     catalogue.counter("infiniband_exporter_discoveries_total", {},
                       "Discoveries of the fabric or of some ports, failed ones included. Not in runonce.");
+const auto& kDumpTime = catalogue.gauge("infiniband_exporter_dump_timestamp_seconds", {"file"},
+                                        "When the dump was taken that all series come from. Only with --fabric.dump.");
 const auto& kStateHealthy = catalogue.gauge(
     "infiniband_exporter_state_healthy", {},
     "1 if the state directory can be written; at 0 a restart would forget. Only with one, and not in runonce.");
@@ -100,6 +102,8 @@ state::Parts Registry::needs_of(const Selection& selection) {
 
 void Registry::collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const {
   batch.add(kBuildInfo, {kCompiler, kRevision, kVersion}, 1);
+  if (const auto& dump = scrape.situation.world->watch.dump)
+    batch.add(kDumpTime, {dump->file}, to_seconds(dump->taken_at.time_since_epoch()));
   if (scrape.fabric) add_fabric_status(*scrape.fabric, batch);
   if (!settings_.runonce) batch.add(kStateHealthy, {}, scrape.state_is_healthy);
   for (const Entry* entry : selection) {

@@ -12,6 +12,10 @@ const auto& kPeerSilent =
     catalogue.gauge("infiniband_switch_port_peer_silent", {"guid", "port", "switch"},
                     "1 for a port whose link is up and whose peer ignores discovery. Absent for all others.");
 
+const auto& kTick = catalogue.gauge(
+    "infiniband_switch_port_wait_tick_seconds", {"guid", "port"},
+    "The length of a tick of transmit wait. The series without a port holds for all that have none of their own.");
+
 const auto& kErrors =
     catalogue.counter("infiniband_switch_errors_total", {"guid", "counter"},
                       "One error counter, summed over the switch's ports. Only with --metrics.profile=lean.");
@@ -26,11 +30,32 @@ class SwitchCollector final : public DeviceCollector {
       if (port_state_ && !is_lean()) stream_ports(scrape, kPortState, write_state, batch);
       if (is_lean()) add_lean_series(*scrape.fabric, batch);
       stream_ports(scrape, kPeerSilent, write_silent_peer, batch);
+      add_ticks(*scrape.situation.world, batch);
     }
     return DeviceCollector::collect(scrape, batch);
   }
 
  private:
+  static void add_ticks(const state::World& world, metrics::Batch& batch) {
+    std::vector<std::pair<double, std::uint8_t>> ticks;
+    for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
+      const Device& device = world.topology->devices[index];
+      if (!device.is_switch() || !world.watch.shard.owns(device)) continue;
+      ticks.clear();
+      for (const Port& port : device.ports) {
+        if (const auto seconds = world.tick_seconds_of(index, port)) ticks.emplace_back(*seconds, port.number);
+      }
+      if (ticks.empty()) continue;
+      std::ranges::sort(ticks);
+      const double usual = ticks[ticks.size() / 2].first;
+      const std::string guid = format_guid(device.guid);
+      batch.add(kTick, {guid, ""}, usual);
+      for (const auto& [seconds, port] : ticks) {
+        if (seconds != usual) batch.add(kTick, {guid, std::to_string(port)}, seconds);
+      }
+    }
+  }
+
   void add_lean_series(const FabricReading& reading, metrics::Batch& batch) {
     for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
       const Device& device = reading.topology->devices[index];

@@ -4,8 +4,8 @@ import { use } from "./api.js";
 import { noSuchDevice } from "./device.js";
 import { badge, card, code, facts, h, link, listed, loadBar, loaded, muted, notice, switchedOff, table } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
-import { bitRate, compact, light, percent, ratio } from "./format.js";
-import { deviceLink, jobLink, nameOf, viewUrl } from "./links.js";
+import { bitRate, compact, light, percent, ratio, waitShare } from "./format.js";
+import { deviceLink, jobLink, nameOf, viewUrl, portOf } from "./links.js";
 import { findDevice, isOn, stateOf, toneOf } from "./model.js";
 import { eventsTable } from "./timeline.js";
 
@@ -34,7 +34,7 @@ function gauge(name, monitor, format, scale = (value) => value) {
 /** @type {(end: CableEnd) => Child} */
 function moduleView(end) {
   const decibels = (/** @type {number} */ watts) => Math.log10(Math.max(watts, 1e-7));
-  return h("div", { class: "module" }, h("h3", {}, "At ", h("bdi", {}, nameOf(end)), ` port ${end.port}`),
+  return h("div", { class: "module" }, h("h3", {}, "At ", h("bdi", {}, nameOf(end)), ` ${portOf(end, end.port)}`),
     facts({ "Vendor": end.vendor, "Part": end.part_number, "Serial number": end.serial_number && code(end.serial_number) }),
     facts({ "Bit errors before FEC": ratio(end.phy?.raw_ber), "After FEC": ratio(end.phy?.effective_ber), "Highest FEC bin": end.phy?.fec_highest_bin }),
     gauge("Received light", end.receive_watts, light, decibels), gauge("Sent light", end.transmit_watts, light, decibels),
@@ -90,7 +90,7 @@ export function cableView(model, { subject, detail }) {
   const isHere = (/** @type {Finding} */ finding) => (finding.guid === device.guid && finding.port === port) || (finding.peer_guid === device.guid && finding.peer_port === port);
   const findings = [...new Set([...(end?.link.findings ?? []), ...model.report.findings.filter(isHere), ...model.report.silenced.filter(isHere)])];
   const traffic = (end?.link.ends ?? []).filter((from) => from.sent_bytes_per_second != null).map((from) =>
-    [h("bdi", {}, nameOf(from.device)), bitRate(from.sent_bytes_per_second), loadBar(from.load), compact(from.wait_ticks_per_second), compact(from.recent_errors)]);
+    [h("bdi", {}, nameOf(from.device)), bitRate(from.sent_bytes_per_second), loadBar(from.load), waitShare(from.wait_share), compact(from.recent_errors)]);
   const tone = end ? toneOf(end.link) : "unknown";
   /** @type {Verdict | undefined} */
   const verdict = use("api/v1/places", { match }).data?.places[0];
@@ -99,7 +99,7 @@ export function cableView(model, { subject, detail }) {
       h("div", { class: `ends ${tone}` }, deviceLink(device, port),
         h("span", { class: `wire ${end?.link.state === "active" ? "" : "broken"}` }, badge(tone, end ? [stateOf(end.link), end.link.rate].filter(Boolean).join(", ") : "empty")),
         end?.peer ? deviceLink(end.peer.device, end.peer.port) : h("span", {}, findings.find(({ peer }) => peer)?.peer ?? "no known peer")),
-      verdict && doubtRows(verdict), findingRows([...findings, ...(verdict?.findings ?? []).filter((finding) => !isHere(finding) && finding.severity !== "info")]), table(["End", "#Sending", "#Load", "#Wait, ticks/s", "#Errors that it counted"], traffic)),
+      verdict && doubtRows(verdict), findingRows([...findings, ...(verdict?.findings ?? []).filter((finding) => !isHere(finding) && finding.severity !== "info")]), table(["End", "#Sending", "#Load", "#Time spent waiting", "#Errors that it counted"], traffic)),
     physicalCard(model, match),
     card("History", link(viewUrl("timeline", { match, since: "168h" }), "In the timeline"), eventsTable({ match, since: "168h" }, 20)),
     h("div", { class: "pair" }, jobsCard(model, match), silenceCard(model, device, port)),

@@ -2,7 +2,7 @@
 
 import { MARKS, badge, card, code, facts, h, link, loadBar, muted, notice, switchedOff, table } from "./dom.js";
 import { findingRows } from "./findings.js";
-import { bitRate, compact, count, percent } from "./format.js";
+import { bitRate, compact, count, percent, waitShare } from "./format.js";
 import { cableLink, cableUrl, deviceLink, nameOf, viewUrl } from "./links.js";
 import { findDevice, hostEnds, isLost, isOn, stateOf, toneOf, whyNoFabric, worst } from "./model.js";
 
@@ -42,7 +42,7 @@ function portRow(device, number) {
   const end = device.ends.get(number);
   if (!end) return [number, h("span", { class: "muted" }, "empty")];
   return [link(cableUrl(device.guid, number), number), badge(toneOf(end.link), stateOf(end.link)), peerOf(end), end.link.rate,
-    bitRate(end.sent_bytes_per_second), bitRate(end.peer?.sent_bytes_per_second), loadBar(end.load), compact(end.wait_ticks_per_second), compact(end.link.errors)];
+    bitRate(end.sent_bytes_per_second), bitRate(end.peer?.sent_bytes_per_second), loadBar(end.load), waitShare(end.wait_share), compact(end.link.errors)];
 }
 
 /** @type {(device: Device, numbers: number[], parameters: URLSearchParams) => Child} */
@@ -53,7 +53,7 @@ function frontPanel(device, numbers, parameters) {
   const socket = (/** @type {number} */ number) => {
     const end = device.ends.get(number);
     const { tone, share, text } = COLOURINGS[colouring](end);
-    const title = `Port ${number}: ${text}${end?.peer ? `, to ${nameOf(end.peer.device)}` : ""}`;
+    const title = `Port ${number}${device.port_labels?.[number] ? ` (label ${device.port_labels[number]})` : ""}: ${text}${end?.peer ? `, to ${nameOf(end.peer.device)}` : ""}`;
     const isSelected = number === selected && "true";
     return h("a", { class: `port ${tone ?? ""}`, href: url({ port: String(number) }), title, "aria-label": title, "aria-current": isSelected, "data-reveal": isSelected,
       style: share != null && `--share: ${percent(share)}` }, number, h("small", {}, text));
@@ -101,6 +101,6 @@ export function deviceView(model, { subject, parameters }) {
     isSwitch && frontPanel(device, numbers, parameters),
     isSwitch && device.state !== "vanished" && healthCard(model, device),
     card("Ports", !isSwitch && !isOn(model, "collector.hca") && muted("As the switch counts them; its own counters need ", code("--collector.hca")),
-      table(["Port", "State", "Peer", "Rate", "#Sending", "#Receiving", "#Load", "#Wait, ticks/s", "#Recent errors"], numbers.map((number) => portRow(device, number)))),
+      table(["Port", "State", "Peer", "Rate", "#Sending", "#Receiving", "#Load", "#Time spent waiting", "#Recent errors"], numbers.map((number) => portRow(device, number)))),
   ];
 }

@@ -2,7 +2,7 @@
 
 import { card, h, loadBar, muted, table } from "./dom.js";
 import { doubtsCard, findingsCard } from "./findings.js";
-import { bitRate, compact, count } from "./format.js";
+import { bitRate, count, waitShare } from "./format.js";
 import { hostView } from "./host.js";
 import { cableLink, deviceLink } from "./links.js";
 import { mapCard } from "./map.js";
@@ -25,6 +25,6 @@ export function overview(model, route) {
     mapCard(model, "Map", new Set(shown && [shown])),
     h("div", { class: "pair" },
       topLinks("Busiest links", model.busiest, ["#Sending", "#Load"], (end) => [bitRate(end.sent_bytes_per_second), loadBar(end.load)]),
-      topLinks("Most congested links", model.congested, ["#Wait, ticks/s"], (end) => [compact(end.wait_ticks_per_second)], model.unknownWaits)),
+      topLinks("Most congested links", model.congested, ["#Time spent waiting"], (end) => [waitShare(end.wait_share)], model.unknownWaits)),
   ];
 }

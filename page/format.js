@@ -4,6 +4,8 @@
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 /** @type {(share: number) => string} */
 export const percent = (share) => `${Math.round(share * 100)}%`;
+/** A share of time, which is mostly tiny. @type {(share?: number | null) => string | null} */
+export const waitShare = (share) => (share == null ? null : `${Number((share * 100).toPrecision(2))}%`);
 /** @type {(watts: number) => string} */
 export const light = (watts) => (watts > 1e-7 ? `${(10 * Math.log10(watts * 1000)).toFixed(1)} dBm` : "dark");
 /** @type {(value?: number | null) => string | null} */

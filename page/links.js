@@ -8,12 +8,16 @@ export const viewUrl = (view, parameters) => `#/${view}?${new URLSearchParams(pa
 export const deviceUrl = (guid, port) => `#/device/${guid}${port ? `?port=${port}` : ""}`;
 /** @type {(guid: string, port: number) => string} */
 export const cableUrl = (guid, port) => `#/cable/${guid}/${port}`;
-/** @type {(device: {name: string, guid: string}) => string} */
-export const nameOf = (device) => device.name || device.guid;
-/** @type {(device: {name: string, guid: string}, port?: number | null) => VNode} */
-export const deviceLink = (device, port) => link(deviceUrl(device.guid, port), h("bdi", {}, nameOf(device)), port ? ` port ${port}` : "");
-/** @type {(device: {name: string, guid: string}, port: number) => VNode} */
-export const cableLink = (device, port) => link(cableUrl(device.guid, port), h("bdi", {}, nameOf(device)), ` port ${port}`);
+/** @type {(device: Named) => string} */
+export const nameOf = (device) => device.display_name || device.name || device.guid;
+/** With what the front panel shows, where that is not the number. @type {(port: number | null, label?: string) => string} */
+export const portText = (port, label) => `port ${port}${label ? ` (label ${label})` : ""}`;
+/** @type {(device: Named, port: number) => string} */
+export const portOf = (device, port) => portText(port, device.port_labels?.[port] ?? device.port_label);
+/** @type {(device: Named, port?: number | null) => VNode} */
+export const deviceLink = (device, port) => link(deviceUrl(device.guid, port), h("bdi", {}, nameOf(device)), port ? ` ${portOf(device, port)}` : "");
+/** @type {(device: Named, port: number) => VNode} */
+export const cableLink = (device, port) => link(cableUrl(device.guid, port), h("bdi", {}, nameOf(device)), ` ${portOf(device, port)}`);
 /** @type {(id: string) => VNode} */
 export const jobLink = (id) => link(viewUrl("jobs", { id }), id);
 /** @type {(ids?: string[]) => Child} */

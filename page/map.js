@@ -3,7 +3,7 @@
 
 import { MARKS, badge, card, h, link, muted } from "./dom.js";
 import { count } from "./format.js";
-import { cableUrl, deviceUrl, nameOf } from "./links.js";
+import { cableUrl, deviceUrl, nameOf, portOf } from "./links.js";
 import { groupName, layoutOf } from "./map-layout.js";
 import { faultOf, hostEnds } from "./model.js";
 import { redraw } from "./navigation.js";
@@ -113,5 +113,5 @@ export function mapCard(model, title, marked, reveals = true) {
       tiers.map(({ name, members, groups }) => h("div", { class: "tier" }, h("h3", {}, name, h("span", {}, count(members.length, "switch", "switches"))), h("div", { class: "groups" }, groups.map(group)))),
       chosen && h("p", { class: "tooltip", role: "tooltip" }, describe(chosen))),
     h("div", { class: "narrow" }, faulty.slice(0, MOST_FAULTY_LISTED).map(({ ends: [from, to], findings }) =>
-      h("p", {}, badge(faultOf(findings) ?? "unknown", "link"), " ", link(cableUrl(from.guid, from.port), `${nameOf(from.device)} port ${from.port} to ${nameOf(to.device)}`)))));
+      h("p", {}, badge(faultOf(findings) ?? "unknown", "link"), " ", link(cableUrl(from.guid, from.port), `${nameOf(from.device)} ${portOf(from.device, from.port)} to ${nameOf(to.device)}`)))));
 }

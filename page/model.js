@@ -77,10 +77,10 @@ export function buildModel(topology, report, adapters, about) {
     device.tier = hostEnds(device).length > 0 || !Number.isFinite(lowest) ? 0 : lowest === 0 ? 1 : lowest - 1;
   }
   const ends = links.flatMap((link) => link.ends);
-  const top = (/** @type {"load" | "wait_ticks_per_second"} */ key) => ends.filter((end) => end[key]).sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0)).slice(0, TOP_LINKS);
+  const top = (/** @type {"load" | "wait_share"} */ key) => ends.filter((end) => end[key]).sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0)).slice(0, TOP_LINKS);
   return {
     about, report, topology, adapters, devices, switches, links,
-    busiest: top("load"), congested: top("wait_ticks_per_second"), hasRates: ends.some((end) => end.load != null),
-    unknownWaits: ends.filter((end) => end.link.state === "active" && end.recent_errors != null && end.wait_ticks_per_second == null).length, loadedAt: Date.now(),
+    busiest: top("load"), congested: top("wait_share"), hasRates: ends.some((end) => end.load != null),
+    unknownWaits: ends.filter((end) => end.link.state === "active" && end.recent_errors != null && end.wait_share == null).length, loadedAt: Date.now(),
   };
 }

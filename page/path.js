@@ -3,19 +3,19 @@
 import { use } from "./api.js";
 import { badge, card, facts, form, h, link, loadBar, loaded, muted, notice } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
-import { compact } from "./format.js";
-import { cableUrl, deviceLink } from "./links.js";
+import { compact, waitShare } from "./format.js";
+import { cableUrl, deviceLink, portText } from "./links.js";
 import { whyNoFabric, worst } from "./model.js";
 
 /** @type {(hop: Hop) => Child} */
 function hopView(hop) {
   return [
     h("li", { class: `hop ${worst(hop.findings) ?? ""}` },
-      h("div", {}, link(cableUrl(hop.guid, hop.port ?? 0), `port ${hop.port} → port ${hop.peer_port}`), hop.rate, h("span", {}, loadBar(hop.load)),
-        hop.wait_ticks_per_second ? h("span", {}, `waits ${compact(hop.wait_ticks_per_second)}/s`) : null,
+      h("div", {}, link(cableUrl(hop.guid, hop.port ?? 0), `${portText(hop.port, hop.port_label)} → ${portText(hop.peer_port, hop.peer_port_label)}`), hop.rate, h("span", {}, loadBar(hop.load)),
+        hop.wait_share ? h("span", {}, `waits ${waitShare(hop.wait_share)} of the time`) : null,
         hop.recent_errors ? h("span", {}, `${compact(hop.recent_errors)} errors`) : null, hop.bottleneck && badge("warning", "bottleneck")),
       hop.findings.map((finding) => h("p", {}, finding.summary))),
-    h("li", { class: "stop" }, deviceLink({ guid: hop.peer_guid, name: hop.peer })),
+    h("li", { class: "stop" }, deviceLink({ guid: hop.peer_guid, name: hop.peer_display_name ?? hop.peer })),
   ];
 }
 

@@ -2,7 +2,7 @@
 
 import { Refusal } from "./api.js";
 import { MARKS, element, facts, h, listed } from "./dom.js";
-import { age, count } from "./format.js";
+import { age, count, localTime } from "./format.js";
 import { deviceLink } from "./links.js";
 
 export const REFRESH_MS = 15_500; // Just past the age at which the exporter sweeps again.
@@ -55,7 +55,9 @@ export function showStatus(model, failure) {
   document.title = [words, model?.about.host, "InfiniBand exporter"].filter(Boolean).join(" · ");
   document.body.classList.toggle("stale", Boolean(stale));
   const details = stale ? { "Cause": failure instanceof Refusal && failure.message, "Last verdict": last?.[1] } : model && summary(model);
+  const dump = model?.report.dump;
+  const origin = dump ? { "A dump, not the live fabric": `${dump.file}, ${dump.time_source === "dump" ? "taken" : "last changed"} ${localTime(dump.taken_at)}` }
+    : { "Age of the data": model && age(Date.now() - model.loadedAt + model.report.age_seconds * 1000) };
   m.render(element("#status"), h("div", { class: `banner ${tone}` },
-    h("h1", { "aria-live": "polite" }, `${MARKS[tone]} ${words}`),
-    facts({ ...details, "Age of the data": model && age(Date.now() - model.loadedAt + model.report.age_seconds * 1000) })));
+    h("h1", { "aria-live": "polite" }, `${MARKS[tone]} ${words}`), facts({ ...details, ...origin })));
 }

@@ -12,7 +12,11 @@ declare const m: {
 interface Route { view: string; subject: string; detail: string; parameters: URLSearchParams }
 interface Resource<Data> { data?: Data; error?: Error }
 
-interface Place { guid: string; port: number | null; name: string; peer: string; peer_guid: string; peer_port: number | null; device: string }
+interface Named { guid: string; name: string; display_name?: string; port_label?: string; port_labels?: Record<string, string> }
+interface Place extends Named {
+  port: number | null; peer: string; peer_guid: string; peer_port: number | null; device: string; peer_display_name?: string; peer_port_label?: string;
+}
+interface Dump { file: string; taken_at: string; time_source: "dump" | "file" }
 interface Finding extends Place {
   check: string; severity: Tone; summary: string; advice: string; since: string; jobs?: string[]; exposure?: string;
   silence?: { match: string; until: string; comment: string };
@@ -20,21 +24,21 @@ interface Finding extends Place {
 type Status = "ok" | "warning" | "critical" | "unknown";
 interface Verdict { status: Status; findings: Finding[]; silenced: Finding[]; conclusive: boolean; doubts: string[] }
 interface Skip { check: string; reason: string; code: string; flag: string }
-interface Report extends Verdict { skipped: Skip[]; notes: string[]; age_seconds: number }
+interface Report extends Verdict { skipped: Skip[]; notes: string[]; age_seconds: number; dump?: Dump }
 interface About { host: string; version: string; flags: Record<string, string> }
 
 interface Hardware {
   part_number: string; serial_number: string; firmware: string; celsius: number | null; limit_celsius: number | null;
   fan_status: string; fan_rpm: Record<string, number>; power_supplies: Record<string, string>;
 }
-interface Device {
-  guid: string; name: string; type: "SW" | "CA" | "RT"; state: string; lid: number | null; ports: number | null; tier: number;
+interface Device extends Named {
+  type: "SW" | "CA" | "RT"; state: string; lid: number | null; ports: number | null; tier: number;
   hardware?: Hardware;
   ends: Map<number, End>; findings: Finding[]; neighbours: Set<Device>;
 }
 interface End {
   guid: string; port: number;
-  sent_bytes_per_second?: number; received_bytes_per_second?: number; wait_ticks_per_second?: number; recent_errors?: number;
+  sent_bytes_per_second?: number; received_bytes_per_second?: number; wait_share?: number; recent_errors?: number;
   device: Device; link: Link; peer?: End; load?: number;
 }
 interface Link { state: string; rate?: string; bytes_per_second?: number; ends: End[]; findings: Finding[]; errors?: number }
@@ -74,7 +78,7 @@ interface Places { places: ({ guid: string; port: number | null; device: string 
 interface Job extends Verdict { id: string; user: string; name: string; nodes: string; missing_nodes: string }
 interface Jobs { jobs: Job[]; jobs_known: boolean; note: string }
 interface Hop extends Place {
-  rate: string; load: number | null; wait_ticks_per_second: number | null; recent_errors: number | null; bottleneck: boolean; findings: Finding[];
+  rate: string; load: number | null; wait_share: number | null; recent_errors: number | null; bottleneck: boolean; findings: Finding[];
 }
 interface Path { from: string; to: string; from_guid: string; problem: string; hops: Hop[]; shortest_paths: number; alternatives: Hop[] }
 interface Paths extends Verdict { paths: Path[]; ends: { name: string; answers: boolean; round_trip_seconds: number }[] }

@@ -12,6 +12,7 @@ Cabling::Cabling(const state::World& judged) : world(judged) {
   };
   std::vector<PlannedEnd> planned_ports = match.disputed;
   for (const Planned& cable : match.cables) {
+    if (std::ranges::any_of(cable.ends, [&](PlannedEnd end) { return is_inside_a_switch(end); })) continue;
     planned_ports.insert(planned_ports.end(), cable.ends.begin(), cable.ends.end());
     if (peer_of(cable.ends[0]) != cable.ends[1] || !is_up(cable.ends[1])) {
       unmet.push_back(&cable);
@@ -20,7 +21,10 @@ Cabling::Cabling(const state::World& judged) : world(judged) {
     const Link link{end_of(cable.ends[0]), end_of(cable.ends[1])};
     const auto rate = link.near.port->rate.raw_bytes_per_second();
     if (rate && *rate < cable.row->raw_bytes_per_second) too_slow.push_back({link, cable.row});
+    const double planned = cable.row->usual_rate.raw_bytes_per_second().value_or(cable.row->raw_bytes_per_second);
+    if (planned > 0 && rate >= planned) fast_enough.insert(fast_enough.end(), cable.ends.begin(), cable.ends.end());
   }
+  std::ranges::sort(fast_enough);
   std::ranges::sort(planned_ports);
   const auto is_planned = [&](const End& end) {
     return std::ranges::binary_search(planned_ports, PlannedEnd{true, end.index, end.port->number});
@@ -40,15 +44,24 @@ const Identity& Cabling::device_at(PlannedEnd end) const {
 }
 
 Place Cabling::place_at(PlannedEnd end) const {
-  Place place = place_of(device_at(end));
-  if (end.port != 0) place.port = end.port;
-  return place;
+  return end.port != 0 ? place_of(device_at(end), end.port) : place_of(device_at(end));
 }
 
 Place Cabling::place_at(PlannedEnd end, PlannedEnd peer) const {
   Place place = place_of(device_at(end), end.port, &device_at(peer), peer.port);
   if (peer.port == 0) place.peer_port.reset();
   return place;
+}
+
+bool Cabling::is_as_fast_as_planned(const Link& link) const {
+  return std::ranges::binary_search(fast_enough, PlannedEnd{true, link.near.index, link.near.port->number});
+}
+
+// A table knows an absent device only by its name.
+bool Cabling::is_inside_a_switch(PlannedEnd end) const {
+  const Identity& device = device_at(end);
+  return device.is_aggregation_node() || is_inner_port(device.panel, end.port) ||
+         (!end.is_present && Identity{.description = device.name}.is_aggregation_node());
 }
 
 bool Cabling::is_up(PlannedEnd end) const {

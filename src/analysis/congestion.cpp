@@ -129,10 +129,11 @@ class Jams {
     if (!peer.is_switch()) return "a slow host";
     for (const Port& port : peer.ports) {
       if (port.has_peer() && is_slow(root.port->peer, port))
-        return fmt::format("a slow link ({} port {}, {})", peer.name, port.number, to_string(port.rate));
+        return fmt::format("a slow link ({}, {})", place_of(peer, port.number).describe(), to_string(port.rate));
     }
-    return leads_on(root) ? "the routes form a ring"
-                          : fmt::format("something in or beyond {}, where no port is seen to wait", peer.name);
+    return leads_on(root)
+               ? "the routes form a ring"
+               : fmt::format("something in or beyond {}, where no port is seen to wait", peer.display_name());
   }
 
   // At the switch port that waits; an adapter's link is filed at its switch.

@@ -80,7 +80,12 @@ class Diagnosis {
     if (result.ran || report.findings.size() > count) {
       report.ran.insert(check.name);
     } else {
-      report.skipped[check.name] = why_skipped(check, main, result);
+      Skip& skip = report.skipped[check.name] = why_skipped(check, main, result);
+      // No flag and no patience can add anything to a dump.
+      if (scene_.world.watch.dump && !is_ignored && check.need != Need::expected_topology)
+        skip = {.reason = check.need == Need::host || check.need == Need::expectation
+                              ? "a dump says nothing of this host"
+                              : "the dump does not tell that"};
     }
   }
 

@@ -19,7 +19,8 @@ std::string not_for_a_window(const state::World& world) {
 bool has_unread_port(const state::World& world, DeviceIndex index) {
   return std::ranges::any_of(world.topology->devices[index].ports, [&](const Port& port) {
     const state::PortRecord* record = world.find_port(index, port.number);
-    return has_link(port.state) && has_link(world.state_of(index, port)) &&
+    const bool is_cable = !port.has_peer() || !world.topology->devices[port.peer].is_built_in;
+    return is_cable && has_link(port.state) && has_link(world.state_of(index, port)) &&
            (record == nullptr || !record->has_counters() || is_stale(world, record->trend.read_at));
   });
 }
@@ -45,7 +46,8 @@ Cause why_unread(const Scene& scene, DeviceIndex index) {
     return {{unrouted, "alive, but not reached by the subnet manager's routes"}};
   if (scene.is_silent(index)) return {{unanswered, "silent, perhaps for a fault on the way"}};
   if (record->contact == Contact::wrong_device) return {{wrong_device, "no longer confirmed at the known LID"}};
-  if (record->contact != Contact::answered) return {{read_failed, "not read"}};
+  if (record->contact != Contact::answered)
+    return {{read_failed, world.watch.dump ? "without counters in the dump" : "not read"}};
   if (world.follows(device) && has_unread_port(world, index)) return {{read_in_part, "read only in part"}};
   return {};
 }
@@ -54,7 +56,7 @@ void add_unread_devices(const Scene& scene, std::vector<UnreadDevice>& unread) {
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
     const Device& device = scene.topology().devices[index];
     const auto& record = scene.world.devices[index];
-    if (Cause cause = scene.world.asks(device) ? why_unread(scene, index) : Cause())
+    if (Cause cause = scene.world.asks(device) && !device.is_built_in ? why_unread(scene, index) : Cause())
       unread.push_back({cause->first,
                         place_of(device),
                         device.is_switch(),
@@ -162,11 +164,12 @@ void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
 
 std::string_view to_string(DoubtCode code) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"memory_unread", "memory_damaged", "memory_newer", "fabric_unread",   "managers_unread",
-       "plan_unusable", "no_lid",         "not_read_yet", "stale",           "unrouted",
-       "unanswered",    "wrong_device",   "read_failed",  "read_in_part",    "registers_unread",
-       "host_unread",   "no_data_port",   "jobs_unknown", "nothing_checked", "unknown_place",
-       "no_link",       "not_watched",    "other_shard",  "path_unfinished", "daemon_unreachable"});
+      {"memory_unread",     "memory_damaged", "memory_newer", "fabric_unread", "managers_unread",
+       "plan_unusable",     "dump_damaged",   "no_lid",       "not_read_yet",  "stale",
+       "unrouted",          "unanswered",     "wrong_device", "read_failed",   "read_in_part",
+       "registers_unread",  "host_unread",    "no_data_port", "jobs_unknown",  "nothing_checked",
+       "unknown_place",     "no_link",        "not_watched",  "other_shard",   "path_unfinished",
+       "daemon_unreachable"});
   static_assert(kNames.size() == static_cast<std::size_t>(daemon_unreachable) + 1);
   return kNames.at(static_cast<std::size_t>(code));
 }
@@ -174,6 +177,8 @@ std::string_view to_string(DoubtCode code) {
 Gaps find_gaps(const Scene& scene) {
   Gaps gaps;
   if (scene.world.memory_trouble) gaps.general.push_back(doubt_about(*scene.world.memory_trouble));
+  if (const auto& dump = scene.world.watch.dump; dump && !dump->damage.empty())
+    gaps.general.push_back({dump_damaged, {}, dump->damage});
   add_fabric_gaps(scene, gaps);
   add_host_doubts(scene, gaps.general);
   return gaps;

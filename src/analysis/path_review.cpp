@@ -47,9 +47,9 @@ bool is_dead_end(const state::World& world, const Trace& trace) {
 std::string describe_problem(const state::World& world, const Trace& trace) {
   const std::vector<Device>& devices = world.topology->devices;
   if (const auto* hop = first_hop_down(world, trace))
-    return fmt::format("a black hole: {} sends LID {} out of port {}, which is down", devices[hop->first].name,
-                       trace.lid, hop->second);
-  const std::string& last = devices[trace.last].name;
+    return fmt::format("a black hole: {} sends LID {} out of port {}, which is down",
+                       devices[hop->first].display_name(), trace.lid, hop->second);
+  const std::string last = devices[trace.last].display_name();
   switch (trace.ending) {
     case Trace::Ending::arrived:
       return "";

@@ -241,14 +241,14 @@ class Chronicle {
     const Device& device = after_.topology->devices[index];
     const Port* port = device.find_port(module.number);
     const Place place = port != nullptr ? after_.place_at(index, *port) : place_of(device, module.number);
-    const Place far_end{place.peer_guid, place.peer_port, place.peer,        place.guid,
-                        place.port,      place.name,      device.is_switch()};
-    const Identity peer{.type = place.peer_is_switch ? NodeType::sw : NodeType::hca, .guid = place.peer_guid};
-    const bool is_filed_at_peer = place.peer_port && !is_filed_at(device, module.number, peer, *place.peer_port);
-    if ((is_filed_at_peer ? after_ : before_).serial_number_at({far_end.guid, far_end.port}) ==
-        module.last_serial_number)
-      return;
-    add(event_type::kCableChanged, is_filed_at_peer ? far_end : place,
+    const auto far_index = after_.topology->find(place.peer_guid);
+    const LostLink* lost = after_.departures->find_link(device.guid, module.number);  // It may not be up yet.
+    const Identity* peer = far_index ? &after_.topology->devices[*far_index] : lost != nullptr ? &lost->peer : nullptr;
+    const Place cable =
+        peer != nullptr ? place_of_cable(device, module.number, *peer, place.peer_port.value_or(0)) : place;
+    const bool is_filed_at_peer = cable.key() != place.key();
+    if ((is_filed_at_peer ? after_ : before_).serial_number_at(place.far_end()) == module.last_serial_number) return;
+    add(event_type::kCableChanged, cable,
         fmt::format("has the cable {} at {}, and had {}", module.last_serial_number,
                     place_of(device, module.number).brief(), was));
   }

@@ -148,8 +148,8 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
     for (const Finding& finding : report.findings) {
       const Place& place = finding.place;
       if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
-      const Place far_end{place.peer_guid, place.peer_port, place.peer};
-      const Place at{place.guid, place.port, place.name};
+      const Place far_end = place.far_end();
+      const Place at = place.near_end();
       chores.push_back({action,
                         at,
                         far_end,

@@ -11,7 +11,7 @@ namespace {
 struct CableEnd {
   Guid guid = 0;
   unsigned port = 0;
-  const std::string* name = nullptr;
+  const Identity* device = nullptr;
 };
 
 struct ListedCable {
@@ -19,7 +19,7 @@ struct ListedCable {
   LinkRate rate{};
   bool is_down = false;
 
-  Place place() const { return {ends[0].guid, ends[0].port, *ends[0].name, ends[1].guid, ends[1].port, *ends[1].name}; }
+  Place place() const { return place_of(*ends[0].device, ends[0].port, ends[1].device, ends[1].port); }
 };
 
 // A cable that is down has its last known values.
@@ -39,17 +39,17 @@ std::vector<ListedCable> list_cables(const state::World& world) {
   std::vector<ListedCable> cables;
   for (const Link& link : links_of(*world.topology)) {
     const auto& [near, far] = link;
-    cables.push_back({{{{near.device->guid, near.port->number, &near.device->name},
-                        {far.device->guid, far.port->number, &far.device->name}}},
-                      near.port->rate,
-                      world.is_down(link)});
+    cables.push_back(
+        {{{{near.device->guid, near.port->number, near.device}, {far.device->guid, far.port->number, far.device}}},
+         near.port->rate,
+         world.is_down(link)});
   }
   for (const LostLink& lost : world.departures->links) {
     const auto index = world.topology->find(lost.guid);
     if (!index || world.departures->is_filed_at_peer(lost, *world.topology)) continue;
     const Device& device = world.topology->devices[*index];
     cables.push_back(
-        {{{{lost.guid, lost.port, &device.name}, {lost.peer.guid, lost.peer_port, &lost.peer.name}}}, lost.rate, true});
+        {{{{lost.guid, lost.port, &device}, {lost.peer.guid, lost.peer_port, &lost.peer}}}, lost.rate, true});
     if (!is_filed_at(device, lost.port, lost.peer, lost.peer_port)) std::ranges::reverse(cables.back().ends);
   }
   std::erase_if(cables,
@@ -69,12 +69,10 @@ Json end_json(const state::World& world, const ListedCable& cable, std::size_t s
   const CableEnd& end = cable.ends[side];
   const state::ModuleRecord& module =
       module_at(world, cable, side) != nullptr ? *module_at(world, cable, side) : unknown;
-  Json json{{"guid", format_guid(end.guid)},
-            {"port", end.port},
-            {"name", *end.name},
-            {"vendor", module.vendor},
-            {"part_number", module.part_number},
-            {"serial_number", module.serial_number}};
+  Json json{{"guid", format_guid(end.guid)},     {"port", end.port},
+            {"name", end.device->name},          {"vendor", module.vendor},
+            {"part_number", module.part_number}, {"serial_number", module.serial_number}};
+  add_labels(json, place_of(*end.device, end.port));
   add_monitor(json, "celsius", module.celsius);
   add_monitor(json, "volts", module.volts);
   add_monitor(json, "receive_watts", module.receive_watts);
@@ -113,8 +111,8 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
   std::ranges::sort(links, [](const ListedCable& one, const ListedCable& other) {
     const CableEnd& a = one.ends[0];
     const CableEnd& b = other.ends[0];
-    return *a.name != *b.name ? is_naturally_before(*a.name, *b.name)
-                              : std::pair(a.guid, a.port) < std::pair(b.guid, b.port);
+    return a.device->name != b.device->name ? is_naturally_before(a.device->name, b.device->name)
+                                            : std::pair(a.guid, a.port) < std::pair(b.guid, b.port);
   });
   std::string text = R"({"cables":[)";
   std::size_t unread = 0;
@@ -123,7 +121,9 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
       text.append(&link == links.data() ? "" : ",").append(dump(cable_json(world, link)));
     unread += either_module(world, link) == nullptr ? 1 : 0;
   }
-  const std::string note = !world.watch.surveys.interval(Survey::cable)
+  const std::string note = !world.watch.surveys.interval(Survey::cable) && world.watch.dump
+                               ? "the dump has no serial numbers or light; ibdiagnet reads them with --get_cable_info"
+                           : !world.watch.surveys.interval(Survey::cable)
                                ? "serial numbers and light need --collector.cable, and the native backend"
                            : unread > 0 ? fmt::format("no end has told of {}", counted(unread, "cable", "cables"))
                                         : "";
@@ -146,7 +146,9 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
   }
   const auto port_json = [](const Place& place) -> Json {
     if (place.name.empty() && place.guid == 0) return nullptr;
-    return {{"guid", guid_or_empty(place.guid)}, {"name", place.name}, {"port", or_null(place.port)}};
+    Json json{{"guid", guid_or_empty(place.guid)}, {"name", place.name}, {"port", or_null(place.port)}};
+    add_labels(json, place);
+    return json;
   };
   Json work = Json::array();
   for (const analysis::Chore& chore : chores) {

@@ -10,8 +10,9 @@ namespace ibx::api {
 namespace {
 
 Json ends_of_cable(const Place& place) {
-  return {{"guid", guid_or_empty(place.guid)},           {"port", or_null(place.port)},           {"name", place.name},
-          {"peer_guid", guid_or_empty(place.peer_guid)}, {"peer_port", or_null(place.peer_port)}, {"peer", place.peer}};
+  Json json = Json::object();
+  add_place(json, place);
+  return json;
 }
 
 Json hop_json(const state::World& world, const analysis::PathReview::Hop& hop) {
@@ -26,6 +27,7 @@ Json hop_json(const state::World& world, const analysis::PathReview::Hop& hop) {
   json.update({{"rate", port.rate.known() ? to_string(port.rate) : ""},
                {"load", or_null(world.load_of(hop.device, port))},
                {"wait_ticks_per_second", or_null(sender != nullptr ? sender->wait_ticks_per_second() : std::nullopt)},
+               {"wait_share", or_null(world.wait_share_of(hop.device, port))},
                {"recent_errors", or_null(errors)},
                {"bottleneck", hop.is_bottleneck},
                {"findings", Json::array()}});

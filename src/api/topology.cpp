@@ -30,6 +30,14 @@ Json hardware_json(const SwitchHardware& hardware) {
           {"power_supplies", supplies}};
 }
 
+void add_facts(Json& json, const DeviceFacts& facts) {
+  if (!facts.board.empty()) json["board"] = facts.board;
+  if (!facts.firmware.empty()) json["firmware"] = facts.firmware;
+  if (facts.celsius) json["celsius"] = *facts.celsius;
+  for (const std::uint16_t key : facts.p_keys.value_or(std::vector<std::uint16_t>()))
+    json["p_keys"].push_back(fmt::format("{:#06x}", key));
+}
+
 // Writes an array piece by piece: a large fabric's would take tens of megabytes as one tree.
 class TopologyWriter {
  public:
@@ -83,7 +91,9 @@ class TopologyWriter {
   void devices() {
     const auto tiers = analysis::find_tiers(topology_);
     const auto describe = [](const Identity& device) -> Json {
-      return {{"guid", format_guid(device.guid)}, {"name", device.name}, {"type", to_string(device.type)}};
+      Json json{{"guid", format_guid(device.guid)}, {"name", device.name}, {"type", to_string(device.type)}};
+      add_labels(json, place_of(device));
+      return json;
     };
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
       const Device& device = topology_.devices[index];
@@ -93,6 +103,12 @@ class TopologyWriter {
                    {"lid", device.lid},
                    {"ports", device.ports.empty() ? 0 : device.ports.back().number},
                    {"tier", or_null(tiers[index])}});
+      for (const Port& port : device.ports) {
+        if (const std::string label = device.label_of(port.number); !label.empty())
+          json["port_labels"][std::to_string(port.number)] = label;
+      }
+      if (const auto facts = world_.inventory->find(device.guid); facts != world_.inventory->end())
+        add_facts(json, facts->second);
       if (const auto hardware = world_.hardware.find(device.guid);
           hardware != world_.hardware.end() && hardware->second->tells_health())
         json["hardware"] = hardware_json(*hardware->second);
@@ -107,10 +123,14 @@ class TopologyWriter {
 
   Json end(DeviceIndex index, std::uint8_t port) const {
     Json json{{"guid", format_guid(topology_.devices[index].guid)}, {"port", port}};
+    const Device& device = topology_.devices[index];
+    if (std::string label = device.label_of(port); !label.empty()) json["port_label"] = std::move(label);
     const state::PortRecord* record = world_.find_port(index, port);
     if (record == nullptr || world_.devices[index]->contact != Contact::answered) return json;
     if (const auto bytes = record->sent_bytes_per_second()) json[kSent] = rounded(*bytes);
     if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = rounded(*ticks);
+    if (const auto share = world_.wait_share_of(index, *device.find_port(port)))
+      json["wait_share"] = std::round(*share * 1e5) / 1e5;
     if (const auto errors = record->trend.average(state::kErrorSlots, world_.watch.window))
       json["recent_errors"] = errors->amount;
     return json;

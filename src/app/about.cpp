@@ -17,9 +17,13 @@ std::string about_json(const Config& config) {
   add("findings.window", format_duration(config.window));
   add("findings.link-downs", findings.link_downs);
   add("findings.link-errors", findings.link_errors);
-  add("findings.transmit-wait", findings.wait_ticks_per_second);
-  add("findings.ber", findings.ber);
-  add("findings.raw-ber", findings.raw_ber);
+  const auto given_or = [](const auto& value, const char* otherwise) {
+    return value ? fmt::format("{}", *value) : otherwise;
+  };
+  add("findings.congested-percent", findings.congested_percent);
+  add("findings.transmit-wait", given_or(findings.wait_ticks_per_second, "none"));
+  add("findings.ber", given_or(findings.ber, "the table's"));
+  add("findings.raw-ber", given_or(findings.raw_ber, "the table's"));
   add("findings.discards", findings.discards ? std::to_string(*findings.discards) : "10, or 1000 on Ethernet");
   add("findings.retransmissions",
       findings.retransmissions ? std::to_string(*findings.retransmissions) : "100 a second");

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "infiniband_exporter/app/dump.h"
 #include "infiniband_exporter/app/inputs.h"
 #include "infiniband_exporter/sources/discovery/port_choice.h"
 
 namespace ibx::app {
 
 Result<std::unique_ptr<Exporter>> Exporter::create(Config config, const Seams& seams) {
+  if (const auto loaded = config.dump_path.empty() ? Result<>() : load_dump_into(config); !loaded)
+    return fail(loaded.error());
   const auto m_key = load_m_key(config);
   if (!m_key) return fail(m_key.error());
   config.backend.m_key = *m_key;
@@ -24,7 +27,10 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config, const Seams& s
         "native backend, which sm, phy, cable, hardware and some groups of counters need");
   }
   std::unique_ptr<Exporter> exporter(new Exporter);
-  exporter->main_ = std::make_shared<Observer>(config, *files, std::move(*host), seams);
+  if (config.dump) exporter->dump_clock_ = std::make_unique<DumpClock>(config.dump->info.taken_at);
+  exporter->main_ = std::make_shared<Observer>(
+      config, *files, std::move(*host),
+      Seams{config.dump ? *exporter->dump_clock_ : seams.clock, seams.backend, seams.running_jobs, seams.is_stepped});
   exporter->config_ = std::move(config);
   exporter->others_files_ = {std::move(files->names), nullptr, std::move(files->silences)};
   return exporter;
@@ -40,6 +46,7 @@ Result<std::shared_ptr<Observer>> Exporter::observer_at(const std::string& devic
     if (auto node = others_.extract({ours.device, ours.number})) duplicate = std::move(node.mapped());
   }
   if (device.empty() && port.empty()) return main_;
+  if (config_.dump) return fail("this exporter reads a dump, and no device or port");
   if (!main_->has_fabric()) return fail("device and port need a fabric collector");
   std::vector<mad::LocalCandidate> ports = sources::fabric_ports({.device = device, .sysfs = config_.backend.sysfs});
   std::erase_if(ports, [&](const mad::LocalCandidate& local) {

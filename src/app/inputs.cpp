@@ -1,6 +1,7 @@
 #include "infiniband_exporter/app/inputs.h"
 
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/app/dump.h"
 #include "infiniband_exporter/formats/keys.h"
 #include "infiniband_exporter/mad/umad.h"
 #include "infiniband_exporter/sources/counters/native_poller.h"
@@ -47,6 +48,7 @@ Result<std::uint64_t> load_m_key(const Config& config) {
 }
 
 sources::Backend make_backend(const Config& config) {
+  if (config.dump) return make_dump_backend(config);
   if (config.tools) {
     sources::ToolOptions tools = *config.tools;
     tools.needs_node_guids = !name_map_path(config).empty();

@@ -8,18 +8,26 @@
 namespace ibx::app {
 namespace {
 
+// A saved topology has nothing that a sweep could read.
+state::Parts readable(const Config& config, state::Parts parts) {
+  if (config.dump && !config.dump->info.has_counters) parts.agenda.switches = parts.agenda.hcas = {};
+  return parts;
+}
+
 state::Watch watch_of(const Config& config, const state::Parts& parts) {
   const bool is_daemon = config.mode == Mode::daemon;
-  return {.parts = parts,
+  return {.parts = readable(config, parts),
           .shard = config.shard,
           .window = config.window,
           .lifetimes = config.lifetimes,
-          .reads_again = is_daemon || (config.mode != Mode::runonce && config.check_interval != Duration::zero()),
+          .reads_again = !config.dump &&
+                         (is_daemon || (config.mode != Mode::runonce && config.check_interval != Duration::zero())),
           .surveys = config.surveys.agenda,
           .runs_ibswinfo = config.collectors.has("ibswinfo"),
           .reads_jobs = config.collectors.has("slurm"),
           .resumes = !config.tools && parts.agenda.switches.has(Group::base),
-          .is_daemon = is_daemon};
+          .is_daemon = is_daemon,
+          .dump = config.dump ? std::optional(config.dump->info) : std::nullopt};
 }
 
 state::ArchiveOptions archive_options_of(const Config& config, const state::Parts& parts) {
@@ -91,11 +99,11 @@ void Observer::on_update(const state::Memory& memory, const std::vector<Event>& 
   for (RunningSource& running : sources_) running.source->notice(events);
 }
 
-std::vector<analysis::Tracker::Change> Observer::explain_downs(const Topology& topology,
-                                                               const std::function<state::PortIds()>& ports) {
+std::vector<analysis::Tracker::Change> Observer::accompany(const Topology& topology,
+                                                           const std::function<state::PortIds()>& ports) {
   std::vector<analysis::Tracker::Change> changes;
   for (RunningSource& running : sources_) {
-    if (auto change = running.source->explain_downs(topology, ports)) changes.push_back(std::move(change));
+    if (auto change = running.source->accompany(topology, ports)) changes.push_back(std::move(change));
   }
   return changes;
 }
@@ -104,7 +112,7 @@ void Observer::store_discovery(Result<Topology> discovered, Duration took) {
   fetch_memory(discovered ? &*discovered : nullptr);
   std::vector<analysis::Tracker::Change> reasons;
   if (discovered)
-    reasons = explain_downs(*discovered, [&] { return state::ports_gone_down(*latest().world, *discovered); });
+    reasons = accompany(*discovered, [&] { return state::ports_gone_down(*latest().world, *discovered); });
   tracker_.update([&](state::Store& store) {
     store.take(std::move(discovered), took);
     for (const auto& change : reasons) change(store);
@@ -115,13 +123,13 @@ collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad:
                                   const Cancelled& cancelled) {
   collectors::Scrape scrape;
   const host::Host::Pending pending = parts.host ? host_->start() : nullptr;
-  if (parts.fabric) scrape.fabric = fabric_->read(parts.agenda, deadline, priority, cancelled);
+  if (parts.fabric) scrape.fabric = fabric_->read(readable(config_, parts).agenda, deadline, priority, cancelled);
   if (pending) scrape.host = pending(deadline);
   fetch_memory();
   std::vector<analysis::Tracker::Change> reasons;
   if (scrape.fabric && scrape.fabric->finished)
-    reasons = explain_downs(*scrape.fabric->topology,
-                            [&] { return state::ports_gone_down(*latest().world, *scrape.fabric); });
+    reasons =
+        accompany(*scrape.fabric->topology, [&] { return state::ports_gone_down(*latest().world, *scrape.fabric); });
   scrape.situation = tracker_.update([&](state::Store& store) {
     for (const auto& change : reasons) change(store);
     if (scrape.fabric) store.take(*scrape.fabric);
@@ -208,6 +216,7 @@ api::EventSource Observer::events(bool own_fabric_only) {
 
 Result<sources::Router*> Observer::router() {
   if (router_) return &*router_;
+  if (config_.dump) return fail(Error::Cause::unavailable, "a dump has no forwarding tables");
   return fail(Error::Cause::unavailable, "routes are read with the native backend, and with --collector.switch");
 }
 

@@ -27,6 +27,21 @@ Response respond(Result<std::string> json, const char* content_type = "applicati
           .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
 }
 
+// Every answer from a dump begins with the member that says so.
+Response marked_as_dump(Response response, const DumpInfo& dump) {
+  if (!response.stream || response.content_type != "application/json") return response;
+  response.stream = [body = std::move(response.stream),
+                     mark = api::dump({{"dump", api::dump_json(dump)}})](const metrics::Sink& sink) {
+    bool is_first = true;
+    return body([&](std::string_view piece) {
+      return std::exchange(is_first, false)
+                 ? sink(fmt::format("{},{}", mark.substr(0, mark.size() - 1), piece.substr(1)))
+                 : sink(piece);
+    });
+  };
+  return response;
+}
+
 }  // namespace
 
 Response Routes::handle(const web::Request& request) {
@@ -40,8 +55,11 @@ Response Routes::handle(const web::Request& request) {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
   if (path == "/probe" || path == "/api/v1/probe") return probe(request);
-  if (path == "/api/v1/exporter") return respond(about_json(config_));
-  if (path.starts_with("/api/v1/")) return json(request);
+  if (path.starts_with("/api/v1/")) {
+    const Config& config = exporter_.config();
+    Response response = path == "/api/v1/exporter" ? respond(about_json(config)) : json(request);
+    return config.dump ? marked_as_dump(std::move(response), config.dump->info) : response;
+  }
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));
 }
 

@@ -54,7 +54,11 @@ Result<int> print(const Config& config, const Result<std::string>& json, const V
   try {
     const api::Json value = api::Json::parse(*json);
     const int status = view.status(value);
-    const std::string text = config.format == Format::json ? api::dump(value) + '\n' : view.render(value);
+    std::string text = config.format == Format::json ? api::dump(value) + '\n' : view.render(value);
+    if (value.contains("dump") && config.format == Format::text)
+      text += fmt::format("This is from {}.\n", describe_dump(value));
+    if (value.contains("dump") && config.format == Format::csv)
+      fmt::print(stderr, "This is from {}.\n", describe_dump(value));
     return write_all(STDOUT_FILENO, text).map([&] { return status; });
   } catch (const api::Json::exception& exception) {
     return fail("the answer is not this exporter's: {}", exception.what());
@@ -66,6 +70,15 @@ Result<int> ask_and_print(const Config& config, const std::string& route, const 
   if (!answers) return fail(answers.error());
   answers->read();
   return print(config, answers->text_of(route, config.parameters), view);
+}
+
+std::string describe_end(const api::Json& object, bool is_peer) {
+  const std::string prefix = is_peer ? "peer_" : "";
+  std::string text = object.value(prefix + "display_name", object.at(is_peer ? "peer" : "name").get<std::string>());
+  if (const api::Json& port = object.at(prefix + "port"); !port.is_null()) text += "/" + port.dump();
+  if (const std::string label = object.value(prefix + "port_label", ""); !label.empty())
+    text += fmt::format(" (label {})", label);
+  return printable(text);
 }
 
 std::string describe_jobs(const api::Json& object) {

@@ -31,11 +31,8 @@ std::string weakest_light(const Json& cable) {
 
 std::string cables_as_text(const Json& list) {
   Table rows{{"FROM", "TO", "RATE", "TYPE", "METERS", "VENDOR", "PART", "SERIAL", "WEAKEST LIGHT"}};
-  const auto place = [](const Json& end) {
-    return fmt::format("{}/{}", text_at(end, "name"), end.at("port").get<unsigned>());
-  };
   for (const Json& cable : list.at("cables")) {
-    rows.push_back({place(cable.at("ends").at(0)), place(cable.at("ends").at(1)),
+    rows.push_back({describe_end(cable.at("ends").at(0)), describe_end(cable.at("ends").at(1)),
                     cable.value("state", "up") == "down" ? "down" : text_at(cable, "rate"), text_at(cable, "type"),
                     length_of(cable), of_both_ends(cable, "vendor"), of_both_ends(cable, "part_number"),
                     of_both_ends(cable, "serial_number"), weakest_light(cable)});

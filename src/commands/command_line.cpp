@@ -137,7 +137,22 @@ Result<> settle_surveys(Config& config) {
   return {};
 }
 
+// A dump has all devices' counters, and tells nothing of this host.
+Result<> settle_dump(Config& config, Given& given) {
+  if (config.dump_path.empty()) return {};
+  if (!config.urls.empty()) return fail("--fabric.dump and --url exclude each other; give the dump to that daemon");
+  if (given.collectors.contains("switch") && !given.collectors["switch"])
+    return fail("--fabric.dump needs --collector.switch");
+  given.collectors.emplace("hca", true);
+  given.collectors["host"] = given.collectors["roce"] = given.collectors["ibswinfo"] = false;
+  given.backend = BackendChoice::native;
+  config.state_directory.clear();
+  config.check_interval = Duration::zero();
+  return {};
+}
+
 Result<> settle(Config& config, Given& given) {
+  if (auto dump = settle_dump(config, given); !dump) return dump;
   config.collectors.enabled = collectors::resolve_enabled(given.collectors, given.disable_defaults);
   config.host.roce = config.collectors.has("roce");
   config.backend.sysfs = config.host.sysfs;

@@ -17,6 +17,13 @@ Result<double> parse_ratio(const std::string& text) {
   return ratio > 0 && ratio < 1 ? Result<double>(ratio) : fail("\"{}\" is not a ratio such as 1e-12", text);
 }
 
+Result<double> parse_percent(const std::string& text) {
+  const double percent =
+      parse_double(std::string_view(text).substr(0, text.size() - (text.ends_with('%') ? 1 : 0))).value_or(0);
+  return percent > 0 && percent <= 100 ? Result<double>(percent)
+                                       : fail("\"{}\" is not a number above 0 and up to 100", text);
+}
+
 void add_collector_flags(Flags& flags, Config& config, Given& given) {
   flags.group("Collectors", kReaders);
   const auto add = [&](const std::string& name, std::string_view help, bool on) {
@@ -49,6 +56,13 @@ void add_fabric_flags(Flags& flags, Config& config) {
   BackendOptions& backend = config.backend;
   constexpr unsigned kMostInFlight = mad::Limits::kMostInFlight;
   flags.group("Fabric", kReaders);
+  flags.value("fabric.dump", "PATH",
+              "Read this in place of a fabric: an ibdiagnet2.db_csv, its folder, or saved output of ibnetdiscover",
+              [&](const std::string& path) -> Result<> {
+                if (path.empty()) return fail("it is empty");
+                config.dump_path = path;
+                return {};
+              });
   flags.text("fabric.device", backend.device, "NAME", "Local adapter to use [the first usable one]");
   flags.number("fabric.port", backend.port, 0, 254, "Its port [the first usable one]");
   flags.number("fabric.max-in-flight", backend.max_in_flight, 1, kMostInFlight,
@@ -97,10 +111,13 @@ void add_findings_flags(Flags& flags, Config& config) {
   threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
   flags.number("findings.discards", options.discards, 1, kMost,
                "Discards in a window that make link_congested [10; on Ethernet 1000]");
-  threshold("transmit-wait", options.wait_ticks_per_second, "Ticks of waiting a second that make link_congested");
-  flags.parsed("findings.ber", options.ber, "RATIO", "Bit error ratio after FEC that makes link_ber [1e-12]",
-               parse_ratio);
-  flags.parsed("findings.raw-ber", options.raw_ber, "RATIO", "The same before FEC [1e-5]", parse_ratio);
+  flags.parsed("findings.congested-percent", options.congested_percent, "N",
+               "Share of time spent waiting to send that makes link_congested [10]", parse_percent);
+  flags.number("findings.transmit-wait", options.wait_ticks_per_second, 1, kMost,
+               "Ticks of waiting a second that make it, in place of that share");
+  flags.parsed("findings.ber", options.ber, "RATIO",
+               "Bit error ratio after FEC that makes link_ber [by the link's speed and FEC]", parse_ratio);
+  flags.parsed("findings.raw-ber", options.raw_ber, "RATIO", "The same before FEC", parse_ratio);
   flags.number("findings.retransmissions", options.retransmissions, 1, kMost,
                "Signs of loss in a window that make roce_retransmitting [100 a second]");
   flags.number("findings.paused-percent", options.paused_percent, 1, 100,

@@ -9,27 +9,21 @@ namespace {
 
 using api::Json;
 
-std::string port_name(const Json& hop, const char* name, const char* port) {
-  return text_at(hop, name) + (hop.at(port).is_null() ? "" : "/" + hop.at(port).dump());
-}
-
 std::vector<std::string> hop_as_row(const Json& hop) {
   const auto figure = [&](const char* key) {
     return hop.at(key).is_null() ? std::nullopt : std::optional(hop.at(key).get<double>());
   };
   std::vector<std::string> checks;
   for (const Json& finding : hop.at("findings")) checks.push_back(text_at(finding, "check"));
-  const double wait = figure("wait_ticks_per_second").value_or(0);
+  const double wait = hop.contains("wait_share") ? figure("wait_share").value_or(0) * 100 : 0;
   const std::string mark = hop.at("bottleneck").get<bool>() ? checks.empty() ? "<- bottleneck" : "<- bottleneck: "
                            : checks.empty()                 ? ""
                                                             : "<- ";
-  return {"  " + port_name(hop, "name", "port"),
-          "-> " + port_name(hop, "peer", "peer_port"),
+  return {"  " + describe_end(hop),
+          "-> " + describe_end(hop, /*is_peer=*/true),
           text_at(hop, "rate"),
           figure("load") ? fmt::format("load {:.0f}%", *figure("load") * 100) : "",
-          wait >= 1e6 ? fmt::format("wait {:.0f}M/s", wait / 1e6)
-          : wait >= 1 ? fmt::format("wait {:.0f}/s", wait)
-                      : "",
+          wait >= 0.05 ? fmt::format("wait {:.1f}%", wait) : "",
           figure("recent_errors") > 0 ? fmt::format("errors {:.0f}", *figure("recent_errors")) : "",
           mark + join(checks, ", ")};
 }

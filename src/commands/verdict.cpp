@@ -122,6 +122,7 @@ std::vector<std::string> reasons_of(const Json& report) {
     reasons.insert(reasons.begin(), fmt::format("{} of {}", active, counted(ports, "port", "ports")));
   if (reasons.empty()) reasons.push_back("checked " + describe_scope(report));
   if (const auto reason = why_no_fabric(report)) reasons.push_back(*reason);
+  if (report.contains("dump")) reasons.front().insert(0, fmt::format("in {}, ", describe_dump(report)));
   return reasons;
 }
 
@@ -166,6 +167,13 @@ std::string status_as_word(analysis::Status status) {
   return painted(kStatusColours[static_cast<std::size_t>(status)], kStatusNames[static_cast<std::size_t>(status)]);
 }
 
+std::string describe_dump(const Json& answer) {
+  const Json& dump = answer.at("dump");
+  const auto time = parse_moment(text_at(dump, "taken_at"), {});
+  return fmt::format("the dump {} of {}{}", text_at(dump, "file"), time ? format_local(*time) : "?",
+                     dump.at("time_source") == "file" ? ", by the file's date" : "");
+}
+
 std::string describe_scope(const Json& report) {
   if (!report.contains("checked")) return "what the daemon watches";
   const Json& checked = report.at("checked");
@@ -183,6 +191,7 @@ std::string report_as_text(const Json& report, WallTime started, bool lists_skip
   std::string text = fmt::format(
       "{}: {} critical, {}, {} info; checked {}", status_as_word(status_of(report)), count_of(report, "critical"),
       counted(count_of(report, "warning"), "warning", "warnings"), count_of(report, "info"), describe_scope(report));
+  if (report.contains("dump")) text += " in a dump";
   if (const auto reason = why_no_fabric(report)) text += "; " + *reason;
   const Json silenced = report.value("silenced", Json::array());
   if (!silenced.empty()) text += fmt::format("; {} silenced", silenced.size());
@@ -192,6 +201,7 @@ std::string report_as_text(const Json& report, WallTime started, bool lists_skip
   for (const std::string& note : report.value("notes", std::vector<std::string>()))
     text += fmt::format("Note: {}\n", printable(note));
 
+  if (report.contains("dump")) started = WallTime::min();  // All its findings have the dump's own time.
   const auto& findings = report.at("findings").get_ref<const Json::array_t&>();
   std::size_t check_width = 0;
   for (const Json& finding : findings) check_width = std::max(check_width, text_at(finding, "check").size());

@@ -146,7 +146,8 @@ CablingPlan CablingPlan::of(const Topology& dump) {
   CablingPlan plan{.devices = {dump.devices.begin(), dump.devices.end()}, .is_dump = true};
   for (const auto& [near, far] : links_of(dump))
     plan.cables.push_back(
-        {{{{near.index, std::to_string(near.port->number)}, {far.index, std::to_string(far.port->number)}}}});
+        {.ends = {{{near.index, std::to_string(near.port->number)}, {far.index, std::to_string(far.port->number)}}},
+         .usual_rate = near.port->rate});
   return plan;
 }
 

@@ -72,6 +72,7 @@ void NameIndex::add_name(const KnownDevice& device, const std::string& name) {
   if (name.empty()) return;
   add(name, device);
   if (name.starts_with("mf0;")) add(name.substr(4, name.find(':') - 4), device);  // A managed switch.
+  if (const std::string shown = folded(device.identity.display_name()); shown != name) add(shown, device);
   if (device.identity.is_switch()) return;
   const std::string host = name.substr(0, name.find(' '));
   add(host, device);

@@ -79,6 +79,7 @@ void NameMap::apply(Identity& identity) const {
 void NameMap::apply(Topology& topology) const {
   for (Device& device : topology.devices) apply(device);
   for (SilentPeer& silent : topology.silent_peers) apply(silent.peer);
+  topology.mark_devices();
 }
 
 }  // namespace ibx::formats

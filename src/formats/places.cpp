@@ -29,9 +29,31 @@ Result<Places> Places::parse_some(std::string_view text, const NameIndex& names)
     for (const KnownDevice* match : matches) places.add(*match, port, !named.empty());
     return !matches.empty();
   };
+  // "leaf0003/32/1". A name can hold slashes too, so each is tried. A switch's own tools put a "1/" before the label.
+  const auto add_labelled = [&](const std::string& entry) {
+    constexpr int kMostParts = 4;
+    bool is_found = false;
+    std::size_t slash = entry.size();
+    for (int parts = 0;
+         parts < kMostParts && !is_found && slash > 0 && (slash = entry.rfind('/', slash - 1)) != std::string::npos;
+         ++parts) {
+      const std::string device = folded(entry.substr(0, slash));
+      const std::string_view label = std::string_view(entry).substr(slash + 1);
+      const NameIndex::Matches named = names.by_name(device);
+      for (const KnownDevice* match : named.empty() ? names.by_address(device) : named) {
+        auto port = match->identity.port_labelled(label);
+        if (!port && label.starts_with("1/")) port = match->identity.port_labelled(label.substr(2));
+        if (!port || *port > match->port_range.second) continue;
+        places.add(*match, *port, !named.empty());
+        is_found = true;
+      }
+    }
+    return is_found;
+  };
   const auto add_entry = [&](const std::string& entry) {
     const auto with_port = split_port(entry);
-    return add_device(entry, std::nullopt) || (with_port && add_device(with_port->first, with_port->second));
+    return add_device(entry, std::nullopt) || (with_port && add_device(with_port->first, with_port->second)) ||
+           add_labelled(entry);
   };
   if (add_entry(folded(text))) return places;  // A name may hold commas and brackets itself.
 
@@ -60,7 +82,8 @@ std::vector<Guid> Places::guids() const {
 
 void Places::add(const KnownDevice& device, AnyPort port, bool by_name) {
   if (device.identity.guid != 0) guids_.emplace(device.identity.guid, port);
-  if (by_name && !device.identity.name.empty()) names_.emplace(device.identity.name, port);
+  if (by_name && !device.identity.name.empty() && !device.identity.has_namesake)
+    names_.emplace(device.identity.name, port);
   if (!device.adapter.empty()) adapters_.emplace(device.adapter, port);
 }
 

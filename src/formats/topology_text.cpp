@@ -80,11 +80,12 @@ std::optional<Identity> take_node(std::string_view& text) {
   return Identity{.type = type, .guid = *guid, .node_guid = *guid};
 }
 
-// `[3]`, then perhaps a chassis' `[ext 5]` and a port GUID in brackets.
+// `[3]`, then perhaps a chassis' `[ext 5]`, and in parentheses ibdiagnet's label and an adapter's port GUID.
 bool take_port(std::string_view& text, End& end) {
   const auto number = parse_port(take_enclosed(text, '[', ']').value_or(""));
   take_enclosed(text, '[', ']');
-  const auto guid = parse_hex(take_enclosed(text, '(', ')').value_or(""));
+  std::optional<std::uint64_t> guid;
+  while (const auto enclosed = take_enclosed(text, '(', ')')) guid = parse_hex(*enclosed);
   end.port = number.value_or(0);
   if (!end.identity.is_switch()) end.identity.guid = guid.value_or(end.identity.node_guid + end.port);
   return number.has_value();
@@ -154,6 +155,8 @@ class Parser {
       local_guid_ = parse_hex(split(line, ' ').back());
       return std::nullopt;
     }
+    if (std::string_view value = line; consume(value, "devid="))
+      model_ = static_cast<std::uint16_t>(parse_hex(value).value_or(0));
     if (line.size() > 1 && line[0] == '[' && line[1] >= '0' && line[1] <= '9' && node_) return parse_cable(line);
     // A terminal's log can lose the tabs: Switch41"S-..."
     const std::size_t letters = std::min(line.find_first_of(" \t0123456789"), line.size());
@@ -197,6 +200,7 @@ class Parser {
     node_->identity.description = take_quoted(line, '"').value_or("");
     node_->lid = take_lid(line);
     defined_[identity->node_guid] = true;
+    models_[identity->node_guid] = std::exchange(model_, 0);
     for (unsigned number = 1; number <= *count && identity->is_switch(); ++number) {
       port_of({node_->identity, node_->lid, static_cast<std::uint8_t>(number)});
     }
@@ -254,6 +258,7 @@ class Parser {
     if (const auto local = by_guid_.find(local_guid_.value_or(0)); local != by_guid_.end()) {
       result_.topology.local_device = local->second;
     }
+    for (Device& device : devices()) device.model = models_[device.node_guid];
     result_.topology.finish();
     return std::move(result_);
   }
@@ -263,6 +268,8 @@ class Parser {
   std::optional<End> node_;  // Whose cables follow.
   std::optional<Guid> local_guid_;
   std::map<Guid, DeviceIndex> by_guid_;
+  std::uint16_t model_ = 0;  // Of the next node.
+  std::map<Guid, std::uint16_t> models_;
   std::map<Guid, bool> defined_;
   std::map<Guid, std::size_t> first_mention_;
 };

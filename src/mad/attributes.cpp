@@ -20,6 +20,7 @@ constexpr std::uint32_t kHasPortInfoExtended = 1U << 1U;
 constexpr std::uint32_t kHasExtendedSpeeds2 = 1U << 11U;
 
 // PerfMgt's CapabilityMask and CapabilityMask2.
+constexpr std::uint32_t kHasAllPortSelect = 1U << 8U;
 constexpr std::uint32_t kWideTraffic = 1U << 9U;
 constexpr std::uint32_t kWideTrafficWithoutCasts = 1U << 10U;
 constexpr std::uint32_t kHasTransmitWait = 1U << 12U;
@@ -137,9 +138,12 @@ Capabilities Capabilities::from_masks(std::uint32_t mask, std::uint32_t mask2) {
   if ((mask & kWideTrafficWithoutCasts) != 0) result.wide = kTrafficCounters & kNarrowBase;
   if ((mask & kWideTraffic) != 0) result.wide = kTrafficCounters;
   if (result.wide != 0 && (mask2 & kWideErrors) != 0) result.wide |= counters_of(Group::base) & ~kTrafficCounters;
-  result.narrow = kNarrowBase & ~result.wide;
-  if ((mask & kHasTransmitWait) == 0) result.narrow &= ~bit(kTransmitWait);
-  if ((mask & kHasQp1Dropped) == 0) result.narrow &= ~bit(kQp1Dropped);
+  CounterSet narrow = kNarrowBase;
+  if ((mask & kHasTransmitWait) == 0) narrow &= ~bit(kTransmitWait);
+  if ((mask & kHasQp1Dropped) == 0) narrow &= ~bit(kQp1Dropped);
+  result.narrow = narrow & ~result.wide;
+  result.also_narrow = narrow & result.wide & kDoubleCounted;
+  result.sums_ports = (mask & kHasAllPortSelect) != 0;
   return result;
 }
 
@@ -157,7 +161,7 @@ void decode_counters(const std::uint8_t* data, CounterSet wanted, Layout layout,
     const Counter& counter = kCounters[id];
     const bool fec = counter.group == Group::fec;
     if (layout == Layout::wide && !fec) {
-      port.set(id, bits_at(data, counter.wide_offset, 64), /*stuck=*/false);
+      port.set_wide(id, bits_at(data, counter.wide_offset, 64));
       continue;
     }
     const unsigned first = layout == Layout::wide ? counter.wide_offset : counter.offset;

@@ -129,9 +129,11 @@ std::optional<PortPhy> decode_bit_errors(const Register& counters, Chip chip, un
   return phy;
 }
 
-std::optional<std::uint64_t> decode_retransmissions(const Register& counters) {
-  const bool is_in_use = counters.number(kPage, 8) != 0 || counters.number(kPage + 0x18, 8) != 0;
-  return is_in_use ? std::optional(counters.number(kPage + 0x20, 8)) : std::nullopt;
+void decode_retransmissions(const Register& counters, BitCounts& counts) {
+  const bool receives_codewords = counters.number(kPage, 8) != 0;
+  if (receives_codewords) counts.rejected = counters.number(kPage + 8, 8);
+  if (receives_codewords || counters.number(kPage + 0x18, 8) != 0)
+    counts.retransmitted = counters.number(kPage + 0x20, 8);
 }
 
 std::vector<std::uint8_t> decode_fec_bins(const Register& bins) {
@@ -183,7 +185,11 @@ PortModule decode_module(const Register& module, bool in_microwatts, const std::
   if (found.type == Type::copper) return found;
 
   const bool fills_module = link_lanes == 4 && std::ranges::count(kFormsOfFourLanes, form) > 0;
-  const ModuleLanes own = lanes.value_or(fills_module ? ModuleLanes{{0, 1, 2, 3}, {0, 1, 2, 3}} : ModuleLanes{});
+  ModuleLanes own = lanes.value_or(fills_module ? ModuleLanes{{0, 1, 2, 3}, {0, 1, 2, 3}} : ModuleLanes{});
+  // A port can have more lanes mapped to it than its link uses, and the others are dark.
+  for (std::vector<std::uint8_t>* mapped : {&own.transmit, &own.receive}) {
+    if (link_lanes != 0 && mapped->size() > link_lanes) mapped->resize(link_lanes);
+  }
   using Unit = Monitor::Unit;
   const Unit watts = in_microwatts ? Unit::microwatts : Unit::dbm;
   // A temperature or a voltage of 0 is that of a chip that cannot read it.

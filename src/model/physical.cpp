@@ -70,14 +70,14 @@ std::string format_light(double watts) {
 bool SurveyAgenda::covers(Survey survey, const Identity& device) const {
   if (!interval(survey)) return false;
   if (survey == Survey::hardware) return device.is_switch();
-  return device.is_switch() ? switches : hcas && device.type == NodeType::hca;
+  return device.is_switch() ? switches : hcas && device.is_host();
 }
 
 std::optional<BitCounts> BitCounts::since(const BitCounts& earlier) const {
   BitCounts rise{received - earlier.received, corrected - earlier.corrected};
   bool fell = received < earlier.received || corrected < earlier.corrected;
   for (const auto count : {&BitCounts::effective_errors, &BitCounts::symbol_errors, &BitCounts::retransmitted,
-                           &BitCounts::barely_corrected}) {
+                           &BitCounts::barely_corrected, &BitCounts::rejected}) {
     if (!(this->*count) || !(earlier.*count)) continue;
     fell = fell || this->*count < earlier.*count;
     rise.*count = *(this->*count) - *(earlier.*count);

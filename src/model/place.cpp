@@ -3,36 +3,62 @@
 namespace ibx {
 namespace {
 
-std::string name_or_guid(const std::string& name, Guid guid) { return name.empty() ? format_guid(guid) : name; }
+std::string with_label(unsigned port, const std::string& label) {
+  return label.empty() ? std::to_string(port) : fmt::format("{} (label {})", port, label);
+}
 
 std::string subject_of(const Place& place) {
   if (place.is_local()) return place.is_whole_host ? "this host" : place.device;
-  return place.guid == 0 && place.name.empty() ? "the fabric" : name_or_guid(place.name, place.guid);
+  return place.guid == 0 && place.name.empty() ? "the fabric"
+                                               : display_name(place.name, place.guid, place.has_namesake);
 }
 
 }  // namespace
 
+Place Place::near_end() const {
+  return {.guid = guid, .port = port, .name = name, .port_label = port_label, .has_namesake = has_namesake};
+}
+
+Place Place::far_end() const {
+  return {.guid = peer_guid,
+          .port = peer_port,
+          .name = peer,
+          .port_label = peer_port_label,
+          .has_namesake = peer_has_namesake};
+}
+
 std::string Place::describe() const {
   std::string text = subject_of(*this);
-  if (port) text += fmt::format(" port {}", *port);
-  if (peer_guid != 0 || !peer.empty()) text += " to " + name_or_guid(peer, peer_guid);
-  if (peer_is_switch && peer_port) text += fmt::format(" port {}", *peer_port);
+  if (port) text += " port " + with_label(*port, port_label);
+  if (peer_guid != 0 || !peer.empty()) text += " to " + subject_of(far_end());
+  if (peer_is_switch && peer_port) text += " port " + with_label(*peer_port, peer_port_label);
   if (!netdev.empty()) text += fmt::format(" ({})", netdev);
   return text;
 }
 
 std::string Place::brief() const {
   std::string text = subject_of(*this);
-  if (port) text += fmt::format("/{}", *port);
-  if (peer_port) text += fmt::format(" - {}/{}", name_or_guid(peer, peer_guid), *peer_port);
+  if (port) text += "/" + with_label(*port, port_label);
+  if (peer_port) text += " - " + far_end().brief();
   return text;
 }
 
-Place place_of(const Identity& device) { return {.guid = device.guid, .name = device.name}; }
+Place place_of(const Identity& device) {
+  return {.guid = device.guid, .name = device.name, .has_namesake = device.has_namesake};
+}
 
 Place place_of(const Identity& device, unsigned port, const Identity* peer, unsigned peer_port) {
-  if (peer == nullptr) return {device.guid, port, device.name};
-  return {device.guid, port, device.name, peer->guid, peer_port, peer->name, peer->is_switch()};
+  Place place = place_of(device);
+  place.port = port;
+  place.port_label = device.label_of(port);
+  if (peer == nullptr) return place;
+  place.peer_guid = peer->guid;
+  place.peer_port = peer_port;
+  place.peer = peer->name;
+  place.peer_is_switch = peer->is_switch();
+  place.peer_port_label = peer->label_of(peer_port);
+  place.peer_has_namesake = peer->has_namesake;
+  return place;
 }
 
 bool is_filed_at(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port) {

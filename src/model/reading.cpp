@@ -9,10 +9,7 @@
 
 namespace ibx {
 
-GroupSet SweepAgenda::groups_for(NodeType type) const {
-  if (type == NodeType::router) return {};
-  return type == NodeType::sw ? switches : hcas;
-}
+GroupSet SweepAgenda::groups_for(NodeType type) const { return type == NodeType::sw ? switches : hcas; }
 
 bool SweepAgenda::covers(const SweepAgenda& other) const {
   return switches.covers(other.switches) && hcas.covers(other.hcas) && (subnet_managers || !other.subnet_managers);
@@ -50,6 +47,18 @@ void PortReading::set(CounterId id, std::uint64_t value, bool stuck) {
   values[id] = value;
   present |= bit(id);
   if (stuck) saturated |= bit(id);
+}
+
+void PortReading::set_wide(CounterId id, std::uint64_t value) {
+  const bool is_garbage = (kTrafficCounters & bit(id)) == 0 && value >> 63U != 0;
+  if (!is_garbage) set(id, value, /*stuck=*/false);
+}
+
+void PortReading::merge_narrow(const PortReading& narrow) {
+  for (CounterSet rest = narrow.present & present & kDoubleCounted; rest != 0; rest &= rest - 1) {
+    const auto id = static_cast<CounterId>(std::countr_zero(rest));
+    if (narrow.values[id] > values[id]) set(id, narrow.values[id], (narrow.saturated & bit(id)) != 0);
+  }
 }
 
 const PortReading* DeviceReading::find_port(std::uint8_t number) const { return find_numbered(ports, number); }

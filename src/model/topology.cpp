@@ -1,12 +1,16 @@
 #include "infiniband_exporter/model/topology.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <numeric>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 
 #include "infiniband_exporter/base/numbered.h"
+#include "infiniband_exporter/model/chips.h"
 
 namespace ibx {
 namespace {
@@ -68,8 +72,53 @@ std::string_view to_string(PortState state) {
   return kNames.at(static_cast<std::size_t>(state));
 }
 
-bool Identity::is_host() const {
-  return type == NodeType::hca && description.find("Aggregation Node") == std::string::npos;
+std::string display_name(std::string_view name, Guid guid, bool has_namesake) {
+  if (name.empty()) return format_guid(guid);
+  std::string shown(name);
+  // "MF0;NAME:MODEL/U1". A module of a director has its slot before the chip's number.
+  if (const auto colon = name.find(':'); name.starts_with("MF0;") && colon != std::string_view::npos && colon > 4) {
+    std::string_view slot = name.substr(std::min(name.find('/', colon), name.size()));
+    if (slot.ends_with("/U1")) slot.remove_suffix(3);
+    shown = std::string(name.substr(4, colon - 4)).append(slot);
+  }
+  return has_namesake ? fmt::format("{} [{}]", shown, format_guid(guid)) : shown;
+}
+
+std::string Identity::display_name() const { return ibx::display_name(name, guid, has_namesake); }
+
+bool Identity::is_aggregation_node() const {
+  return type == NodeType::hca && (is_built_in || description.find("Aggregation Node") != std::string::npos);
+}
+
+std::string Identity::label_of(unsigned port) const {
+  return labels && labels->contains(port) ? labels->at(port) : label_on(panel, port);
+}
+
+std::optional<std::uint8_t> Identity::port_labelled(std::string_view label) const {
+  for (std::uint8_t port = 1; port < 255 && !label.empty(); ++port) {
+    if (label_of(port) == label) return port;
+  }
+  return std::nullopt;
+}
+
+void Topology::mark_devices() {
+  // The ports of one adapter share its name by right.
+  const auto node_of = [](const Device& device) { return device.node_guid != 0 ? device.node_guid : device.guid; };
+  std::unordered_map<std::string, std::pair<Guid, bool>> is_shared;
+  std::vector<const bool*> marks;
+  marks.reserve(devices.size());
+  for (const Device& device : devices) {
+    auto& [first, shared] =
+        is_shared.try_emplace(ibx::display_name(device.name, device.guid, false), node_of(device), false).first->second;
+    shared = shared || first != node_of(device);
+    marks.push_back(&shared);
+  }
+  for (std::size_t index = 0; index < devices.size(); ++index) {
+    Device& device = devices[index];
+    device.has_namesake = *marks[index];
+    device.is_built_in = device.model == chip::kAggregationNode || device.is_aggregation_node();
+    device.panel = panel_of(device.model, device.ports.empty() ? 0 : device.ports.back().number);
+  }
 }
 
 std::string_view Identity::host_name() const {
@@ -122,6 +171,7 @@ std::vector<Link> links_of(const Topology& topology) {
     for (const Port& port : device.ports) {
       if (!port.has_peer()) continue;
       const Device& peer = topology.devices[port.peer];
+      if (device.is_built_in || peer.is_built_in) continue;
       const Link link{{index, &device, &port}, {port.peer, &peer, peer.find_port(port.peer_port)}};
       if (link.far.port != nullptr && rank(link.near) < rank(link.far)) links.push_back(link);
     }

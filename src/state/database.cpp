@@ -31,7 +31,8 @@ constexpr const char* kToVersion2 =
 
 constexpr const char* kToVersion3 =
     "ALTER TABLE events ADD COLUMN reason TEXT NOT NULL DEFAULT ''; ALTER TABLE events ADD COLUMN written_ms INTEGER; "
-    "PRAGMA user_version = 3";
+    "ALTER TABLE events ADD COLUMN port_label TEXT NOT NULL DEFAULT ''; "
+    "ALTER TABLE events ADD COLUMN peer_port_label TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 3";
 constexpr const char* kClockKey = "clock";  // In the scope "", which is the whole directory's.
 
 // SQLite notices a damaged page, but not a damaged value.
@@ -182,10 +183,11 @@ void Database::erase(const std::string& scope, const std::string& key) {
 
 void Database::add(const std::string& scope, const Event& event) {
   const Place& place = event.place;
-  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         milliseconds(event.time), scope, event.type, event.check, guid_text(place.guid), place.port, place.name,
         guid_text(place.peer_guid), place.peer_port, place.peer, place.device, place.netdev, event.summary,
-        join(event.jobs, " "), event.reason, milliseconds(clock().wall(clock().now())))
+        join(event.jobs, " "), event.reason, milliseconds(clock().wall(clock().now())), place.port_label,
+        place.peer_port_label)
       .exec();
 }
 
@@ -216,7 +218,7 @@ EventList Database::events(const EventQuery& query) {
   const std::string sql = fmt::format(
       "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {}, {} "
       "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
-      version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason" : "''");
+      version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason, port_label, peer_port_label" : "'', '', ''");
   Query rows(*file_, sql.c_str(), milliseconds(query.since), milliseconds(query.until), query.scope);
   const auto text = [&](int column) { return rows.getColumn(column).getString(); };
   while (rows.executeStep()) {
@@ -229,6 +231,8 @@ EventList Database::events(const EventQuery& query) {
                 false,
                 text(6),
                 text(7)};
+    place.port_label = text(14);
+    place.peer_port_label = text(15);
     std::vector<std::string> jobs;
     const std::string ids = text(12);
     for (std::string_view rest = ids; !rest.empty();) jobs.emplace_back(next_word(rest));

@@ -80,7 +80,11 @@ class Comparer {
       lost_.add({silent.guid, silent.port, silent.peer, silent.peer_port, now_});
       lost_.add(silent.peer, now_);
     }
-    std::erase_if(lost_.devices, [&](const auto& entry) { return next_.find(entry.first).has_value(); });
+    // An aggregation node comes and goes with its switch, and with SHARP.
+    std::erase_if(lost_.devices, [&](const auto& entry) {
+      return next_.find(entry.first) || entry.second.identity.is_aggregation_node();
+    });
+    std::erase_if(lost_.links, [](const auto& entry) { return entry.second.peer.is_aggregation_node(); });
   }
 
   // An adapter that was on the fabric before has only been plugged in elsewhere.

@@ -18,12 +18,26 @@ void outdate(std::vector<Record>& records, const std::vector<std::uint8_t>& only
     record.is_current = record.is_current && !only_ports.empty() && std::ranges::count(only_ports, record.number) == 0;
 }
 
+void add_burst(PhyRecord& record, const BitCounts& rise, std::uint64_t bits) {
+  std::vector<PhyRecord::Burst>& bursts = record.bursts;
+  std::erase_if(bursts, [&](const PhyRecord::Burst& burst) { return bits - burst.to_bits >= PhyRecord::kSummedBits; });
+  if (rise.symbol_errors > 0U || rise.effective_errors > 0U)
+    bursts.push_back({bits - rise.received, bits, rise.symbol_errors.value_or(0), rise.effective_errors.value_or(0)});
+  if (bursts.size() <= PhyRecord::kMostBursts) return;
+  // The two oldest become one that ends with the first, so that it leaves the sum in its time.
+  bursts[1] = {bursts[0].from_bits, bursts[0].to_bits, bursts[0].symbol_errors + bursts[1].symbol_errors,
+               bursts[0].effective_errors + bursts[1].effective_errors};
+  bursts.erase(bursts.begin());
+}
+
 // Training makes errors of its own, so a link that has had an event starts a new stretch.
 void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
   const auto rise = record.baseline.received != 0 ? port.counts.since(record.baseline) : std::nullopt;
   const bool tells = rise && !has_had_event &&
                      (rise->received >= PhyRecord::kTellingBits ||
                       std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kTellingErrors);
+  if (tells) add_burst(record, *rise, port.counts.received);
+  if (!rise) record.bursts.clear();
   if (tells || !rise) record.rise = rise;
   if (tells || !rise || has_had_event) record.baseline = port.counts;
   static_cast<PortPhy&>(record) = std::move(port);

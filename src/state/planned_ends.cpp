@@ -71,23 +71,20 @@ std::optional<std::uint8_t> plain_port_number(std::string_view text) {
 }
 
 Result<std::uint8_t> switch_port_number(std::string_view text, const Device& device) {
-  constexpr std::uint16_t kQuantum2 = 0xd2f2;
-  constexpr std::size_t kCages = 32;
   auto number = plain_port_number(text);
   const std::string lower = to_lower(text);
   auto parts = split(without_port_word(lower), lower.find('/') != std::string::npos ? '/' : 'p');
   if (!number && parts.size() >= 2 && parts.size() <= 3 &&
       std::ranges::all_of(parts, [](std::string_view part) { return parse_decimal(part).has_value(); })) {
     if (parts.size() == 3 && parts.front() == "1") parts.erase(parts.begin());
-    const std::uint64_t cage = *parse_decimal(parts.front());
-    const std::uint64_t half = *parse_decimal(parts.back());
-    const bool has_twin_cages = device.model == kQuantum2 && device.ports.size() / 2 == kCages;
-    if (!has_twin_cages || parts.size() != 2 || cage < 1 || cage > kCages || half < 1 || half > 2)
+    // The labels of split ports follow a rule that was never seen on hardware, which is too little to judge cables by.
+    if (device.panel == Panel::twin_cages && parts.size() == 2)
+      number = device.port_labelled(fmt::format("{}/{}", *parse_decimal(parts.front()), *parse_decimal(parts.back())));
+    if (!number || device.find_port(*number) == nullptr)
       return fail(
           "\"{}\" is a cage's label, which is certain only on a Quantum-2 whose cages are not split further, and {} is "
           "none; write the port's number",
           text, device.name);
-    number = (cage - 1) * 2 + half;
   }
   if (!number) return fail("\"{}\" is not the number of a port of {}", text, device.name);
   if (device.find_port(*number) == nullptr) return fail("{} has no port {}", device.name, *number);

@@ -8,8 +8,8 @@
 namespace ibx {
 
 inline auto fields(BitCounts& counts) {
-  auto& [received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected] = counts;
-  return std::tie(received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected);
+  auto& [received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected, rejected] = counts;
+  return std::tie(received, corrected, effective_errors, symbol_errors, retransmitted, barely_corrected, rejected);
 }
 
 }  // namespace ibx
@@ -38,11 +38,16 @@ inline auto fields(PortRecord& port) {
 }
 
 inline auto fields(DeviceRecord& record) {
-  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure] = record;
+  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure, tick] = record;
   return std::tie(guid, ports);
 }
 
-inline auto fields(PhyRecord& phy) { return std::tie(phy.number, phy.baseline, phy.rise); }
+inline auto fields(PhyRecord::Burst& burst) {
+  auto& [from_bits, to_bits, symbol_errors, effective_errors] = burst;
+  return std::tie(from_bits, to_bits, symbol_errors, effective_errors);
+}
+
+inline auto fields(PhyRecord& phy) { return std::tie(phy.number, phy.baseline, phy.rise, phy.bursts); }
 inline auto fields(ModuleRecord& module) {
   return std::tie(module.number, module.last_serial_number, module.type, module.vendor, module.part_number,
                   module.meters);

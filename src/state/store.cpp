@@ -169,9 +169,13 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
   if (!index) return;
   const std::shared_ptr<const DeviceRecord>& earlier = world_.devices[*index];
   if (earlier && earlier->asked_at && *earlier->asked_at >= reading.time) return;  // Scrapes that shared a sweep.
+  if (earlier && world_.watch.dump) return;  // Reading it again would show that nothing rises.
   auto record =
       earlier ? std::make_shared<DeviceRecord>(*earlier) : std::make_shared<DeviceRecord>(DeviceRecord{device.guid});
   record->ports.reserve(reading.ports.size());
+  for (const PortReading& port : reading.earlier ? std::span(reading.earlier->ports) : std::span<const PortReading>())
+    port_of(*record, port.number)
+        .record(port, /*is_down=*/false, reading.time - reading.earlier->time.time_since_epoch(), world_.watch.window);
   for (const PortReading& port : reading.ports) {
     PortRecord& kept = port_of(*record, port.number);
     const bool is_down = port.state.value_or(device.find_port(port.number)->state) == PortState::down;
@@ -194,6 +198,7 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
     record->contact = reading.contact;
     record->unanswered = reading.unanswered;
     record->failure = reading.failure;
+    if (reading.tick) record->tick = reading.tick;
     record->withholds_counters = reading.contact == Contact::answered && (status.error || status.timeout) &&
                                  reading.failure.empty() && std::ranges::none_of(reading.ports, has_error_counters);
   }

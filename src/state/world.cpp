@@ -1,5 +1,7 @@
 #include "infiniband_exporter/state/world.h"
 
+#include "infiniband_exporter/model/wait_tick.h"
+
 namespace ibx::state {
 namespace {
 
@@ -99,7 +101,7 @@ std::string World::serial_number_at(const Place& place) const {
 }
 
 std::string World::describe_down_reason(const Place& place, Time moment) const {
-  const std::array ends{Place{place.guid, place.port, place.name}, Place{place.peer_guid, place.peer_port, place.peer}};
+  const std::array ends{place.near_end(), place.far_end()};
   std::string text;
   for (std::size_t end = 0; end < ends.size(); ++end) {
     const PhysicalRecord* record = find_physical(ends[end].guid);
@@ -126,6 +128,19 @@ std::optional<double> World::load_of(DeviceIndex device, const Port& port) const
                      : far != nullptr ? far->received_bytes_per_second()
                                       : std::nullopt;
   return bytes && port.rate.known() ? std::optional(*bytes / *port.rate.bytes_per_second()) : std::nullopt;
+}
+
+std::optional<double> World::tick_seconds_of(DeviceIndex device, const Port& port) const {
+  if (!port.rate.known()) return std::nullopt;
+  return seconds_of_a_tick(topology->devices[device].model, devices[device] ? devices[device]->tick : std::nullopt,
+                           port.rate.lanes, *port.rate.bytes_per_second());
+}
+
+std::optional<double> World::wait_share_of(DeviceIndex device, const Port& port) const {
+  const PortRecord* record = find_port(device, port.number);
+  const auto ticks = record != nullptr ? record->wait_ticks_per_second() : std::nullopt;
+  const auto seconds = ticks ? tick_seconds_of(device, port) : std::nullopt;
+  return seconds ? std::optional(std::min(*ticks * *seconds, 1.0)) : std::nullopt;
 }
 
 PortState World::state_of(DeviceIndex device, const Port& port) const {

@@ -167,7 +167,7 @@ TEST(DiagnoseTest, WhatAPortDiscardsWhileItIsDownIsNoCongestion) {
 }
 
 TEST(DiagnoseTest, RatesUseEachDevicesOwnTime) {
-  Story story;
+  Story story;  // A tick of these switches is about 10 ns, so 10 million a second are the limit.
   story.read();
   story.clock.advance(1s);
   // Read nine seconds into the sweep, it has waited for 5 million ticks a second, and not for 50.

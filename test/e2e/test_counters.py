@@ -5,6 +5,7 @@ import re
 
 import pytest
 from rig.exporter import Daemon, run_once
+from rig.findings import QUIET, findings_of
 from rig.prometheus import assert_parses
 from rig.simulator import Fabric, Wire
 from rig.topologies import Cabling, fat_tree, hca_guid, hca_id, read_topology, switch_guid, switch_id
@@ -99,15 +100,31 @@ def test_bytes_are_four_times_the_words_at_every_width():
             assert samples.value("infiniband_switch_port_rate_bytes_per_second", **place) == gbits * 1e9 / 8
 
 
-def test_new_devices_cost_one_mad_a_port(fabric):
+def test_new_switches_cost_one_mad_a_port_and_one_for_their_sums(fabric):
     wire = Wire(fabric, modern=True)
     with Daemon(fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         before = wire.counts()["perf"]
         samples = daemon.scrape()
-        assert wire.counts()["perf"] - before == 48
+        assert wire.counts()["perf"] - before == 48 + 6
     assert samples.value("infiniband_switch_port_symbol_error_total", guid=switch_guid(1), port=2) == 2**33 + 2000
     assert samples.value("infiniband_switch_port_qp1_dropped_total", guid=switch_guid(1), port=2) == 2**33 + 2013
+
+
+@pytest.mark.parametrize("backend", ["native", "tools"])
+def test_what_only_the_narrow_counters_count_is_served_and_judged(fabric, backend):
+    env = Wire(fabric, wide_zero=True).env
+    with Daemon(QUIET, "--collector.hca", f"--fabric.backend={backend}", fabric=fabric, env=env) as daemon:
+        assert findings_of(daemon) == []
+        fabric.set_counters(hca_id(5), 1, SymbolErrorCounter=20_000)
+        fabric.set_counters(switch_id(2), 6, SymbolErrorCounter=20_000)
+        fabric.set_counters(switch_id(3), 2, LinkDownedCounter=55)
+        for _ in range(3):
+            samples = daemon.scrape()
+            assert samples.value("infiniband_hca_port_symbol_error_total", guid=hca_guid(5)) == 20_000
+            assert samples.value("infiniband_switch_port_symbol_error_total", guid=switch_guid(2), port=6) == 20_000
+            assert samples.value("infiniband_switch_port_link_downed_total", guid=switch_guid(3), port=2) == 55
+        assert sorted(findings_of(daemon)) == [("link_errors", "warning", "leaf0001", 2), ("link_errors", "warning", "leaf0002", 6), ("link_flapping", "warning", "leaf0003", 2)]
 
 
 def test_every_inherited_metric(fabric, shared_data):

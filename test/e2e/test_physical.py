@@ -13,7 +13,8 @@ from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import QUIET, brief, check, check_json, events_of, findings_of, stored_events
 from rig.prometheus import assert_parses
 from rig.registers import ALL, TWO_HOURS_OF_BITS, At, Registers, row
-from rig.topologies import hca_guid, switch_guid, switch_id
+from rig.simulator import Fabric
+from rig.topologies import fat_tree, hca_guid, switch_guid, switch_id
 
 OFTEN = [f"{flag}.interval=300ms" for flag in ALL]
 RECEIVED = "infiniband_switch_phy_received_bits_total"
@@ -57,6 +58,8 @@ def test_a_healthy_fabric_is_quiet(fabric):
 FAULTS = {
     "symbol errors": (lambda port: port.bit_errors(symbol=50_000), ("link_ber", "warning", 6), "symbol bit error ratio of 3e-11"),
     "effective errors": (lambda port: port.bit_errors(effective=50_000), ("link_ber", "warning", 6), "an effective"),
+    "few symbol errors": (lambda port: port.bit_errors(symbol=720), ("link_ber", "warning", 6), "symbol bit error ratio of 5e-13"),
+    "more than resending excuses": (lambda port: port.bit_errors(effective=43_000_000) + port.retransmissions(1), ("link_ber", "warning", 6), "effective bit error ratio of 3e-08"),
     "raw errors": (lambda port: port.bit_errors(lanes=[10**11, 0, 0, 0]), ("link_ber", "warning", 6), "raw bit error ratio of 7e-05"),
     "no margin": (lambda port: port.histogram(*[1000] * 14), ("link_ber", "warning", 6), "little margin"),
     "dark lane": (lambda port: port.module(received=(900, 900, 0, 900)), ("cable_alarm", "warning", 6), "received light of lane 2 is dark (limit -13.3 dBm)"),
@@ -77,7 +80,7 @@ def test_a_fault_is_found_once_at_its_place(fabric, fault):
 
 
 HARMLESS = {
-    "errors that were sent again": lambda port: port.bit_errors(effective=5_000_000) + port.retransmissions(5_000_000),
+    "errors that were sent again": lambda port: port.bit_errors(effective=4300) + port.retransmissions(0, rejected=4300),
     "errors of a link that has just trained": lambda port: port.bit_errors(symbol=500, bits=10**13, minutes=1),
     "the dark lanes of the other half of a split cable": lambda port: port.module(received=(900, 900, 0, 0)) + port.lanes(0, 1),
     "a guess at a power supply": lambda port: port.supplies(0x50000010, 0),
@@ -102,6 +105,22 @@ def test_bit_errors_are_judged_by_their_rise_across_runs(fabric, tmp_path):
     for steps, errors, expected in (0, 0, []), (1, 5000, noisy), (1, 5000, noisy), (2, 5000, []), (-4379, 0, []):
         registers.set(port.bit_errors(symbol=errors, bits=TWO_HOURS_OF_BITS * (4380 + steps) - 10**14 * (steps < 0)) if steps <= 0 else port.bit_errors(symbol=errors, bits=TWO_HOURS_OF_BITS * 4380 + steps * 10**14))
         assert check("--collector.phy", f"--state.directory={tmp_path}", fabric=fabric, env=registers.env)[1] == expected, steps
+
+
+def test_three_errors_in_twelve_minutes_are_summed_over_readings(fabric, tmp_path):
+    port, registers = at(fabric, 1, 6), Registers(fabric)
+    for errors in range(4):  # One in each four minutes at 400 Gb/s.
+        registers.set(port.bit_errors(symbol=errors, bits=TWO_HOURS_OF_BITS + errors * 96 * 10**12) + port.retransmissions(0))
+        found = check("--collector.phy", "--findings.raw-ber=1e-5", f"--state.directory={tmp_path}", fabric=fabric, env=registers.env)[1]
+        assert found == [("link_ber", "warning", "leaf0001", 6)] * (errors == 3)
+
+
+def test_the_unused_lanes_of_a_2x_link_may_be_dark():
+    with Fabric(fat_tree(rates={(1, 2): "2xHDR"})) as fabric:
+        port = at(fabric, 1, 2)
+        for received, expected in ((900, 900, 0, 0), []), ((900, 0, 0, 0), [("cable_alarm", "warning", "leaf0001", 2)]):
+            env = Registers(fabric, port.module(received=received) + port.lanes(0, 1, 2, 3)).env
+            assert check("--collector.cable", "--findings.ignore=link_degraded", fabric=fabric, env=env)[1] == expected
 
 
 @pytest.mark.parametrize("answer", ["nothing", reg.NO_METHOD, "no registers"])
@@ -232,3 +251,7 @@ def test_hardware_serves_the_series_of_ibswinfo_and_both_are_judged(fabric, tmp_
     assert native.by("infiniband_switch_power_supply_watts", "psu", guid=switch_guid(1)) == {"0": 154, "1": 154}
     assert check(*scripted, fabric=fabric) == (1, [("switch_hardware", "warning", "leaf0002", None)])
     assert "choose one" in run("check", "--collector.hardware", *scripted).stderr
+    whole = script.read_text()
+    for known_to_be_false in whole.replace("PSU0 status | OK", "PSU0 status | $state"), whole.replace("part number | X", "firmware version | 0.0000.0000"):
+        script.write_text(known_to_be_false)
+        assert check(*scripted, fabric=fabric) == (0, [])

@@ -36,7 +36,8 @@ TEST(ParsersTest, DamagedSeedsBreakNoParser) {
     for (int round = 0; round < 400; ++round)
       EXPECT_NO_THROW(targets().at(name)(damaged(text, chance))) << seed << round;
   }
-  EXPECT_THAT(tried, testing::IsSupersetOf({"topology", "tool_output", "web_config", "name_map", "small_texts"}));
+  EXPECT_THAT(tried,
+              testing::IsSupersetOf({"topology", "tool_output", "web_config", "name_map", "small_texts", "dump"}));
 }
 
 }  // namespace

@@ -11,6 +11,7 @@
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/collectors/host_counters.h"
+#include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/ibswinfo.h"
 #include "infiniband_exporter/formats/name_map.h"
 #include "infiniband_exporter/formats/perfquery.h"
@@ -77,6 +78,20 @@ void operators_files(const std::string& input) {
   const analysis::Situation situation = tracker.update([&](state::Store& store) {
     store.use(files);
     store.take(test::switch_chain(3, 4), {});
+  });
+  analysis::work_list(*situation.world, *situation.report);
+}
+
+// A dump in small pieces, so that lines are cut everywhere. What can be read is judged.
+void dump_file(const std::string& input) {
+  std::size_t at = 0;
+  auto dump = formats::parse_dump([&] { return input.substr(std::min(std::exchange(at, at + 97), input.size()), 97); });
+  if (!dump) return;
+  require(dump->counters.empty() || dump->counters.size() == dump->topology.devices.size());
+  analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
+  const analysis::Situation situation = tracker.update([&](state::Store& store) {
+    store.take(std::move(dump->topology), {});
+    store.take(std::move(dump->registers));
   });
   analysis::work_list(*situation.world, *situation.report);
 }
@@ -158,7 +173,8 @@ const std::map<std::string, Target>& targets() {
   static const std::map<std::string, Target> all{
       {"small_texts", small_texts}, {"name_map", name_map},     {"topology", topology},
       {"tool_output", tool_output}, {"web_config", web_config}, {"dcb", dcb},
-      {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files}};
+      {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files},
+      {"dump", dump_file}};
   return all;
 }
 

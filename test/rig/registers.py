@@ -76,8 +76,9 @@ class At:
     def histogram(self, *codewords: int) -> bytes:
         return self.group(0x23, page().numbers(0, 8, *codewords))
 
-    def retransmissions(self, codewords: int) -> bytes:
-        return self.group(0x22, page().numbers(0, 8, 281 * 10**9, 0, 0, 281 * 10**9, codewords))
+    def retransmissions(self, codewords: int, rejected: int = 0) -> bytes:
+        """The port sent `codewords` again, and asked its peer to do so for `rejected`."""
+        return self.group(0x22, page().numbers(0, 8, 281 * 10**9, rejected, 0, 281 * 10**9, codewords))
 
     def fall(self, blame: int, local: int, remote: int = 0) -> bytes:
         return self.rows(PDDR, page().numbers(0, 4, blame, local, remote), 0xFF, 6)

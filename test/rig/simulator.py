@@ -149,6 +149,7 @@ class Wire:
         service_us: int = 0,
         silent_lids: Sequence[int] = (),
         modern: bool = False,
+        wide_zero: bool = False,
         loss_percent: int = 0,
         m_key: int = 0,
         rename: dict[str, bytes] | None = None,
@@ -167,7 +168,8 @@ class Wire:
             "WIRE_LOSS_PERCENT": str(loss_percent),
             "WIRE_M_KEY": str(m_key),
             "WIRE_RENAME": str(home / "rename"),
-            **({"WIRE_MODERN": "1"} if modern else {}),
+            **({"WIRE_MODERN": "1"} if modern or wide_zero else {}),
+            **({"WIRE_WIDE_ZERO": "1"} if wide_zero else {}),
         }
 
     def counts(self) -> dict[str, int]:

@@ -39,10 +39,9 @@ class PollerTest : public testing::Test {
   std::unique_ptr<NativePoller> poller = fake.poller({.device = "", .device_timeout = 500ms, .retries = 9});
 };
 
-TEST_F(PollerTest, NewDevicesNeedOnlyTheExtendedAttribute) {
+TEST_F(PollerTest, NewDevicesGiveAllCountersAndAreAskedOnceWhatTheyCan) {
   EXPECT_EQ(poll().ports[0].present, counters_of(Group::base));
-  poll();
-  EXPECT_EQ(fake.count(IB_GSI_PORT_COUNTERS), 0);
+  EXPECT_EQ(poll().ports[0].get(kSymbolErrors), kFromExtended);
   EXPECT_EQ(fake.count(CLASS_PORT_INFO), 2);
 }
 

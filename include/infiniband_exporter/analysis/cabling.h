@@ -20,12 +20,17 @@ struct Cabling {
   Place place_at(PlannedEnd end) const;
   Place place_at(PlannedEnd end, PlannedEnd peer) const;
   bool is_up(PlannedEnd end) const;
+  // The plan has a speed for this link, and the link has it. That overrules what its like run at.
+  bool is_as_fast_as_planned(const Link& link) const;
   std::optional<PlannedEnd> peer_of(PlannedEnd end) const;  // Where the port's cable leads now.
+
+  bool is_inside_a_switch(PlannedEnd end) const;
 
   const state::World& world;
   std::vector<const Planned*> unmet;
   std::vector<Link> unexpected;
   std::vector<Slow> too_slow;
+  std::vector<PlannedEnd> fast_enough;  // Both ends of each such link, sorted.
 };
 
 }  // namespace ibx::analysis

@@ -14,6 +14,7 @@ enum class DoubtCode : std::uint8_t {
   fabric_unread,
   managers_unread,
   plan_unusable,
+  dump_damaged,
   no_lid,
   not_read_yet,
   stale,

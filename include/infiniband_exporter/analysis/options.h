@@ -15,9 +15,10 @@ struct Options {
   std::uint64_t link_downs = 3;
   std::uint64_t link_errors = 10;
   std::optional<std::uint64_t> discards{};
-  std::uint64_t wait_ticks_per_second = 10'000'000;
-  double ber = 1e-12;
-  double raw_ber = 1e-5;
+  double congested_percent = 10;
+  std::optional<std::uint64_t> wait_ticks_per_second{};  // It overrules the percentage.
+  std::optional<double> ber{};
+  std::optional<double> raw_ber{};
   std::optional<std::uint64_t> retransmissions{};
   std::optional<unsigned> paused_percent{};
   std::optional<unsigned> expected_ports{};

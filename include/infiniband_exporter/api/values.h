@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "infiniband_exporter/analysis/verdict.h"
+#include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/model/place.h"
 #include "infiniband_exporter/state/world.h"
 
@@ -22,6 +23,20 @@ Json or_null(const std::optional<Value>& value) {
 
 inline std::string guid_or_empty(Guid guid) { return guid != 0 ? format_guid(guid) : ""; }
 
+inline Json dump_json(const DumpInfo& dump) {
+  return {{"file", dump.file},
+          {"taken_at", format_rfc3339(dump.taken_at)},
+          {"time_source", dump.is_dated ? "dump" : "file"}};
+}
+
+// What a person needs to find one end of a place, where its name and its port's number are not enough.
+inline void add_labels(Json& json, const Place& end, const std::string& prefix = "") {
+  if (!end.port_label.empty()) json[prefix + "port_label"] = end.port_label;
+  if (end.name.empty()) return;
+  if (std::string shown = display_name(end.name, end.guid, end.has_namesake); shown != end.name)
+    json[prefix + "display_name"] = std::move(shown);
+}
+
 inline void add_place(Json& json, const Place& place) {
   json.update({{"guid", guid_or_empty(place.guid)},
                {"port", or_null(place.port)},
@@ -31,6 +46,8 @@ inline void add_place(Json& json, const Place& place) {
                {"peer_port", or_null(place.peer_port)},
                {"device", place.device},
                {"netdev", place.netdev}});
+  add_labels(json, place);
+  add_labels(json, place.far_end(), "peer_");
 }
 
 Json finding_json(const Finding& finding);

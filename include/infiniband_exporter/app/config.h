@@ -8,6 +8,7 @@
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/model/dump.h"
 #include "infiniband_exporter/probe/prober.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
 #include "infiniband_exporter/sources/registers/surveyor.h"
@@ -45,6 +46,8 @@ struct Config {
 
   collectors::Settings collectors;
   host::HostOptions host;
+  std::string dump_path;
+  std::shared_ptr<const FabricDump> dump;  // Exporter::create() reads it.
   BackendOptions backend;
   std::optional<sources::ToolOptions> tools;  // Set for the tools backend.
   sources::IbswinfoOptions ibswinfo;

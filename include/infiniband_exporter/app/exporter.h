@@ -15,6 +15,7 @@ class Exporter {
   // Reads the files that the flags name.
   static Result<std::unique_ptr<Exporter>> create(Config config, const Seams& seams = {});
 
+  const Config& config() const { return config_; }
   Observer& main() { return *main_; }
 
   // For /metrics?device=...&port=...; either may be empty. Only this host's InfiniBand ports are accepted.
@@ -31,6 +32,7 @@ class Exporter {
   bool may_become_main_port(const mad::LocalCandidate& port) const;
 
   Config config_;
+  std::unique_ptr<Clock> dump_clock_;
   std::shared_ptr<Observer> main_;
   std::mutex mutex_;
   Files others_files_;

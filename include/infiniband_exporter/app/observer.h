@@ -70,8 +70,8 @@ class Observer {
   collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
                           const Cancelled& cancelled = {});
   void store_discovery(Result<Topology> discovered, Duration took);
-  std::vector<analysis::Tracker::Change> explain_downs(const Topology& topology,
-                                                       const std::function<state::PortIds()>& ports);
+  std::vector<analysis::Tracker::Change> accompany(const Topology& topology,
+                                                   const std::function<state::PortIds()>& ports);
   void fetch_memory(const Topology* discovered = nullptr);
   void on_update(const state::Memory& memory, const std::vector<Event>& events);
 

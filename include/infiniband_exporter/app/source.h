@@ -23,10 +23,10 @@ class Source {
 
   // Gets the events of each update. It must not block, nor call the tracker.
   virtual void notice(const std::vector<Event>& /*events*/) {}
-  // Called before the store learns that these ports went down. What it returns is applied in that same update, so that
-  // the link_down event can include it.
-  virtual analysis::Tracker::Change explain_downs(const Topology& /*topology*/,
-                                                  const std::function<state::PortIds()>& /*ports*/) {
+  // Called before the store takes a discovery or a sweep. What it returns is applied in that same update. So a
+  // link_down event can include why these ports, which the store has yet to learn of, went down.
+  virtual analysis::Tracker::Change accompany(const Topology& /*topology*/,
+                                              const std::function<state::PortIds()>& /*ports*/) {
     return {};
   }
   // Adds raw replies for a bug report.

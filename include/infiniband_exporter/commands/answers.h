@@ -38,6 +38,8 @@ Result<int> print(const Config& config, const Result<std::string>& json, const V
 // Reads, asks the route with the command's parameters, and prints the answer.
 Result<int> ask_and_print(const Config& config, const std::string& route, const View& view);
 
+// "leaf0003/63 (label 32/1)", of an object with a place. With `is_peer`, of its far end.
+std::string describe_end(const api::Json& object, bool is_peer = false);
 // " (jobs 4711, 4712)" for a finding or an event, or nothing.
 std::string describe_jobs(const api::Json& object);
 

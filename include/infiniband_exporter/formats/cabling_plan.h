@@ -21,6 +21,7 @@ struct CablingPlan {
     std::string label{};
     std::string speed{};              // As written.
     double raw_bytes_per_second = 0;  // The least that it should run at.
+    LinkRate usual_rate{};            // In a dump: what it ran at. That is no fault, and no demand either.
   };
 
   // In a table, a row that cannot be understood is one of `problems`. In a dump it refuses the file.

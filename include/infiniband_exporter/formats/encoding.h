@@ -39,8 +39,8 @@ inline auto fields(Port& port) {
 }
 
 inline auto fields(Identity& identity) {
-  auto& [type, guid, node_guid, description, name] = identity;
-  return std::tie(type, guid, node_guid, description, name);
+  auto& [type, guid, node_guid, description, name, panel, has_namesake, is_built_in, labels] = identity;
+  return std::tie(type, guid, node_guid, description, name, panel, has_namesake, is_built_in);
 }
 
 // A binding cannot take a struct with a base, so a test compares a whole Device with its copy instead.
@@ -102,10 +102,10 @@ inline auto fields(Place::Key& key) {
 }
 
 inline auto fields(Place& place) {
-  auto& [guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member, is_whole_host] =
-      place;
+  auto& [guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member, is_whole_host,
+         port_label, peer_port_label, has_namesake, peer_has_namesake] = place;
   return std::tie(guid, port, name, peer_guid, peer_port, peer, peer_is_switch, device, netdev, is_member,
-                  is_whole_host);
+                  is_whole_host, port_label, peer_port_label, has_namesake, peer_has_namesake);
 }
 
 inline auto fields(Finding& finding) {

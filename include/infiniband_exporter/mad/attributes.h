@@ -35,10 +35,12 @@ inline std::pair<Lid, std::uint8_t> decode_link_record(const std::uint8_t* recor
 // Type, GUIDs and description.
 Identity decode_identity(const std::uint8_t* node_info, const char* description);
 
-// Which attribute feeds each base counter on one device. No counter is in both sets, for the two can disagree.
+// Which attribute feeds each base counter on one device.
 struct Capabilities {
-  CounterSet wide = 0;    // From PortCountersExtended.
-  CounterSet narrow = 0;  // From PortCounters.
+  CounterSet wide = 0;         // From PortCountersExtended.
+  CounterSet narrow = 0;       // From PortCounters.
+  CounterSet also_narrow = 0;  // Wide ones that PortCounters has too. The two can disagree.
+  bool sums_ports = false;     // PortCounters can be asked for all ports at once.
   bool reed_solomon = false;
 
   static Capabilities from_masks(std::uint32_t mask, std::uint32_t mask2);

@@ -63,7 +63,7 @@ Chip decode_chip(const Register& general_info);
 
 // None if the port has never counted.
 std::optional<PortPhy> decode_bit_errors(const Register& counters, Chip chip, unsigned lanes);
-std::optional<std::uint64_t> decode_retransmissions(const Register& counters);
+void decode_retransmissions(const Register& counters, BitCounts& counts);
 
 // For each bin, the most symbols that FEC repaired in its codewords.
 std::vector<std::uint8_t> decode_fec_bins(const Register& bins);

@@ -152,5 +152,7 @@ inline constexpr CounterId kTransmitDiscards = counter_id("port_transmit_discard
 inline constexpr CounterId kLinkDowned = counter_id("port_link_downed_total");
 inline constexpr CounterId kQp1Dropped = counter_id("port_qp1_dropped_total");
 inline constexpr CounterSet kTrafficCounters = bit(counter_id("port_symbol_error_total")) - 1;
+// Devices with 64-bit error counters keep these in both attributes, and real ones can count in only one of the two.
+inline constexpr CounterSet kDoubleCounted = counters_of(Group::base) & ~kTrafficCounters & ~bit(kQp1Dropped);
 
 }  // namespace ibx

@@ -50,8 +50,11 @@ struct BitCounts {
   std::uint64_t corrected = 0;
   std::optional<std::uint64_t> effective_errors{};  // What FEC left.
   std::optional<std::uint64_t> symbol_errors{};     // What retransmission left too.
-  std::optional<std::uint64_t> retransmitted{};     // Codewords.
+  std::optional<std::uint64_t>
+      retransmitted{};  // Codewords that this port sent again, so errors of the other direction.
   std::optional<std::uint64_t> barely_corrected{};  // Codewords that took four fifths of what FEC can repair.
+  std::optional<std::uint64_t>
+      rejected{};  // Codewords that this port had sent again. Absent on a link without retransmission.
 
   std::optional<BitCounts> since(const BitCounts& earlier) const;  // None if they were cleared meanwhile.
 };
@@ -66,6 +69,8 @@ struct PortPhy {
   std::optional<std::uint8_t> highest_bin{};
   std::vector<std::uint64_t> lane_errors{};
   std::vector<std::uint64_t> histogram{};
+  bool has_counts = true;                  // A dump has only the ratios.
+  std::optional<std::uint8_t> fec_mode{};  // As in PortInfoExtended. Only a dump tells it.
 };
 
 // One quantity of a module, for each of the port's lanes or once, and the module's own alarm limits. It keeps the

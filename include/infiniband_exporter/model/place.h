@@ -21,6 +21,10 @@ struct Place {
   std::string netdev{};
   bool is_member = false;  // `netdev` is one of several under the port.
   bool is_whole_host = false;
+  std::string port_label{};  // On the front panel, where that does not show the port's number.
+  std::string peer_port_label{};
+  bool has_namesake = false;
+  bool peer_has_namesake = false;
 
   // The part that does not move: names, peers, and a local port's GUID and interface can change while a finding stands.
   struct Key {
@@ -35,6 +39,9 @@ struct Place {
   Key key() const { return {is_local() ? 0 : guid, port, device, is_member ? netdev : ""}; }
   bool is_local() const { return !device.empty() || is_whole_host; }
 
+  // Each is one port, without its peer.
+  Place near_end() const;
+  Place far_end() const;
   std::string describe() const;  // "leaf0003 port 7 to node00042 mlx5_0"
   std::string brief() const;     // "leaf0002/10 - spine0000/11"
   auto operator<=>(const Place&) const = default;

@@ -65,6 +65,10 @@ struct PortReading {
   bool has(CounterId id) const { return (present & bit(id)) != 0; }
   std::optional<std::uint64_t> get(CounterId id) const { return has(id) ? std::optional(values[id]) : std::nullopt; }
   void set(CounterId id, std::uint64_t value, bool stuck);
+  // Leaves out an error count that no port can reach. Real adapters have shown values just under 2^64.
+  void set_wide(CounterId id, std::uint64_t value);
+  // Takes each narrow counter that is ahead of the wide one here.
+  void merge_narrow(const PortReading& narrow);
 };
 
 struct GroupStatus {
@@ -96,8 +100,11 @@ struct DeviceReading {
   Contact contact = Contact::unknown;
   Unanswered unanswered = Unanswered::unexplained;
   std::array<GroupStatus, kGroups.size()> statuses{};
-  std::vector<PortReading> ports{};  // By number. Empty unless the device answered.
-  std::string failure{};             // What a failing tool said.
+  std::vector<PortReading> ports{};    // By number. Empty unless the device answered.
+  std::string failure{};               // What a failing tool said.
+  std::optional<std::uint8_t> tick{};  // The Tick of PortSamplesControl, if it was read.
+  // Only in a dump, which has two readings. The earlier one's `time` is how long before this one it was taken.
+  std::shared_ptr<const DeviceReading> earlier{};
 
   GroupStatus& status(Group group) { return statuses[static_cast<std::size_t>(group)]; }
   const GroupStatus& status(Group group) const { return statuses[static_cast<std::size_t>(group)]; }

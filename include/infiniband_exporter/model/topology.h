@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,7 @@
 
 #include "infiniband_exporter/base/time.h"
 #include "infiniband_exporter/model/link.h"
+#include "infiniband_exporter/model/panel.h"
 
 namespace ibx {
 
@@ -46,6 +48,10 @@ struct Port {
   bool operator==(const Port&) const = default;
 };
 
+// A device's name in a text: "ib-leaf-r03" for the managed switch "MF0;ib-leaf-r03:MQM8700/U1", and with its GUID if
+// another device has the same.
+std::string display_name(std::string_view name, Guid guid, bool has_namesake);
+
 struct Identity {
   NodeType type = NodeType::hca;
   Guid guid = 0;              // The port GUID.
@@ -53,8 +59,19 @@ struct Identity {
   std::string description{};  // Untrusted bytes, as the node gave them.
   std::string name{};         // The name map's entry, or else the trimmed description. Valid UTF-8.
 
+  // These three follow from the whole device and the whole fabric; Topology::mark_devices() sets them.
+  Panel panel = Panel::numbered;
+  bool has_namesake = false;
+  bool is_built_in = false;
+  std::shared_ptr<const std::map<unsigned, std::string>>
+      labels{};  // By port, where a dump tells them. They overrule the panel.
+
   bool is_switch() const { return type == NodeType::sw; }
-  bool is_host() const;  // An HCA, and not the aggregation node that every SHARP switch has inside.
+  bool is_aggregation_node() const;  // What a SHARP switch has inside. It looks like an adapter, and has no cable.
+  bool is_host() const { return type == NodeType::hca && !is_aggregation_node(); }
+  std::string display_name() const;
+  std::string label_of(unsigned port) const;  // Empty where it is the port's number.
+  std::optional<std::uint8_t> port_labelled(std::string_view label) const;
 
   // "node00030" for "node00030 mlx5_0". Empty for a switch, and for an adapter that still has its firmware's name.
   std::string_view host_name() const;
@@ -140,6 +157,8 @@ struct Topology {
   // Call once all devices are added: sorts them, marks repeated GUIDs and works out the routes.
   void finish();
   void find_routes();
+  // Call whenever the names have been set.
+  void mark_devices();
 };
 
 struct End {
@@ -156,7 +175,7 @@ struct Link {
   Link seen_from_far_end() const { return {far, near}; }
 };
 
-// Each cable once. The links point into the topology.
+// Each cable once, and so not the links to aggregation nodes. They point into the topology.
 std::vector<Link> links_of(const Topology& topology);
 
 }  // namespace ibx

@@ -14,9 +14,22 @@ struct PhyRecord : PortPhy {
   static constexpr std::uint64_t kTellingErrors = 10;
   static constexpr std::uint64_t kTellingBits = 10'000'000'000'000;
 
+  // Three errors in as many bits are a ratio of 1e-14, the lowest limit. At 400G they take twelve minutes.
+  static constexpr std::uint64_t kSummedBits = 300'000'000'000'000;
+  static constexpr std::size_t kMostBursts = 6;
+
+  // The errors of one stretch, by the port's count of received bits.
+  struct Burst {
+    std::uint64_t from_bits = 0;
+    std::uint64_t to_bits = 0;
+    std::uint64_t symbol_errors = 0;
+    std::uint64_t effective_errors = 0;
+  };
+
   bool is_current = false;  // The latest attempt in this process read it.
   BitCounts baseline{};
   std::optional<BitCounts> rise{};  // Over the latest stretch that was long enough to tell.
+  std::vector<Burst> bursts{};      // The stretches with errors within the last kSummedBits, oldest first.
 };
 
 struct ModuleRecord : PortModule {

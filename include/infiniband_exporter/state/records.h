@@ -80,6 +80,7 @@ struct DeviceRecord {
   Unanswered unanswered = Unanswered::unexplained;
   bool withholds_counters = false;  // It answers, but gives no port's error counters.
   std::string failure{};
+  std::optional<std::uint8_t> tick{};
 };
 
 struct LocalPortRecord {

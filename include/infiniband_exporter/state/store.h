@@ -34,6 +34,7 @@ class Store {
   void take(const host::HostReading& reading);
   void take(Guid guid, SwitchHardware hardware);  // From ibswinfo.
   void take(std::vector<RegisterReading> readings);
+  void take(std::shared_ptr<const Inventory> inventory) { world_.inventory = std::move(inventory); }
   void take_down_reasons(const std::vector<RegisterReading>& readings);
 
   // Forgets what is due, and returns the world as it is now.

@@ -6,6 +6,7 @@
 #include "infiniband_exporter/formats/places.h"
 #include "infiniband_exporter/formats/silences.h"
 #include "infiniband_exporter/model/departures.h"
+#include "infiniband_exporter/model/dump.h"
 #include "infiniband_exporter/model/finding.h"
 #include "infiniband_exporter/state/departures.h"
 #include "infiniband_exporter/state/physical.h"
@@ -33,8 +34,9 @@ struct Watch {
   SurveyAgenda surveys{};
   bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
   bool reads_jobs = false;
-  bool resumes = false;    // Its sweeps can confirm a topology from before a restart.
-  bool is_daemon = false;  // Its flags say what the site wants checked. A command's hold only for that run.
+  bool resumes = false;            // Its sweeps can confirm a topology from before a restart.
+  bool is_daemon = false;          // Its flags say what the site wants checked. A command's hold only for that run.
+  std::optional<DumpInfo> dump{};  // Set if all that is known comes from one.
 };
 
 // Why the world may lack something that the state directory was told earlier.
@@ -99,6 +101,7 @@ struct World {
   std::map<Guid, std::shared_ptr<const SwitchHardware>> hardware{};
   std::map<Guid, std::shared_ptr<const PhysicalRecord>> physical{};  // Of vanished devices too.
 
+  std::shared_ptr<const Inventory> inventory = std::make_shared<const Inventory>();
   std::shared_ptr<const HostRecord> host = std::make_shared<const HostRecord>();
 
   // The operator's files, with their names looked up in this topology.
@@ -132,6 +135,9 @@ struct World {
   // The share of its link's rate that a port sends, as it or else its peer counts it.
   std::optional<double> load_of(DeviceIndex device, const Port& port) const;
 
+  std::optional<double> tick_seconds_of(DeviceIndex device, const Port& port) const;
+  // The share of time for which a port has lately waited to send.
+  std::optional<double> wait_share_of(DeviceIndex device, const Port& port) const;
   // As the sweep or the discovery that came last saw it.
   PortState state_of(DeviceIndex device, const Port& port) const;
   bool is_down(const Link& link) const;

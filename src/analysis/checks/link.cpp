@@ -3,6 +3,7 @@
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/congestion.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/wait_tick.h"
 
 // What the counters at the two ends of a link say, on the fabric and on this host alike.
 namespace ibx::analysis::checks {
@@ -44,7 +45,7 @@ std::string counted_at(const Cable& cable, std::size_t side) {
   const Identity& device = *cable.sides[side].device;
   if (cable.sides[0].device->is_switch() && !cable.sides[1].device->is_switch())
     return side == 0 ? "" : ", counted at the adapter";
-  return fmt::format(", counted at {} port {}", place_of(device).describe(), cable.sides[side].port);
+  return fmt::format(", counted at {}", place_of(device, cable.sides[side].port).describe());
 }
 
 // The link-downs that no reboot of the host accounts for.
@@ -132,6 +133,19 @@ Place place_of_sender(const Cable& cable, std::size_t side) {
   return place_of(*cable.sides[1].device, cable.sides[1].port, cable.sides[0].device, cable.sides[0].port);
 }
 
+// Of the time. It is 0 for a port whose rate is not known.
+double share_of(const Scene& scene, const Cable& cable, std::size_t side, const std::optional<Rise>& wait) {
+  if (!wait || wait->amount == 0) return 0;
+  std::optional<double> seconds;
+  if (cable.local != nullptr) {
+    const host::Port& port = cable.local->port;
+    if (port.bytes_per_second > 0) seconds = seconds_of_a_tick(0, {}, port.lanes.value_or(4), *port.bytes_per_second);
+  } else if (const auto index = scene.topology().find(guid_at(cable, side))) {
+    seconds = scene.world.tick_seconds_of(*index, *scene.topology().devices[*index].find_port(cable.sides[side].port));
+  }
+  return std::min(wait->per_second() * seconds.value_or(0), 1.0);
+}
+
 std::uint64_t discard_limit(const Scene& scene, const Cable& cable) {
   const bool is_ethernet = cable.local != nullptr && cable.local->port.is_ethernet();
   return scene.options.discards.value_or(is_ethernet ? kEthernetDiscards : kDiscards);
@@ -200,13 +214,18 @@ void link_congested(const Scene& scene, CheckResult& result) {
     if (record == nullptr) return false;
     const auto discards = record->trend.steepest(state::kDiscardSlot, scene.world.watch.window);
     const auto wait = record->trend.average(state::kWaitSlot, scene.world.watch.window);
-    const bool waits = wait && wait->per_second() >= static_cast<double>(scene.options.wait_ticks_per_second);
+    const auto& most_ticks = scene.options.wait_ticks_per_second;
+    const double share = share_of(scene, cable, side, wait);
+    const bool waits = most_ticks ? wait && wait->per_second() >= static_cast<double>(*most_ticks)
+                                  : share * 100 >= scene.options.congested_percent;
     const bool drops = reaches(scene, discards, waits ? 1 : discard_limit(scene, cable));
     if ((!waits && !drops) || !is_steady(scene, cable)) return discards || wait;
     const std::string evidence =
         (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"),
                              format_duration(discards->over))
-               : fmt::format("waited to send for {:.0f} million ticks a second over {}", wait->per_second() / 1e6,
+               : fmt::format("waited to send for {} over {}",
+                             most_ticks ? fmt::format("{:.0f} million ticks a second", wait->per_second() / 1e6)
+                                        : fmt::format("{:.3g}% of the time", share * 100),
                              format_duration(wait->over))) +
         (side == 1 && cable.ends_at_adapter() ? counted_at(cable, side) : "");
     if (waits && cable.local == nullptr) {

@@ -1,3 +1,4 @@
+#include "infiniband_exporter/analysis/bit_errors.h"
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/base/text.h"
 
@@ -9,7 +10,6 @@ using state::ModuleRecord;
 using state::PhyRecord;
 using state::PhysicalRecord;
 
-constexpr Duration kTellingTime = 10min;  // Before it, the errors of a link's training weigh too much.
 constexpr double kUsualLimitCelsius = 105;
 
 // Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
@@ -41,38 +41,11 @@ void for_each_surveyed_end(const Scene& scene, Survey survey, CheckResult& resul
       if (evidence) result.judged();
       if (!evidence || evidence->empty()) continue;
       witness = faults.empty() ? end.device->guid : 0;
-      faults.push_back(fmt::format("{}, at {} port {}", *evidence, place_of(*end.device).describe(), end.port->number));
+      faults.push_back(fmt::format("{}, at {}", *evidence, place_of(*end.device, end.port->number).describe()));
     }
     if (is_read) result.end(key, EndReason::repaired);
     if (!faults.empty()) result.fault(place_of(link), join(faults, "; "), {}, witness);
   }
-}
-
-std::optional<std::string> judge_bit_errors(const PhyRecord& phy, const Options& options) {
-  if (!phy.rise && phy.since_clear < kTellingTime) return std::nullopt;
-  const BitCounts& counts = phy.rise ? *phy.rise : phy.counts;
-  const auto ratio = [&](std::optional<std::uint64_t> errors, std::optional<double> reported) {
-    if (errors < PhyRecord::kTellingErrors) return 0.0;
-    return phy.rise || !reported
-               ? static_cast<double>(*errors) / static_cast<double>(std::max<std::uint64_t>(counts.received, 1))
-               : *reported;
-  };
-  const auto over = [&](std::string_view kind, double value, double limit) {
-    return fmt::format("a {} bit error ratio of {:.0e} (limit {:.0e}) {}", kind, value, limit,
-                       phy.rise ? "since the reading before" : "over " + format_duration(phy.since_clear));
-  };
-  // Where the link sends damaged codewords again, what FEC alone left is no loss.
-  const bool retransmits = phy.counts.symbol_errors && phy.counts.retransmitted > 0U;
-  const double symbol = ratio(counts.symbol_errors, phy.symbol_ber);
-  const double effective = retransmits ? 0 : ratio(counts.effective_errors, phy.effective_ber);
-  const double raw = ratio(counts.corrected, phy.raw_ber);
-  if (symbol > options.ber) return over("symbol", symbol, options.ber);
-  if (effective > options.ber) return "an" + over("effective", effective, options.ber).substr(1);
-  if (raw > options.raw_ber) return over("raw", raw, options.raw_ber);
-  if (counts.barely_corrected > 0U && !retransmits)
-    return fmt::format("FEC has little margin left: {} took four fifths of what it can repair",
-                       counted(*counts.barely_corrected, "codeword", "codewords"));
-  return "";
 }
 
 template <class Format>
@@ -111,10 +84,21 @@ std::string judge_module(const PhysicalRecord& record, const ModuleRecord& modul
   return join_some(alarms, 3);
 }
 
+// A switch that answers has power. A director's modules, which have no supplies of their own, show all in ERROR. And a
+// firmware of 0 means that the registers were not really read.
+bool has_true_supplies(const SwitchHardware& hardware) {
+  const bool are_all_dead = std::ranges::all_of(hardware.power_supplies, [](const auto& entry) {
+    return entry.second.status == "ERROR" || entry.second.dc_power == "ERROR";
+  });
+  const bool lacks_firmware =
+      !hardware.firmware.empty() && hardware.firmware.find_first_not_of("0.") == std::string::npos;
+  return !hardware.supplies_are_guessed && !are_all_dead && !lacks_firmware;
+}
+
 std::vector<std::string> faults_of(const SwitchHardware& hardware) {
   std::vector<std::string> faults;
   for (const auto& [id, supply] : hardware.power_supplies) {
-    if (hardware.supplies_are_guessed) break;
+    if (!has_true_supplies(hardware)) break;
     if (supply.status == "ERROR" || supply.dc_power == "ERROR") {
       faults.push_back(fmt::format("power supply {} has failed, or has no power", id));
     } else if (supply.fan_status == "ERROR") {
@@ -137,7 +121,10 @@ void link_ber(const Scene& scene, CheckResult& result) {
   for_each_surveyed_end(scene, Survey::phy, result, [&](const PhysicalRecord& record, const End& end) {
     const PhyRecord* phy = record.find_phy(end.port->number);
     if (phy != nullptr && phy->is_current) result.skip = {.reason = "the links have counted for less than ten minutes"};
-    return phy != nullptr && phy->is_current ? judge_bit_errors(*phy, scene.options) : std::nullopt;
+    const ModuleRecord* module = record.find_module(end.port->number);
+    const LinkKind kind{end.port->rate.speed, end.device->model,
+                        module != nullptr && module->type == PortModule::Type::copper};
+    return phy != nullptr && phy->is_current ? judge_bit_errors(*phy, kind, scene.options) : std::nullopt;
   });
 }
 

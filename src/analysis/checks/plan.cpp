@@ -75,7 +75,7 @@ void link_miswired(const Scene& scene, CheckResult& result) {
       add_found(far, near);
     } else if (cabling.peer_of(far) && owns(scene, near)) {
       result.fault(cabling.place_at(near, far),
-                   fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).name,
+                   fmt::format("the port is down, and {} is plugged into {}{}", cabling.device_at(far).display_name(),
                                name_with_port(cabling, *cabling.peer_of(far)), label_of(*cable)));
     }
   }

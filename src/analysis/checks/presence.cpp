@@ -14,6 +14,13 @@ bool has_answered(const Scene& scene, DeviceIndex index) {
          (record && record->contact == Contact::answered && !record->withholds_counters);
 }
 
+bool leads_inside(const Scene& scene, const Device& device, const Port& port) {
+  return is_inner_port(device.panel, port.number) ||
+         std::ranges::any_of(scene.topology().silent_peers, [&](const SilentPeer& silent) {
+           return silent.guid == device.guid && silent.port == port.number && silent.peer.is_aggregation_node();
+         });
+}
+
 // Calls `visit` for each of our ports without a peer, unless a lost or dead switch accounts for it.
 template <class Visit>
 void for_each_loose_end(const Scene& scene, Visit visit) {
@@ -22,7 +29,7 @@ void for_each_loose_end(const Scene& scene, Visit visit) {
     const Device& device = scene.topology().devices[index];
     if (!scene.owns(device) || scene.is_dead(index)) continue;
     for (const Port& port : device.ports) {
-      if (port.has_peer()) continue;
+      if (port.has_peer() || (port.peer_is_silent && leads_inside(scene, device, port))) continue;
       const LostLink* lost = departures.find_link(device.guid, port.number);
       if (lost != nullptr &&
           (scene.lost_switches.contains(lost->peer.guid) || departures.is_filed_at_peer(*lost, scene.topology())))

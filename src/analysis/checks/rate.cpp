@@ -61,9 +61,13 @@ void judge_fabric_rates(const Scene& scene, CheckResult& result) {
     const bool comparable = supported_by_both(link).best().known() || is_never_meant;
     // A link runs no faster than its cable. Where most of its like have the same, that is the design.
     const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && !is_never_meant;
-    // What has become the usual rate was not mended.
-    result.end({link.near.device->guid, link.near.port->number},
-               is_below(rate, enabled) ? EndReason::retired : EndReason::repaired);
+    // A rate that has become the usual one was not mended. Nor was one whose former rate a damaged memory may have
+    // lost.
+    const bool is_mended = !is_below(rate, enabled) && !scene.world.memory_trouble;
+    const Place::Key key{link.near.device->guid, link.near.port->number};
+    const bool is_as_planned = rate.lanes > 1 && scene.cabling && scene.cabling->is_as_fast_as_planned(link);
+    result.end(key, is_mended ? EndReason::repaired : EndReason::retired);
+    if (is_as_planned) continue;
     if (is_below(rate, enabled) && !is_by_design) {
       result.fault(place_of(link),
                    fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));
@@ -92,6 +96,10 @@ void judge_successors(const Scene& scene, CheckResult& result) {
     const auto link = link_of(slowed);
     if (!link || !link->near.port->rate.known() || !scene.owns(*link->near.device) || scene.world.is_down(*link))
       continue;
+    if (scene.cabling && scene.cabling->is_as_fast_as_planned(*link)) {
+      result.end(place_of(*link).key(), EndReason::retired);
+      continue;
+    }
     result.fault(place_of(*link), fmt::format("runs at {}, and ran at {} until a device on it was replaced",
                                               to_string(link->near.port->rate), to_string(slowed.former_rate)));
   }

@@ -32,8 +32,7 @@ class RegisterSource final : public Source {
     }
   }
 
-  analysis::Tracker::Change explain_downs(const Topology& topology,
-                                          const std::function<state::PortIds()>& ports) override {
+  analysis::Tracker::Change accompany(const Topology& topology, const std::function<state::PortIds()>& ports) override {
     return [reasons = surveyor_.read_down_reasons(topology, ports())](state::Store& store) {
       store.take_down_reasons(reasons);
     };

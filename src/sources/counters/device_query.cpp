@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "infiniband_exporter/mad/identity.h"
+#include "infiniband_exporter/model/wait_tick.h"
 
 namespace ibx::sources {
 namespace {
@@ -21,6 +22,7 @@ constexpr unsigned kChancesUnderLoss = 4;
 constexpr Duration kRefusalMemory = 1h;
 constexpr Duration kIgnoredMemory = 10min;
 constexpr unsigned kSweepsUntilIgnored = 2;
+constexpr std::uint8_t kAllPorts = 0xff;
 
 constexpr std::array<std::uint16_t, kGroups.size()> kAttributes{
     IB_GSI_PORT_COUNTERS, IB_GSI_PORT_RCV_ERROR_DETAILS, IB_GSI_PORT_XMIT_DISCARD_DETAILS,
@@ -57,6 +59,7 @@ struct Tally {
   unsigned unsupported = 0;
   unsigned refusals = 0;
   bool wide_is_unsupported = false;
+  bool narrow_is_unsupported = false;
   bool timed_out = false;
 };
 
@@ -110,6 +113,16 @@ class DeviceQuery {
     co_return co_await confirm_identity();
   }
 
+  Task<> read_tick(ModelTicks& ticks) {
+    const auto waits =
+        std::ranges::find_if(reading_.ports, [](const PortReading& port) { return port.get(kTransmitWait) > 0U; });
+    if (waits != reading_.ports.end() && !known_tick_of(device_.model) && ticks.try_emplace(device_.model).second) {
+      const Reply reply = co_await channel_.ask(Request::perf(IB_GSI_PORT_SAMPLES_CONTROL, device_.lid, waits->number));
+      if (reply.ok()) ticks[device_.model] = reply.data[2];
+    }
+    if (const auto found = ticks.find(device_.model); found != ticks.end()) reading_.tick = found->second;
+  }
+
   DeviceReading& reading() { return reading_; }
   const DeviceTraits& traits() const { return traits_; }
 
@@ -157,6 +170,7 @@ class DeviceQuery {
       tally.unsupported += unsupported ? 1 : 0;
       tally.refusals += reply.outcome == Outcome::refused ? 1 : 0;
       tally.wide_is_unsupported |= unsupported && request.attribute == IB_GSI_PORT_COUNTERS_EXT;
+      tally.narrow_is_unsupported |= unsupported && request.attribute == IB_GSI_PORT_COUNTERS;
       tally.timed_out |= (++ended < round.requests.size() && is_late()) || reply.timed_out();
       failures_in_a_row = reply.timed_out() || (unsupported && tally.answers == 0) ? failures_in_a_row + 1 : 0;
       const bool never_answered = reply.timed_out() && !heard_ && !request.is_smp();
@@ -192,6 +206,56 @@ class DeviceQuery {
   }
 
   Task<> read_base_counters() {
+    co_await read_main_counters();
+    const bool has_some =
+        std::ranges::any_of(reading_.ports, [](const PortReading& port) { return port.present != 0; });
+    if (has_some && traits_.capabilities->also_narrow != 0) co_await add_narrow_counters();
+  }
+
+  // Returns false if the device has no such attribute after all.
+  Task<bool> read_narrow(std::vector<PortReading>& narrow, NarrowWatch::Ports wanted, PortReading* sums) {
+    const CounterSet counters = traits_.capabilities->also_narrow;
+    for (unsigned tries = 1;; ++tries) {
+      Round round;
+      if (sums != nullptr && sums->present == 0)
+        round.add(Request::perf(IB_GSI_PORT_COUNTERS, device_.lid, kAllPorts), *sums, counters);
+      for (PortReading& port : narrow) {
+        if (wanted[port.number] && port.present == 0)
+          round.add(Request::perf(IB_GSI_PORT_COUNTERS, device_.lid, port.number), port, counters);
+      }
+      const Tally tally = co_await ask(round, decode_target);
+      if (!tally.timed_out || !may_ask_again(tries, !device_.is_switch()))
+        co_return tally.answers > 0 || !tally.narrow_is_unsupported;
+    }
+  }
+
+  // An adapter has one port, and is always asked for both kinds.
+  Task<> add_narrow_counters() {
+    std::vector<PortReading> narrow;
+    narrow.reserve(reading_.ports.size());
+    for (const PortReading& port : reading_.ports) narrow.push_back({.number = port.number});
+    PortReading sums;
+    const bool has_sums = device_.is_switch() && traits_.capabilities->sums_ports;
+    NarrowWatch::Ports asked = has_sums ? traits_.narrow.distrusted() : ~NarrowWatch::Ports();
+    bool is_supported = co_await read_narrow(narrow, asked, has_sums ? &sums : nullptr);
+    if (has_sums) {
+      asked |= traits_.narrow.choose(sums, reading_.ports, narrow);
+      is_supported = co_await read_narrow(narrow, asked, nullptr);
+      traits_.narrow.learn(sums, reading_.ports, narrow, asked);
+    }
+    if (!is_supported) traits_.capabilities->also_narrow = 0;
+    for (std::size_t index = 0; is_supported && index < narrow.size(); ++index) {
+      PortReading& port = reading_.ports[index];
+      if (!asked[port.number]) continue;
+      port.merge_narrow(narrow[index]);
+      if (narrow[index].present != 0) continue;
+      // The wide value alone may be less than the one that was served before.
+      port.present &= ~kDoubleCounted;
+      reading_.status(Group::base).timeout = true;
+    }
+  }
+
+  Task<> read_main_counters() {
     for (unsigned tries = 1;; ++tries) {
       Round round = missing_base_counters();
       const Tally tally = co_await ask(round, decode_target);
@@ -290,13 +354,14 @@ class DeviceQuery {
 }  // namespace
 
 Task<DeviceReading> read_device(mad::Channel& channel, const Topology& topology, const PollJob& job,
-                                DeviceTraits& traits, Duration time_limit) {
+                                DeviceTraits& traits, ModelTicks& ticks, Duration time_limit) {
   const Time started = Steady::now();
   DeviceQuery query(channel, topology, job, traits, time_limit);
   DeviceReading& reading = query.reading();
   reading.contact = co_await query.read();
   if (reading.contact == Contact::answered) {
     traits = query.traits();
+    co_await query.read_tick(ticks);
   } else {
     const bool silent = reading.contact == Contact::silent;
     reading.statuses.fill({.duration = Steady::now() - started, .error = !silent, .timeout = silent});

@@ -33,6 +33,11 @@ class Poll {
       const bool is_looked_for = is_unicast(device.lid) && device.lid == local->sm_lid;
       if (!device.repeats_guid && (device.runs_subnet_manager || is_looked_for)) candidates_.push_back(&device);
     }
+    // The master may be on a host that has joined since the discovery.
+    if (is_unicast(local->sm_lid) && std::ranges::count(candidates_, local->sm_lid, &Device::lid) == 0) {
+      newcomer_.lid = local->sm_lid;
+      candidates_.push_back(&newcomer_);
+    }
     if (candidates_.empty()) publish_managers();
     return candidates_.size();
   }
@@ -54,8 +59,9 @@ class Poll {
     if (++managers_asked_ == candidates_.size()) publish_managers();
   }
 
-  mad::Task<> read_counters(mad::Channel& channel, const PollJob& job, DeviceTraits& traits, Duration time_limit) {
-    DeviceReading reading = co_await read_device(channel, topology_, job, traits, time_limit);
+  mad::Task<> read_counters(mad::Channel& channel, const PollJob& job, DeviceTraits& traits, ModelTicks& ticks,
+                            Duration time_limit) {
+    DeviceReading reading = co_await read_device(channel, topology_, job, traits, ticks, time_limit);
     if (reading.contact == Contact::silent && !job.groups.empty()) {
       reading.unanswered = Unanswered::not_examined;
       silent.emplace_back(&job, reading);
@@ -77,9 +83,10 @@ class Poll {
  private:
   bool take_manager(const Device& device, const std::uint8_t* info) {
     const std::uint32_t state = mad::field(info, IB_SMINFO_STATE_F);
-    if (mad::field64(info, IB_SMINFO_GUID_F) != device.guid || state > static_cast<unsigned>(SmState::master))
-      return false;
-    managers_.found.push_back({device.guid, static_cast<SmState>(state),
+    const Guid guid = mad::field64(info, IB_SMINFO_GUID_F);
+    const bool is_expected = &device == &newcomer_ ? !topology_.find(guid) : guid == device.guid;
+    if (!is_expected || state > static_cast<unsigned>(SmState::master)) return false;
+    managers_.found.push_back({guid, static_cast<SmState>(state),
                                static_cast<std::uint8_t>(mad::field(info, IB_SMINFO_PRIO_F)),
                                mad::field(info, IB_SMINFO_ACT_F)});
     return true;
@@ -94,6 +101,7 @@ class Poll {
   const Topology& topology_;
   SweepSink& sink_;
   std::vector<const Device*> candidates_;
+  Device newcomer_;
   std::size_t managers_asked_ = 0;
   SubnetManagers managers_;
 };
@@ -122,7 +130,7 @@ Result<> NativePoller::poll(const Topology& topology, const PollOrder& order, Sw
   std::erase_if(traits_, [&](const auto& entry) { return !topology.find(entry.first); });
   work.count = managers + (active ? order.jobs.size() : 0);
   const auto read_counters = [&](const PollJob& job, mad::Channel& channel) {
-    return poll.read_counters(channel, job, traits_[topology.devices[job.device].guid], device_timeout_);
+    return poll.read_counters(channel, job, traits_[topology.devices[job.device].guid], ticks_, device_timeout_);
   };
   work.converse = [&](std::size_t index, mad::Channel& channel) {
     return index < managers ? poll.read_manager(channel, index) : read_counters(order.jobs[index - managers], channel);

@@ -79,7 +79,8 @@ mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& 
     const bool answers = co_await answers_as(channel, Request::smp(IB_ATTR_NODE_INFO, device.lid), device.guid);
     if (answers) co_return co_await ask_again_at_lid(channel, device);
   }
-  // The fault is the device's own if it ignores requests over a link that is up, or if all its links are down.
+  // The fault is the device's own if it ignores requests over a link that is up. So it is if all links of a switch are
+  // down.
   const std::vector<Approach> ways = approaches_to(topology, index);
   unsigned ignored = 0;
   unsigned lost = 0;
@@ -96,7 +97,7 @@ mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& 
     const std::optional<bool> is_still_up = co_await has_link_at(channel, *way);
     ++(is_still_up == true ? ignored : lost);
   }
-  co_return ignored > 0 || (lost == 0 && !ways.empty()) ? Unanswered::own : Unanswered::cut_off;
+  co_return ignored > 0 || (lost == 0 && !ways.empty() && device.is_switch()) ? Unanswered::own : Unanswered::cut_off;
 }
 
 }  // namespace ibx::sources

@@ -116,7 +116,7 @@ class RegisterQuery {
     if (!phy) co_return;
     phy->number = port.number;
     const Answer resent = co_await ask_port(Query::retransmissions, port.number);
-    if (resent) phy->counts.retransmitted = mad::decode_retransmissions(*resent);
+    if (resent) mad::decode_retransmissions(*resent, phy->counts);
     std::optional<std::vector<std::uint8_t>>& bins = traits.ports[port.number].fec_bins;
     if (!bins) {
       const Answer ranges = co_await ask_port(Query::fec_bins, port.number);

@@ -81,7 +81,11 @@ class ToolQuery {
     const PerfqueryOutput wide = perfquery({"-l", "-x"}, ports);
     CounterSet filled = 0;
     if (wide.capability_mask) filled = store(wide, capabilities(wide).wide | ~kTrafficCounters, Layout::wide);
-    if (status_->timeout || (filled & bit(kLinkDowned)) != 0) return;
+    if (status_->timeout) {
+      for (PortReading& port : reading_.ports) port.present &= ~kDoubleCounted;
+      return;
+    }
+    if ((filled & bit(kLinkDowned)) != 0) return merge_narrow_counters(ports);
 
     const GroupStatus wide_status = std::exchange(*status_, {});
     const PerfqueryOutput narrow = perfquery({"-l"}, ports);
@@ -90,6 +94,19 @@ class ToolQuery {
     // And what perfquery prints as QP1Dropped here is a second copy of VL15Dropped.
     if (filled != 0 || !has_wide) store(narrow, capabilities(narrow).narrow & ~bit(kQp1Dropped), Layout::narrow);
     if (has_wide) status_->error = status_->error || wide_status.error;
+  }
+
+  // Where the narrow counters cannot be read, the wide ones alone may be less than what was served before.
+  void merge_narrow_counters(const std::string& ports) {
+    const PerfqueryOutput output = perfquery({"-l"}, ports);
+    std::vector<PortReading> wide = reading_.ports;
+    for (PortReading& port : reading_.ports) port = {.number = port.number};
+    store(output, capabilities(output).narrow & kDoubleCounted, Layout::narrow);
+    for (std::size_t index = 0; index < wide.size(); ++index) {
+      wide[index].merge_narrow(reading_.ports[index]);
+      if (reading_.ports[index].present == 0) wide[index].present &= ~kDoubleCounted;
+    }
+    reading_.ports = std::move(wide);
   }
 
   void read_details() {
@@ -134,7 +151,8 @@ class ToolQuery {
         const unsigned offset = layout == Layout::wide ? kCounters[id].wide_offset : kCounters[id].offset;
         if ((wanted & bit(id)) == 0 || offset == 0) continue;
         if (const auto value = fields.find(kCounters[id].field); value != fields.end()) {
-          port->set(id, value->second, layout == Layout::narrow && is_saturated(id, value->second));
+          layout == Layout::wide ? port->set_wide(id, value->second)
+                                 : port->set(id, value->second, is_saturated(id, value->second));
           filled |= bit(id);
         }
       }

@@ -24,6 +24,7 @@ class NativePoller final : public Poller {
   std::shared_ptr<mad::Service> service_;
   Duration device_timeout_;
   std::unordered_map<Guid, DeviceTraits> traits_;
+  ModelTicks ticks_;
   std::minstd_rand chance_;
 };
 

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/model/dump.h"
+
+namespace ibx::formats {
+
+struct IbdiagnetTables;
+
+// Reads an ibdiagnet2.db_csv line by line. Each section is START_NAME, a header, rows, and END_NAME.
+class IbdiagnetParser {
+ public:
+  // Whether a file that begins with this text is one.
+  static bool recognizes(std::string_view head);
+
+  IbdiagnetParser();
+  ~IbdiagnetParser();
+
+  Result<> take(std::string_view line);
+  Result<FabricDump> finish();
+
+ private:
+  struct Section;
+
+  Result<> take_row(std::string_view line);
+
+  std::unique_ptr<IbdiagnetTables> tables_;
+  std::unique_ptr<Section> section_;  // Null between two.
+  std::size_t line_number_ = 0;
+  std::size_t bad_rows_ = 0;
+  std::size_t first_bad_row_ = 0;
+  bool awaits_index_ = false;
+};
+
+}  // namespace ibx::formats

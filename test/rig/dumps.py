@@ -1,0 +1,121 @@
+"""Files in the form of ibdiagnet's db_csv, with the columns that the exporter reads."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+
+from .simulator import Fabric
+
+QUANTUM, QUANTUM_2, CONNECTX_7, AGGREGATION_NODE = 54000, 54002, 4129, 0xCF09
+ADAPTER, SWITCH, ROUTER = 1, 2, 3
+M_KEY, SM_KEY = "0x00000000feedc0de", "0x000000005ec2e7aa"
+WIDTHS = {"1x": 1, "4x": 2, "2x": 16}
+SPEEDS = {"SDR": 1, "DDR": 2, "QDR": 4, "FDR": 0x100, "EDR": 0x200, "HDR": 0x400, "NDR": 0x800}
+ERRORS = (
+    "SymbolErrorCounter LinkErrorRecoveryCounter LinkDownedCounter PortRcvErrors PortRcvRemotePhysicalErrors PortRcvSwitchRelayErrors PortXmitDiscards "
+    "PortXmitConstraintErrors PortRcvConstraintErrors LocalLinkIntegrityErrors ExcessiveBufferOverrunErrors VL15Dropped PortXmitWait"
+).split()
+TRAFFIC = [f"Port{way}{what}Extended" for way in ("Xmit", "Rcv") for what in ("Data", "Pkts")]
+COUNTERS = [*ERRORS, *TRAFFIC, *(f"{name}Ext" for name in ERRORS)]
+End = tuple[int, int]
+Row = dict[str, object]
+
+
+class Dump:
+    """Ends are pairs of a node's GUID and a port. `totals` and `rises` hold the counters that are not 0."""
+
+    def __init__(self) -> None:
+        self.sections: dict[str, list[Row]] = defaultdict(list)
+        self.sections["RUN_INFO"].append({"Date": '"2026-01-15 12:00:00 UTC +0000"', "Args": f'"--m_key {M_KEY}"'})
+        self.totals: dict[End, Row] = {}
+        self.rises: dict[End, Row] = {}
+        self._types: dict[int, int] = {}
+
+    def add_node(self, guid: int, name: str, kind: int = ADAPTER, ports: int = 1, model: int = CONNECTX_7) -> int:
+        self._types[guid] = kind
+        self.sections["NODES"].append({"NodeDesc": f'"{name}"', "NumPorts": ports, "NodeType": kind, "NodeGUID": hex(guid), "DeviceID": model})
+        if kind == SWITCH:
+            self._add_port((guid, 0), "4xSDR", "4xSDR")
+        return guid
+
+    def add_manager(self, guid: int) -> None:
+        self.add("SM_INFO", (guid, int(self._types[guid] != SWITCH)), Sm_Key=SM_KEY, ActCount=1, SmState=3, Priority=15)
+
+    def add(self, section: str, end: End, **cells: object) -> None:
+        self.sections[section].append({"NodeGUID": hex(end[0]), "PortGUID": self._port_guid(end), "PortNumber": end[1], **cells})
+
+    def connect(self, first: End, second: End, rate: str = "4xNDR", enabled: str = "4xNDR") -> None:
+        self.sections["LINKS"].append({"NodeGuid1": hex(first[0]), "PortNum1": first[1], "NodeGuid2": hex(second[0]), "PortNum2": second[1]})
+        for end in first, second:
+            self._add_port(end, rate, enabled)
+            self.totals[end], self.rises[end] = {}, {}
+
+    def text(self) -> str:
+        for section, counters in ("PM_INFO", self.totals), ("PM_DELTA", self.rises):
+            self.sections[section] = []
+            for end, values in counters.items():
+                self.add(section, end, **(dict.fromkeys(COUNTERS, 0) | values))
+        lines = ["# INDEX_TABLE offset: 0, line: 0"]
+        for name, rows in self.sections.items():
+            if rows:
+                lines += [f"START_{name}", ",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows), f"END_{name}", ""]
+        return "\n".join([*lines, "START_INDEX_TABLE", "Name, Offset, Size, Line, Rows", "END_INDEX_TABLE", ""])
+
+    def _port_guid(self, end: End) -> str:
+        return hex(end[0] if self._types[end[0]] == SWITCH else end[0] + end[1])
+
+    def _add_port(self, end: End, rate: str, enabled: str) -> None:
+        rows = self.sections["PORTS"]
+        lid = 0 if self._types[end[0]] == SWITCH and end[1] else len(rows) % 49000 + 1
+        widths, speeds = WIDTHS[enabled[:2]] | 1, SPEEDS[enabled[2:]] | 1
+        rows.append(
+            {"NodeGuid": hex(end[0]), "PortGuid": self._port_guid(end), "PortNum": end[1], "MKey": M_KEY, "LID": lid, "PortPhyState": 5, "PortState": 4}
+            | {"LinkWidthActv": WIDTHS[rate[:2]], "LinkWidthSup": widths, "LinkWidthEn": widths}
+            | {"LinkSpeedActv": SPEEDS[rate[2:]], "LinkSpeedSup": speeds, "LinkSpeedEn": speeds}
+        )
+
+
+def pod(leaves: int = 2, hosts: int = 4, name_of_leaf: Callable[[int], str] = "leaf{}".format, model: int = QUANTUM_2, rate: str = "4xNDR") -> Dump:
+    """Leaf n has the GUID 0x1000 (n + 1), hosts on its first ports, and its spine on port 63 or, on a Quantum, 39."""
+    dump, ports = Dump(), 65 if model == QUANTUM_2 else 41
+    spines = [dump.add_node(0x10000000 + index, f"MF0;spine{index}:MQM9700/U1", SWITCH, ports, model) for index in range(leaves // 32 + 1)]
+    dump.add_manager(spines[0])
+    for lower, upper in zip(spines, spines[1:]):
+        dump.connect((lower, 33), (upper, 34), rate, rate)
+    for index in range(leaves):
+        leaf = dump.add_node(0x1000 * (index + 1), name_of_leaf(index), SWITCH, ports, model)
+        dump.connect((leaf, ports - 2), (spines[index // 32], index % 32 + 1), rate, rate)
+        for port in range(1, hosts + 1):
+            dump.connect((leaf, port), (dump.add_node(leaf + 16 * port, f"node{index * hosts + port} mlx5_0"), 1), rate, rate)
+    return dump
+
+
+def dump_of(fabric: Fabric, pause: Callable[[], object]) -> Dump:
+    """Reads a simulated fabric with the standard tools, as ibdiagnet would. `pause` runs between the two readings of the counters."""
+    dump = Dump()
+    for kind, guid, ports, model, name in re.findall(r'^(Switch|Ca)\s*: (0x\w+) ports (\d+) devid (0x\w+) .*?"(.*)"', fabric.run(["ibnetdiscover", "--list"]).stdout, re.M):
+        dump.add_node(int(guid, 16), name, SWITCH if kind == "Switch" else ADAPTER, int(ports), int(model, 16))
+    lids = {}
+    cables = r"^(SW|CA) +(\d+) +(\d+) (0x\w+) +(\d+x) +(\w+) - (SW|CA) +\d+ +(\d+) (0x\w+)"
+    for kind, lid, port, guid, width, speed, peer_kind, peer_port, peer in re.findall(cables, fabric.run(["ibnetdiscover", "--ports"]).stdout, re.M):
+        near = (int(guid, 16) - (kind == "CA") * int(port), int(port))
+        far = (int(peer, 16) - (peer_kind == "CA") * int(peer_port), int(peer_port))
+        lids[near] = lid
+        if near < far:
+            dump.connect(near, far, width + speed, "4x" + speed)
+    master = int(re.findall(r"sm guid (0x\w+)", fabric.run(["sminfo"]).stdout)[0], 16)
+    dump.add_manager(master if (master, 1) in lids else master - 1)
+
+    def read(end: End) -> dict[str, int]:
+        lines = fabric.run(["perfquery", lids[end], str(end[1])]).stdout
+        return {name: int(value) for name, value in re.findall(r"^(\w+):\.+(\d+)$", lines, re.M) if name in ERRORS}
+
+    before = {end: read(end) for end in lids}
+    pause()
+    for end in lids:
+        totals = read(end)
+        dump.totals[end] = dict(totals)
+        dump.rises[end] = {name: value - before[end][name] for name, value in totals.items()}
+    return dump
