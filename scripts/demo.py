@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import os
@@ -34,6 +35,14 @@ BOUNCE_EVERY_S = 150
 JOBS = "4711|research|node[00008-00031]|llm-train\n4712|cfd|node[00000-00007]|wing-mesh\n4713|research|node[00056-00063]|evaluate\n"
 
 
+def demo_fabric() -> str:
+    """The adapters at leaves 4 and 5 belong to eight hosts with two rails, of which the last has them crossed."""
+    text = fat_tree(SWITCHES, RADIX, {NARROW_LINK: "1xEDR"})
+    for rail, host in itertools.product(range(2), range(8)):
+        text = text.replace(f"node{32 + 8 * rail + host:05d} mlx5_0", f"gpu{host + 1} mlx5_{rail ^ (host == 7)}")
+    return text
+
+
 def write_script(path: Path, text: str) -> None:
     path.write_text(f"#!/bin/sh\n{text}\n")
     path.chmod(0o755)
@@ -46,7 +55,8 @@ class Scene:
         self.fabric, self.registers, self.lids = fabric, Registers(fabric, logs=False), fabric.lids()
         cables = json.loads(fabric.run([BINARY, "cables", "--format=json", "--no-collector.cable"]).stdout)["cables"]
         self.cables = [[At(self.lids[end["guid"]], end["port"]) for end in cable["ends"]] for cable in cables]
-        (fabric.dir / "plan.csv").write_text(fabric.run([BINARY, "cables", "--format=csv", "--no-collector.cable"]).stdout)
+        rows = fabric.run([BINARY, "cables", "--format=csv", "--no-collector.cable"]).stdout.splitlines(keepends=True)
+        (fabric.dir / "plan.csv").write_text("".join(row for row in rows if "gpu8 " not in row))  # That host came after the plan.
         for switch, port in PULLED_CABLE, CABLE_IN_REPAIR:
             fabric.console(f'Unlink "{switch_id(switch)}"[{port}]')
         self.waiting = {hop for sender in SENDERS for hop in self.switch_ports_from(sender)} - {NARROW_LINK}
@@ -105,7 +115,7 @@ def announce(home: Path) -> None:
     print(
         "\nThis host has no InfiniBand port, so THE FABRIC IS SIMULATED (ibsim and OpenSM).\n"
         "Its traffic, optics and jobs are made up. It has a narrow link with congestion behind it, which hurts job 4711;\n"
-        "a noisy link, a pulled cable, a fading optic and a link that bounces.\n\n"
+        "a noisy link, a pulled cable, a crossed rail, a fading optic and a link that bounces.\n\n"
         "  Status page   http://localhost:9315/  (unless you chose another address)\n"
         f"  In a terminal {home}/infiniband_exporter check --url=http://localhost:9315\n"
         "  More to try   docs/tasks.md\n"
@@ -137,7 +147,7 @@ def main() -> int:
     for stop in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         signal.signal(stop, signal.default_int_handler)
     try:
-        with Fabric(fat_tree(SWITCHES, RADIX, rates={NARROW_LINK: "1xEDR"})) as fabric:
+        with Fabric(demo_fabric()) as fabric:
             return run(fabric, sys.argv[1:])
     except KeyboardInterrupt:
         return 0

@@ -13,6 +13,8 @@ using enum Action;
 
 constexpr std::string_view kNoCounters = "no counters were read";
 constexpr std::string_view kNoRegisters = "no device has told that";
+constexpr std::string_view kNoRails = "too few like hosts have adapters at several leaves";
+constexpr std::string_view kNoTables = "some forwarding tables were not read";
 constexpr std::string_view kNoState = "no port tells its state";
 constexpr std::string_view kNoRoce = "no active RoCE port is in use";
 
@@ -24,6 +26,7 @@ constexpr auto kTable = std::to_array<Check>({
   {"duplicate_address", critical, critical, Need::whole_topology, duplicate_address, "", subnet},
   {"counters_unreachable", critical, critical, Need::topology, counters_unreachable, "no switch has answered", subnet},
   {"device_unresponsive", warning, critical, Need::topology, device_unresponsive, "no device was asked", place, none, {link_down}},
+  {"route_broken", critical, critical, Need::routes, route_broken, kNoTables},
   {"switch_hardware", warning, critical, Need::hardware, switch_hardware, kNoRegisters},
   {"link_down", info, warning, Need::past, link_down, "", rail, reseat},
   {"link_flapping", warning, warning, Need::links, link_flapping, kNoCounters, place, replace, {link_down, link_errors}},
@@ -36,6 +39,13 @@ constexpr auto kTable = std::to_array<Check>({
   {"link_missing", warning, warning, Need::expected_topology, link_missing, "", rail, none, {link_down}},
   {"link_miswired", warning, warning, Need::expected_topology, link_miswired, "", place, none, {link_down}},
   {"link_unexpected", info, info, Need::expected_topology, link_unexpected, ""},
+  {"rail_mismatch", warning, warning, Need::whole_topology, rail_mismatch, kNoRails, place, none, {link_unexpected}},
+  {"rail_missing", warning, warning, Need::whole_topology, rail_missing, kNoRails},
+  {"uplinks_missing", info, warning, Need::whole_topology, uplinks_missing, "too few switches are alike"},
+  {"partition_mismatch", warning, warning, Need::partitions, partition_mismatch, "no adapter has told its partitions"},
+  {"credit_loop", warning, warning, Need::routes, credit_loop, kNoTables, subnet},
+  {"routes_uneven", info, info, Need::routes, routes_uneven, "some routes are broken, or were not read"},
+  {"firmware_differs", info, info, Need::links, firmware_differs, "no device has told its board and firmware"},
   {"ports_missing", critical, critical, Need::expectation, ports_missing, "some adapters were not read"},
   {"adapter_missing", critical, critical, Need::host, adapter_missing, ""},
   {"adapter_unusable", critical, critical, Need::host, adapter_unusable, ""},

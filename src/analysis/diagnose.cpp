@@ -24,12 +24,15 @@ Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
   const state::World& world = scene.world;
   if (scene.fabric.state == Gate::State::off)
     return barrier_of(scene.fabric, world.watch.parts.fabric ? no_fabric : switched_off);
-  const bool is_first_shards = check.need == Need::managers || check.need == Need::whole_topology;
+  const bool is_first_shards = check.need == Need::managers || check.need == Need::whole_topology ||
+                               check.need == Need::partitions || check.need == Need::routes;
   if (is_first_shards && !world.watch.shard.reports_whole_fabric())
     return Skip{switched_off, "the first shard checks this"};
   if (check.need == Need::managers && !world.agenda.subnet_managers)
     return Skip{switched_off, "the sm collector is off, as it always is with the tools backend"};
   if (check.need == Need::expected_topology && !world.cabling_plan) return lacks("--fabric.expected-topology");
+  if (check.need == Need::partitions && !world.watch.reads_partitions) return lacks("--collector.partitions");
+  if (check.need == Need::routes && !world.watch.reads_routes) return lacks("--collector.routing");
   const SurveyAgenda& surveys = world.watch.surveys;
   if (check.need == Need::phy && !surveys.interval(Survey::phy)) return lacks("--collector.phy");
   if (check.need == Need::cable && !surveys.interval(Survey::cable)) return lacks("--collector.cable");
@@ -38,6 +41,8 @@ Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
   if (!scene.fabric.is_open()) return barrier_of(scene.fabric, unread);
   if (check.need == Need::managers && !world.managers.complete)
     return Skip{unread, "the subnet managers were not reached"};
+  if (check.need == Need::routes && (!world.routes || !world.routes->is_settled))
+    return Skip{unread, "the forwarding tables are not read yet, or are changing"};
   if (check.need == Need::past && !world.has_past) return kNeedsTwoReadings;
   return std::nullopt;
 }
@@ -117,7 +122,8 @@ class Diagnosis {
                                  .evidence = std::move(fault->evidence),
                                  .since = earlier != nullptr ? earlier->since : scene_.world.wall_time,
                                  .serial_number = scene_.world.serial_number_at(fault->place),
-                                 .witness = fault->witness});
+                                 .witness = fault->witness,
+                                 .also_at = std::move(fault->also_at)});
       places.insert(key);
     }
     return places;
@@ -166,12 +172,14 @@ std::vector<Finding> Report::standing() const {
   return all;
 }
 
-Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing) {
-  const Scene scene(world, options);
+Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing,
+                std::shared_ptr<const Audit> earlier_audit) {
+  const Scene scene(world, options, std::move(earlier_audit));
   Diagnosis diagnosis(scene, standing);
   for (const Check& check : all_checks()) diagnosis.run(check);
   diagnosis.end_superseded(digest(scene, diagnosis.report));
   Report report = std::move(diagnosis.report);
+  report.audit = scene.audit;
   report.gaps = find_gaps(scene);
   if (report.gaps.general.empty() && report.gaps.devices.empty() && report.ran.empty()) {
     report.gaps.general.push_back(

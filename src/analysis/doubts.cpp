@@ -98,6 +98,27 @@ void add_unsurveyed_devices(const Scene& scene, Survey survey, std::vector<Unrea
   }
 }
 
+void add_unread_tables(const Scene& scene, Gaps& gaps) {
+  const state::World& world = scene.world;
+  for (DeviceIndex index = 0; world.watch.reads_partitions && index < scene.topology().devices.size(); ++index) {
+    const Device& device = scene.topology().devices[index];
+    const auto facts = world.inventory->find(device.guid);
+    const bool is_read = facts != world.inventory->end() && facts->second.p_keys;
+    if (device.is_host() && !is_read && !scene.is_dead(index) && !is_unplugged(world, device))
+      gaps.devices.push_back({tables_unread, place_of(device), false, "without known partitions"});
+  }
+  if (!world.watch.reads_routes) return;
+  if (!world.routes || !world.routes->is_settled) {
+    gaps.general.push_back(
+        {tables_unread,
+         {},
+         world.routes ? "the forwarding tables or the links are changing" : "the forwarding tables are not read yet"});
+    return;
+  }
+  for (const Place& place : world.routes->unread)
+    gaps.devices.push_back({tables_unread, place, true, "without a known forwarding table"});
+}
+
 void add_fabric_gaps(const Scene& scene, Gaps& gaps) {
   const state::World& world = scene.world;
   if (scene.fabric.state == Gate::State::off) return;
@@ -108,6 +129,7 @@ void add_fabric_gaps(const Scene& scene, Gaps& gaps) {
   if (!scene.fabric.is_open() || world.sweep_error) return;
   add_unread_devices(scene, gaps.devices);
   for (const Survey survey : kSurveys) add_unsurveyed_devices(scene, survey, gaps.devices);
+  add_unread_tables(scene, gaps);
   if (world.plan_match) {
     for (const std::string& problem : world.plan_match->doubts) add(plan_unusable, problem);
   }
@@ -164,12 +186,12 @@ void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
 
 std::string_view to_string(DoubtCode code) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"memory_unread",     "memory_damaged", "memory_newer", "fabric_unread", "managers_unread",
-       "plan_unusable",     "dump_damaged",   "no_lid",       "not_read_yet",  "stale",
-       "unrouted",          "unanswered",     "wrong_device", "read_failed",   "read_in_part",
-       "registers_unread",  "host_unread",    "no_data_port", "jobs_unknown",  "nothing_checked",
-       "unknown_place",     "no_link",        "not_watched",  "other_shard",   "path_unfinished",
-       "daemon_unreachable"});
+      {"memory_unread",    "memory_damaged",    "memory_newer", "fabric_unread", "managers_unread",
+       "plan_unusable",    "dump_damaged",      "no_lid",       "not_read_yet",  "stale",
+       "unrouted",         "unanswered",        "wrong_device", "read_failed",   "read_in_part",
+       "registers_unread", "tables_unread",     "host_unread",  "no_data_port",  "jobs_unknown",
+       "nothing_checked",  "unknown_place",     "no_link",      "not_watched",   "other_shard",
+       "path_unfinished",  "daemon_unreachable"});
   static_assert(kNames.size() == static_cast<std::size_t>(daemon_unreachable) + 1);
   return kNames.at(static_cast<std::size_t>(code));
 }

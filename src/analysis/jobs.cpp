@@ -55,6 +55,17 @@ std::vector<TouchedJob> JobMap::jobs_at(const Place& place) const {
   return touched;
 }
 
+void JobMap::add_jobs_of(const std::vector<Guid>& adapters, std::vector<TouchedJob>& jobs) const {
+  if (adapters.empty()) return;
+  const std::set<Guid> hurt(adapters.begin(), adapters.end());
+  for (const Entry& entry : entries_) {
+    if (entry.ended_at || std::ranges::none_of(entry.hosts.adapters, [&](Guid guid) { return hurt.contains(guid); }))
+      continue;
+    std::erase_if(jobs, [&](const TouchedJob& job) { return job.id == entry.job.id; });
+    jobs.push_back({entry.job.id, entry.job.user, Exposure::direct});
+  }
+}
+
 std::vector<TouchedJob> JobMap::all_running() const {
   std::vector<TouchedJob> touched;
   for (const Entry& entry : entries_) {

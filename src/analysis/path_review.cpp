@@ -62,6 +62,8 @@ std::string describe_problem(const state::World& world, const Trace& trace) {
                          trace.lid, trace.last_port);
     case Trace::Ending::wrong_device:
       return fmt::format("a black hole: the way to LID {} ends at {}", trace.lid, last);
+    case Trace::Ending::no_partition:
+      return fmt::format("a refusal: {} and {} share no partition", devices[trace.from].display_name(), last);
     case Trace::Ending::silent:
       return fmt::format("a silent hop: {} does not tell its table", last);
     default:

@@ -48,8 +48,12 @@ Place::Key Cable::key() const {
   return local != nullptr ? place().key() : Place::Key{sides[0].device->guid, sides[0].port};
 }
 
-Scene::Scene(const World& judged, const Options& thresholds)
-    : world(judged), options(thresholds), fabric(gate_of_fabric(world)), host(gate_of_host(world)) {
+Scene::Scene(const World& judged, const Options& thresholds, std::shared_ptr<const Audit> earlier_audit)
+    : world(judged),
+      options(thresholds),
+      fabric(gate_of_fabric(world)),
+      host(gate_of_host(world)),
+      audit(audit_of(world, std::move(earlier_audit))) {
   if (fabric.is_open()) {
     links = links_of(topology());
     find_lost_switches();

@@ -14,7 +14,7 @@ Situation Tracker::update(const Change& change, std::vector<Event> told) {
   const std::scoped_lock lock(mutex_);
   change(store_);
   const auto world = store_.publish();
-  const auto report = std::make_shared<Report>(diagnose(*world, options_, *memory_.findings));
+  const auto report = std::make_shared<Report>(diagnose(*world, options_, *memory_.findings, latest_.report->audit));
   name_jobs(*report);
 
   state::History history = *memory_.history;
@@ -100,6 +100,7 @@ void Tracker::name_jobs(Report& report) {
     touched_.insert(earlier.extract(key));
     if (!touched_.contains(key)) touched_[key] = map->jobs_at(finding.place);
     finding.jobs = touched_[key];
+    map->add_jobs_of(finding.also_at, finding.jobs);
   }
 }
 

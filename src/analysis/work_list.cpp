@@ -174,6 +174,7 @@ std::vector<Chore> work_list(const state::World& world, const Report& report) {
     return std::ranges::any_of(
         *world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
   });
+  std::ranges::move(layout_chores(world, report), std::back_inserter(chores));
   add_repairs(world, report, chores);
   std::ranges::sort(chores, [](const Chore& a, const Chore& b) {
     if (a.place.name != b.place.name) return is_naturally_before(a.place.name, b.place.name);

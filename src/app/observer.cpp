@@ -25,6 +25,8 @@ state::Watch watch_of(const Config& config, const state::Parts& parts) {
           .surveys = config.surveys.agenda,
           .runs_ibswinfo = config.collectors.has("ibswinfo"),
           .reads_jobs = config.collectors.has("slurm"),
+          .reads_partitions = config.collectors.has("partitions") && config.shard.reports_whole_fabric(),
+          .reads_routes = config.collectors.has("routing") && config.shard.reports_whole_fabric(),
           .resumes = !config.tools && parts.agenda.switches.has(Group::base),
           .is_daemon = is_daemon,
           .dump = config.dump ? std::optional(config.dump->info) : std::nullopt};

@@ -93,8 +93,9 @@ Result<> settle_backend(Config& config, const Given& given) {
   tools.perfquery = given.perfquery.value_or(tools.perfquery);
   if (!given.collectors.contains("sm")) config.collectors.enabled.erase("sm");
   for (const std::string& name : config.collectors.enabled) {
-    if (name == "sm" || name == "phy" || name == "cable" || name == "hardware" ||
-        name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") || name.ends_with(".fec")) {
+    if (name == "sm" || name == "phy" || name == "cable" || name == "hardware" || name == "partitions" ||
+        name == "routing" || name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") ||
+        name.ends_with(".fec")) {
       return fail("--collector.{} needs the native backend, and the tools backend is selected", name);
     }
   }

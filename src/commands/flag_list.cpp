@@ -42,6 +42,10 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
   for (const Survey survey : kSurveys)
     flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.agenda.interval(survey),
                    "How often the daemon reads each device");
+  flags.duration("collector.partitions.interval", config.partitions_interval,
+                 "How often the daemon reads each adapter");
+  flags.duration("collector.routing.interval", config.routing_interval,
+                 "How often the daemon reads all tables, if nothing changes");
   flags.duration("collector.slurm.interval", config.slurm.interval, "How often it asks for the running jobs");
   flags.audience(kReaders);
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");

@@ -67,6 +67,11 @@ Mad encode(const Request& request, std::uint32_t transaction, std::uint64_t m_ke
     mad[kHopCountAt] = static_cast<std::uint8_t>(route.size());
     store(mad, kDirectedLidsAt, std::uint32_t{0xffffffff});  // Both permissive.
     std::ranges::copy(route, mad.begin() + kRouteAt);
+  } else if (request.mad_class == MadClass::sa && request.attribute == Request::kPathRecord) {
+    constexpr std::size_t kLidsAt = 40;  // DLID and SLID, which are components 4 and 5 of the record.
+    auto* const record = mad.begin() + payload_offset(MadClass::sa);
+    std::swap_ranges(record, record + 4, record + kLidsAt);
+    store(mad, kComponentMaskAt, std::uint64_t{0b110000U});
   } else if (request.mad_class == MadClass::sa) {
     const bool names_port = request.payload[2] != 0;
     store(mad, kComponentMaskAt, std::uint64_t{names_port ? 0b11U : 0b01U});

@@ -117,7 +117,29 @@ class Comparer {
         }
       }
     }
+    add_replacements_by_name(replacements);
     return replacements;
+  }
+
+  // A host's new adapter may have been plugged into another port than the old one.
+  void add_replacements_by_name(std::vector<Replacement>& replacements) {
+    std::map<std::string_view, const Identity*> gone;
+    for (const auto& [guid, device] : lost_.devices) {
+      const Identity& adapter = device.identity;
+      if (!adapter.host_name().empty() && !adapter.has_namesake && !successors_.contains(guid))
+        gone[adapter.name] = &adapter;
+    }
+    for (const Device& candidate : gone.empty() ? std::span<const Device>() : next_.devices) {
+      const auto found = gone.find(candidate.name);
+      if (found == gone.end() || candidate.has_namesake || !can_replace(candidate, *found->second)) continue;
+      successors_[found->second->guid] = &candidate;
+      replacements.push_back({*found->second, candidate});
+      for (const auto& [id, link] : lost_.links) {
+        if (link.peer.guid == found->second->guid)
+          lost_.slowed.try_emplace(id, SlowedLink{id.first, id.second, 0, link.rate, now_}).first->second.peer =
+              candidate.guid;
+      }
+    }
   }
 
   void hand_links_to_successors() {

@@ -167,18 +167,18 @@ TEST(DiagnoseTest, WhatAPortDiscardsWhileItIsDownIsNoCongestion) {
 }
 
 TEST(DiagnoseTest, RatesUseEachDevicesOwnTime) {
-  Story story;  // A tick of these switches is about 10 ns, so 10 million a second are the limit.
+  Story story;
   story.read();
   story.clock.advance(1s);
-  // Read nine seconds into the sweep, it has waited for 5 million ticks a second, and not for 50.
-  story.counters[{2, 1, kTransmitWait}] = 50'000'000;
-  story.counters[{1, 1, kTransmitWait}] = 20'000'000;
+  // Read nine seconds into the sweep, it has waited for 4% of the time, and not for 40%. A tick is 0.16 ns.
+  story.counters[{2, 1, kTransmitWait}] = 2'500'000'000;
+  story.counters[{1, 1, kTransmitWait}] = 1'250'000'000;
   story.read([&](FabricReading& reading) {
     story.clock.advance(9s);
     reading.devices[2] = story.answer(2);
   });
   EXPECT_THAT(story.summaries(),
-              ElementsAre(StartsWith("link_congested switch0 port 1 to host: waited to send for 20 million")));
+              ElementsAre(StartsWith("link_congested switch0 port 1 to host: waited to send for 20%")));
 }
 
 TEST(DiagnoseTest, AFindingStandsUntilItsOwnDeviceIsReadAgain) {

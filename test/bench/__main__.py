@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, cost, dumps, events, fabric, host, operations, registers
+from . import Figures, audit, cost, dumps, events, fabric, host, operations, registers
 
 
 def selene() -> str:
@@ -26,12 +26,13 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "page": lambda: fabric.page(selene()),
     "registers": lambda: registers.beside_mstlink(selene()),
     "jobs": lambda: operations.paths_and_jobs(selene()),
+    "audit": lambda: audit.rails_and_routes(selene()),
     "plans": operations.plans,
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "host", "node")
 
 
 def main() -> None:

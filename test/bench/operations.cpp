@@ -41,6 +41,16 @@ void join_jobs() {
   fmt::print("{{\"join_s\": {}, \"jobs_touched\": {}}}\n", to_seconds(Steady::now() - started), touched);
 }
 
+void time_audit() {
+  Topology topology = formats::parse_topology(std::string(std::istreambuf_iterator<char>(std::cin), {})).topology;
+  formats::NameMap{}.apply(topology);
+  const Time started = Steady::now();
+  const auto judged = std::ranges::count(analysis::find_rails(topology).is_judged, true);
+  const std::size_t short_of_uplinks = analysis::find_uplinks(topology).shortfalls.size();
+  fmt::print("{{\"rails_and_uplinks_s\": {}, \"adapters_judged\": {}, \"short_of_uplinks\": {}}}\n",
+             to_seconds(Steady::now() - started), judged, short_of_uplinks);
+}
+
 // One cable in a hundred is planned to another port.
 void judge_plan(unsigned cables) {
   const Topology topology = test::switch_chain(cables / 20, 42);
@@ -71,6 +81,8 @@ int main(int argc, char** argv) {
   ibx::log::configure(ibx::log::Level::error, ibx::log::Format::logfmt);
   if (const auto cables = argc == 2 ? ibx::parse_decimal(argv[1]) : std::nullopt) {
     ibx::judge_plan(*cables);
+  } else if (argc == 2 && std::string_view(argv[1]) == "audit") {
+    ibx::time_audit();
   } else {
     ibx::join_jobs();
   }

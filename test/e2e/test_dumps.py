@@ -13,7 +13,7 @@ from rig.topologies import fat_tree, hca_id, switch_id
 
 LEAF, HOST = 0x1000, 0x1010
 KEYS = re.compile("feedc0de|5ec2e7aa|4276994270|1589831594", re.I)
-TAKEN_AT = "2026-01-15T12:00:00Z"
+TAKEN_AT = "2026-01-15T12:00:00.000Z"
 
 
 @pytest.fixture

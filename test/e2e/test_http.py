@@ -49,7 +49,7 @@ def test_collector_filters(fabric):
             before = wire.counts()["perf"]
             samples = daemon.scrape(query)
             assert "infiniband_hca_info" in samples.series and "infiniband_switch_info" not in samples.series
-            assert wire.counts()["perf"] - before == 16
+            assert wire.counts()["perf"] - before == 2 * 16
         for query in "?collect[]=nope", "?exclude[]=nope", "?collect[]=hca&exclude[]=switch":
             assert daemon.get("/metrics" + query)[0].status == 400
 
@@ -61,7 +61,7 @@ def test_eight_scrapers_share_sweeps_within_the_limits(fabric):
         before = wire.counts()["perf"]
         results = list(pool.map(lambda _: daemon.scrape(), range(8)))
         assert all(len(samples.series[SYMBOL_ERRORS]) == 48 for samples in results)
-        assert wire.counts()["perf"] - before in (48, 96)
+        assert wire.counts()["perf"] - before in (54, 108)  # One for each port, and one for each switch's sums.
         before = wire.counts()["perf"]
         daemon.scrape()
         assert wire.counts()["perf"] - before == 48

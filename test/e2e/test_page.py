@@ -248,7 +248,7 @@ def test_the_map_of_selene(browser, selene):
         leaf = [device for device in topology["devices"] if device["tier"] == 0][-1]
         browser.find_element(By.ID, "search").send_keys(leaf["guid"])
         click(browser, "Show")
-        assert eventually(lambda: texts(browser, ".tooltip"))[0].startswith(leaf["name"]) and is_in_view(browser, ".node.marked") and is_in_view(browser, ".tooltip")
+        assert eventually(lambda: texts(browser, ".tooltip"))[0].startswith(leaf["display_name"]) and is_in_view(browser, ".node.marked") and is_in_view(browser, ".tooltip")
 
         def after(key):
             press(browser, key)

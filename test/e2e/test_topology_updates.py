@@ -196,7 +196,7 @@ def test_a_scrape_that_cuts_into_the_daemons_first_sweep_causes_no_discovery(fab
 def test_lean_exports_less_and_judges_the_same(fabric):
     with Daemon(QUIET, fabric=fabric) as full, Daemon(QUIET, "--metrics.profile=lean", fabric=fabric) as lean:
         healthy, _ = lean.scrape(), full.scrape()
-        of_ports = {name for name, series in healthy.series.items() if name.startswith("infiniband_switch") and "port" in series[0][0]}
+        of_ports = {name for name, series in healthy.series.items() if name.startswith("infiniband_switch") and series[0][0].get("port")}
         kept = ["port_transmit_data_bytes_total", "port_receive_data_bytes_total", "port_transmit_wait_total", "port_rate_bytes_per_second", "uplink_info"]
         assert of_ports == {f"infiniband_switch_{name}" for name in kept} and all(len(healthy.series[name]) == 48 for name in of_ports)
         assert healthy.by("infiniband_switch_errors_total", "guid", counter="symbol_error") == {switch_guid(index): 0 for index in range(6)}

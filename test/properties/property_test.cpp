@@ -83,7 +83,10 @@ TEST(PropertyTest, CountersAreReadFromTheirPlacesOnTheWire) {
     PortReading port;
     decode_counters(data.data(), capabilities.wide, mad::Layout::wide, port);
     decode_counters(data.data(), capabilities.narrow, mad::Layout::narrow, port);
-    RC_ASSERT(port.present == (capabilities.wide | capabilities.narrow));
+    CounterSet garbage = 0;  // No count of errors or of waiting gets to 2^63.
+    for (CounterId id = 0; id < kOffsets.size(); ++id)
+      garbage |= bits_at(64 + 64 * id, 1) == 1 ? bit(id) & ~kTrafficCounters : 0;
+    RC_ASSERT(port.present == ((capabilities.wide & ~garbage) | capabilities.narrow));
     for (CounterId id = 0; id < kOffsets.size(); ++id) {
       if (!port.has(id)) continue;
       const bool wide = (capabilities.wide & bit(id)) != 0;

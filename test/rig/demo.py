@@ -15,7 +15,7 @@ from pathlib import Path
 from . import ROOT
 from .exporter import eventually, free_port, get, is_listening
 
-PLANTED = {"link_errors", "link_degraded", "link_congested", "link_missing", "cable_alarm"}
+PLANTED = {"link_errors", "link_degraded", "link_congested", "link_missing", "cable_alarm", "rail_mismatch"}
 
 
 @dataclass

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import gzip
 import random
+from collections.abc import Callable, Collection, Mapping
+from itertools import product
 from pathlib import Path
 
 SWITCH_GUID = 0x0002C90300100000
@@ -78,6 +80,43 @@ def fat_tree(switches: int = 6, radix: int = 8, rates: dict[tuple[int, int], str
         uplinks.sort(key=lambda uplink: uplink[1])
     for (leaf, up), (spine, down) in zip(uplinks, free):
         cabling.connect(switch_id(leaf), up, switch_id(spine), down, rates.get((leaf, up), "4xEDR"))
+    return cabling.text()
+
+
+def rail_pod(
+    hosts: int = 16,
+    groups: int = 1,
+    moved: Mapping[tuple[int, int], int | None] | None = None,
+    name_of: Callable[[int, int], str] = "gpu{:03d} mlx5_{}".format,
+    without_uplinks: Collection[tuple[int, int]] = (),
+) -> str:
+    """Each group has eight leaves, one for each rail, with two uplinks to each of four spines. A head node is at leaf 0.
+
+    Hosts count from 1. `moved` gives a host's rail another leaf, or none. `without_uplinks` has leaves and ports.
+    """
+    cabling, leaves = Cabling(), 8 * groups
+    for index in range(leaves + 4):
+        cabling.add_switch(index, f"leaf{index}" if index < leaves else f"spine{index - leaves}", 64)
+    cabling.connect(switch_id(0), 40, cabling.add_host(0, "head mlx5_0"), 1)
+    for leaf, uplink in product(range(leaves), range(8)):
+        if (leaf, 21 + uplink) not in without_uplinks:
+            cabling.connect(switch_id(leaf), 21 + uplink, switch_id(leaves + uplink // 2), 1 + 2 * leaf + uplink % 2)
+    moved = moved or {}
+    for host, rail in product(range(1, hosts * groups + 1), range(8)):
+        group, port = (host - 1) // hosts, (host - 1) % hosts + 1
+        if (target := moved.get((host, rail), 8 * group + rail)) is not None:
+            is_free = target // 8 == group and (host, target % 8) in moved or target == 8 * group + rail
+            cabling.connect(switch_id(target), port if is_free else 41 + port, cabling.add_host(8 * host + rail, name_of(host, rail)), 1)
+    return cabling.text()
+
+
+def ring(switches: int) -> str:
+    """Each switch has one host. The links are QDR, since ibdmchk knows no faster ones."""
+    cabling = Cabling()
+    for index in range(switches):
+        cabling.connect(cabling.add_switch(index, f"ring{index}", 4), 1, cabling.add_host(index, f"node{index} mlx5_0"), 1, "4xQDR")
+    for index in range(switches):
+        cabling.connect(switch_id(index), 2, switch_id((index + 1) % switches), 3, "4xQDR")
     return cabling.text()
 
 

@@ -121,6 +121,28 @@ std::string cable_is_moved(Cluster& cluster, unsigned choice) {
   return fmt::format("{} is moved to port {}", name, cable.ends[0].port);
 }
 
+// One host's two cables change places at the leaves, or change back. They are sound, so that no other fault moves.
+std::string rails_are_crossed_or_put_right(Cluster& cluster, unsigned choice) {
+  Model& model = cluster.model;
+  const Cable* crossed = one_of(model.cables, 0, [&](const Cable& any) { return model.is_crossed(any); });
+  const NodeIndex adapter =
+      crossed != nullptr ? crossed->ends[1].node : Model::kFirstRail + choice % Model::kComputeHosts * 2;
+  Cable* pair = one_of(model.cables, 0, [&](const Cable& any) { return any.ends[1].node == adapter; });
+  const std::span<Cable, 2> cables(pair, 2);
+  if (std::ranges::any_of(cables, [&](const Cable& cable) {
+        return is_faulty(cable) || !model.is_up(cable) || model.nodes[cable.ends[1].node].is_old_model;
+      }))
+    return "";
+  for (Cable& cable : cables) cable.is_plugged = false;
+  model.count_downs();
+  std::swap(cables[0].ends[0], cables[1].ends[0]);
+  for (Cable& cable : cables) cable.is_plugged = true;
+  // A port's counters tell of both cables that it has had.
+  cables[0].times_down = cables[1].times_down = std::max(cables[0].times_down, cables[1].times_down);
+  for (const Cable& cable : cables) forget_cables_of(cluster, cable.ends[1].node);
+  return fmt::format("the cables of {} and the next adapter change places", model.nodes[adapter].name);
+}
+
 std::string switch_fails(Cluster& cluster, unsigned choice) {
   constexpr std::array<NodeIndex, 9> kVictims{0, 1, 0, 1, 3, 4, 3, 4, Model::kOwnLeaf};
   Node& node = cluster.model.nodes[kVictims[choice / 4 % kVictims.size()]];
@@ -251,7 +273,7 @@ std::span<const IncidentKind> all_incidents() {
       {5, cable_is_replaced},    {1, cable_is_moved},       {4, switch_fails},      {7, switch_returns_or_is_exchanged},
       {1, adapter_is_exchanged}, {3, hosts_go_off_or_on},   {2, managers_change},   {5, exporter_restarts},
       {1, disk_changes},         {10, disk_recovers},       {1, memory_is_damaged}, {1, directory_is_deleted},
-      {3, wall_clock_jumps},     {1, slurm_fails_or_works}, {8, nothing_happens},
+      {3, wall_clock_jumps},     {1, slurm_fails_or_works}, {8, nothing_happens},   {1, rails_are_crossed_or_put_right},
   });
   return kIncidents;
 }
@@ -266,6 +288,9 @@ void mend_everything(Cluster& cluster) {
   for (Cable& cable : model.cables) {
     if (is_faulty(cable) || !cable.is_plugged) fit_new_cable(model, cable);
   }
+  model.count_downs();
+  if (std::ranges::any_of(model.cables, [&](const Cable& cable) { return model.is_crossed(cable); }))
+    rails_are_crossed_or_put_right(cluster, 0);
   managers_change(cluster, 1);
   cluster.slurm_fails = false;
 }

@@ -132,12 +132,27 @@ int run(unsigned count, unsigned first_seed) {
   constexpr unsigned kMostFailures = 3;
   constexpr unsigned kSeedsThatCoverAll = 100;
   Coverage coverage;
-  for (const char* name :
-       {"a fault kept a scope from being ok", "events added up", "told device_replaced", "views agreed on ok",
-        "views agreed on warning", "views agreed on critical", "views agreed on unknown", "ended as repaired",
-        "ended as superseded", "ended as replaced", "ended as retired", "ended as expired", "raised sm_missing",
-        "raised device_unresponsive", "raised link_down", "raised link_errors", "raised link_flapping",
-        "raised link_degraded", "raised cable_alarm"})
+  for (const char* name : {"a fault kept a scope from being ok",
+                           "events added up",
+                           "told device_replaced",
+                           "views agreed on ok",
+                           "views agreed on warning",
+                           "views agreed on critical",
+                           "views agreed on unknown",
+                           "ended as repaired",
+                           "ended as superseded",
+                           "ended as replaced",
+                           "ended as retired",
+                           "ended as expired",
+                           "raised sm_missing",
+                           "raised device_unresponsive",
+                           "raised link_down",
+                           "raised link_errors",
+                           "raised link_flapping",
+                           "raised link_degraded",
+                           "raised cable_alarm",
+                           "raised rail_mismatch",
+                           "a live host's dead link was a warning"})
     coverage[name] = 0;
   unsigned failures = 0;
   for (unsigned seed = first_seed; seed < first_seed + count && failures < kMostFailures; ++seed) {

@@ -31,6 +31,11 @@ Model::Model(unsigned seed) : chance_(seed + 1) {
   run_manager();
 }
 
+bool Model::is_crossed(const Cable& cable) const {
+  const NodeIndex adapter = cable.ends[1].node;
+  return adapter >= kFirstRail && cable.ends[0].node != kOwnLeaf + 1 + (adapter - kFirstRail) % 2;
+}
+
 void Model::add_node(std::string name, std::uint8_t ports) {
   give_new_guid(nodes.emplace_back(Node{std::move(name), ports}));
 }

@@ -66,6 +66,7 @@ class Model {
   explicit Model(unsigned seed);
 
   bool is_up(const Cable& cable) const;
+  bool is_crossed(const Cable& cable) const;  // It joins a compute host's adapter to the other rail's leaf.
   const Cable* cable_at(Socket socket) const;
   std::optional<Socket> peer_of(Socket socket) const;  // Over a link that is up.
   // From our own host, over links that are up.

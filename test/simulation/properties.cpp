@@ -40,16 +40,30 @@ void Properties::note_truth() {
     if (model.is_up(cable) && !is_out_of_reach) {
       down_since_.erase(index);
       down_alone_.erase(index);
-      maybe_forgotten_.erase(index);
-    } else if (down_since_.try_emplace(index, cluster_.elapsed).second && !is_out_of_reach) {
-      down_alone_.insert(index);
+      // A host that was forgotten is like a new one, which only the next discovery finds.
+      const auto known = cluster_.exporter->main().latest().world->topology;
+      if (known && known->find(model.nodes[cable.ends[1].node].guid)) maybe_forgotten_.erase(index);
+    } else if (!is_out_of_reach && down_alone_.insert(index).second) {
+      down_since_[index] = cluster_.elapsed;
     }
     // What was known of a host's link expires when it has been gone for a day. A reboot can make a minute seem half of
     // one.
     if (down_alone_.contains(index) && cable.ends[1].node >= Model::kSwitches &&
         cluster_.elapsed - down_since_[index] + cluster_.reboots * 12h >= 23h)
       maybe_forgotten_.insert(index);
+    // A cable that is moved has left its old port dark.
+    if (const Socket old = std::exchange(sockets_.try_emplace(index, cable.ends[0]).first->second, cable.ends[0]);
+        old != cable.ends[0]) {
+      lately_.insert({down, index});
+      lately_alone_.insert(index);
+    }
     if (cable.times_down >= 3) ever_.insert({flapping, index});
+  }
+  for (const Fault fault : faults_) {
+    const NodeIndex adapter = fault.kind == down ? model.cables[fault.subject].ends[1].node : 0;
+    if (adapter < Model::kFirstRail) continue;
+    const std::size_t other = (adapter - Model::kFirstRail) % 2 == 0 ? fault.subject + 1 : fault.subject - 1;
+    if (!faults_.contains({down, other})) lately_alone_.insert(fault.subject);
   }
   lately_.insert(faults_.begin(), faults_.end());
   ever_.insert(faults_.begin(), faults_.end());
@@ -92,6 +106,13 @@ void Properties::check_agreed(std::string_view scope, const std::map<std::string
   ++coverage_["views agreed on " + statuses.begin()->second];
 }
 
+// A host's link is worth a warning only while its other link is up, or was when the exporter last looked.
+void Properties::check_that_host_is_alive(Fault fault) {
+  if (!lately_alone_.contains(fault.subject))
+    throw Violation("quiet", "a warning, though its host is off: " + describe(cluster_.model, fault));
+  ++coverage_["a live host's dead link was a warning"];
+}
+
 void Properties::check_quiet(const Json& verdict) {
   std::set<std::string> listed;
   for (const Json& finding : verdict.at("findings")) {
@@ -101,6 +122,7 @@ void Properties::check_quiet(const Json& verdict) {
       cluster_.seen.insert(*fault);
     const bool is_new = !listed_.contains(*listed.insert(key_of(finding)).first);
     if (finding.at("severity") == "info" || !is_new) continue;
+    if (fault && fault->kind == down && !hurts_everything(*fault)) check_that_host_is_alive(*fault);
     // Counters tell of the past, however late they are read.
     const bool is_counted = fault && (fault->kind == noisy || fault->kind == flapping);
     if (!fault || !(is_counted ? ever_ : lately_).contains(*fault))
@@ -171,7 +193,10 @@ void Properties::check_truthful(const Json& verdict) {
     const std::string type = event.at("type");
     const auto text = events.insert(event.at("time").get<std::string>() + event.at("summary").get<std::string>());
     if (!events_.contains(*text) && !was_behind) check_new_event(event);
-    if (type.starts_with("finding_")) balance[key_of(event)] += type == "finding_raised" ? 1 : -1;
+    // A finding is raised again when it gets worse, as a host's link does once the host is seen to be alive.
+    const bool got_worse = type == "finding_raised" && balance[key_of(event)] == 1 &&
+                           text->find("while the host is alive") != std::string::npos;
+    if (type.starts_with("finding_") && !got_worse) balance[key_of(event)] += type == "finding_raised" ? 1 : -1;
     if (type == "device_vanished" || type == "device_returned")
       balance["the absence of " + event.at("guid").get<std::string>()] += type == "device_vanished" ? 1 : -1;
   }
@@ -227,13 +252,20 @@ void Properties::check(const std::string& metrics, unsigned choice) {
 
   if (cluster_.disk != Disk::healthy) return;
   cluster_.stored = cluster_.seen;
-  if (verdict.at("conclusive") && world_->time - world_->topology->started_at < 1s) lately_ = faults_;
+  if (verdict.at("conclusive") && world_->time - world_->topology->started_at < 1s) {
+    lately_ = faults_;
+    std::erase_if(lately_alone_, [&](std::size_t cable) { return !faults_.contains({down, cable}); });
+  }
 }
 
 void Properties::check_that_faults_are_noticed() {
   // A slow link can be a slower adapter, which shows only against a past. Flapping is slow, after its first burst.
   check_sound("everything", json_of("findings").at("status"), faults_, [&](Fault fault) {
     const bool needs_link = fault.is_of_cable() && fault.kind != down;
+    // A crossed rail shows only against like hosts, and those may be off.
+    if (fault.kind == crossed &&
+        std::ranges::any_of(faults_, [](Fault any) { return any.kind == down || any.kind == dead_switch; }))
+      return false;
     if (needs_link && (faults_.contains({down, fault.subject}) || fault.kind == flapping)) return false;
     return hurts_everything(fault) && (fault.kind != slow || cluster_.model.cables[fault.subject].is_narrow);
   });

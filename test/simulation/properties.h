@@ -35,6 +35,7 @@ class Properties {
   api::Json json_of(const std::string& route, const app::Parameters& parameters = {});
   bool hurts(Fault fault, unsigned first_host, unsigned last_host) const;
   bool hurts_everything(Fault fault) const;
+  void check_that_host_is_alive(Fault fault);
   void check_quiet(const api::Json& verdict);
   void check_sound(std::string_view scope, const std::string& status, const std::set<Fault>& faults,
                    const std::function<bool(Fault)>& hurts_it);
@@ -52,9 +53,11 @@ class Properties {
   std::set<Fault> lately_;  // They have stood since the exporter last had the whole picture.
   std::set<Fault> ever_;
   std::map<std::size_t, Duration> down_since_;
+  std::map<std::size_t, Socket> sockets_;
 
   std::set<std::size_t> down_alone_;       // Host cables that went down while their leaf was there.
   std::set<std::size_t> maybe_forgotten_;  // Those of them that have been down for long enough to expire.
+  std::set<std::size_t> lately_alone_;     // Host cables that have been down while the host's other one was up.
   std::set<std::string> listed_;
   std::shared_ptr<const state::World> world_;
   std::multiset<std::string> events_;

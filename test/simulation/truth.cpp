@@ -17,12 +17,13 @@ std::set<Fault> faults_of(const Model& model) {
     if (cable.is_dim) faults.insert({dim, index});
     if (cable.is_narrow || model.nodes[cable.ends[1].node].is_old_model) faults.insert({slow, index});
     if (cable.flaps) faults.insert({flapping, index});
+    if (model.is_crossed(cable)) faults.insert({crossed, index});
   }
   return faults;
 }
 
 std::string describe(const Model& model, Fault fault) {
-  constexpr std::array kWords{"no manager", "dead", "down", "noisy", "dim", "slow", "flapping"};
+  constexpr std::array kWords{"no manager", "dead", "down", "noisy", "dim", "slow", "flapping", "crossed"};
   const char* word = kWords.at(static_cast<std::size_t>(fault.kind));
   if (!fault.is_of_cable())
     return fault.kind == Fault::Kind::no_manager ? word : fmt::format("{} {}", word, model.nodes[fault.subject].name);
@@ -46,11 +47,9 @@ bool Atlas::is_outdated(const api::Json& finding, const Model& model) {
 
 std::optional<Fault> Atlas::fault_meant_by(const api::Json& finding) const {
   using enum Fault::Kind;
-  static const std::map<std::string, Fault::Kind> kinds{{"link_down", down},
-                                                        {"link_errors", noisy},
-                                                        {"cable_alarm", dim},
-                                                        {"link_degraded", slow},
-                                                        {"link_flapping", flapping}};
+  static const std::map<std::string, Fault::Kind> kinds{{"link_down", down},         {"link_errors", noisy},
+                                                        {"cable_alarm", dim},        {"link_degraded", slow},
+                                                        {"link_flapping", flapping}, {"rail_mismatch", crossed}};
   const std::string check = finding.at("check");
   if (check == "sm_missing") return Fault{no_manager};
   const auto node = nodes_.find(finding.at("guid"));

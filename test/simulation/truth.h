@@ -9,7 +9,7 @@
 namespace ibx::simulation {
 
 struct Fault {
-  enum class Kind : std::uint8_t { no_manager, dead_switch, down, noisy, dim, slow, flapping };
+  enum class Kind : std::uint8_t { no_manager, dead_switch, down, noisy, dim, slow, flapping, crossed };
 
   Kind kind = Kind::no_manager;
   std::size_t subject = 0;  // A node for dead_switch, and a cable for those after it.

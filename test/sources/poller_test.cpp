@@ -120,7 +120,7 @@ TEST_F(PollerTest, ARedirectIsFollowedOnce) {
   EXPECT_EQ(poll().ports[7].get(kSymbolErrors), kFromExtended);
   EXPECT_EQ(sent_to_device(), 2);  // The first request, and the check of its GUID.
   EXPECT_EQ(std::ranges::count_if(fake.sent, [](const auto& sent) { return sent.to.qp == 5 && sent.to.q_key == 9; }),
-            9);
+            1 + 8 + 1 + 8);  // What it can, the wide counters, the sums, and the narrow counters, as those are not 0.
 }
 
 TEST_F(PollerTest, ARedirectLoopEnds) {

@@ -37,15 +37,16 @@ class CheckResult {
     std::string evidence;
     std::optional<Severity> severity;  // None: the check's highest.
     Guid witness = 0;
+    std::vector<Guid> also_at{};
   };
 
   explicit CheckResult(const Standing& earlier) : standing(earlier) {}
 
   // It had something to judge, so that no finding means something.
   void judged() { ran = true; }
-  void fault(Place place, std::string evidence, std::optional<Severity> severity = {}, Guid witness = 0) {
+  Fault& fault(Place place, std::string evidence, std::optional<Severity> severity = {}, Guid witness = 0) {
     judged();
-    faults.push_back({std::move(place), std::move(evidence), severity, witness});
+    return faults.emplace_back(Fault{std::move(place), std::move(evidence), severity, witness});
   }
   // It had all the readings that it needs at this place. Unless it also reports a fault there, the place is healthy.
   void examined(const Place::Key& place) {
@@ -77,6 +78,8 @@ class CheckResult {
 enum class Need : std::uint8_t {
   managers,        // The subnet managers' answers. The first shard only.
   whole_topology,  // The first shard only.
+  partitions,      // These two: the first shard, and that collector.
+  routes,
   topology,
   past,  // A topology, and an earlier one.
   expected_topology,
@@ -137,6 +140,9 @@ Rule link_flapping, link_errors, link_congested, counter_saturated;
 Rule link_degraded;
 Rule link_ber, cable_alarm, switch_hardware;
 Rule link_missing, link_miswired, link_unexpected;
+Rule rail_mismatch, rail_missing, uplinks_missing;
+Rule firmware_differs, partition_mismatch;
+Rule route_broken, credit_loop, routes_uneven;
 Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
 Rule pcie_degraded;
 Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu;

@@ -29,12 +29,14 @@ struct Report {
   std::map<std::string_view, Skip> skipped{};
   Gaps gaps{};
   std::vector<std::string> notes{};  // Worth knowing, and no doubt.
+  std::shared_ptr<const Audit> audit{};
 
   std::vector<Finding> standing() const;  // Silenced ones too.
 };
 
 // A pure function: it reads no clock and asks nobody. Of the findings that stood until now, each keeps its `since`, and
 // stands on unless it ends for a reason.
-Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing = {});
+Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing = {},
+                std::shared_ptr<const Audit> earlier_audit = {});
 
 }  // namespace ibx::analysis

@@ -24,6 +24,7 @@ enum class DoubtCode : std::uint8_t {
   read_failed,
   read_in_part,
   registers_unread,
+  tables_unread,
   host_unread,
   no_data_port,
   jobs_unknown,

@@ -23,6 +23,8 @@ class JobMap {
   const std::vector<Entry>& entries() const { return entries_; }
   const Job* find_running(std::string_view id) const;
   std::vector<TouchedJob> jobs_at(const Place& place) const;
+  // Adds the running jobs that have one of these adapters, as directly hurt.
+  void add_jobs_of(const std::vector<Guid>& adapters, std::vector<TouchedJob>& jobs) const;
   std::vector<TouchedJob> all_running() const;                     // For a fault of the whole subnet.
   std::vector<std::string> ids_hurt_by(const Event& event) const;  // Also of those that have just ended.
   const std::string& remark() const { return remark_; }            // Why some nodes were not found.

@@ -3,6 +3,7 @@
 #include <array>
 #include <map>
 
+#include "infiniband_exporter/analysis/audit.h"
 #include "infiniband_exporter/analysis/cabling.h"
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/model/place.h"
@@ -72,7 +73,7 @@ struct Cable {
 // A world, and what several checks need to have worked out about it. It points into the world.
 class Scene {
  public:
-  Scene(const state::World& judged, const Options& thresholds);
+  Scene(const state::World& judged, const Options& thresholds, std::shared_ptr<const Audit> earlier_audit = {});
   Scene(const Scene&) = delete;
 
   const Topology& topology() const { return *world.topology; }
@@ -88,6 +89,7 @@ class Scene {
   const Options& options;
   const Gate fabric;
   const Gate host;
+  const std::shared_ptr<const Audit> audit;  // Null unless the fabric's gate is open, in the first shard.
 
   // These are empty while their gate is shut.
   std::vector<Link> links;
@@ -95,7 +97,7 @@ class Scene {
   std::vector<LocalEnd> local_ports;
   std::vector<Cable> cables;
   std::vector<Place::Key> local_ports_in_sweep;  // The sweep reads their counters, so they are no cables of their own.
-  std::optional<Cabling> cabling;                // With a agenda.
+  std::optional<Cabling> cabling;                // With a plan.
   std::size_t switches_without_counters = 0;     // All that were asked, if each is alive and none answers PerfMgt.
 
  private:

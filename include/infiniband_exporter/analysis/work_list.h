@@ -15,6 +15,9 @@ struct Chore {
   std::string summary{};
 };
 
+// The steps for the findings of rails and uplinks.
+std::vector<Chore> layout_chores(const state::World& world, const Report& report);
+
 // The fewest steps that make the fabric its plan and mend its bad cables, by switch and port. What is silenced is left
 // out.
 std::vector<Chore> work_list(const state::World& world, const Report& report);

@@ -60,6 +60,8 @@ struct Config {
   std::string m_key_path;
   std::string expected_topology_path;
   std::string silences_path;
+  Duration partitions_interval = 15min;
+  Duration routing_interval = 1h;
   sources::SlurmOptions slurm;
   probe::Options probe;
 

@@ -109,8 +109,8 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, jobs, exposure] = finding;
-  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness);
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure] = finding;
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at);
 }
 
 inline auto fields(Error& error) {

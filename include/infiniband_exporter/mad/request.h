@@ -56,6 +56,14 @@ struct Request {
                                                           : smp(attribute, device.lid, modifier);
   }
 
+  // For the subnet administrator: a path between two LIDs.
+  static constexpr std::uint16_t kPathRecord = 0x35;
+  static Request path(Lid sm_lid, Lid from, Lid to) {
+    const auto high = [](Lid lid) { return static_cast<std::uint8_t>(lid >> 8U); };
+    const auto low = [](Lid lid) { return static_cast<std::uint8_t>(lid); };
+    return {MadClass::sa, kPathRecord, sm_lid, 0, {high(to), low(to), high(from), low(from)}};
+  }
+
   // For the subnet administrator: the record that starts with `subject`, followed by `port` unless that is 0.
   static Request record(std::uint16_t attribute, Lid sm_lid, Lid subject, std::uint8_t port = 0) {
     return {MadClass::sa,

@@ -15,6 +15,7 @@ struct Trace {
     dead_port,     // The table's port has no link.
     wrong_device,  // It ends at another device.
     silent,        // The switch does not tell its table.
+    no_partition,  // It arrives, but the two ends share no partition.
     unfinished,    // The time for the request ran out.
   };
 

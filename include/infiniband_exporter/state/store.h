@@ -35,6 +35,7 @@ class Store {
   void take(Guid guid, SwitchHardware hardware);  // From ibswinfo.
   void take(std::vector<RegisterReading> readings);
   void take(std::shared_ptr<const Inventory> inventory) { world_.inventory = std::move(inventory); }
+  void take(RouteReport routes) { world_.routes = std::make_shared<const RouteReport>(std::move(routes)); }
   void take_down_reasons(const std::vector<RegisterReading>& readings);
 
   // Forgets what is due, and returns the world as it is now.

@@ -8,6 +8,7 @@
 #include "infiniband_exporter/model/departures.h"
 #include "infiniband_exporter/model/dump.h"
 #include "infiniband_exporter/model/finding.h"
+#include "infiniband_exporter/model/routes.h"
 #include "infiniband_exporter/state/departures.h"
 #include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/plan_match.h"
@@ -34,6 +35,8 @@ struct Watch {
   SurveyAgenda surveys{};
   bool runs_ibswinfo = false;  // It then stands in for the survey of hardware.
   bool reads_jobs = false;
+  bool reads_partitions = false;
+  bool reads_routes = false;
   bool resumes = false;            // Its sweeps can confirm a topology from before a restart.
   bool is_daemon = false;          // Its flags say what the site wants checked. A command's hold only for that run.
   std::optional<DumpInfo> dump{};  // Set if all that is known comes from one.
@@ -102,6 +105,7 @@ struct World {
   std::map<Guid, std::shared_ptr<const PhysicalRecord>> physical{};  // Of vanished devices too.
 
   std::shared_ptr<const Inventory> inventory = std::make_shared<const Inventory>();
+  std::shared_ptr<const RouteReport> routes{};  // Null until a round has ended.
   std::shared_ptr<const HostRecord> host = std::make_shared<const HostRecord>();
 
   // The operator's files, with their names looked up in this topology.

@@ -47,10 +47,49 @@ std::string_view m_key_hint(const Scene& scene) {
              : "";
 }
 
-void add_link_down(const Scene& scene, CheckResult& result, Place place, const Identity& peer, Time since) {
+// By host: its links that are up.
+using LiveLinks = std::multimap<std::string_view, const Link*>;
+
+LiveLinks find_live_links(const Scene& scene) {
+  LiveLinks live;
+  for (const Link& link : scene.links) {
+    const std::string_view host = link.far.device->host_name();
+    if (!host.empty() && !link.far.device->has_namesake && !scene.world.is_down(link) &&
+        !scene.is_silent(link.near.index))
+      live.emplace(host, &link);
+  }
+  return live;
+}
+
+// Another link of that host was up in the reading that found this one down, or in a later one. It has not fallen
+// itself, as it would in a reboot. Once that is known, it holds for as long as any link of the host is up.
+bool is_host_alive(const Scene& scene, const LiveLinks& live, const Identity& adapter, Time found_down,
+                   bool was_alive) {
+  constexpr Duration kOneReading = 2s;
+  const Time since = found_down - kOneReading;
+  const auto [first, last] = live.equal_range(adapter.host_name());
+  return std::any_of(first, last, [&](const auto& entry) {
+    const auto& [near, far] = *entry.second;
+    const state::PortRecord* record = scene.world.find_port(near.index, near.port->number);
+    const bool is_seen = scene.topology().seen_at(near.index, near.port->number) >= since ||
+                         (record != nullptr && record->trend.read_at >= since);
+    const bool has_fallen =
+        record != nullptr && record->trend.amount_within(state::kDownSlot, scene.world.watch.window) > 0;
+    return far.device->name != adapter.name && (was_alive || (is_seen && !has_fallen));
+  });
+}
+
+void add_link_down(const Scene& scene, CheckResult& result, std::optional<LiveLinks>& live, Place place,
+                   const Identity& peer, Time since, Time found_down) {
   const std::string reason = scene.world.describe_down_reason(place, since - state::kDownReasonSlack);
-  result.fault(std::move(place), fmt::format("the link was up, and is down{}{}", reason.empty() ? "" : ": ", reason),
-               peer.type == NodeType::hca ? Severity::info : Severity::warning);
+  if (!live) live = find_live_links(scene);
+  const Finding* earlier = result.standing_at(place.key());
+  const bool is_alive =
+      is_host_alive(scene, *live, peer, found_down, earlier != nullptr && earlier->severity > Severity::info);
+  result.fault(std::move(place),
+               fmt::format("the link was up, and is down{}{}{}", is_alive ? ", while the host is alive" : "",
+                           reason.empty() ? "" : ": ", reason),
+               peer.type == NodeType::hca && !is_alive ? Severity::info : Severity::warning);
 }
 
 }  // namespace
@@ -116,6 +155,7 @@ void device_unresponsive(const Scene& scene, CheckResult& result) {
 }
 
 void link_down(const Scene& scene, CheckResult& result) {
+  std::optional<LiveLinks> live;
   result.judged();
   for (const auto& [key, finding] : result.standing) {
     const auto index = scene.topology().find(key.guid);
@@ -127,12 +167,13 @@ void link_down(const Scene& scene, CheckResult& result) {
   for (const Link& link : scene.links) {
     if (is_dead_switch(scene, link.near) || is_dead_switch(scene, link.far) || !scene.owns(*link.near.device)) continue;
     if (scene.world.is_down(link))
-      add_link_down(scene, result, place_of(link), *link.far.device,
-                    scene.topology().seen_at(link.near.index, link.near.port->number));
+      add_link_down(scene, result, live, place_of(link), *link.far.device,
+                    scene.topology().seen_at(link.near.index, link.near.port->number),
+                    scene.world.swept_at.value_or(scene.world.time));
   }
   for_each_loose_end(scene, [&](Place place, const Port& /*port*/, PortState state, const LostLink* lost) {
     if (state == PortState::down && lost != nullptr)
-      add_link_down(scene, result, std::move(place), lost->peer, lost->since);
+      add_link_down(scene, result, live, std::move(place), lost->peer, lost->since, lost->since);
   });
 }
 

@@ -61,6 +61,10 @@ Result<> load_dump_into(Config& config) {
   config.dump = std::make_shared<const FabricDump>(std::move(*dump));
   auto& enabled = config.collectors.enabled;
   if (!config.dump->managers) enabled.erase("sm");
+  enabled.erase("routing");
+  enabled.erase("partitions");
+  if (std::ranges::any_of(*config.dump->inventory, [](const auto& entry) { return entry.second.p_keys.has_value(); }))
+    enabled.insert("partitions");
   for (const Survey survey : kSurveys) {
     const std::string name(to_string(survey));
     const bool is_there = std::ranges::count(config.dump->registers, survey, &RegisterReading::survey) > 0;

@@ -116,7 +116,11 @@ class DeviceQuery {
   Task<> read_tick(ModelTicks& ticks) {
     const auto waits =
         std::ranges::find_if(reading_.ports, [](const PortReading& port) { return port.get(kTransmitWait) > 0U; });
-    if (waits != reading_.ports.end() && !known_tick_of(device_.model) && ticks.try_emplace(device_.model).second) {
+    // ibsim hands this request to the programs on that host, and OpenSM dies of it. Any other device of the model will
+    // do.
+    const bool may_ask = !device_.runs_subnet_manager && !(device_.route && device_.route->empty());
+    if (may_ask && waits != reading_.ports.end() && !known_tick_of(device_.model) &&
+        ticks.try_emplace(device_.model).second) {
       const Reply reply = co_await channel_.ask(Request::perf(IB_GSI_PORT_SAMPLES_CONTROL, device_.lid, waits->number));
       if (reply.ok()) ticks[device_.model] = reply.data[2];
     }

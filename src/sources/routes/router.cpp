@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "infiniband_exporter/mad/attributes.h"
+#include "infiniband_exporter/model/partitions.h"
 
 namespace ibx::sources {
 namespace {
@@ -20,6 +21,8 @@ constexpr Duration kLongestWait = 5s;
 constexpr unsigned kMostWaiting = 4;
 constexpr unsigned kLidsInABlock = 64;
 constexpr std::uint8_t kNoPort = 255;
+constexpr unsigned kDownState = 1;
+constexpr unsigned kActiveState = 4;
 
 // By a directed route, which needs no table to be right; by LID where that way fails.
 Task<Reply> ask_switch(mad::Channel& channel, const Device& device, std::uint16_t attribute, unsigned modifier,
@@ -68,17 +71,57 @@ Task<Trace::Ending> walk(mad::Channel& channel, const Topology& topology, Trace&
   co_return arrived;
 }
 
+using PKeys = std::optional<std::vector<std::uint16_t>>;
+
+// An adapter that is not active may not have been given its keys yet.
+Task<> read_keys(mad::Channel& channel, const Topology& topology, const Device& adapter, PKeys& keys,
+                 std::size_t& smps) {
+  constexpr unsigned kKeysInABlock = 32;
+  constexpr unsigned kMostKeys = 1024;
+  const auto ask = [&](std::uint16_t attribute, unsigned modifier) {
+    ++smps;
+    return channel.ask(Request::smp_to(topology, adapter, attribute, modifier));
+  };
+  Reply reply = co_await ask(IB_ATTR_NODE_INFO, 0);
+  if (!reply.ok() || mad::field64(reply.data, IB_NODE_PORT_GUID_F) != adapter.guid) co_return;
+  const unsigned size = mad::field(reply.data, IB_NODE_PARTITION_CAP_F);
+  if (size == 0 || size > kMostKeys) co_return;
+  reply = co_await ask(IB_ATTR_PORT_INFO, mad::field(reply.data, IB_NODE_LOCAL_PORT_F));
+  if (!reply.ok() || mad::field(reply.data, IB_PORT_STATE_F) != kActiveState) co_return;
+  std::vector<std::uint16_t> found;
+  for (unsigned slot = 0; slot < size; ++slot) {
+    if (slot % kKeysInABlock == 0) reply = co_await ask(IB_ATTR_PKEY_TBL, slot / kKeysInABlock);
+    if (!reply.ok()) co_return;
+    const std::uint8_t* bytes = reply.data + std::size_t{2} * (slot % kKeysInABlock);
+    const unsigned key = bytes[0] << 8U | bytes[1];
+    if ((key & ~unsigned{Partition::kFullMember}) != 0) found.push_back(key);
+  }
+  keys = std::move(found);
+}
+
 Task<> follow(mad::Channel& channel, const Topology& topology, Trace& trace, Tops& tops, std::size_t& smps) {
   trace.ending = co_await walk(channel, topology, trace, tops, smps);
 }
 
-Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, Traces& paths, std::size_t& smps) {
+Task<> ping(mad::Channel& channel, const Topology& topology, DeviceIndex index, Traces& paths, PKeys& keys,
+            std::size_t& smps) {
   const Device& device = topology.devices[index];
   const Time sent = Steady::now();
   ++smps;
   const Reply reply = co_await channel.ask(Request::smp_to(topology, device, IB_ATTR_NODE_INFO));
   const bool answers = reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) == device.guid;
   paths.round_trips[index] = answers ? std::optional(Steady::now() - sent) : std::nullopt;
+  if (answers && device.is_host()) co_await read_keys(channel, topology, device, keys, smps);
+}
+
+Task<> keep_reply(mad::Channel& channel, Request request, std::optional<std::array<std::uint8_t, 64>>& kept) {
+  const Reply reply = co_await channel.ask(request);
+  if (reply.ok()) std::copy_n(reply.data, kept.emplace().size(), kept->begin());
+}
+
+Request port_info_of(const Device& device, std::uint8_t port) {
+  return device.route ? Request::directed(IB_ATTR_PORT_INFO, *device.route, port)
+                      : Request::smp(IB_ATTR_PORT_INFO, device.lid, port);
 }
 
 Task<> read_blocks(mad::Channel& channel, const Device& device, Result<std::vector<std::uint8_t>>& table,
@@ -130,8 +173,9 @@ Result<Traces> Router::trace(const Topology& topology, Traces paths) {
   }
   std::size_t smps = 0;
   Tops tops;
+  std::map<DeviceIndex, PKeys> keys;
   const auto converse = [&](std::size_t index, mad::Channel& channel) {
-    if (index < ends.size()) return ping(channel, topology, ends[index], paths, smps);
+    if (index < ends.size()) return ping(channel, topology, ends[index], paths, keys[ends[index]], smps);
     return follow(channel, topology, paths.traces[index - ends.size()], tops, smps);
   };
   // One at a time, so that each switch is asked for its top only once.
@@ -140,7 +184,51 @@ Result<Traces> Router::trace(const Topology& topology, Traces paths) {
               .converse = converse,
               .most_conversations = 1},
              smps)
-      .map([&] { return std::move(paths); });
+      .map([&] {
+        for (Trace& trace : paths.traces) {
+          const bool are_apart = trace.from != trace.to && keys[trace.from] && keys[trace.to] &&
+                                 !share_a_partition(*keys[trace.from], *keys[trace.to]);
+          if (are_apart && trace.ending == Trace::Ending::arrived) trace.ending = Trace::Ending::no_partition;
+        }
+        return std::move(paths);
+      });
+}
+
+std::optional<std::vector<std::uint16_t>> Router::read_p_keys(const Topology& topology, DeviceIndex adapter) {
+  const Device& device = topology.devices[adapter];
+  PKeys keys;
+  std::size_t smps = 0;
+  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) {
+    return read_keys(channel, topology, device, keys, smps);
+  };
+  return is_unicast(device.lid) && run({topology.local_port, 1, converse}, smps) ? keys : std::nullopt;
+}
+
+std::optional<std::array<std::uint8_t, 64>> Router::ask(const Topology& topology, const Request& request) {
+  std::optional<std::array<std::uint8_t, 64>> data;
+  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) {
+    return keep_reply(channel, request, data);
+  };
+  return run({topology.local_port, 1, converse}, 1) ? data : std::nullopt;
+}
+
+bool Router::is_active_at_its_lid(const Topology& topology, DeviceIndex adapter) {
+  const Device& device = topology.devices[adapter];
+  const auto info = ask(topology, port_info_of(device, device.ports.front().number));
+  return info && mad::field(info->data(), IB_PORT_STATE_F) == kActiveState &&
+         mad::field(info->data(), IB_PORT_LID_F) == device.lid;
+}
+
+bool Router::has_link(const Topology& topology, DeviceIndex index, std::uint8_t port) {
+  const auto info = ask(topology, port_info_of(topology.devices[index], port));
+  return info && mad::field(info->data(), IB_PORT_STATE_F) > kDownState;
+}
+
+std::optional<unsigned> Router::service_level(const Topology& topology, Lid from, Lid to) {
+  constexpr std::size_t kLevelAt = 53;
+  const auto record =
+      is_unicast(topology.sm_lid) ? ask(topology, Request::path(topology.sm_lid, from, to)) : std::nullopt;
+  return record ? std::optional((*record)[kLevelAt] & 0x0fU) : std::nullopt;
 }
 
 Result<std::vector<std::uint8_t>> Router::read_table(const Topology& topology, DeviceIndex index) {

@@ -7,8 +7,9 @@
 
 namespace ibx::sources {
 
-// Reads forwarding tables when asked: one request at a time, behind any scrape's, and at a bounded rate, so that no
-// client can load the fabric with SMPs. A request that finds it busy for long fails with `unavailable`. Thread-safe.
+// Reads forwarding and partition tables when asked: one request at a time, behind any scrape's, and at a bounded rate,
+// so that no client can load the fabric with SMPs. A request that finds it busy for long fails with `unavailable`.
+// Thread-safe.
 class Router {
  public:
   explicit Router(std::shared_ptr<mad::Service> service, Duration longest_run = 10s)
@@ -20,7 +21,19 @@ class Router {
   // The exit port for each LID, up to the table's top.
   Result<std::vector<std::uint8_t>> read_table(const Topology& topology, DeviceIndex index);
 
+  // In the order of the table, without its empty slots. None if the adapter does not tell them, or is not active yet.
+  std::optional<std::vector<std::uint16_t>> read_p_keys(const Topology& topology, DeviceIndex adapter);
+
+  // These two ask the devices themselves, past any route. They are false without an answer.
+  bool is_active_at_its_lid(const Topology& topology, DeviceIndex adapter);
+  bool has_link(const Topology& topology, DeviceIndex index, std::uint8_t port);
+
+  // As the subnet manager gives it to that path.
+  std::optional<unsigned> service_level(const Topology& topology, Lid from, Lid to);
+
  private:
+  // Null without an answer.
+  std::optional<std::array<std::uint8_t, 64>> ask(const Topology& topology, const mad::Request& request);
   Result<> run(mad::Work work, const std::size_t& smps);
 
   const std::shared_ptr<mad::Service> service_;

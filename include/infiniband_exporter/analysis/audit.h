@@ -1,0 +1,70 @@
+#pragma once
+
+#include "infiniband_exporter/state/world.h"
+
+// Where a device differs from its like. docs/findings.md has the rules in words.
+namespace ibx::analysis {
+
+struct Rails {
+  struct Misplaced {
+    DeviceIndex adapter = 0;
+    DeviceIndex leaf = 0;                  // Where it belongs.
+    unsigned likes = 0;                    // Adapters of its name that are there.
+    std::optional<DeviceIndex> partner{};  // The adapter with whose cable it has changed places.
+  };
+  struct Lack {
+    std::vector<DeviceIndex> adapters{};  // Those that the host has.
+    std::string rail{};                   // What its like call the one that it lacks.
+    std::optional<DeviceIndex> leaf{};    // None if that leaf is not on the fabric.
+    std::optional<unsigned> port{};       // A free one at that leaf, if the host has the same at its other leaves.
+  };
+
+  std::vector<Misplaced> misplaced;
+  std::vector<Lack> lacks;
+  std::vector<bool> is_judged;  // By DeviceIndex: adapters whose host has enough of its like.
+};
+
+struct Uplinks {
+  struct Shortfall {
+    DeviceIndex device = 0;
+    unsigned count = 0;
+    unsigned usual = 0;
+    unsigned likes = 0;
+    bool may_be_by_design = false;
+    // Its free ports at which the nearest of its like has an uplink, and where that leads.
+    std::vector<std::pair<unsigned, DeviceIndex>> free_ports{};
+  };
+
+  std::vector<Shortfall> shortfalls;
+  std::vector<std::vector<DeviceIndex>> kinds;  // Each has switches that were compared with one another.
+};
+
+// Adapters of one host that cannot reach their like.
+struct Outsider {
+  std::vector<DeviceIndex> adapters{};
+  DeviceIndex like = 0;
+};
+
+// It is made once for each topology, so that it costs a scrape nothing.
+struct Audit {
+  std::shared_ptr<const Topology> topology{};
+  std::shared_ptr<const Inventory> inventory{};
+  Rails rails{};
+  Uplinks uplinks{};
+  std::vector<Outsider> outsiders{};
+};
+
+// Returns `earlier` if that is still right, and null without a topology.
+std::shared_ptr<const Audit> audit_of(const state::World& world, std::shared_ptr<const Audit> earlier);
+
+Rails find_rails(const Topology& topology);
+Uplinks find_uplinks(const Topology& topology);
+std::vector<Outsider> find_outsiders(const Topology& topology, const Inventory& inventory);
+
+// "mlx5_3" for "node00030 mlx5_3".
+std::string_view rail_of(const Identity& adapter);
+
+// The lacks that no plan overrules, and that no finding about a lost link or switch tells already.
+std::vector<const Rails::Lack*> untold_lacks(const state::World& world, const Rails& rails);
+
+}  // namespace ibx::analysis

@@ -1,0 +1,177 @@
+#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/hostlist.h"
+
+// Cabling that differs from that of like hosts and switches.
+namespace ibx::analysis {
+namespace {
+
+// The devices of which a plan has a cable: adapters, and switches that it joins to other switches.
+std::set<DeviceIndex> planned_devices(const state::World& world) {
+  std::set<DeviceIndex> planned;
+  if (!world.plan_match) return planned;
+  for (const state::PlanMatch::Cable& cable : world.plan_match->cables) {
+    const auto is_switch = [&](const auto& end) {
+      return end.is_present && world.topology->devices[end.device].is_switch();
+    };
+    for (const auto& end : cable.ends) {
+      if (end.is_present && (!is_switch(end) || std::ranges::all_of(cable.ends, is_switch))) planned.insert(end.device);
+    }
+  }
+  return planned;
+}
+
+Place cable_of_adapter(const Scene& scene, DeviceIndex index) {
+  const Device& adapter = scene.topology().devices[index];
+  const Port& port = adapter.ports.front();
+  return place_of_cable(adapter, port.number, scene.topology().devices[port.peer], port.peer_port);
+}
+
+// For a standing finding about this adapter. While devices are away, its like may only be switched off.
+void end_at_adapter(const Scene& scene, CheckResult& result, const Place::Key& key, Guid adapter, bool is_still_wrong) {
+  const auto index = scene.topology().find(adapter);
+  if (!index) return;
+  if (is_still_wrong || scene.audit->rails.is_judged[*index]) {
+    result.end(key, is_still_wrong ? EndReason::superseded : EndReason::repaired);
+  } else if (scene.world.departures->devices.empty() && !scene.world.memory_trouble) {
+    result.end(key, EndReason::retired);
+  }
+}
+
+void note_if_judged(const Scene& scene, CheckResult& result) {
+  if (std::ranges::count(scene.audit->rails.is_judged, true) > 0) result.judged();
+}
+
+// One finding for hosts that lack the same. It is filed at one of their adapters, and stays at that one.
+void add_lacking_hosts(const Scene& scene, CheckResult& result, const std::vector<const Rails::Lack*>& lacks,
+                       std::set<Guid>& taken) {
+  const std::vector<Device>& devices = scene.topology().devices;
+  std::vector<std::string> hosts;
+  std::vector<Guid> adapters;
+  for (const Rails::Lack* lack : lacks) {
+    hosts.emplace_back(devices[lack->adapters.front()].host_name());
+    for (const DeviceIndex index : lack->adapters) adapters.push_back(devices[index].guid);
+  }
+  const Guid anchor = *std::ranges::max_element(
+      adapters, {}, [&](Guid guid) { return std::pair(!taken.contains(guid), result.standing_at({guid}) != nullptr); });
+  taken.insert(anchor);
+  const Rails::Lack& first = *lacks.front();
+  const std::string subject =
+      hosts.size() == 1 ? "has" : fmt::format("{} hosts ({}) have", hosts.size(), formats::fold_hostlist(hosts));
+  const std::string what = first.leaf
+                               ? fmt::format("no adapter at {}, where like hosts have their {}",
+                                             devices[*first.leaf].display_name(), first.rail)
+                               : fmt::format("no {}, as like hosts have; its leaf is not on the fabric", first.rail);
+  const Place host{.guid = anchor, .name = std::string(devices[*scene.topology().find(anchor)].host_name())};
+  result.fault(host, subject + " " + what).also_at = std::move(adapters);
+}
+
+// Links that link_down or a lost switch accounts for, and those whose peer is not known.
+unsigned told_uplinks(const Scene& scene, const Device& device) {
+  return std::ranges::count_if(device.ports, [&](const Port& port) {
+    if (port.has_peer()) return false;
+    const LostLink* lost = scene.world.departures->find_link(device.guid, port.number);
+    return lost != nullptr ? lost->peer.is_switch() : has_link(port.state);
+  });
+}
+
+}  // namespace
+
+std::vector<const Rails::Lack*> untold_lacks(const state::World& world, const Rails& rails) {
+  std::vector<const Rails::Lack*> untold;
+  if (rails.lacks.empty()) return untold;
+  const std::vector<Device>& devices = world.topology->devices;
+  const std::set<DeviceIndex> planned = planned_devices(world);
+  std::set<std::pair<Guid, std::string_view>> lost;  // By leaf, or 0 for any, and host.
+  for (const LostLink& link : world.departures->links) {
+    if (link.peer.is_host()) lost.emplace(link.guid, link.peer.host_name());
+  }
+  for (const VanishedDevice& device : world.departures->devices) lost.emplace(0, device.identity.host_name());
+  for (const Rails::Lack& lack : rails.lacks) {
+    const Guid leaf = lack.leaf ? devices[*lack.leaf].guid : 0;
+    const bool is_told =
+        lost.contains({leaf, devices[lack.adapters.front()].host_name()}) || (leaf != 0 && lost.contains({leaf, ""}));
+    if (!is_told && std::ranges::none_of(lack.adapters, [&](DeviceIndex index) { return planned.contains(index); }))
+      untold.push_back(&lack);
+  }
+  return untold;
+}
+
+void checks::rail_mismatch(const Scene& scene, CheckResult& result) {
+  note_if_judged(scene, result);
+  const std::vector<Device>& devices = scene.topology().devices;
+  const Rails& rails = scene.audit->rails;
+  const std::set<DeviceIndex> planned =
+      rails.misplaced.empty() ? std::set<DeviceIndex>() : planned_devices(scene.world);
+  std::set<Guid> wrong;
+  for (const auto& [adapter, leaf, likes, partner] : rails.misplaced) {
+    wrong.insert(devices[adapter].guid);
+    const Place cable = cable_of_adapter(scene, adapter);
+    if (planned.contains(adapter) ||
+        (partner && !planned.contains(*partner) && cable_of_adapter(scene, *partner).key() < cable.key()))
+      continue;
+    std::string evidence = fmt::format("{} like hosts have their {} at {}", likes, rail_of(devices[adapter]),
+                                       devices[leaf].display_name());
+    if (partner) evidence += "; it is crossed with " + cable_of_adapter(scene, *partner).describe();
+    CheckResult::Fault& fault = result.fault(cable, std::move(evidence));
+    if (partner) fault.also_at = {devices[*partner].guid};
+  }
+  for (const auto& [key, finding] : result.standing)
+    end_at_adapter(scene, result, key, finding->place.peer_guid, wrong.contains(finding->place.peer_guid));
+}
+
+void checks::rail_missing(const Scene& scene, CheckResult& result) {
+  note_if_judged(scene, result);
+  const std::vector<Device>& devices = scene.topology().devices;
+  // Silenced hosts are told apart, so that a silence for one does not hide the others.
+  std::map<std::tuple<std::optional<DeviceIndex>, std::string_view, bool>, std::vector<const Rails::Lack*>> by_cause;
+  for (const Rails::Lack* lack : untold_lacks(scene.world, scene.audit->rails)) {
+    const Finding alone{std::string(check_of(rail_missing).name), {}, place_of(devices[lack->adapters.front()])};
+    const bool is_silenced = std::ranges::any_of(*scene.world.silences, [&](const state::ActiveSilence& silence) {
+      return silence.covers(alone, scene.world.wall_time);
+    });
+    by_cause[{lack->leaf, lack->rail, is_silenced}].push_back(lack);
+  }
+  std::set<Guid> taken;
+  for (const auto& [cause, lacks] : by_cause) add_lacking_hosts(scene, result, lacks, taken);
+  for (const auto& [key, finding] : result.standing) {
+    const auto index = scene.topology().find(key.guid);
+    const bool still_lacks = std::ranges::any_of(scene.audit->rails.lacks, [&](const Rails::Lack& lack) {
+      return std::ranges::count(lack.adapters, index) > 0;
+    });
+    // A dead leaf takes its rail from all hosts, so that none differs any more.
+    if (still_lacks || scene.lost_switches.empty()) end_at_adapter(scene, result, key, key.guid, still_lacks);
+  }
+}
+
+void checks::uplinks_missing(const Scene& scene, CheckResult& result) {
+  const std::vector<Device>& devices = scene.topology().devices;
+  const Uplinks& uplinks = scene.audit->uplinks;
+  if (!uplinks.kinds.empty()) result.judged();
+  const std::set<DeviceIndex> planned =
+      uplinks.shortfalls.empty() ? std::set<DeviceIndex>() : planned_devices(scene.world);
+  for (const Uplinks::Shortfall& shortfall : uplinks.shortfalls) {
+    const Device& device = devices[shortfall.device];
+    const unsigned told = told_uplinks(scene, device);
+    result.end({device.guid}, EndReason::superseded);
+    if (planned.contains(shortfall.device) || shortfall.count + told >= shortfall.usual) continue;
+    const bool is_grave =
+        4 * (shortfall.usual - shortfall.count - told) >= shortfall.usual && !shortfall.may_be_by_design;
+    result.fault(place_of(device),
+                 fmt::format("has {}, and {} switches like it have {}", counted(shortfall.count, "uplink", "uplinks"),
+                             shortfall.likes, shortfall.usual),
+                 is_grave ? Severity::warning : Severity::info);
+  }
+  if (result.standing.empty()) return;
+  for (const std::vector<DeviceIndex>& kind : uplinks.kinds) {
+    // If most of its like have just lost an uplink, having as many as they do is no repair.
+    const std::size_t hit =
+        std::ranges::count_if(kind, [&](DeviceIndex index) { return told_uplinks(scene, devices[index]) > 0; });
+    for (const DeviceIndex index : 2 * hit < kind.size() ? kind : std::vector<DeviceIndex>())
+      result.examined({devices[index].guid});
+  }
+  if (!scene.world.departures->links.empty() || scene.world.memory_trouble) return;
+  for (const auto& [key, finding] : result.standing) result.end(key, EndReason::retired);
+}
+
+}  // namespace ibx::analysis
