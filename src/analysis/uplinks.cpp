@@ -50,7 +50,7 @@ void compare_uplinks(const Topology& topology, const std::vector<Cabled>& kind, 
     if (count >= usual || free < usual - count) continue;
     const std::size_t alike =
         std::ranges::count_if(kind, [&](const Cabled& other) { return other.above.size() == count; });
-    const bool has_less_to_carry = count * usual_below >= usual * each.below;
+    const bool has_less_to_carry = count * usual_below >= usual * each.below || 2 * each.below <= usual_below;
     const bool is_a_kind_of_its_own = alike >= kFewestLikeSwitches && 5 * alike >= kind.size();
     add_free_ports(topology, kind, each,
                    uplinks.shortfalls.emplace_back(

@@ -87,10 +87,13 @@ class Comparer {
     std::erase_if(lost_.links, [](const auto& entry) { return entry.second.peer.is_aggregation_node(); });
   }
 
-  // An adapter that was on the fabric before has only been plugged in elsewhere.
-  bool can_replace(const Device& candidate, const Identity& gone) const {
+  // An adapter that was on the fabric before has only been plugged in elsewhere. A switch that was takes more than a
+  // few hosts that were moved to it: most of all cables, and not only of those whose far end is still there.
+  bool can_replace(const Device& candidate, const Identity& gone, std::size_t cables_taken = 0) const {
     const bool is_new = !previous_.find(candidate.guid) && known_.find_device(candidate.guid) == nullptr;
-    return candidate.type == gone.type && (is_new || candidate.is_switch());
+    const std::size_t cables =
+        std::distance(lost_.links.lower_bound({gone.guid, 0}), lost_.links.upper_bound({gone.guid, 255}));
+    return candidate.type == gone.type && (is_new || (candidate.is_switch() && 2 * cables_taken > cables));
   }
 
   // A device is replaced once most of its cables to devices that are still there lead to one other device.
@@ -107,7 +110,7 @@ class Comparer {
       std::map<const Device*, std::size_t> votes;
       for (const auto& [id, rate] : ends) ++votes[peer_at(id)];
       for (const auto& [candidate, count] : votes) {
-        if (candidate == nullptr || count * 2 <= ends.size() || !can_replace(*candidate, gone)) continue;
+        if (candidate == nullptr || count * 2 <= ends.size() || !can_replace(*candidate, gone, count)) continue;
         successors_[guid] = candidate;
         replacements.push_back({gone, *candidate});
         // Those that turn out to be as fast as before are dropped again.

@@ -35,6 +35,12 @@ void log_discovery(const Topology& topology, log::Level level, Duration duration
               {"duration", format_duration(duration)}});
 }
 
+// For a record that is recalled late. That it was calm must not end what newer readings have found.
+std::shared_ptr<const DeviceRecord> without_calm(DeviceRecord record) {
+  for (PortRecord& port : record.ports) port.trend.restart(0);
+  return std::make_shared<const DeviceRecord>(std::move(record));
+}
+
 bool has_error_counters(const PortReading& port) { return port.has(kLinkDowned); }
 
 PortRecord& port_of(DeviceRecord& record, std::uint8_t number) {
@@ -61,8 +67,9 @@ void Store::recall_fabric(const World& remembered, const std::set<Guid>& keeps_o
     std::ranges::copy(world_.devices, std::back_inserter(world_.departed));
     std::erase_if(world_.devices, [&](const auto& record) { return !record || !keeps_own.contains(record->guid); });
   }
-  std::ranges::copy(remembered.devices, std::back_inserter(world_.devices));
-  world_.departed.insert(world_.departed.begin(), remembered.departed.begin(), remembered.departed.end());
+  const auto as_baseline = [&](const auto& record) { return present && record ? without_calm(*record) : record; };
+  std::ranges::transform(remembered.devices, std::back_inserter(world_.devices), as_baseline);
+  std::ranges::transform(remembered.departed, std::inserter(world_.departed, world_.departed.begin()), as_baseline);
   world_.topology = remembered.topology;
   world_.topology_is_remembered = remembered.topology != nullptr;
   if (present) replace_topology(*present);

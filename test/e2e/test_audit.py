@@ -76,10 +76,10 @@ def test_a_host_that_lost_a_card_and_counts_anew_lacks_one_rail(saved_pod):
 
 
 @pytest.mark.parametrize("name", ["selene-compute.topo.gz", "mixed-speeds.topo", "qdr-fdr10.topo", "avakas.ports.gz"])
-def test_real_fabrics_have_no_rail_finding(shared_data, tmp_path, name):
+def test_real_fabrics_have_no_rail_finding_and_no_warning_of_uplinks(shared_data, tmp_path, name):
     (tmp_path / "saved").write_text(read_topology(shared_data / "topologies" / name))
     _, report = check_json(f"--fabric.dump={tmp_path}/saved")
-    assert [found for found in brief(report["findings"]) if found[0].startswith("rail_")] == []
+    assert [found for found in brief(report["findings"]) if found[0].startswith("rail_") or found[:2] == ("uplinks_missing", "warning")] == []
     assert ("rail_mismatch" in {skip["check"] for skip in report["skipped"]}) == (not name.startswith("selene"))
 
 

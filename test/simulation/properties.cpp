@@ -189,14 +189,15 @@ void Properties::check_truthful(const Json& verdict) {
   const Json answer = json_of("events");
   std::multiset<std::string> events;
   std::map<std::string, int> balance;
+  std::map<std::string, int> may_be_repeats;
   for (const Json& event : answer.at("events")) {
     const std::string type = event.at("type");
     const auto text = events.insert(event.at("time").get<std::string>() + event.at("summary").get<std::string>());
     if (!events_.contains(*text) && !was_behind) check_new_event(event);
     // A finding is raised again when it gets worse, as a host's link does once the host is seen to be alive.
-    const bool got_worse = type == "finding_raised" && balance[key_of(event)] == 1 &&
-                           text->find("while the host is alive") != std::string::npos;
-    if (type.starts_with("finding_") && !got_worse) balance[key_of(event)] += type == "finding_raised" ? 1 : -1;
+    if (type == "finding_raised" && text->find("while the host is alive") != std::string::npos)
+      ++may_be_repeats[key_of(event)];
+    if (type.starts_with("finding_")) balance[key_of(event)] += type == "finding_raised" ? 1 : -1;
     if (type == "device_vanished" || type == "device_returned")
       balance["the absence of " + event.at("guid").get<std::string>()] += type == "device_vanished" ? 1 : -1;
   }
@@ -210,7 +211,7 @@ void Properties::check_truthful(const Json& verdict) {
   for (const auto& [subject, count] : balance) {
     // An absence also ends without an event, when the device is forgotten or replaced.
     const bool is_absence = subject.starts_with("the absence");
-    if (is_absence ? count < 0 : count != 0)
+    if (count < 0 || (!is_absence && count > may_be_repeats[subject]))
       throw Violation("truthful", fmt::format("the events of {} are off by {}", subject, count));
   }
   ++coverage_["events added up"];

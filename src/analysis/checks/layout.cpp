@@ -116,8 +116,14 @@ void checks::rail_mismatch(const Scene& scene, CheckResult& result) {
     CheckResult::Fault& fault = result.fault(cable, std::move(evidence));
     if (partner) fault.also_at = {devices[*partner].guid};
   }
-  for (const auto& [key, finding] : result.standing)
-    end_at_adapter(scene, result, key, finding->place.peer_guid, wrong.contains(finding->place.peer_guid));
+  for (const auto& [key, finding] : result.standing) {
+    // A cable that has not moved is still wrong, even if its host can no longer be compared.
+    const Port* port = scene.topology().find_port(key.guid, key.port.value_or(0));
+    const Guid adapter = finding->place.peer_guid;
+    const bool has_not_moved = port != nullptr && port->has_peer() && devices[port->peer].guid == adapter;
+    if (!has_not_moved || rails.is_judged[port->peer])
+      end_at_adapter(scene, result, key, adapter, wrong.contains(adapter));
+  }
 }
 
 void checks::rail_missing(const Scene& scene, CheckResult& result) {
