@@ -203,7 +203,8 @@ ScopeOutline read_outline(Database& database, const std::string& scope) {
 
 MemoryWriter::Standing MemoryWriter::standing_in(const Memory& memory) {
   Standing standing;
-  for (const Finding& finding : *memory.findings) standing.emplace_back(finding.key(), finding.severity, finding.since);
+  for (const Finding& finding : *memory.findings)
+    standing.emplace_back(finding.key(), finding.severity, finding.since, finding.serial_number);
   return standing;
 }
 

@@ -35,9 +35,10 @@ void log_discovery(const Topology& topology, log::Level level, Duration duration
               {"duration", format_duration(duration)}});
 }
 
-// For a record that is recalled late. That it was calm must not end what newer readings have found.
-std::shared_ptr<const DeviceRecord> without_calm(DeviceRecord record) {
-  for (PortRecord& port : record.ports) port.trend.restart(0);
+// A calm window starts no earlier than `now`. A record that is recalled late must not end what newer readings have
+// found. And a daemon watches for itself first, since after a reboot only the date tells how long it was away.
+std::shared_ptr<const DeviceRecord> without_calm(DeviceRecord record, Time now) {
+  for (PortRecord& port : record.ports) std::tie(port.trend.since, port.trend.was_restarted) = std::pair(now, true);
   return std::make_shared<const DeviceRecord>(std::move(record));
 }
 
@@ -67,7 +68,9 @@ void Store::recall_fabric(const World& remembered, const std::set<Guid>& keeps_o
     std::ranges::copy(world_.devices, std::back_inserter(world_.departed));
     std::erase_if(world_.devices, [&](const auto& record) { return !record || !keeps_own.contains(record->guid); });
   }
-  const auto as_baseline = [&](const auto& record) { return present && record ? without_calm(*record) : record; };
+  const auto as_baseline = [&](const auto& record) {
+    return record && (present || world_.watch.is_daemon) ? without_calm(*record, clock_.now()) : record;
+  };
   std::ranges::transform(remembered.devices, std::back_inserter(world_.devices), as_baseline);
   std::ranges::transform(remembered.departed, std::inserter(world_.departed, world_.departed.begin()), as_baseline);
   world_.topology = remembered.topology;

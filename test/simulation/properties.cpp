@@ -42,7 +42,8 @@ void Properties::note_truth() {
       down_alone_.erase(index);
       // A host that was forgotten is like a new one, which only the next discovery finds.
       const auto known = cluster_.exporter->main().latest().world->topology;
-      if (known && known->find(model.nodes[cable.ends[1].node].guid)) maybe_forgotten_.erase(index);
+      if (known && cluster_.disk == Disk::healthy && known->find(model.nodes[cable.ends[1].node].guid))
+        maybe_forgotten_.erase(index);
     } else if (!is_out_of_reach && down_alone_.insert(index).second) {
       down_since_[index] = cluster_.elapsed;
     }
@@ -122,6 +123,8 @@ void Properties::check_quiet(const Json& verdict) {
       cluster_.seen.insert(*fault);
     const bool is_new = !listed_.contains(*listed.insert(key_of(finding)).first);
     if (finding.at("severity") == "info" || !is_new) continue;
+    // This is said when all switches in reach ignore PerfMgt, and our own leaf is always in reach.
+    if (finding.at("check") == "counters_unreachable" && lately_.contains({dead_switch, Model::kOwnLeaf})) continue;
     if (fault && fault->kind == down && !hurts_everything(*fault)) check_that_host_is_alive(*fault);
     // Counters tell of the past, however late they are read.
     const bool is_counted = fault && (fault->kind == noisy || fault->kind == flapping);
@@ -190,6 +193,7 @@ void Properties::check_truthful(const Json& verdict) {
   std::multiset<std::string> events;
   std::map<std::string, int> balance;
   std::map<std::string, int> may_be_repeats;
+  std::map<std::string, std::string> told;
   for (const Json& event : answer.at("events")) {
     const std::string type = event.at("type");
     const auto text = events.insert(event.at("time").get<std::string>() + event.at("summary").get<std::string>());
@@ -197,6 +201,7 @@ void Properties::check_truthful(const Json& verdict) {
     // A finding is raised again when it gets worse, as a host's link does once the host is seen to be alive.
     if (type == "finding_raised" && text->find("while the host is alive") != std::string::npos)
       ++may_be_repeats[key_of(event)];
+    told[key_of(event)] += "\n    " + *text;
     if (type.starts_with("finding_")) balance[key_of(event)] += type == "finding_raised" ? 1 : -1;
     if (type == "device_vanished" || type == "device_returned")
       balance["the absence of " + event.at("guid").get<std::string>()] += type == "device_vanished" ? 1 : -1;
@@ -212,7 +217,7 @@ void Properties::check_truthful(const Json& verdict) {
     // An absence also ends without an event, when the device is forgotten or replaced.
     const bool is_absence = subject.starts_with("the absence");
     if (count < 0 || (!is_absence && count > may_be_repeats[subject]))
-      throw Violation("truthful", fmt::format("the events of {} are off by {}", subject, count));
+      throw Violation("truthful", fmt::format("the events of {} are off by {}:{}", subject, count, told[subject]));
   }
   ++coverage_["events added up"];
 }

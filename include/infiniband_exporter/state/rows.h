@@ -40,7 +40,7 @@ class MemoryWriter {
   void write(Database& database, const Scopes& scopes, const Memory& memory, Extent extent);
 
  private:
-  using Standing = std::vector<std::tuple<Finding::Key, Severity, WallTime>>;
+  using Standing = std::vector<std::tuple<Finding::Key, Severity, WallTime, std::string>>;
 
   static Standing standing_in(const Memory& memory);
   bool is_changed(const DeviceRecord& record) const;

@@ -11,6 +11,7 @@ using state::PhyRecord;
 using state::PhysicalRecord;
 
 constexpr double kUsualLimitCelsius = 105;
+constexpr double kDarkWatts = 1e-7;
 
 // Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
 // of a fault, "" for none, or nothing if it could not tell.
@@ -131,7 +132,11 @@ void link_ber(const Scene& scene, CheckResult& result) {
 void cable_alarm(const Scene& scene, CheckResult& result) {
   for_each_surveyed_end(scene, Survey::cable, result, [&](const PhysicalRecord& record, const End& end) {
     const ModuleRecord* module = record.find_module(end.port->number);
-    return module != nullptr && module->is_current ? std::optional(judge_module(record, *module)) : std::nullopt;
+    if (module == nullptr || !module->is_current) return std::optional<std::string>();
+    // No link is up without any light. It has just gone down, and link_down will tell.
+    const std::vector<double> light = module->receive_watts.values();
+    const bool is_dark = !light.empty() && std::ranges::max(light) <= kDarkWatts;
+    return is_dark ? std::nullopt : std::optional(judge_module(record, *module));
   });
 }
 

@@ -10,6 +10,7 @@ namespace {
 using mad::Request;
 
 constexpr unsigned kMostLostApproaches = 2;
+constexpr unsigned kTriesWhileLossy = 4;
 constexpr std::size_t kMostApproachHops = 62;
 
 // A way to a device: to one of its neighbours, and out of that one's port.
@@ -90,14 +91,21 @@ mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& 
     if (is_up != true) continue;
     std::vector<std::uint8_t> route = way->route;
     route.push_back(way->exit);
-    const mad::Reply reply = co_await channel.ask(Request::directed(IB_ATTR_NODE_INFO, route));
+    mad::Reply reply = co_await channel.ask(Request::directed(IB_ATTR_NODE_INFO, route));
+    for (unsigned tries = 1; reply.timed_out() && channel.fabric_loses_requests() && tries < kTriesWhileLossy; ++tries)
+      reply = co_await channel.ask(Request::directed(IB_ATTR_NODE_INFO, route));
     if (reply.ok() && mad::field64(reply.data, IB_NODE_PORT_GUID_F) != device.guid) co_return Unanswered::cut_off;
     if (reply.ok()) co_return by_lid ? Unanswered::unrouted : Unanswered::unexplained;
     // The way may have broken just now, which is not this device's fault.
     const std::optional<bool> is_still_up = co_await has_link_at(channel, *way);
     ++(is_still_up == true ? ignored : lost);
   }
-  co_return ignored > 0 || (lost == 0 && !ways.empty() && device.is_switch()) ? Unanswered::own : Unanswered::cut_off;
+  // A switch that has another switch behind it may have a link that we could not look at.
+  const bool has_seen_all = std::ssize(ways) >= std::ranges::count_if(device.ports, [&](const Port& port) {
+                              return port.has_peer() && topology.devices[port.peer].is_switch();
+                            });
+  co_return ignored > 0 || (lost == 0 && !ways.empty() && device.is_switch() && has_seen_all) ? Unanswered::own
+                                                                                              : Unanswered::cut_off;
 }
 
 }  // namespace ibx::sources
