@@ -66,7 +66,7 @@ class Archive::Worker {
   bool confirm_fabric(const Topology& discovered) {
     std::unique_lock lock(mutex_);
     const auto guessed = std::exchange(guessed_fabric_, nullptr);
-    fabric_is_confirmed_ = !has_directory() || (guessed && share_a_device(discovered, *guessed));
+    fabric_is_confirmed_ = !has_directory() || (guessed && !guess_may_be_stale_ && share_a_device(discovered, *guessed));
     if (fabric_is_confirmed_) return true;
     discovered_fabric_ = std::make_shared<const Topology>(discovered);
     // A memory that nobody has fetched yet is of the wrong fabric too. Its part for this host is read again.
@@ -82,6 +82,8 @@ class Archive::Worker {
   void keep(Memory memory, const std::vector<Event>& events) {
     const std::scoped_lock lock(mutex_);
     if (recalled_findings_ && memory.recollection == recollections_) drop_repeated_findings();
+    // Until a discovery succeeds we hold no lock on the fabric's part, and a command may write it meanwhile.
+    guess_may_be_stale_ |= guessed_fabric_ && memory.world->discovery.error;
     if (has_directory()) memory_ = std::move(memory);
     const Time now = clock_.now();
     for (const Event& event : events) unwritten_.push_back({++last_event_, now, event});
@@ -230,6 +232,7 @@ class Archive::Worker {
   bool has_loaded_host_ = false;
   std::shared_ptr<const Topology> guessed_fabric_;     // What was recalled before the first discovery.
   std::shared_ptr<const Topology> discovered_fabric_;  // Set while its memory has yet to be found.
+  bool guess_may_be_stale_ = false;
   bool fabric_is_confirmed_ = false;
   std::string fabric_scope_;
   unsigned recollections_ = 0;

@@ -139,7 +139,7 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const std::deq
     // The process that had a scope until now may have seen the same things.
     std::erase_if(ours, [&](const Event* event) {
       const bool is_new_scope = owned_.of(event->place).empty() && event->type != event_type::kExporterStarted;
-      return is_new_scope && database.has_like(*event, started_at_);
+      return is_new_scope && database.has_like(*event, started_at_ + 1ms);
     });
     for (const Event* event : ours) database.add(wanted.of(event->place), *event);
     database.drop_events_written_before(now - options_.retention);
