@@ -25,8 +25,10 @@ bool is_on_fabric(const Topology& topology, const Place& place) {
 std::optional<EndReason> end_on_fabric(const Finding& finding, const World& world) {
   const Place& place = finding.place;
   const std::string serial_number = world.serial_number_at(place);
-  if (!finding.serial_number.empty() && !serial_number.empty() && serial_number != finding.serial_number)
-    return EndReason::replaced;
+  const bool is_new_cable =
+      !finding.serial_number.empty() && !serial_number.empty() && serial_number != finding.serial_number;
+  if (is_new_cable && !is_of(finding, checks::rail_mismatch))
+    return EndReason::replaced;  // That one is about the port.
   if (is_on_fabric(*world.topology, place) || lists(*world.departures, place)) return std::nullopt;
   if (lists(world.transitions.expired, place)) return EndReason::expired;
   // Nothing can be said of the ports of a device that has vanished, nor of a place that a damaged memory has lost.

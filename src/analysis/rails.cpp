@@ -86,6 +86,7 @@ class RailFinder {
 
   static Names names_of(const Host& host) {
     Names names;
+    names.reserve(host.adapters.size());
     for (const Adapter& adapter : host.adapters) names.push_back(adapter.rail);
     return names;
   }
@@ -95,9 +96,12 @@ class RailFinder {
     constexpr std::size_t kMostStyles = 64;
     for (const Host& host : hosts_) ++name_sets_[names_of(host)];
     std::vector<const std::pair<const Names, unsigned>*> common;
+    common.reserve(name_sets_.size());
     for (const auto& entry : name_sets_) common.push_back(&entry);
-    std::ranges::stable_sort(common, std::greater(),
-                             [](const auto* set) { return std::pair(set->second, set->first.size()); });
+    std::ranges::sort(common, [](const auto* a, const auto* b) {
+      return std::forward_as_tuple(b->second, b->first.size(), a->first) <
+             std::forward_as_tuple(a->second, a->first.size(), b->first);
+    });
     common.resize(std::min(common.size(), kMostStyles));
     for (Host& host : hosts_) {
       const Names& names = name_sets_.find(names_of(host))->first;

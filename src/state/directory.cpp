@@ -74,7 +74,7 @@ Directory::FileId Directory::identify_database() const {
 
 Result<std::string> Directory::set_aside(FileId damaged, WallTime now) const {
   const std::string path = Database::path_in(path_);
-  const std::string aside = name_for_damaged_file(now);
+  std::string aside = name_for_damaged_file(now);
   if (identify_database() != damaged) return path + ".damaged-*";
   // Its journal goes first, or SQLite would apply it to the next database.
   std::rename((path + "-journal").c_str(), (aside + "-journal").c_str());

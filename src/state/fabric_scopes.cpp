@@ -53,10 +53,10 @@ std::string guess_fabric_scope(Database& database, const FabricChoice& choice) {
 
 std::string find_fabric_scope(Database& database, const FabricChoice& choice, const Topology& fabric) {
   return best_scope(database, scopes_of_shard(database, choice.shard), [&](const ScopeOutline& outline) {
-    // A scope in which no device can be read any more is taken on, so that its damage is noticed.
-    return outline.devices.empty() || std::ranges::any_of(fabric.devices, [&](const Device& device) {
-             return outline.devices.contains(device.guid);
-           });
+    // A scope whose topology cannot be read any more is taken on, so that its damage is noticed.
+    return !outline.local_port || std::ranges::any_of(fabric.devices, [&](const Device& device) {
+      return outline.devices.contains(device.guid);
+    });
   });
 }
 

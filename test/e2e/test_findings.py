@@ -27,11 +27,13 @@ def test_a_healthy_fabric(fabric):
     assert result.returncode == 0 and result.stderr == ""
     assert result.stdout.startswith("OK: 0 critical, 0 warnings, 1 info; checked 6 switches, 16 HCA ports")
     once = run_once(fabric=fabric).by("infiniband_findings", "check", severity="warning")
-    assert once == {"device_unresponsive": 0, "link_degraded": 0, "counter_saturated": 0}
+    assert once == {"device_unresponsive": 0, "link_degraded": 0, "counter_saturated": 0, "uplinks_missing": 0}
 
 
 def test_selene_is_healthy(selene):
-    assert check("--collector.hca", fabric=selene) == (0, [])
+    status, findings = check("--collector.hca", fabric=selene)
+    assert status == 0 and {found[:2] for found in findings} == {("uplinks_missing", "info")}
+    assert sum("LG" in name for _, _, name, _ in findings) == 16  # The leaves that have fewer than 20.
 
 
 def test_a_narrow_and_a_slow_link():

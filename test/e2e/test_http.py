@@ -64,7 +64,7 @@ def test_eight_scrapers_share_sweeps_within_the_limits(fabric):
         assert wire.counts()["perf"] - before in (54, 108)  # One for each port, and one for each switch's sums.
         before = wire.counts()["perf"]
         daemon.scrape()
-        assert wire.counts()["perf"] - before == 48
+        assert wire.counts()["perf"] - before == 54
     assert (wire.counts()["peak_in_flight"], wire.counts()["peak_per_lid"]) == (20, 4)
 
 

@@ -123,13 +123,16 @@ def test_like_named_adapters_are_paired():
         assert re.search(r"^3 +1 +b mlx5_1$", run("routes", "leaf", fabric=fabric).stdout, re.M)
 
 
+SMPS_OF_AN_END = 5  # Its round trip, and its partitions: NodeInfo, PortInfo and ibsim's two blocks.
+
+
 def test_a_path_costs_one_smp_a_hop_and_one_a_switch_and_a_flood_is_refused(fabric):
     wire = Wire(fabric)
     with Daemon(fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         before = wire.counts()["smp"]
         paths = daemon.json("/api/v1/path?from=node00001&to=node00012")["paths"]
-        assert wire.counts()["smp"] - before == 3 + 3 + 2 + len({hop["guid"] for way in paths for hop in way["hops"][1:]})
+        assert wire.counts()["smp"] - before == 3 + 3 + 2 * SMPS_OF_AN_END + len({hop["guid"] for way in paths for hop in way["hops"][1:]})
         with ThreadPoolExecutor(32) as clients:
             statuses = set(clients.map(lambda _: daemon.get("/api/v1/routes?switch=leaf0001")[0].status, range(600)))
         assert statuses == {200, 503} and wire.counts()["not_gets"] == 0

@@ -119,7 +119,13 @@ void Properties::check_quiet(const Json& verdict) {
   for (const Json& finding : verdict.at("findings")) {
     const auto fault = atlas_.fault_meant_by(finding);
     const bool may_expire = fault && fault->is_of_cable() && maybe_forgotten_.contains(fault->subject);
-    if (fault && faults_.contains(*fault) && !may_expire && !Atlas::is_outdated(finding, cluster_.model))
+    // A finding stays with its port. At another port the cable has to show its fault anew.
+    const bool has_moved = fault && fault->is_of_cable() &&
+                           std::ranges::none_of(cluster_.model.cables[fault->subject].ends, [&](Socket end) {
+                             return finding.at("port") == end.port &&
+                                    finding.at("guid") == format_guid(cluster_.model.nodes[end.node].guid);
+                           });
+    if (fault && faults_.contains(*fault) && !may_expire && !has_moved && !Atlas::is_outdated(finding, cluster_.model))
       cluster_.seen.insert(*fault);
     const bool is_new = !listed_.contains(*listed.insert(key_of(finding)).first);
     if (finding.at("severity") == "info" || !is_new) continue;

@@ -100,12 +100,13 @@ mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& 
     const std::optional<bool> is_still_up = co_await has_link_at(channel, *way);
     ++(is_still_up == true ? ignored : lost);
   }
-  // A switch that has another switch behind it may have a link that we could not look at.
+  // A switch that has another switch behind it may have a link that we could not look at. And if it had only one link,
+  // its cable may just have been plugged in elsewhere. The discovery that follows settles both.
   const bool has_seen_all = std::ssize(ways) >= std::ranges::count_if(device.ports, [&](const Port& port) {
                               return port.has_peer() && topology.devices[port.peer].is_switch();
                             });
-  co_return ignored > 0 || (lost == 0 && !ways.empty() && device.is_switch() && has_seen_all) ? Unanswered::own
-                                                                                              : Unanswered::cut_off;
+  co_return ignored > 0 || (lost == 0 && ways.size() > 1 && device.is_switch() && has_seen_all) ? Unanswered::own
+                                                                                                : Unanswered::cut_off;
 }
 
 }  // namespace ibx::sources
