@@ -97,7 +97,7 @@ def test_switches_that_withhold_counters_but_still_forward(fabric):
 def test_a_pulled_cable_that_nobody_routes_around(fabric):
     fabric.stop_subnet_manager()
     fabric.console(f'Unlink "{switch_id(0)}"[5]')
-    assert check(fabric=fabric) == (2, [("sm_missing", "critical", "", None)])
+    assert check(fabric=fabric) == (2, [("sm_missing", "critical", "", None), ("uplinks_missing", "warning", "leaf0000", None)])
 
 
 def test_rising_errors_are_filed_at_the_switch_port_with_the_lower_guid(fabric, daemon):
