@@ -33,10 +33,11 @@ void Properties::note_truth() {
   const Model& model = cluster_.model;
   atlas_.learn(model);
   faults_ = faults_of(model);
+  const std::vector<bool> is_reached = model.find_reachable();
   for (std::size_t index = 0; index < model.cables.size(); ++index) {
     // A technician who pulls a cable three times has made it flap.
     const Cable& cable = model.cables[index];
-    const bool is_out_of_reach = faults_.contains({dead_switch, cable.ends[0].node});
+    const bool is_out_of_reach = !is_reached[cable.ends[0].node];
     if (model.is_up(cable) && !is_out_of_reach) {
       down_since_.erase(index);
       down_alone_.erase(index);
