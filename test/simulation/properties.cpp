@@ -217,6 +217,9 @@ void Properties::check_truthful(const Json& verdict) {
     if (!events.contains(earlier)) throw Violation("truthful", "this event is lost: " + earlier);
   }
   events_ = std::move(events);
+  // Until the daemon's first discovery succeeds, a check beside it writes the events, of findings that it has yet to
+  // see.
+  if (world_->topology_is_remembered) return;
   if (cluster_.has_lost_memory || cluster_.has_lost_events || cluster_.exporter->main().latest().world != world_)
     return;
   for (const Json& finding : verdict.at("findings")) --balance[key_of(finding)];

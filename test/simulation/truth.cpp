@@ -39,9 +39,9 @@ void Atlas::learn(const Model& model) {
 
 bool Atlas::is_outdated(const api::Json& finding, const Model& model) {
   return std::ranges::any_of(std::array{"guid", "peer_guid"}, [&](const char* key) {
-    return finding.at(key) != "" && std::ranges::none_of(model.nodes, [&](const Node& node) {
-             return finding.at(key) == format_guid(node.guid);
-           });
+    return !finding.at(key).get<std::string>().empty() && std::ranges::none_of(model.nodes, [&](const Node& node) {
+      return finding.at(key) == format_guid(node.guid);
+    });
   });
 }
 
