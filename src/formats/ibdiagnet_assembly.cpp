@@ -131,11 +131,14 @@ Result<FabricDump> assemble_dump(IbdiagnetTables& tables) {
   if (links_of(dump.topology).empty())
     return fail("it has no topology: the sections NODES, PORTS and LINKS are needed, with their rows");
   Inventory inventory;
+  dump.counters.reserve(devices.size());
   for (const Device& device : devices) {
     DumpNode& node = tables.nodes.at(device.node_guid);
     dump.info.has_counters |=
         dump.counters.emplace_back(counters_of_device(device, node, tables.pause)).contact == Contact::answered;
-    inventory.emplace(device.guid, facts_of(device, node));
+    if (DeviceFacts facts = facts_of(device, node);
+        !facts.board.empty() || !facts.firmware.empty() || facts.celsius || facts.p_keys)
+      inventory.emplace(device.guid, std::move(facts));
   }
   dump.inventory = std::make_shared<const Inventory>(std::move(inventory));
   for (const Survey survey : kSurveys) {

@@ -32,7 +32,8 @@ void join_jobs() {
   }
   std::vector<Link> faulty;
   std::ranges::sample(links_of(topology), std::back_inserter(faulty), 100, chance);
-  state::World world{.topology = std::make_shared<const Topology>(topology)};
+  state::World world;
+  world.topology = std::make_shared<const Topology>(topology);
   world.devices.resize(topology.devices.size());
   const Time started = Steady::now();
   const analysis::JobMap map(jobs, world, nullptr);
