@@ -74,7 +74,9 @@ std::optional<Exposure> Footprint::exposure_of(const Place& place) const {
 std::optional<Exposure> Footprint::exposure_of(const Finding& finding) const {
   if (check_of(finding).harm == Harm::subnet) return Exposure::subnet;
   if (!finding.lost_host.empty() && host_names_.contains(finding.lost_host)) return Exposure::direct;
-  const auto is_ours = [&](Guid guid) { return std::ranges::binary_search(hosts_.adapters, guid) || cables_.contains({guid}); };
+  const auto is_ours = [&](Guid guid) {
+    return std::ranges::binary_search(hosts_.adapters, guid) || cables_.contains({guid});
+  };
   return std::ranges::any_of(finding.also_at, is_ours) ? Exposure::direct : exposure_of(finding.place);
 }
 

@@ -66,7 +66,8 @@ class Archive::Worker {
   bool confirm_fabric(const Topology& discovered) {
     std::unique_lock lock(mutex_);
     const auto guessed = std::exchange(guessed_fabric_, nullptr);
-    fabric_is_confirmed_ = !has_directory() || (guessed && !guess_may_be_stale_ && share_a_device(discovered, *guessed));
+    fabric_is_confirmed_ =
+        !has_directory() || (guessed && !guess_may_be_stale_ && share_a_device(discovered, *guessed));
     if (fabric_is_confirmed_) return true;
     discovered_fabric_ = std::make_shared<const Topology>(discovered);
     // A memory that nobody has fetched yet is of the wrong fabric too. Its part for this host is read again.
