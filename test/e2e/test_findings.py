@@ -33,7 +33,9 @@ def test_a_healthy_fabric(fabric):
 def test_selene_is_healthy(selene):
     status, findings = check("--collector.hca", fabric=selene)
     assert status == 0 and {found[:2] for found in findings} == {("uplinks_missing", "info")}
-    assert sum("LG" in name for _, _, name, _ in findings) == 16  # The leaves that have fewer than 20.
+    leaves = {name for _, _, name, _ in findings if "LG" in name}
+    without_hosts = "MF0;MLG01-05:MQM8700/U1"  # It has 14 uplinks.
+    assert without_hosts in leaves and len(leaves - {without_hosts}) == 16  # The leaves with hosts that have fewer than 20.
 
 
 def test_a_narrow_and_a_slow_link():
