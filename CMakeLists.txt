@@ -8,6 +8,7 @@ endif()
 option(BUILD_TESTING "Build the unit tests" OFF)
 option(FUZZ "Build the libFuzzer targets; needs clang" OFF)
 option(MERGE_SOURCES "Compile several files of a module as one, which halves a whole build" ON)
+set(MERGED_FILES 9 CACHE STRING "How many files are merged. 0, for all of a module, takes the least processor time")
 set(SANITIZE "" CACHE STRING "Value of -fsanitize, such as address,undefined or thread")
 
 set(CMAKE_CXX_STANDARD 20)

@@ -21,7 +21,8 @@ function(module name)
     get_target_property(below ${used_target} IBX_LAYERS)
     list(APPEND layers ${below})
   endforeach()
-  set_target_properties(${target} PROPERTIES IBX_LAYERS "${layers}" UNITY_BUILD ${MERGE_SOURCES} UNITY_BUILD_BATCH_SIZE 9)
+  set_target_properties(${target} PROPERTIES IBX_LAYERS "${layers}" UNITY_BUILD ${MERGE_SOURCES}
+    UNITY_BUILD_BATCH_SIZE ${MERGED_FILES})
 
   foreach(file IN LISTS sources headers)
     file(STRINGS "${file}" includes REGEX "^#include \"infiniband_exporter/.*/")

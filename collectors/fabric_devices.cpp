@@ -66,7 +66,8 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, st
     }
     if (index + 1 < reading.devices.size() && reading.devices[index + 1]) {
       for (const PortReading& port : reading.devices[index + 1]->ports) {
-        if (port.has(id)) __builtin_prefetch(&port.values[id]);
+        __builtin_prefetch(&port);
+        __builtin_prefetch(port.values.address_of(id));
       }
     }
     for (const auto& [number, value] : rows)

@@ -107,28 +107,53 @@ void Registry::collect(const Selection& selection, const Scrape& scrape, metrics
   if (scrape.fabric) add_fabric_status(*scrape.fabric, batch);
   if (!settings_.runonce) batch.add(kStateHealthy, {}, scrape.state_is_healthy);
   for (const Entry* entry : selection) {
-    // A collector can also fail later, while its streamed samples are written.
-    const auto failures = std::make_shared<unsigned>(0);
-    const auto fail_alone = [failures, name = entry->name](const std::exception& exception) {
-      if ((*failures)++ == 0)
-        log::error("a collector failed", {{"collector", std::string(name)}, {"err", exception.what()}});
-    };
-    batch.on_failure(fail_alone);
-    const Time started = Steady::now();
-    // Not an assignment within the try: GCC 12 drops the first value of what a call that throws would overwrite.
-    Health health = [&]() -> Health {
-      try {
-        return entry->collector->collect(scrape, batch);
-      } catch (const std::exception& exception) {
-        fail_alone(exception);
-        return {};
-      }
-    }();
-    health.reading_time += Steady::now() - started;
-    add_health(entry->name, health, batch, failures);
+    const Outcome outcome = run(*entry, scrape, batch);
+    add_health(outcome.name, outcome.health, batch, outcome.failures);
   }
-  batch.on_failure({});
   batch.write_last(kErrors);
+}
+
+void Registry::collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Situation> situation,
+                       metrics::Batch& batch) const {
+  Selection later;
+  std::vector<Outcome> outcomes;
+  for (const Entry* entry : selection) {
+    if (entry->collector->needs_situation()) {
+      later.push_back(entry);
+    } else {
+      outcomes.push_back(run(*entry, scrape, batch));
+    }
+  }
+  batch.continue_with([this, later, outcomes, scrape = std::move(scrape), situation = std::move(situation)] {
+    Scrape whole = scrape;
+    whole.situation = situation.get();
+    metrics::Batch rest;
+    for (const Outcome& outcome : outcomes) add_health(outcome.name, outcome.health, rest, outcome.failures);
+    collect(later, whole, rest);
+    return rest;
+  });
+}
+
+Registry::Outcome Registry::run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch) {
+  const auto failures = std::make_shared<unsigned>(0);
+  const auto fail_alone = [failures, name = entry.name](const std::exception& exception) {
+    if ((*failures)++ == 0)
+      log::error("a collector failed", {{"collector", std::string(name)}, {"err", exception.what()}});
+  };
+  batch.on_failure(fail_alone);
+  const Time started = Steady::now();
+  // Not an assignment within the try: GCC 12 drops the first value of what a call that throws would overwrite.
+  Health health = [&]() -> Health {
+    try {
+      return entry.collector->collect(scrape, batch);
+    } catch (const std::exception& exception) {
+      fail_alone(exception);
+      return {};
+    }
+  }();
+  health.reading_time += Steady::now() - started;
+  batch.on_failure({});
+  return {entry.name, health, failures};
 }
 
 void Registry::add_health(std::string_view name, const Health& health, metrics::Batch& batch,

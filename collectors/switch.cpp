@@ -1,5 +1,6 @@
 #include "infiniband_exporter/collectors/error_totals.h"
 #include "infiniband_exporter/collectors/fabric_devices.h"
+#include "infiniband_exporter/model/wait_tick.h"
 
 namespace ibx::collectors {
 namespace {
@@ -30,20 +31,24 @@ class SwitchCollector final : public DeviceCollector {
       if (port_state_ && !is_lean()) stream_ports(scrape, kPortState, write_state, batch);
       if (is_lean()) add_lean_series(*scrape.fabric, batch);
       stream_ports(scrape, kPeerSilent, write_silent_peer, batch);
-      add_ticks(*scrape.situation.world, batch);
+      add_ticks(*scrape.fabric, batch);
     }
     return DeviceCollector::collect(scrape, batch);
   }
 
  private:
-  static void add_ticks(const state::World& world, metrics::Batch& batch) {
+  static void add_ticks(const FabricReading& reading, metrics::Batch& batch) {
     std::vector<std::pair<double, std::uint8_t>> ticks;
-    for (DeviceIndex index = 0; index < world.devices.size(); ++index) {
-      const Device& device = world.topology->devices[index];
-      if (!device.is_switch() || !world.watch.shard.owns(device)) continue;
+    for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
+      const Device& device = reading.topology->devices[index];
+      if (!device.is_switch() || !reading.shard.owns(device) || reading.contact_with(index) != Contact::answered)
+        continue;
       ticks.clear();
       for (const Port& port : device.ports) {
-        if (const auto seconds = world.tick_seconds_of(index, port)) ticks.emplace_back(*seconds, port.number);
+        if (!port.rate.known()) continue;
+        ticks.emplace_back(seconds_of_a_tick(device.model, reading.devices[index]->tick, port.rate.lanes,
+                                             *port.rate.bytes_per_second()),
+                           port.number);
       }
       if (ticks.empty()) continue;
       std::ranges::sort(ticks);

@@ -115,6 +115,8 @@ void add_unread_tables(const Scene& scene, Gaps& gaps) {
          world.routes ? "the forwarding tables or the links are changing" : "the forwarding tables are not read yet"});
     return;
   }
+  if (world.routes->may_loop)
+    gaps.general.push_back({tables_unread, {}, "the routes form a ring, and " + world.routes->why_no_loops});
   for (const Place& place : world.routes->unread)
     gaps.devices.push_back({tables_unread, place, true, "without a known forwarding table"});
 }

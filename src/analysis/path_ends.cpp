@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "infiniband_exporter/analysis/audit.h"
 #include "infiniband_exporter/analysis/paths.h"
 #include "infiniband_exporter/base/text.h"
 
@@ -37,12 +38,8 @@ Lid lid_meant(const Device& device, const std::string& text) {
   return static_cast<Lid>(formats::parse_lid(formats::folded(text)).value_or(device.lid));
 }
 
-std::string_view adapter_name(const Identity& device) {
-  return std::string_view(device.name).substr(device.host_name().size());
-}
-
-std::pair<std::string_view, unsigned> rail_of(const Device& device) {
-  return {adapter_name(device), device.ports.empty() ? 0 : device.ports.front().number};
+std::pair<std::string_view, unsigned> rail_and_port_of(const Device& device) {
+  return {rail_of(device), device.ports.empty() ? 0 : device.ports.front().number};
 }
 
 // One end of a path, as it was typed.
@@ -60,9 +57,9 @@ void add_absent_rails(const state::World& world, const PathEnd& own, const PathE
   for (const Guid guid : other_host.empty() ? std::span<const Guid>() : own.named) {
     const auto index = world.topology->find(guid);
     const Identity& adapter = index ? devices[*index] : world.departures->find_device(guid)->identity;
-    const auto is_its_like = [&](const Identity& device) { return adapter_name(device) == adapter_name(adapter); };
+    const auto is_its_like = [&](const Identity& device) { return rail_of(device) == rail_of(adapter); };
     if (std::ranges::any_of(other.present, [&](DeviceIndex like) { return is_its_like(devices[like]); })) continue;
-    Identity absent{.name = fmt::format("{}{}", other_host, adapter_name(adapter))};
+    Identity absent{.name = fmt::format("{} {}", other_host, rail_of(adapter))};
     for (const Guid like : other.named) {
       const VanishedDevice* vanished = world.departures->find_device(like);
       if (vanished != nullptr && is_its_like(vanished->identity)) absent = vanished->identity;
@@ -88,7 +85,9 @@ Result<Traces> choose_traces(const state::World& world, const std::string& from,
                                         ? std::span(*sources)
                                         : std::span<const DeviceIndex>()) {
       for (const DeviceIndex target : *targets) {
-        if (source == target || (needs_like_names && rail_of(devices[source]) != rail_of(devices[target]))) continue;
+        if (source == target ||
+            (needs_like_names && rail_and_port_of(devices[source]) != rail_and_port_of(devices[target])))
+          continue;
         traces.push_back({source, target, lid_meant(devices[target], to)});
         traces.push_back({target, source, lid_meant(devices[source], from)});
       }

@@ -65,7 +65,7 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
                [this](const state::Memory& memory, const std::vector<Event>& events) { on_update(memory, events); }),
       wiring_{config_, seams_, tracker_, nullptr,
               [this](const state::Parts& parts, const Cancelled& cancelled) {
-                read(parts, Steady::now() + kLongestDuration, mad::Priority::background, cancelled);
+                store_readings(read(parts, Steady::now() + kLongestDuration, mad::Priority::background, cancelled));
               }},
       host_(std::move(host)) {
   use(files);
@@ -127,17 +127,20 @@ collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad:
   const host::Host::Pending pending = parts.host ? host_->start() : nullptr;
   if (parts.fabric) scrape.fabric = fabric_->read(readable(config_, parts).agenda, deadline, priority, cancelled);
   if (pending) scrape.host = pending(deadline);
+  return scrape;
+}
+
+analysis::Situation Observer::store_readings(const collectors::Scrape& scrape) {
   fetch_memory();
   std::vector<analysis::Tracker::Change> reasons;
   if (scrape.fabric && scrape.fabric->finished)
     reasons =
         accompany(*scrape.fabric->topology, [&] { return state::ports_gone_down(*latest().world, *scrape.fabric); });
-  scrape.situation = tracker_.update([&](state::Store& store) {
+  return tracker_.update([&](state::Store& store) {
     for (const auto& change : reasons) change(store);
     if (scrape.fabric) store.take(*scrape.fabric);
     if (scrape.host) store.take(*scrape.host);
   });
-  return scrape;
 }
 
 void Observer::keep_reading() {
@@ -187,13 +190,20 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
     refresh(SourceId::jobs);
   }
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
+  scrape.state_is_healthy = archive_.is_healthy();
+  metrics::Batch batch;
+  if (config_.mode == Mode::daemon && asked.fabric && !seams_.is_stepped) {
+    // On a large fabric the diagnosis takes about as long as sending the counters, so the two run side by side.
+    auto situation = std::async(std::launch::async, [this, scrape] { return store_readings(scrape); });
+    registry_.collect(*selection, std::move(scrape), situation.share(), batch);
+    return batch;
+  }
+  scrape.situation = store_readings(scrape);
   if (!asked.fabric) scrape.fabric.reset();
   if (config_.mode == Mode::runonce) {
     read_sources_once();
     scrape.situation = latest();
   }
-  scrape.state_is_healthy = archive_.is_healthy();
-  metrics::Batch batch;
   registry_.collect(*selection, scrape, batch);
   return batch;
 }
@@ -202,7 +212,7 @@ analysis::Situation Observer::observe(Duration max_age, Time deadline) {
   fetch_memory();
   const state::Parts stale =
       max_age == Duration::zero() ? all_parts_ : latest().world->not_read_since(clock().now() - max_age);
-  if (!stale.empty()) return read(stale, deadline).situation;
+  if (!stale.empty()) return store_readings(read(stale, deadline));
   analysis::Situation situation = latest();
   const auto has_ended = [now = clock().wall(clock().now())](const analysis::SilencedFinding& entry) {
     return entry.rule.has_ended(now);

@@ -114,8 +114,9 @@ Time Routes::deadline_for(const web::Request& request) const {
 Response Routes::metrics(const web::Request& request) {
   auto scrape = handler_metrics_.begin_scrape();
   const Time deadline = deadline_for(request);
-  auto batch = observer_for(request, deadline).and_then([&](const std::shared_ptr<Observer>& observer) {
-    return observer->scrape({deadline, request.parameters("collect[]"), request.parameters("exclude[]")});
+  const auto observer = observer_for(request, deadline);
+  auto batch = observer.and_then([&](const std::shared_ptr<Observer>& chosen) {
+    return chosen->scrape({deadline, request.parameters("collect[]"), request.parameters("exclude[]")});
   });
   if (batch && config_.exporter_metrics) {
     metrics::collect_process(*batch);
@@ -124,10 +125,10 @@ Response Routes::metrics(const web::Request& request) {
   if (batch && responder_ != nullptr) api::add_responder_metrics(responder_->is_listening(), *batch);
   handler_metrics_.count(batch ? 200 : 400);
   if (!batch) return Response::plain(400, printable(batch.error().message));
+  // A pair ends its second member first, so the observer outlives the batch.
   return {.content_type = kMetricsType,
-          .stream = [samples = std::move(*batch), scrape = std::move(scrape)](const metrics::Sink& sink) {
-            return samples.write(sink);
-          }};
+          .stream = [held = std::pair(*observer, std::move(*batch)),
+                     scrape = std::move(scrape)](const metrics::Sink& sink) { return held.second.write(sink); }};
 }
 
 }  // namespace ibx::app

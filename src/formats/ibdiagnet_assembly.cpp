@@ -66,8 +66,8 @@ PortReading reading_before(PortReading& totals, PortReading rise) {
   rise.present &= totals.present & ~totals.saturated;  // The rise of a counter that is stuck is always 0.
   for (CounterSet rest = rise.present; rest != 0; rest &= rest - 1) {
     const int id = std::countr_zero(rest);
-    if (rise.values[id] > totals.values[id]) totals.values[id] += rise.values[id];
-    rise.values[id] = totals.values[id] - rise.values[id];
+    if (rise.values[id] > totals.values[id]) totals.values.set(id, totals.values[id] + rise.values[id]);
+    rise.values.set(id, totals.values[id] - rise.values[id]);
   }
   rise.number = totals.number;
   return rise;

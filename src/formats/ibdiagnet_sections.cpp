@@ -143,7 +143,7 @@ class CounterColumns {
   // `wanted` keeps small the rises, of which only some are judged.
   PortReading read(const DumpRow& row, CounterSet wanted, bool are_totals) const {
     PortReading port;
-    port.values.reserve(std::bit_width(wanted & ~counters_of(Group::fec)));
+
     for (const auto& [id, position] : wide_) {
       if (const auto value = (wanted & bit(id)) != 0 ? row.number_at(position) : std::nullopt)
         port.set_wide(id, *value);

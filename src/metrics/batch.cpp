@@ -47,12 +47,12 @@ void Batch::write(const Entry& entry, TextWriter& writer) {
 }
 
 bool Batch::write(Sink sink) const {
-  TextWriter writer(std::move(sink));
+  TextWriter writer(sink);
   for (const auto& [name, entry] : entries_) {
     if (name != last_) write(entry, writer);
   }
   if (const auto last = entries_.find(last_); last != entries_.end()) write(last->second, writer);
-  return writer.finish();
+  return writer.finish() && (!rest_ || rest_().write(std::move(sink)));
 }
 
 }  // namespace ibx::metrics

@@ -42,9 +42,7 @@ bool Shard::owns(Guid guid) const {
 }
 
 void PortReading::set(CounterId id, std::uint64_t value, bool stuck) {
-  constexpr CounterId kBaseCount = std::popcount(counters_of(Group::base));
-  if (id >= values.size()) values.resize(std::max(id + 1, kBaseCount));
-  values[id] = value;
+  values.set(id, value);
   present |= bit(id);
   if (stuck) saturated |= bit(id);
 }

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from rig import BINARY, ROOT, SHARED_DATA, vm
 from rig.browser import set_width, start_browser
+from rig.exporter import Daemon
 from rig.simulator import Fabric
 from rig.topologies import fat_tree, read_topology
 
@@ -69,8 +70,16 @@ def chromium():
 
 
 @pytest.fixture
-def browser(chromium, request):
+def browser(chromium, request, monkeypatch):
     """The parameter is its width. Any message in the console fails the test."""
+    stop = Daemon.__exit__
+
+    def leave_the_page_and_stop(*arguments):
+        """A page that outlived its daemon would log its next refresh as an error."""
+        chromium.get("about:blank")
+        stop(*arguments)
+
+    monkeypatch.setattr(Daemon, "__exit__", leave_the_page_and_stop)
     set_width(chromium, getattr(request, "param", 1280))
     yield chromium
     chromium.get("about:blank")

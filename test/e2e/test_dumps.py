@@ -84,7 +84,6 @@ def test_the_page_says_that_it_shows_a_dump(saved_as, browser):
         browser.get(f"http://127.0.0.1:{daemon.port}/#/cable/{LEAF:#018x}/63")
         text = eventually(lambda: shown if "1 warning" in (shown := browser.execute_script("return document.body.innerText")) else None)
         assert "ibdiagnet2.db_csv, taken 2026-01-1" in text and "port 63 (label 32/1)" in text
-        browser.get("about:blank")
 
 
 SPELLINGS = {

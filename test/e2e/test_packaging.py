@@ -82,7 +82,7 @@ def test_the_man_page_has_every_flag(prefix):
 
 @pytest.mark.parametrize(
     "words, offered",
-    [("ch", "check"), ("--no-collector.ro", "--no-collector.roce"), ("--log.level = w", "warn"), ("--no-log", ""), ("events --si", "--since"), ("--exporter.output ch", "")],
+    [("ch", "check"), ("--no-collector.ro", "--no-collector.roce --no-collector.routing"), ("--log.level = w", "warn"), ("--no-log", ""), ("events --si", "--since"), ("--exporter.output ch", "")],
 )
 def test_completion(prefix, words, offered):
     script = f"""source {prefix}/share/bash-completion/completions/infiniband_exporter

@@ -97,6 +97,10 @@ def test_loss_shows_as_retransmissions(probed):
     assert sum(probe["counters"]["retransmissions"] for probe in probes) > 0
 
 
+def test_every_step_in_the_guest_worked(probed):
+    assert probed("failures") == ""
+
+
 def test_probes_are_bounded_and_leave_room_for_scrapes(probed):
     assert Counter(line.split()[1] for line in probed("crowd").splitlines()) == {"200": 8, "503": 2}
     assert "infiniband_host_port_info" in probed("crowded.prom")

@@ -278,6 +278,12 @@ std::span<const IncidentKind> all_incidents() {
   return kIncidents;
 }
 
+std::span<const IncidentKind> troubles_of_the_exporter() {
+  static constexpr auto kTroubles = std::to_array<IncidentKind>(
+      {{1, exporter_restarts}, {1, disk_changes}, {1, disk_recovers}, {1, wall_clock_jumps}, {1, nothing_happens}});
+  return kTroubles;
+}
+
 void mend_everything(Cluster& cluster) {
   Model& model = cluster.model;
   for (Node& node : model.nodes) {

@@ -15,6 +15,9 @@ struct IncidentKind {
 
 std::span<const IncidentKind> all_incidents();
 
+// Those that trouble only the exporter, and leave the fabric alone.
+std::span<const IncidentKind> troubles_of_the_exporter();
+
 // What an operator does in the end.
 void mend_everything(Cluster& cluster);
 void acknowledge_damage(const Cluster& cluster);

@@ -8,11 +8,7 @@ namespace ibx::simulation {
 
 Model::Model(unsigned seed) : chance_(seed + 1) {
   for (const char* name : {"spine0", "spine1", "leaf0", "leaf1", "leaf2"}) add_node(name, kSwitchPorts);
-  const auto connect = [&](Socket first, Socket second) { cables.push_back({{first, second}, ++last_serial}); };
-  const auto add_host = [&](std::string name, Socket at) {
-    add_node(std::move(name), 1);
-    connect(at, {nodes.size() - 1, 1});
-  };
+  const auto add_host = [&](std::string name, Socket at) { connect(at, {add_node(std::move(name), 1), 1}); };
   add_host("head mlx5_0", {kOwnLeaf, 1});
   add_host("standby mlx5_0", {kOwnLeaf, 2});
   for (std::uint8_t host = 1; host <= kComputeHosts; ++host) {
@@ -36,8 +32,9 @@ bool Model::is_crossed(const Cable& cable) const {
   return adapter >= kFirstRail && cable.ends[0].node != kOwnLeaf + 1 + (adapter - kFirstRail) % 2;
 }
 
-void Model::add_node(std::string name, std::uint8_t ports) {
+NodeIndex Model::add_node(std::string name, std::uint8_t ports) {
   give_new_guid(nodes.emplace_back(Node{std::move(name), ports}));
+  return nodes.size() - 1;
 }
 
 // In no order, since the end of a cable at which it is filed goes by GUID.
@@ -122,6 +119,7 @@ void Model::route_to(NodeIndex target) {
       if (!peer || is_routed[peer->node] || !nodes[peer->node].is_switch()) continue;
       is_routed[peer->node] = true;
       nodes[peer->node].table[lid] = peer->port;
+      nodes[peer->node].table.erase(nodes[peer->node].lost_route);
       queue.push_back(peer->node);
     }
   }

@@ -32,8 +32,11 @@ struct Node {
   Lid lid = 0;  // 0 until a manager has seen it.
   bool is_on = true;
   bool ignores_perfmgt = false;
+  bool ignores_port_info = false;
   bool is_old_model = false;  // It runs at QDR at best.
   std::optional<SmState> manager{};
+  std::uint16_t p_key = Partition::kDefault;
+  Lid lost_route = 0;  // It keeps no entry for this LID, whatever the manager writes.
   std::map<std::uint8_t, PortCounters> counters{};
   std::map<Lid, std::uint8_t> table{};
 };
@@ -46,6 +49,7 @@ struct Cable {
   bool is_dim = false;
   bool is_narrow = false;
   bool flaps = false;
+  double microwatts = 900;  // At the first end, unless it is dim.
   unsigned times_down = 0;
   bool was_up = true;
   bool is_active = true;  // A manager has seen it since it came up.
@@ -64,6 +68,9 @@ class Model {
   static constexpr std::uint8_t kSwitchPorts = 8;
 
   explicit Model(unsigned seed);
+
+  NodeIndex add_node(std::string name, std::uint8_t ports);
+  void connect(Socket first, Socket second) { cables.push_back({{first, second}, ++last_serial}); }
 
   bool is_up(const Cable& cable) const;
   bool is_crossed(const Cable& cable) const;  // It joins a compute host's adapter to the other rail's leaf.
@@ -94,7 +101,6 @@ class Model {
  private:
   using Attribute = std::array<std::uint8_t, 64>;
 
-  void add_node(std::string name, std::uint8_t ports);
   void route_to(NodeIndex target);
   std::optional<Socket> forward(NodeIndex from, Lid lid) const;
   std::optional<Socket> destination_of(const mad::MadAddress& to, const mad::Mad& request) const;

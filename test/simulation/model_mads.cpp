@@ -83,6 +83,7 @@ std::optional<mad::Mad> Model::answer(const mad::MadAddress& to, const mad::Mad&
     return std::nullopt;
   mad::Mad reply = request;
   const auto attribute = static_cast<std::uint16_t>(request[16] << 8U | request[17]);
+  if (nodes[at->node].ignores_port_info && attribute == IB_ATTR_PORT_INFO) return std::nullopt;
   const std::uint32_t modifier = request[22] << 8U | request[23];
   std::uint8_t* data = reply.data() + (mad::payload_of(reply) - reply.data());
   const std::uint16_t status = mad_class == MadClass::perf     ? answer_perfmgt(at->node, attribute, data)
@@ -126,7 +127,11 @@ std::uint16_t Model::answer_smp(Socket at, std::uint16_t attribute, std::uint32_
       data[2] = node.is_switch() ? IB_NODE_SWITCH : IB_NODE_CA;
       put(data + 12, 8, node.guid);
       put(data + 20, 8, node.guid);
+      put(data + 28, 2, 32);  // PartitionCap
       data[36] = at.port;
+      return 0;
+    case IB_ATTR_PKEY_TBL:
+      put(data, 2, node.p_key);
       return 0;
     case IB_ATTR_NODE_DESC:
       std::ranges::copy(node.name, data);
@@ -182,7 +187,10 @@ std::uint16_t Model::answer_vendor(NodeIndex node, std::uint32_t register_id, st
   page[4] = static_cast<unsigned>(is_plugged ? PortModule::Type::optical : PortModule::Type::unplugged) << 4U;
   if (!is_plugged) return 0;
   std::ranges::copy(fmt::format("SN{}", cable->serial), page + 0x3c);
-  const unsigned microwatts = !is_up(*cable) ? 0 : cable->is_dim && cable->ends[0] == socket ? 20 : 900;
+  const unsigned microwatts = !is_up(*cable)             ? 0
+                              : cable->ends[0] != socket ? 900
+                              : cable->is_dim            ? 20
+                                                         : static_cast<unsigned>(cable->microwatts);
   for (std::size_t lane = 0; lane < 4; ++lane) put(page + 0x50 + 2 * lane, 2, microwatts);
   put(page + 0x88, 2, is_in_microwatts ? 3000 : 5);
   put(page + 0x8a, 2, is_in_microwatts ? 50 : 0);

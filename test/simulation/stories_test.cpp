@@ -1,64 +1,21 @@
 // Histories that once gave a wrong verdict, and that need a clock or a race which ibsim cannot give.
-#include <gmock/gmock.h>
-#include <unistd.h>
-
 #include "infiniband_exporter/analysis/paths.h"
-#include "infiniband_exporter/api/json.h"
-#include "infiniband_exporter/base/log.h"
-#include "simulation/cluster.h"
+#include "simulation/story.h"
 
 namespace ibx::simulation {
 namespace {
 
-using api::Json;
-using testing::Contains;
-using testing::ElementsAre;
-using testing::IsEmpty;
-
-class StoryTest : public testing::Test {
- protected:
-  StoryTest() {
-    log::configure(log::Level::none, log::Format::logfmt);
-    look(1s);
-  }
-
-  void look(Duration pause) {
-    model.count_downs();
-    model.run_manager();
-    cluster.pass(pause);
-    cluster.get("/metrics");
-    cluster.clock.advance(2s);
-    cluster.exporter->main().run_what_is_due();
-    cluster.get("/metrics");
-    cluster.exporter->main().await_archive();
-  }
-
-  void restart() {
-    cluster.stop_exporter(/*is_killed=*/false);
-    cluster.start_exporter();
-    look(1s);
-  }
-
-  Json get(const std::string& route, const app::Parameters& parameters = {}) {
-    return Json::parse(cluster.get("/api/v1/" + route, parameters).value());
-  }
-
-  static std::vector<std::string> column(const Json& list, const char* key) {
-    std::vector<std::string> values;
-    for (const Json& entry : list) {
-      if (!entry.at(key).get<std::string>().empty()) values.push_back(entry.at(key));
-    }
-    return values;
-  }
-
-  std::vector<std::string> checks() { return column(get("findings").at("findings"), "check"); }
-  std::vector<std::string> reasons() { return column(get("events").at("events"), "reason"); }
-
-  Cluster cluster{1, fmt::format("{}/story-{}", testing::TempDir(), ::getpid())};
-  Model& model = cluster.model;
-  Cable& uplink = model.cables.back();
-  Node& spine = model.nodes[1];
-};
+TEST_F(StoryTest, AHostIsNotAliveByALinkThatFellTooAndWhoseStateWasLost) {
+  Node& unread_leaf = model.nodes[Model::kOwnLeaf + 1];
+  for (const NodeIndex adapter : {Model::kFirstRail, Model::kFirstRail + 1}) model.nodes[adapter].is_on = false;
+  unread_leaf.ignores_port_info = true;
+  model.count_downs();
+  cluster.pass(6min);
+  cluster.get("/metrics");
+  const auto& findings = cluster.exporter->main().latest().report->findings;
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(findings.front().severity, Severity::info);
+}
 
 TEST_F(StoryTest, ASwitchThatDiesOnFridayIsDeadOnMonday) {
   spine.is_on = false;

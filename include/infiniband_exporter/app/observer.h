@@ -37,7 +37,7 @@ class Observer {
   void await_archive() { archive_.flush(); }
   void log_start();
 
-  // Fails only for a request that makes no sense.
+  // Fails only for a request that makes no sense. The batch must not outlive the observer.
   Result<metrics::Batch> scrape(const ScrapeRequest& request);
   // Reads whatever has not been read for `max_age`.
   analysis::Situation observe(Duration max_age, Time deadline);
@@ -67,8 +67,10 @@ class Observer {
     Time due = Time::min();
   };
 
+  // The first only reads, and leaves the situation empty. The second gives those readings to the tracker.
   collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
                           const Cancelled& cancelled = {});
+  analysis::Situation store_readings(const collectors::Scrape& scrape);
   void store_discovery(Result<Topology> discovered, Duration took);
   std::vector<analysis::Tracker::Change> accompany(const Topology& topology,
                                                    const std::function<state::PortIds()>& ports);

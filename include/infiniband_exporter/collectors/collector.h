@@ -36,6 +36,8 @@ class Collector {
 
   // Adds what it wants read. That is read once, for all collectors of a scrape.
   virtual void declare(state::Parts& needs) const = 0;
+  // False promises that collect() leaves Scrape::situation alone. Its samples are then sent while the diagnosis runs.
+  virtual bool needs_situation() const { return true; }
   virtual Health collect(const Scrape& scrape, metrics::Batch& batch) = 0;
 };
 

@@ -39,6 +39,7 @@ class DeviceCollector : public Collector {
   DeviceCollector(const DeviceFamilies& families, const Settings& settings);
 
   void declare(state::Parts& needs) const override;
+  bool needs_situation() const override { return false; }
   Health collect(const Scrape& scrape, metrics::Batch& batch) override;
 
  protected:

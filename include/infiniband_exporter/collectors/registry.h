@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <map>
 
 #include "infiniband_exporter/collectors/collector.h"
@@ -29,8 +30,20 @@ class Registry {
 
   // Adds each collector's samples and health. One that throws costs only its own samples.
   void collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const;
+  // The same, for a scrape whose situation is still being worked out. The collectors that need it run while the batch
+  // is written, so the registry must live until then.
+  void collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Situation> situation,
+               metrics::Batch& batch) const;
 
  private:
+  struct Outcome {
+    std::string_view name;
+    Health health;
+    std::shared_ptr<const unsigned>
+        failures;  // A collector can also fail later, while its streamed samples are written.
+  };
+
+  static Outcome run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch);
   void add_health(std::string_view name, const Health& health, metrics::Batch& batch,
                   const std::shared_ptr<const unsigned>& failures = {}) const;
   void add_fabric_status(const FabricReading& reading, metrics::Batch& batch) const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <set>
@@ -55,12 +56,29 @@ struct Shard {
   bool owns(const Device& device) const { return !device.repeats_guid && owns(device.guid); }
 };
 
+// By CounterId. The base counters need no allocation, which would take a tenth of a sweep's time.
+class CounterValues {
+ public:
+  std::uint64_t operator[](CounterId id) const { return id < kBaseCount ? base_[id] : others_[id - kBaseCount]; }
+  const void* address_of(CounterId id) const { return &base_[id < kBaseCount ? id : 0]; }  // For a prefetch.
+  void set(CounterId id, std::uint64_t value) {
+    if (id >= kBaseCount + others_.size()) others_.resize(id + 1 - kBaseCount);
+    (id < kBaseCount ? base_[id] : others_[id - kBaseCount]) = value;
+  }
+
+ private:
+  static constexpr std::size_t kBaseCount = std::popcount(counters_of(Group::base));
+
+  std::array<std::uint64_t, kBaseCount> base_{};
+  std::vector<std::uint64_t> others_;
+};
+
 struct PortReading {
   std::uint8_t number = 0;
   std::optional<PortState> state{};  // Set if the sweep asked for it; newer than the topology's.
   CounterSet present = 0;
   CounterSet saturated = 0;
-  std::vector<std::uint64_t> values{};  // By CounterId, as on the wire.
+  CounterValues values{};  // As on the wire.
 
   bool has(CounterId id) const { return (present & bit(id)) != 0; }
   std::optional<std::uint64_t> get(CounterId id) const { return has(id) ? std::optional(values[id]) : std::nullopt; }

@@ -73,8 +73,9 @@ bool is_host_alive(const Scene& scene, const LiveLinks& live, const Identity& ad
     const state::PortRecord* record = scene.world.find_port(near.index, near.port->number);
     const bool is_seen = scene.topology().seen_at(near.index, near.port->number) >= since ||
                          (record != nullptr && record->trend.read_at >= since);
-    const bool has_fallen =
-        record != nullptr && record->trend.amount_within(state::kDownSlot, scene.world.watch.window) > 0;
+    const auto falls =
+        record != nullptr ? record->trend.steepest(state::kDownSlot, scene.world.watch.window) : std::nullopt;
+    const bool has_fallen = falls && falls->amount > 0;
     return far.device->name != adapter.name && (was_alive || (is_seen && !has_fallen));
   });
 }

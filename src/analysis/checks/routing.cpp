@@ -20,7 +20,7 @@ void credit_loop(const Scene& scene, CheckResult& result) {
   const RouteReport& routes = *scene.world.routes;
   if (routes.why_no_loops.empty()) return report_route_faults(scene, result, routes.credit_loops);
   result.skip = {.reason = routes.why_no_loops};
-  if (routes.dead_ends.empty()) result.end({}, EndReason::retired);
+  if (routes.dead_ends.empty() && !routes.may_loop) result.end({}, EndReason::retired);
 }
 
 void routes_uneven(const Scene& scene, CheckResult& result) {

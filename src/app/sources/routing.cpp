@@ -21,13 +21,14 @@ class RoutingSource final : public Source {
     for (unsigned rounds = 1; !report.is_settled && rounds < kMostRounds && !cancelled(); ++rounds) {
       // A larger fabric takes longer to read, and its manager longer to route.
       const Time until = Steady::now() + std::clamp<Duration>(report.reading_took, 2s, 1min);
-      while (Steady::now() < until && !cancelled()) std::this_thread::sleep_for(50ms);
+      while (Steady::now() < until && !cancelled() && !wiring_.seams.is_stepped) std::this_thread::sleep_for(50ms);
       report = read_round(cancelled);
     }
     if (cancelled()) return kShortestRest;
     rested_at_ = clock.now() + std::max<Duration>(10s, 5 * report.reading_took);
     due_ = clock.now() + wiring_.config.routing_interval;
-    if (!report.is_settled || !report.unread.empty() || !report.dead_ends.empty()) due_ = std::min(due_, rested_at_);
+    if (!report.is_settled || !report.unread.empty() || !report.dead_ends.empty() || report.may_loop)
+      due_ = std::min(due_, rested_at_);
     wiring_.tracker.update([&](state::Store& store) { store.take(std::move(report)); });
     return kShortestRest;
   }
@@ -67,10 +68,14 @@ class RoutingSource final : public Source {
     const bool is_repeated = std::exchange(earlier_digests_, digests) == digests;
     RouteReport report{.is_settled = false};
     if (!audit.has_faults() || (is_repeated && topology_is_right(*topology, audit))) {
-      const bool is_on_one_lane = has_one_service_level(*topology, audit.credit_loop);
+      const auto levels = count_service_levels(*topology, audit.credit_loop);
+      const bool is_on_one_lane = levels && *levels <= 1;
       if (!is_on_one_lane) audit.credit_loop.clear();
       report = analysis::report_routes(*topology, audit);
-      if (!is_on_one_lane) report.why_no_loops = "the routes use several service levels, or the manager does not tell";
+      report.may_loop = !levels;
+      if (!is_on_one_lane)
+        report.why_no_loops =
+            levels ? "the routes use several service levels" : "the manager does not tell the routes' service levels";
     }
     report.tables = tables.size();
     report.reading_took = read_at - started;
@@ -95,14 +100,16 @@ class RoutingSource final : public Source {
   }
 
   // Routing engines such as lash break a ring by giving its paths different service levels, and so different lanes.
-  bool has_one_service_level(const Topology& topology, const std::vector<analysis::RouteAudit::Turn>& ring) {
+  // None if the manager does not answer.
+  std::optional<std::size_t> count_service_levels(const Topology& topology,
+                                                  const std::vector<analysis::RouteAudit::Turn>& ring) {
     std::set<unsigned> levels;
     for (const analysis::RouteAudit::Turn& turn : ring) {
       const auto level = router_.service_level(topology, topology.devices[turn.from].lid, turn.lid);
-      if (!level) return false;
+      if (!level) return std::nullopt;
       levels.insert(*level);
     }
-    return levels.size() <= 1;
+    return levels.size();
   }
 
   const Wiring& wiring_;

@@ -16,7 +16,6 @@ using mad::Request;
 using mad::Task;
 using Outcome = Reply::Outcome;
 
-constexpr std::size_t kBaseCounterCount = std::popcount(counters_of(Group::base));
 constexpr unsigned kMostFailuresInARow = 3;
 constexpr unsigned kChancesUnderLoss = 4;
 constexpr Duration kRefusalMemory = 1h;
@@ -84,8 +83,6 @@ class DeviceQuery {
     for (const Port& port : device_.ports) {
       if (has_link(port.state) || job.watched_ports[port.number]) reading_.ports.push_back({.number = port.number});
     }
-    // Allocated now, a device's values lie side by side; as replies come, they would be strewn among other devices'.
-    for (PortReading& port : reading_.ports) port.values.reserve(kBaseCounterCount);
   }
 
   Task<Contact> read() {
@@ -197,6 +194,8 @@ class DeviceQuery {
   Round missing_base_counters() {
     const Capabilities& capabilities = *traits_.capabilities;
     Round round;
+    round.requests.reserve(reading_.ports.size());
+    round.targets.reserve(reading_.ports.size());
     for (PortReading& port : reading_.ports) {
       if ((capabilities.wide & ~port.present) != 0) {
         round.add(Request::perf(IB_GSI_PORT_COUNTERS_EXT, device_.lid, port.number), port, capabilities.wide,

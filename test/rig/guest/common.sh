@@ -11,6 +11,14 @@ wait_until() {
   done
 }
 
+# From here on a command that fails is noted in /mnt/failures, and the script goes on. So it fails only the tests that
+# read its results, and the one that reads that file.
+go_on_after_failures() {
+  : >/mnt/failures
+  set +e -E
+  trap 'echo "line $LINENO: $BASH_COMMAND" >>/mnt/failures' ERR
+}
+
 # fetch PATH FILE
 fetch() { /run/busybox wget -qO "/mnt/$2" "http://127.0.0.1:9315/$1"; }
 

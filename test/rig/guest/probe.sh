@@ -70,6 +70,7 @@ control() {
 }
 drop() { nft "flush ruleset; add table netdev hop; add chain netdev hop way { type filter hook ingress device $1 priority 0; }; add rule netdev hop way $2 drop"; }
 
+go_on_after_failures
 probe healthy "${pair[@]}" --tos=106
 probe text "${pair[@]}" --format=text
 probe by_url "${pair[@]}" --url=http://127.0.0.1:9315
@@ -111,14 +112,19 @@ probe firewall "${pair[@]}" --probe.timeout=4s
 control firewall 64 4
 # The daemon's own limit is longer than this one.
 timeout 15 /run/busybox wget -qO /mnt/firewall.prom --header 'X-Prometheus-Scrape-Timeout-Seconds: 4' "http://127.0.0.1:9315/$route"
+# The shell itself sends all ten requests. Starting a program for each can take longer than a probe does.
 crowd=()
 for _ in {1..10}; do
-  /run/busybox wget -S -qO /dev/null --header 'X-Prometheus-Scrape-Timeout-Seconds: 10' "http://127.0.0.1:9315/$route" 2>&1 | grep -m1 HTTP/ >>/mnt/crowd &
-  crowd+=($!)
+  exec {socket}<>/dev/tcp/127.0.0.1/9315
+  crowd+=("$socket")
 done
-wait_until grep -q 503 /mnt/crowd
+for socket in "${crowd[@]}"; do printf 'GET /%s HTTP/1.0\r\nX-Prometheus-Scrape-Timeout-Seconds: 10\r\n\r\n' "$route" >&"$socket"; done
 fetch metrics crowded.prom
-wait "${crowd[@]}"
+for socket in "${crowd[@]}"; do
+  read -r -t 60 status_line <&"$socket"
+  echo "$status_line" >>/mnt/crowd
+  exec {socket}<&-
+done
 nft flush ruleset
 
 tc qdisc add dev v0 root netem loss 5%
@@ -130,10 +136,18 @@ connections() { rdma resource show qp link rxe_v1/1 | grep -c 'type RC' || true;
 has_connections() { (($(connections) == $1)); }
 wait_until has_connections 0
 tc qdisc add dev v0 root netem delay 100ms
+# It looks only while the prober is stopped, so what it sees still holds. A prober that has ended is started again.
+is_stopped_while_connected() {
+  if ! kill -CONT "$prober" 2>/dev/null; then
+    "${nobody[@]}" infiniband_exporter probe "${pair[@]}" --probe.timeout=20s >/dev/null &
+    prober=$!
+  fi
+  sleep .3
+  kill -STOP $prober && has_connections 1
+}
 for signal in KILL STOP; do
-  "${nobody[@]}" infiniband_exporter probe "${pair[@]}" --probe.timeout=20s >/dev/null &
-  prober=$!
-  wait_until has_connections 1
+  prober=none
+  wait_until is_stopped_while_connected
   kill -$signal $prober
   probe beside_$signal "${pair[@]}"
   wait_until has_connections 0
