@@ -15,6 +15,7 @@ const PortFamily kVoltage(catalogue, gauge, "cable_voltage_volts", {}, "Its supp
 const PortFamily kReceive(catalogue, gauge, "cable_receive_power_min_watts", {}, "The light that this port's weakest lane receives.");
 const PortFamily kTransmit(catalogue, gauge, "cable_transmit_power_min_watts", {}, "The light that its weakest lane sends.");
 const PortFamily kLimit(catalogue, gauge, "cable_receive_power_low_limit_watts", {}, "The module's own alarm limit for received light.");
+const PortFamily kDaysLeft(catalogue, gauge, "cable_days_to_limit", {}, "When the received light reaches that limit, at its present pace. Only while it is falling.");
 const PortFamily kLaneReceive(catalogue, gauge, "cable_lane_receive_power_watts", {"lane"}, "The light that a lane of this port receives. Needs lanes.");
 const PortFamily kLaneTransmit(catalogue, gauge, "cable_lane_transmit_power_watts", {"lane"}, "The light that it sends. Needs lanes.");
 const PortFamily kLaneBias(catalogue, gauge, "cable_lane_bias_amperes", {"lane"}, "Its laser's bias current. Needs lanes.");
@@ -58,6 +59,10 @@ class CableCollector final : public Collector {
     kReceive.stream_values(scrape, kRecords, lowest_of(&PortModule::receive_watts), batch);
     kTransmit.stream_values(scrape, kRecords, lowest_of(&PortModule::transmit_watts), batch);
     kLimit.stream_values(scrape, kRecords, receive_limit_of, batch);
+    const auto days_left = [now = scrape.situation.world->time](const ModuleRecord& module) {
+      return module.light.days_to_limit(now);
+    };
+    kDaysLeft.stream_values(scrape, kRecords, days_left, batch);
     if (has_lanes_) {
       kLaneReceive.stream_lists(scrape, kRecords, lanes_of(&PortModule::receive_watts), batch);
       kLaneTransmit.stream_lists(scrape, kRecords, lanes_of(&PortModule::transmit_watts), batch);

@@ -57,14 +57,13 @@ groups:
         expr: 10 * log10(clamp_min(infiniband_switch_cable_receive_power_min_watts, 1e-7) / (infiniband_switch_cable_receive_power_low_limit_watts > 0))
       - alert: InfiniBandLightFades
         expr: >-
-          (infiniband:switch_cable_receive_margin:decibels > 0 < 3
-            and max_over_time((infiniband:switch_cable_receive_margin:decibels)[1w:6h]) - infiniband:switch_cable_receive_margin:decibels > 3)
+          (infiniband_switch_cable_days_to_limit > 0 < 30)
           * on (job, instance, guid, port) group_left (switch, uplink) infiniband_switch_uplink_info
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: '{{ $labels.switch }} port {{ $labels.port }} to {{ $labels.uplink }}: the light has faded to {{ printf "%.1f" $value }} dB above its limit'
-          runbook_url: "http://{{ $labels.instance }}/#/runbook/cable_alarm"
+          summary: '{{ $labels.switch }} port {{ $labels.port }} to {{ $labels.uplink }}: the light is fading, and reaches its limit in {{ printf "%.0f" $value }} days'
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/cable_fading"
 
   # An adapter is compared with those of the same name, since a host's adapters can serve different networks.
   - name: infiniband-fleet

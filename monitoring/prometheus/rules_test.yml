@@ -123,10 +123,8 @@ tests:
   - name: physical
     interval: 2m
     input_series:
-      - {series: 'infiniband_switch_cable_receive_power_min_watts{instance="bad"}', values: 0.001x10 0.00007x30}
-      - {series: 'infiniband_switch_cable_receive_power_min_watts{instance="always_weak"}', values: 0.00007x40}
-      - {series: 'infiniband_switch_cable_receive_power_low_limit_watts{instance="bad"}', values: 0.00005x40}
-      - {series: 'infiniband_switch_cable_receive_power_low_limit_watts{instance="always_weak"}', values: 0.00005x40}
+      - {series: 'infiniband_switch_cable_days_to_limit{instance="bad"}', values: 40x10 20x30}
+      - {series: 'infiniband_switch_cable_days_to_limit{instance="always_weak"}', values: 90x40}
       - {series: 'infiniband_switch_uplink_info{instance="bad", switch="leaf3"}', values: 1x40}
       - {series: 'infiniband_switch_uplink_info{instance="always_weak", switch="leaf3"}', values: 1x40}
     promql_expr_test:

@@ -86,8 +86,9 @@ class Diagnosis {
       report.ran.insert(check.name);
     } else {
       Skip& skip = report.skipped[check.name] = why_skipped(check, main, result);
-      // No flag and no patience can add anything to a dump.
-      if (scene_.world.watch.dump && !is_ignored && check.need != Need::expected_topology)
+      // No flag and no patience can add anything to a dump. A fabric that is too small to compare is so in a dump too.
+      if (scene_.world.watch.dump && !is_ignored && check.need != Need::expected_topology &&
+          check.need != Need::whole_topology)
         skip = {.reason = check.need == Need::host || check.need == Need::expectation
                               ? "a dump says nothing of this host"
                               : "the dump does not tell that"};
@@ -133,6 +134,8 @@ class Diagnosis {
     std::optional<EndReason> reason;
     if (barrier) {
       if (barrier->code == Skip::Code::switched_off) reason = EndReason::disabled;
+    } else if (scene_.world.has_just_forgotten(finding)) {
+      reason = EndReason::retired;
     } else if (const auto given = result.ends.find(finding.place.key()); given != result.ends.end()) {
       reason = given->second;
     } else {
@@ -173,8 +176,8 @@ std::vector<Finding> Report::standing() const {
 }
 
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing,
-                std::shared_ptr<const Audit> earlier_audit) {
-  const Scene scene(world, options, std::move(earlier_audit));
+                std::shared_ptr<const Audit> earlier_audit, const state::History& history) {
+  const Scene scene(world, history, options, std::move(earlier_audit));
   Diagnosis diagnosis(scene, standing);
   for (const Check& check : all_checks()) diagnosis.run(check);
   diagnosis.end_superseded(digest(scene, diagnosis.report));

@@ -88,12 +88,6 @@ void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings, std::ve
   std::erase_if(findings, [](const Finding& finding) { return finding.check.empty(); });
 }
 
-const state::ActiveSilence* silence_of(const state::World& world, const Finding& finding) {
-  const auto found = std::ranges::find_if(
-      *world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
-  return found != world.silences->end() ? &*found : nullptr;
-}
-
 }  // namespace
 
 void sort_findings(std::vector<Finding>& findings) {
@@ -110,7 +104,7 @@ void sort_findings(std::vector<Finding>& findings) {
 std::vector<EndedFinding> digest(const Scene& scene, Report& report) {
   std::vector<Finding> silenced;
   for (Finding& finding : std::exchange(report.findings, {}))
-    (silence_of(scene.world, finding) != nullptr ? silenced : report.findings).push_back(std::move(finding));
+    (scene.world.silence_of(finding) != nullptr ? silenced : report.findings).push_back(std::move(finding));
   // The silenced ones come second, so that none of them can hide a finding that no silence covers.
   std::vector<EndedFinding> left_out;
   Causes causes(scene);
@@ -120,7 +114,7 @@ std::vector<EndedFinding> digest(const Scene& scene, Report& report) {
     fold_lost_hosts(scene, *findings, left_out);
     sort_findings(*findings);
   }
-  for (const Finding& finding : silenced) report.silenced.push_back({finding, silence_of(scene.world, finding)->rule});
+  for (const Finding& finding : silenced) report.silenced.push_back({finding, scene.world.silence_of(finding)->rule});
   if (const auto unmatched = unmatched_silences(scene.world); !unmatched.empty())
     report.notes.push_back("some silences match nothing: " + join_some(unmatched));
   return left_out;
@@ -132,7 +126,9 @@ std::vector<std::string> unmatched_silences(const state::World& world) {
   if ((parts.fabric && world.discovery.count == 0) || (parts.host && !world.host->read_at)) return entries;
   for (const auto& [rule, places] : *world.silences) {
     if (!places.unknown().empty() && !rule.has_ended(world.wall_time))
-      entries.push_back(fmt::format("line {} ({})", rule.line, join_some(places.unknown(), 3)));
+      entries.push_back(fmt::format("{} ({})",
+                                    rule.id.empty() ? fmt::format("line {}", rule.line) : "silence " + rule.id,
+                                    join_some(places.unknown(), 3)));
   }
   return entries;
 }

@@ -24,11 +24,7 @@ bool is_on_fabric(const Topology& topology, const Place& place) {
 
 std::optional<EndReason> end_on_fabric(const Finding& finding, const World& world) {
   const Place& place = finding.place;
-  const std::string serial_number = world.serial_number_at(place);
-  const bool is_new_cable =
-      !finding.serial_number.empty() && !serial_number.empty() && serial_number != finding.serial_number;
-  if (is_new_cable && !is_of(finding, checks::rail_mismatch))
-    return EndReason::replaced;  // That one is about the port.
+  if (has_new_cable(finding, world) && !check_of(finding).outlasts_cable) return EndReason::replaced;
   if (is_on_fabric(*world.topology, place) || lists(*world.departures, place)) return std::nullopt;
   if (lists(world.transitions.expired, place)) return EndReason::expired;
   // Nothing can be said of the ports of a device that has vanished, nor of a place that a damaged memory has lost.
@@ -59,6 +55,11 @@ std::optional<EndReason> end_on_host(const Place& place, const World& world) {
 }
 
 }  // namespace
+
+bool has_new_cable(const Finding& finding, const World& world) {
+  const std::string serial_number = world.serial_number_at(finding.place);
+  return !finding.serial_number.empty() && !serial_number.empty() && serial_number != finding.serial_number;
+}
 
 bool was_replaced(const Finding& finding, const Scene& scene) {
   const Place& place = finding.place;

@@ -48,8 +48,10 @@ Place::Key Cable::key() const {
   return local != nullptr ? place().key() : Place::Key{sides[0].device->guid, sides[0].port};
 }
 
-Scene::Scene(const World& judged, const Options& thresholds, std::shared_ptr<const Audit> earlier_audit)
+Scene::Scene(const World& judged, const state::History& past, const Options& thresholds,
+             std::shared_ptr<const Audit> earlier_audit)
     : world(judged),
+      history(past),
       options(thresholds),
       fabric(gate_of_fabric(world)),
       host(gate_of_host(world)),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "infiniband_exporter/analysis/falls.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::analysis {
@@ -28,6 +29,12 @@ std::string times_today(const LinkHistory& link) {
   return count > 1 ? fmt::format(" ({} time in 24 h)", ordinal(count)) : "";
 }
 
+// Those of a link that fell meanwhile count too: the record is to show what training hides from link_errors.
+std::uint64_t errors_between(const PortRecord* earlier, const PortRecord* later) {
+  if (earlier == nullptr || later == nullptr || earlier->trend.present != later->trend.present) return 0;
+  return later->errors() - std::min(later->errors(), earlier->errors());
+}
+
 // What one update shows of a link.
 struct Sighting {
   bool is_down = false;
@@ -49,8 +56,8 @@ struct Sighting {
 
 class Chronicle {
  public:
-  Chronicle(const World& before, const World& after, state::History& history)
-      : before_(before), after_(after), history_(history) {}
+  Chronicle(const World& before, const World& after, state::History& history, std::vector<state::LinkNote>& notes)
+      : before_(before), after_(after), history_(history), notes_(notes) {}
 
   std::vector<Event> events() {
     forget_old_downs();
@@ -63,6 +70,8 @@ class Chronicle {
       add_cable_events();
     }
     if (after_.host != before_.host) add_host_events();
+    excuse_forgotten_falls();
+    excuse_reboots(after_, history_, notes_);
     return std::move(events_);
   }
 
@@ -70,6 +79,34 @@ class Chronicle {
   void add(std::string_view type, Place place, const std::string& what) {
     std::string summary = fmt::format("{} {}", place.brief(), what);
     events_.push_back({after_.wall_time, std::string(type), "", std::move(place), std::move(summary)});
+  }
+
+  void note(const Place& place, state::LinkValues values) {
+    notes_.push_back(state::make_link_note(after_, place, after_.time, std::move(values)));
+  }
+
+  void note_errors(const Link& link) {
+    std::uint64_t errors = 0;
+    for (const End& end : {link.near, link.far}) {
+      const auto& record = after_.devices[end.index];
+      const bool is_same_topology = before_.topology == after_.topology;
+      if (!record ||
+          (is_same_topology && before_.devices[end.index] && before_.devices[end.index]->revision == record->revision))
+        continue;
+      errors += errors_between(earlier_record(end.index, end.port->number), record->find_port(end.port->number));
+    }
+    if (errors > 0) note(place_of(link), {.errors = errors});
+  }
+
+  void excuse_forgotten_falls() {
+    for (const auto& [places, until] : after_.transitions.forgotten) {
+      for (auto& [key, link] : history_.links) {
+        const Port* port = after_.topology ? after_.topology->find_port(key.guid, key.port.value_or(0)) : nullptr;
+        const Place place = port != nullptr ? after_.place_at(*after_.topology->find(key.guid), *port)
+                                            : Place{.guid = key.guid, .port = key.port, .device = key.device};
+        if (places.touches(place)) excuse_falls(link, until);
+      }
+    }
   }
 
   std::string reason_at(const Place& place) const {
@@ -88,11 +125,13 @@ class Chronicle {
   void forget_old_downs() {
     for (auto& [key, link] : history_.links) {
       std::erase_if(link.downs_by_hour, [&](const auto& entry) { return after_.time - entry.first >= 24h; });
+      const Duration kept_for = std::max(after_.watch.repeat_window, 2 * after_.watch.window);
+      std::erase_if(link.falls, [&](const state::Fall& fall) { return after_.time - fall.to >= kept_for; });
     }
     std::erase_if(history_.links, [&](const auto& entry) {
       const LinkHistory& link = entry.second;
       const bool is_down = link.down_since && (!entry.first.device.empty() || is_remembered(entry.first));
-      return link.downs_by_hour.empty() && link.untold_downs == 0 && !is_down;
+      return link.downs_by_hour.empty() && link.falls.empty() && link.untold_downs == 0 && !is_down;
     });
   }
 
@@ -141,6 +180,7 @@ class Chronicle {
 
   void add_link_events(const Link& link) {
     if (!after_.watch.shard.owns(*link.near.device)) return;
+    note_errors(link);
     const End& witness = after_.follows(*link.near.device) ? link.near : link.far;
     const bool cuts_us_off =
         after_.local && after_.local->state == PortState::down && !link.far.device->is_switch() &&
@@ -179,13 +219,16 @@ class Chronicle {
   void add_lost_link_events(const LostLink& lost) {
     const auto index = after_.topology->find(lost.guid);
     const Port* port = after_.topology->find_port(lost.guid, lost.port);
-    if (port == nullptr || after_.state_of(*index, *port) != PortState::down ||
-        after_.departures->is_filed_at_peer(lost, *after_.topology))
-      return;
+    if (port == nullptr || after_.departures->is_filed_at_peer(lost, *after_.topology)) return;
     const Place place = place_of_cable(after_.topology->devices[*index], lost.port, lost.peer, lost.peer_port);
+    if (!after_.watch.shard.owns(place.guid)) return;
     const Port* earlier = before_.topology ? before_.topology->find_port(lost.guid, lost.port) : nullptr;
-    if (after_.watch.shard.owns(place.guid))
-      follow(place, sight(*index, lost.port, /*is_down=*/true, earlier != nullptr ? earlier->rate : LinkRate{}));
+    const Sighting sighting =
+        sight(*index, lost.port, /*is_down=*/true, earlier != nullptr ? earlier->rate : LinkRate{});
+    // A link that is up again counts as down until its peer is known. Its counter may have news before that.
+    const auto known = history_.links.find(place.key());
+    const bool has_news = sighting.counted_downs() > 0 && known != history_.links.end() && known->second.down_since;
+    if (has_news || after_.state_of(*index, *port) == PortState::down) follow(place, sighting);
   }
 
   // A fall can show in the port's state, in its counter, or in both and in either order. It is told once.
@@ -193,6 +236,17 @@ class Chronicle {
     LinkHistory& link = history_.links[place.key()];
     std::uint64_t downs = sighting.counted_downs();
     if (downs > 0 && std::exchange(link.awaits_count, false)) --downs;
+    const bool is_uncounted = sighting.is_down && !link.down_since && link.untold_downs + downs == 0;
+    if (downs > 0 || is_uncounted) {
+      add_fall(link, is_uncounted ? after_.time : sighting.earlier->trend.read_at, after_.time,
+               is_uncounted ? 1 : downs);
+      note(place, {.downs = link.falls.back().count});
+    }
+    if (const Guid peer = std::exchange(link.peer, place.peer_guid); peer != 0 && peer != place.peer_guid)
+      excuse_falls(link);
+    constexpr Duration kShortestReboot = 45s;
+    if (sighting.is_down && link.down_since && after_.time - *link.down_since >= kShortestReboot && !link.falls.empty())
+      link.falls.back().was_long = true;
     if (downs > 0) {
       if (link.untold_downs == 0) link.untold_since = sighting.earlier->trend.read_at;
       link.untold_downs += downs;
@@ -248,6 +302,7 @@ class Chronicle {
         peer != nullptr ? place_of_cable(device, module.number, *peer, place.peer_port.value_or(0)) : place;
     const bool is_filed_at_peer = cable.key() != place.key();
     if ((is_filed_at_peer ? after_ : before_).serial_number_at(place.far_end()) == module.last_serial_number) return;
+    if (const auto link = history_.links.find(cable.key()); link != history_.links.end()) excuse_falls(link->second);
     add(event_type::kCableChanged, cable,
         fmt::format("has the cable {} at {}, and had {}", module.last_serial_number,
                     place_of(device, module.number).brief(), was));
@@ -284,6 +339,11 @@ class Chronicle {
       if (wire.link_downs() && of_wire.counted_downs() >= sighting.counted_downs()) sighting = of_wire;
     }
     const Place place = place_of(device, port);
+    // The sweep has told of a port that it reads.
+    const auto on_fabric = after_.topology ? after_.topology->find(port.guid.value_or(0)) : std::nullopt;
+    const bool is_swept = on_fabric && after_.follows(after_.topology->devices[*on_fabric]);
+    if (const std::uint64_t errors = errors_between(sighting.earlier, sighting.later); errors > 0 && !is_swept)
+      note(place, {.errors = errors});
     if (sighting.is_down || sighting.counted_downs() > 0 || history_.links.contains(place.key()))
       follow(place, sighting);
   }
@@ -314,6 +374,7 @@ class Chronicle {
   const World& before_;
   const World& after_;
   state::History& history_;
+  std::vector<state::LinkNote>& notes_;
   std::vector<Event> events_;
 };
 
@@ -330,8 +391,9 @@ std::string describe_end(const EndedFinding& ended) {
 
 }  // namespace
 
-std::vector<Event> events_between(const World& before, const World& after, state::History& history) {
-  return Chronicle(before, after, history).events();
+std::vector<Event> events_between(const World& before, const World& after, state::History& history,
+                                  std::vector<state::LinkNote>& notes) {
+  return Chronicle(before, after, history, notes).events();
 }
 
 std::vector<Event> events_between(const std::vector<Finding>& before, const Report& after, WallTime now) {

@@ -13,13 +13,15 @@ Tracker::Tracker(const state::Watch& watch, Options options, const Clock& clock,
 Situation Tracker::update(const Change& change, std::vector<Event> told) {
   const std::scoped_lock lock(mutex_);
   change(store_);
-  const auto world = store_.publish();
-  const auto report = std::make_shared<Report>(diagnose(*world, options_, *memory_.findings, latest_.report->audit));
-  name_jobs(*report);
-
   state::History history = *memory_.history;
+  history.obeyed_forgets = obey_forgets();
+  const auto world = store_.publish();
   std::vector<Event> events = std::move(told);
-  std::ranges::move(events_between(*memory_.world, *world, history), std::back_inserter(events));
+  std::vector<state::LinkNote> notes;
+  std::ranges::move(events_between(*memory_.world, *world, history, notes), std::back_inserter(events));
+  const auto report =
+      std::make_shared<Report>(diagnose(*world, options_, *memory_.findings, latest_.report->audit, history));
+  name_jobs(*report);
   if (std::exchange(has_just_recalled_, false)) {
     std::erase_if(events,
                   [&](const Event& event) { return told_without_memory_.contains({event.type, event.place.key()}); });
@@ -35,22 +37,37 @@ Situation Tracker::update(const Change& change, std::vector<Event> told) {
     if (latest_.jobs.map) event.jobs = latest_.jobs.map->ids_hurt_by(event);
   }
 
+  for (state::LinkNote& note : notes) {
+    if (latest_.jobs.map && note.values.reboot_downs == 0)
+      note.values.jobs = latest_.jobs.map->ids_hurt_by({.place = note.place});
+  }
   auto standing = std::make_shared<std::vector<Finding>>(report->standing());
   standing->insert(standing->end(), report->dormant.begin(), report->dormant.end());
   memory_.world = latest_.world = world;
   memory_.findings = std::move(standing);
   if (history != *memory_.history) memory_.history = std::make_shared<const state::History>(std::move(history));
   latest_.report = report;
-  if (listener_) listener_(memory_, events);
+  if (listener_) listener_(memory_, events, std::move(notes));
   return latest_;
 }
 
-void Tracker::recall(const std::optional<state::Recollection>& recollection,
-                     const std::optional<state::MemoryTrouble>& trouble) {
-  if (!recollection && trouble == latest().world->memory_trouble) return;
+// Returns the ids of all that have been obeyed by now, so that none is obeyed twice.
+std::vector<std::string> Tracker::obey_forgets() {
+  std::vector<std::string> obeyed;
+  for (const state::Directive& directive : directives_) {
+    if (directive.kind != state::Directive::Kind::forget) continue;
+    if (std::ranges::count(memory_.history->obeyed_forgets, directive.rule.id) > 0 || store_.forget(directive))
+      obeyed.push_back(directive.rule.id);
+  }
+  return obeyed;
+}
+
+void Tracker::recall(const state::Archive::News& news) {
+  if (!news.recollection && !news.directives && news.trouble == latest().world->memory_trouble) return;
   update([&](state::Store& store) {
-    store.set_memory_trouble(trouble);
-    if (recollection) merge(*recollection);
+    store.set_memory_trouble(news.trouble);
+    if (news.recollection) merge(*news.recollection);
+    if (news.directives) store.use(directives_ = *news.directives);
   });
 }
 
@@ -66,6 +83,7 @@ void Tracker::merge(const state::Recollection& recollection) {
   auto before = std::make_shared<state::World>(*remembered.world);
   if (!recollection.has_host) before->host = memory_.world->host;
   history.links.insert(remembered.history->links.begin(), remembered.history->links.end());
+  std::ranges::copy(remembered.history->obeyed_forgets, std::back_inserter(history.obeyed_forgets));
   if (!history.masters) history.masters = remembered.history->masters;
   auto findings = std::make_shared<std::vector<Finding>>(*remembered.findings);
   std::erase_if(*findings, [&](const Finding& finding) { return ended_without_memory_.contains(finding.key()); });

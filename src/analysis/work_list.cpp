@@ -133,6 +133,17 @@ Action action_for(const Finding& finding) {
   return is_of_one_cable ? check_of(finding).repair : Action::none;
 }
 
+// "Mellanox MFS1S00-H020V (20 m, optical)", as one of its ends last told it. Empty if none has.
+std::string describe_spare(const state::World& world, const Place& place) {
+  for (const Place& end : {place.near_end(), place.far_end()}) {
+    const state::ModuleRecord* module = world.find_module(end.guid, end.port.value_or(0));
+    if (module == nullptr || module->part_number.empty()) continue;
+    return fmt::format("{} ({}{})", trim(module->vendor + " " + module->part_number),
+                       module->meters ? fmt::format("{} m, ", *module->meters) : "", to_string(module->type));
+  }
+  return "";
+}
+
 void add_repairs(const state::World& world, const Report& report, std::vector<Chore>& chores) {
   std::map<Place::Key, std::string> labels;
   for (const Planned& cable : world.plan_match ? std::span(world.plan_match->cables) : std::span<const Planned>()) {
@@ -156,7 +167,8 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
                         {},
                         labels[place.key()],
                         finding.serial_number,
-                        fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence)});
+                        fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence),
+                        action == Action::replace ? describe_spare(world, place) : ""});
     }
   }
 }
@@ -171,8 +183,7 @@ std::vector<Chore> work_list(const state::World& world, const Report& report) {
         std::string(check_of(is_missing ? checks::link_missing : checks::link_miswired).name), {}, chore.place};
     std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) =
         std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
-    return std::ranges::any_of(
-        *world.silences, [&](const state::ActiveSilence& silence) { return silence.covers(finding, world.wall_time); });
+    return world.silence_of(finding) != nullptr;
   });
   std::ranges::move(layout_chores(world, report), std::back_inserter(chores));
   add_repairs(world, report, chores);

@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/work_list.h"
+#include "infiniband_exporter/api/cable_list.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/text.h"
@@ -7,25 +8,9 @@
 namespace ibx::api {
 namespace {
 
-// One end of a cable, which may be down.
-struct CableEnd {
-  Guid guid = 0;
-  unsigned port = 0;
-  const Identity* device = nullptr;
-};
-
-struct ListedCable {
-  std::array<CableEnd, 2> ends{};
-  LinkRate rate{};
-  bool is_down = false;
-
-  Place place() const { return place_of(*ends[0].device, ends[0].port, ends[1].device, ends[1].port); }
-};
-
 // A cable that is down has its last known values.
 const state::ModuleRecord* module_at(const state::World& world, const ListedCable& cable, std::size_t side) {
-  const state::PhysicalRecord* record = world.find_physical(cable.ends[side].guid);
-  const state::ModuleRecord* module = record != nullptr ? record->find_module(cable.ends[side].port) : nullptr;
+  const state::ModuleRecord* module = world.find_module(cable.ends[side].guid, cable.ends[side].port);
   return module != nullptr && (module->is_current || cable.is_down) ? module : nullptr;
 }
 
@@ -34,7 +19,45 @@ const state::ModuleRecord* either_module(const state::World& world, const Listed
   return near != nullptr ? near : module_at(world, cable, 1);
 }
 
-// Those that are up, and those that are down if something is known of them.
+void add_monitor(Json& json, const char* key, const Monitor& monitor) {
+  if (monitor.empty()) return;
+  json[key] = {{"values", monitor.values()},
+               {"low", monitor.has_limits() ? Json(monitor.low()) : Json()},
+               {"high", monitor.has_limits() ? Json(monitor.high()) : Json()}};
+}
+
+Json end_json(const state::World& world, const ListedCable& cable, std::size_t side) {
+  static const state::ModuleRecord unknown;
+  const ListedCable::End& end = cable.ends[side];
+  const state::ModuleRecord& module =
+      module_at(world, cable, side) != nullptr ? *module_at(world, cable, side) : unknown;
+  Json json{{"guid", format_guid(end.guid)},     {"port", end.port},
+            {"name", end.device->name},          {"vendor", module.vendor},
+            {"part_number", module.part_number}, {"serial_number", module.serial_number}};
+  add_labels(json, place_of(*end.device, end.port));
+  add_monitor(json, "celsius", module.celsius);
+  add_monitor(json, "volts", module.volts);
+  add_monitor(json, "receive_watts", module.receive_watts);
+  add_monitor(json, "transmit_watts", module.transmit_watts);
+  add_monitor(json, "bias_amperes", module.bias_amperes);
+  const state::PhysicalRecord* record = world.find_physical(end.guid);
+  json["firmware"] = record != nullptr ? record->firmware : "";
+  if (const auto facts = world.inventory->find(end.guid);
+      facts != world.inventory->end() && !facts->second.firmware.empty())
+    json["firmware"] = facts->second.firmware;
+  if (const auto days = module.light.days_to_limit(world.time)) json["days_to_limit"] = *days;
+  if (const state::PhyRecord* phy = record != nullptr ? record->find_phy(end.port) : nullptr;
+      phy != nullptr && (phy->is_current || cable.is_down)) {
+    json["phy"] = {{"raw_ber", or_null(phy->raw_ber)},
+                   {"effective_ber", or_null(phy->effective_ber)},
+                   {"symbol_ber", or_null(phy->symbol_ber)},
+                   {"fec_highest_bin", or_null(phy->highest_bin)}};
+  }
+  return json;
+}
+
+}  // namespace
+
 std::vector<ListedCable> list_cables(const state::World& world) {
   std::vector<ListedCable> cables;
   for (const Link& link : links_of(*world.topology)) {
@@ -52,65 +75,32 @@ std::vector<ListedCable> list_cables(const state::World& world) {
         {{{{lost.guid, lost.port, &device}, {lost.peer.guid, lost.peer_port, &lost.peer}}}, lost.rate, true});
     if (!is_filed_at(device, lost.port, lost.peer, lost.peer_port)) std::ranges::reverse(cables.back().ends);
   }
-  std::erase_if(cables,
-                [&](const ListedCable& cable) { return cable.is_down && either_module(world, cable) == nullptr; });
   return cables;
 }
 
-void add_monitor(Json& json, const char* key, const Monitor& monitor) {
-  if (monitor.empty()) return;
-  json[key] = {{"values", monitor.values()},
-               {"low", monitor.has_limits() ? Json(monitor.low()) : Json()},
-               {"high", monitor.has_limits() ? Json(monitor.high()) : Json()}};
-}
-
-Json end_json(const state::World& world, const ListedCable& cable, std::size_t side) {
-  static const state::ModuleRecord unknown;
-  const CableEnd& end = cable.ends[side];
-  const state::ModuleRecord& module =
-      module_at(world, cable, side) != nullptr ? *module_at(world, cable, side) : unknown;
-  Json json{{"guid", format_guid(end.guid)},     {"port", end.port},
-            {"name", end.device->name},          {"vendor", module.vendor},
-            {"part_number", module.part_number}, {"serial_number", module.serial_number}};
-  add_labels(json, place_of(*end.device, end.port));
-  add_monitor(json, "celsius", module.celsius);
-  add_monitor(json, "volts", module.volts);
-  add_monitor(json, "receive_watts", module.receive_watts);
-  add_monitor(json, "transmit_watts", module.transmit_watts);
-  add_monitor(json, "bias_amperes", module.bias_amperes);
-  const state::PhysicalRecord* record = world.find_physical(end.guid);
-  if (const state::PhyRecord* phy = record != nullptr ? record->find_phy(end.port) : nullptr;
-      phy != nullptr && (phy->is_current || cable.is_down)) {
-    json["phy"] = {{"raw_ber", or_null(phy->raw_ber)},
-                   {"effective_ber", or_null(phy->effective_ber)},
-                   {"symbol_ber", or_null(phy->symbol_ber)},
-                   {"fec_highest_bin", or_null(phy->highest_bin)}};
-  }
-  return json;
-}
-
-Json cable_json(const state::World& world, const ListedCable& cable) {
-  const state::ModuleRecord* module = either_module(world, cable);
+Json cable_json(const state::World& world, const ListedCable& cable, bool with_last_known) {
+  const ListedCable shown{cable.ends, cable.rate, cable.is_down || with_last_known};
+  const state::ModuleRecord* module = either_module(world, shown);
   return {{"type", module != nullptr ? to_string(module->type) : ""},
           {"length_meters", module != nullptr ? or_null(module->meters) : Json()},
           {"rate", cable.rate.known() ? to_string(cable.rate) : ""},
           {"state", cable.is_down ? "down" : "up"},
-          {"ends", Json::array({end_json(world, cable, 0), end_json(world, cable, 1)})}};
+          {"ends", Json::array({end_json(world, shown, 0), end_json(world, shown, 1)})}};
 }
-
-}  // namespace
 
 Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit) {
   if (const auto fabric = require_fabric(world); !fabric) return fail(fabric.error());
   std::vector<ListedCable> links = list_cables(world);
+  std::erase_if(links,
+                [&](const ListedCable& cable) { return cable.is_down && either_module(world, cable) == nullptr; });
   if (!match.empty()) {
     const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
     if (!places) return fail(places.error());
     std::erase_if(links, [&](const ListedCable& link) { return !places->touches(link.place()); });
   }
   std::ranges::sort(links, [](const ListedCable& one, const ListedCable& other) {
-    const CableEnd& a = one.ends[0];
-    const CableEnd& b = other.ends[0];
+    const ListedCable::End& a = one.ends[0];
+    const ListedCable::End& b = other.ends[0];
     return a.device->name != b.device->name ? is_naturally_before(a.device->name, b.device->name)
                                             : std::pair(a.guid, a.port) < std::pair(b.guid, b.port);
   });
@@ -158,7 +148,8 @@ Result<std::string> work_list_json(const analysis::Situation& situation, const s
                     {"to", port_json(chore.target)},
                     {"label", chore.label},
                     {"serial_number", chore.serial_number},
-                    {"summary", chore.summary}});
+                    {"summary", chore.summary},
+                    {"order", chore.order}});
   }
   Json json{{"work", work}, {"has_plan", world.cabling_plan != nullptr}};
   const analysis::Verdict verdict = judge.judge(scope);

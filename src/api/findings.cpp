@@ -69,8 +69,11 @@ void add_verdict(Json& json, const analysis::Verdict& verdict) {
   for (const Finding& finding : verdict.findings) findings.push_back(finding_json(finding));
   Json silenced = Json::array();
   for (const auto& [finding, rule] : verdict.silenced) {
-    silenced.emplace_back(finding_json(finding))["silence"] = {
-        {"match", rule.match}, {"until", rule.until ? format_rfc3339(*rule.until) : ""}, {"comment", rule.comment}};
+    silenced.emplace_back(finding_json(finding))["silence"] = {{"match", rule.match},
+                                                               {"until", rule.until ? format_rfc3339(*rule.until) : ""},
+                                                               {"comment", rule.comment},
+                                                               {"id", rule.id},
+                                                               {"by", rule.by}};
   }
   json["findings"] = std::move(findings);
   json["silenced"] = std::move(silenced);

@@ -29,6 +29,7 @@ state::Watch watch_of(const Config& config, const state::Parts& parts) {
           .reads_routes = config.collectors.has("routing") && config.shard.reports_whole_fabric(),
           .resumes = !config.tools && parts.agenda.switches.has(Group::base),
           .is_daemon = is_daemon,
+          .repeat_window = config.repeat_window,
           .dump = config.dump ? std::optional(config.dump->info) : std::nullopt};
 }
 
@@ -61,8 +62,7 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
       registry_(config_.collectors),
       all_parts_(collectors::Registry::needs_of(*registry_.select())),
       archive_(archive_options_of(config_, all_parts_), clock()),
-      tracker_(watch_of(config_, all_parts_), config_.findings, clock(),
-               [this](const state::Memory& memory, const std::vector<Event>& events) { on_update(memory, events); }),
+      tracker_(watch_of(config_, all_parts_), config_.findings, clock(), std::bind_front(&Observer::on_update, this)),
       wiring_{config_, seams_, tracker_, nullptr,
               [this](const state::Parts& parts, const Cancelled& cancelled) {
                 store_readings(read(parts, Steady::now() + kLongestDuration, mad::Priority::background, cancelled));
@@ -89,14 +89,14 @@ void Observer::fetch_memory(const Topology* discovered) {
   const std::scoped_lock lock(memory_mutex_);
   if (discovered != nullptr && !std::exchange(has_discovered_, true) && !archive_.confirm_fabric(*discovered))
     tracker_.forget_fabric();
-  const state::Archive::News news = archive_.news();
-  tracker_.recall(news.recollection, news.trouble);
+  tracker_.recall(archive_.news());
 }
 
-void Observer::on_update(const state::Memory& memory, const std::vector<Event>& events) {
+void Observer::on_update(const state::Memory& memory, const std::vector<Event>& events,
+                         std::vector<state::LinkNote> notes) {
   // A run that remembers nothing would log every standing finding as new.
   if (config_.mode == Mode::daemon || !config_.state_directory.empty()) event_log_.write(events, clock().now());
-  archive_.keep(memory, events);
+  archive_.keep(memory, events, std::move(notes));
   unmatched_silences_.report(join_some(analysis::unmatched_silences(*memory.world)));
   for (RunningSource& running : sources_) running.source->notice(events);
 }
@@ -221,9 +221,18 @@ analysis::Situation Observer::observe(Duration max_age, Time deadline) {
                                                                     : situation;
 }
 
-api::EventSource Observer::events(bool own_fabric_only) {
-  return {[this, own_fabric_only](const state::EventQuery& query) { return archive_.events(query, own_fabric_only); },
-          [this] { return state::known_devices(*latest().world); }, [this] { return archive_.devices_of_events(); }};
+api::Past Observer::past(bool own_fabric_only) {
+  return {{latest().world},
+          [this, own_fabric_only](const state::EventQuery& query) { return archive_.events(query, own_fabric_only); },
+          [this] { return archive_.devices_of_events(); },
+          [this](const auto& reader) { return archive_.read(reader); }};
+}
+
+Result<> Observer::change_directives(const state::DirectiveChange& change) {
+  return archive_.change_directives(change).map([&] {
+    log::info(change.event.summary, {{"event", change.event.type}, {"by", change.event.by}});
+    fetch_memory();
+  });
 }
 
 Result<sources::Router*> Observer::router() {

@@ -1,8 +1,12 @@
 #include "infiniband_exporter/app/queries.h"
 
 #include "infiniband_exporter/analysis/paths.h"
+#include "infiniband_exporter/api/csv.h"
+#include "infiniband_exporter/api/directives.h"
 #include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/api/links.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::app {
 namespace {
@@ -43,9 +47,53 @@ Result<std::string> jobs(const QueryContext& context) { return api::jobs_json(co
 
 Result<std::string> events(const QueryContext& context) {
   const web::Request& request = context.request;
-  return api::events_json(
-      {request.parameter("since"), request.parameter("until"), request.parameter("match"), request.parameter("job")},
-      context.observer.events(!context.is_main_observer), context.clock.wall(context.clock.now()));
+  return api::events_json({request.parameter("since"), request.parameter("until"), request.parameter("match"),
+                           request.parameter("job"), request.parameter("type")},
+                          context.observer.past(!context.is_main_observer), context.clock.wall(context.clock.now()));
+}
+
+Result<std::string> links(const QueryContext& context) {
+  const web::Request& request = context.request;
+  context.observe(kOldestLoad);
+  return api::links_json({request.parameter("since"), request.parameter("worst"), request.parameter("match")},
+                         context.observer.past(!context.is_main_observer), context.clock);
+}
+
+std::vector<formats::SilenceRule> silence_rules(const QueryContext& context) {
+  context.observer.fetch_memory();
+  const analysis::Situation situation = context.observer.latest();
+  std::vector<formats::SilenceRule> rules;
+  for (const state::ActiveSilence& silence : *situation.world->silences) rules.push_back(silence.rule);
+  return rules;
+}
+
+api::Operator operator_of(const QueryContext& context) {
+  return {context.request.user, context.clock, state::known_devices(*context.observe(kOldestLoad).world),
+          [&context](const state::DirectiveChange& change) { return context.observer.change_directives(change); }};
+}
+
+Result<std::string> silences(const QueryContext& context) {
+  return api::silences_json(silence_rules(context), context.clock.wall(context.clock.now()));
+}
+
+Result<std::string> add_silence(const QueryContext& context) {
+  const web::Request& request = context.request;
+  return api::add_silence(operator_of(context),
+                          {request.parameter("match"), request.parameter("checks"), request.parameter("for"),
+                           request.parameter("until"), request.parameter("comment")});
+}
+
+Result<std::string> end_silence(const QueryContext& context) {
+  return api::end_silence(operator_of(context), silence_rules(context), context.request.parameter("id"));
+}
+
+Result<std::string> forget(const QueryContext& context) {
+  return api::forget_places(operator_of(context), context.request.parameter("match"),
+                            context.request.parameter("comment"));
+}
+
+std::string cables_or_work_csv(const api::Json& list) {
+  return list.contains("work") ? api::work_list_csv(list) : api::cables_csv(list);
 }
 
 Result<std::string> cables(const QueryContext& context) {
@@ -85,12 +133,23 @@ Result<std::string> routes(const QueryContext& context) {
 
 }  // namespace
 
-const Query* find_query(std::string_view name) {
-  static const std::map<std::string_view, Query> queries{{"findings", findings}, {"host", host},     {"jobs", jobs},
-                                                         {"events", events},     {"cables", cables}, {"path", path},
-                                                         {"routes", routes},     {"places", places}};
-  const auto found = queries.find(name);
-  return found != queries.end() ? &found->second : nullptr;
+std::span<const Query> all_queries() {
+  static constexpr auto kQueries = std::to_array<Query>({
+      {"findings", findings},
+      {"host", host},
+      {"jobs", jobs},
+      {"events", events, api::events_csv},
+      {"links", links, api::links_csv},
+      {"cables", cables, cables_or_work_csv},
+      {"path", path},
+      {"routes", routes},
+      {"places", places},
+      {"silences", silences},
+      {"silences", add_silence, nullptr, "POST"},
+      {"silences", end_silence, nullptr, "DELETE"},
+      {"forget", forget, nullptr, "POST"},
+  });
+  return kQueries;
 }
 
 }  // namespace ibx::app

@@ -27,6 +27,47 @@ Response respond(Result<std::string> json, const char* content_type = "applicati
           .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
 }
 
+constexpr std::string_view kApiPrefix = "/api/v1/";
+
+const Query* find_query(const web::Request& request) {
+  const auto found = std::ranges::find_if(all_queries(), [&](const Query& query) {
+    return request.path == fmt::format("{}{}", kApiPrefix, query.name) &&
+           query.method == (request.method == "HEAD" ? "GET" : request.method);
+  });
+  return found != all_queries().end() ? &*found : nullptr;
+}
+
+Response refuse_method(const std::string& path) {
+  std::vector<std::string> methods;
+  for (const Query& query : all_queries()) {
+    if (path == fmt::format("{}{}", kApiPrefix, query.name))
+      methods.emplace_back(query.method == "GET" ? "GET, HEAD" : query.method);
+  }
+  const std::string allowed = methods.empty() ? "GET, HEAD" : join(methods, ", ");
+  return {.status = 405, .headers = {{"Allow", allowed}}, .text = fmt::format("This takes only {}.\n", allowed)};
+}
+
+// The body is a form, or a JSON object of texts and lists of texts. Its fields join the parameters.
+Result<web::Request> with_fields_of_body(web::Request request) {
+  constexpr std::size_t kLongestForm = 65536;
+  const auto body = request.read_body ? request.read_body(kLongestForm) : "";
+  if (!body) return fail(body.error());
+  if (!trim(*body).starts_with('{')) {
+    std::ranges::move(web::parse_query(*body), std::back_inserter(request.query));
+    return request;
+  }
+  const auto is_shallow = [](int depth, auto /*event*/, const nlohmann::json& /*value*/) { return depth <= 2; };
+  const auto fields = nlohmann::json::parse(*body, is_shallow, /*allow_exceptions=*/false);
+  if (!fields.is_object()) return fail("the body is not valid JSON");
+  for (const auto& field : fields.items()) {
+    for (const auto& value : field.value()) {
+      if (!value.is_string()) return fail("{}: it takes a text, or a list of texts", field.key());
+      request.query.emplace_back(field.key(), value.get<std::string>());
+    }
+  }
+  return request;
+}
+
 // Every answer from a dump begins with the member that says so.
 Response marked_as_dump(Response response, const DumpInfo& dump) {
   if (!response.stream || response.content_type != "application/json") return response;
@@ -45,9 +86,7 @@ Response marked_as_dump(Response response, const DumpInfo& dump) {
 }  // namespace
 
 Response Routes::handle(const web::Request& request) {
-  if (request.method != "GET" && request.method != "HEAD") {
-    return {.status = 405, .headers = {{"Allow", "GET, HEAD"}}, .text = "Only GET and HEAD are served.\n"};
-  }
+  if (request.method != "GET" && request.method != "HEAD") return change(request);
   const std::string& path = request.path;
   if (path == "/metrics") return metrics(request);
   if (path == "/-/healthy" || path == "/healthz") return Response::plain(200, "Healthy.");
@@ -55,7 +94,7 @@ Response Routes::handle(const web::Request& request) {
     return exporter_.is_ready() ? Response::plain(200, "Ready.") : Response::plain(503, "Discovering the fabric.");
   }
   if (path == "/probe" || path == "/api/v1/probe") return probe(request);
-  if (path.starts_with("/api/v1/")) {
+  if (path.starts_with(kApiPrefix)) {
     const Config& config = exporter_.config();
     Response response = path == "/api/v1/exporter" ? respond(about_json(config)) : json(request);
     return config.dump ? marked_as_dump(std::move(response), config.dump->info) : response;
@@ -67,10 +106,20 @@ Result<std::shared_ptr<Observer>> Routes::observer_for(const web::Request& reque
   return exporter_.observer_at(request.parameter("device"), request.parameter("port"), deadline);
 }
 
+Response Routes::change(const web::Request& request) {
+  if (find_query(request) == nullptr) return refuse_method(request.path);
+  if (!config_.admin_api)
+    return Response::plain(403, "This exporter takes no changes: it has no --web.enable-admin-api.");
+  if (request.is_from_another_site())
+    return Response::plain(403, "A page of another site may not change anything here.");
+  const auto whole = with_fields_of_body(request);
+  return whole ? json(*whole) : respond(fail(whole.error()));
+}
+
 Response Routes::json(const web::Request& request) {
-  const std::string_view name = std::string_view(request.path).substr(std::string_view("/api/v1/").size());
-  const Query* query = find_query(name);
-  if (query == nullptr && name != "topology") return Response::plain(404, "Not found.");
+  const Query* query = find_query(request);
+  if (request.path == "/api/v1/forget" && query == nullptr) return refuse_method(request.path);
+  if (query == nullptr && request.path != "/api/v1/topology") return Response::plain(404, "Not found.");
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
   if (!observer) return Response::plain(400, printable(observer.error().message));
@@ -80,10 +129,10 @@ Response Routes::json(const web::Request& request) {
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
   if (query != nullptr) {
-    auto answer = (*query)({request, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
-    if (name != "cables" || request.parameter("format") != "csv") return respond(std::move(answer));
-    const auto to_csv = request.parameter("work_list").empty() ? api::cables_csv : api::work_list_csv;
-    return respond(answer.map([&](const std::string& json) { return to_csv(api::Json::parse(json)); }),
+    auto answer =
+        query->answer({request, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
+    if (query->as_csv == nullptr || request.parameter("format") != "csv") return respond(std::move(answer));
+    return respond(answer.map([&](const std::string& json) { return query->as_csv(api::Json::parse(json)); }),
                    "text/csv; charset=utf-8");
   }
   return {.content_type = "application/json",

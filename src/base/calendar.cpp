@@ -22,15 +22,6 @@ WallTime from_local(std::tm fields) {
   return from_seconds(std::mktime(&fields));
 }
 
-std::optional<Duration> parse_age(std::string_view text) {
-  constexpr std::uint64_t kMostDays = 3650;
-  if (text.ends_with(" ago")) text.remove_suffix(4);
-  const auto days = text.ends_with('d') ? parse_decimal(text.substr(0, text.size() - 1)) : std::nullopt;
-  if (days && *days <= kMostDays) return static_cast<int>(*days) * 24h;
-  const auto age = parse_duration(text);
-  return age ? std::optional(*age) : std::nullopt;
-}
-
 // `fields` has today's date.
 WallTime choose_day(std::tm fields, WallTime now, WallTime not_before) {
   if (from_local(fields) > now) --fields.tm_mday;
@@ -47,6 +38,15 @@ std::string format_rfc3339(WallTime time) {
 
 std::string format_local(WallTime time) {
   return fmt::format("{:%Y-%m-%d %H:%M:%S}", fmt::localtime(whole_seconds(time)));
+}
+
+std::optional<Duration> parse_age(std::string_view text) {
+  constexpr std::uint64_t kMostDays = 3650;
+  if (text.ends_with(" ago")) text.remove_suffix(4);
+  const auto days = text.ends_with('d') ? parse_decimal(text.substr(0, text.size() - 1)) : std::nullopt;
+  if (days && *days <= kMostDays) return static_cast<int>(*days) * 24h;
+  const auto age = parse_duration(text);
+  return age ? std::optional(*age) : std::nullopt;
 }
 
 Result<WallTime> parse_moment(std::string_view text, WallTime now, WallTime not_before) {

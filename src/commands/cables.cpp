@@ -23,8 +23,7 @@ std::string of_both_ends(const Json& cable, const char* key) {
 std::string weakest_light(const Json& cable) {
   std::vector<double> watts;
   for (const Json& end : cable.at("ends")) {
-    for (const Json& lane : end.value("receive_watts", Json::object()).value("values", Json::array()))
-      watts.push_back(lane);
+    if (const auto weakest = api::weakest_light_at(end)) watts.push_back(*weakest);
   }
   return watts.empty() ? "" : format_light(std::ranges::min(watts));
 }
@@ -47,9 +46,10 @@ std::string work_as_text(const Json& list) {
   for (const Json& chore : list.at("work")) {
     const std::string label = text_at(chore, "label");
     const std::string serial_number = text_at(chore, "serial_number");
-    text +=
-        fmt::format("{:8}{}{}{}\n", text_at(chore, "action"), text_at(chore, "summary"),
-                    label.empty() ? "" : "; label " + label, serial_number.empty() ? "" : "; cable " + serial_number);
+    const std::string order = printable(chore.value("order", ""));
+    text += fmt::format(
+        "{:8}{}{}{}{}\n", text_at(chore, "action"), text_at(chore, "summary"), label.empty() ? "" : "; label " + label,
+        serial_number.empty() ? "" : "; cable " + serial_number, order.empty() ? "" : "; order " + order);
   }
   for (const Json& doubt : list.at("doubts"))
     text += fmt::format("The list may lack steps: {}\n", printable(doubt.get<std::string>()));

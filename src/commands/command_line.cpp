@@ -203,8 +203,11 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
   for (const CommandSpec& command : all_commands()) {
     CLI::App* own = app.add_subcommand(std::string(command.name), std::string(command.summary));
     std::string_view operands = command.operands;
-    for (std::string_view name = next_word(operands); !name.empty(); name = next_word(operands))
-      own->add_option(std::string(name), config.parameters[to_lower(name)])->required();
+    for (std::string_view name = next_word(operands); !name.empty(); name = next_word(operands)) {
+      const bool is_optional = consume(name, "[");
+      name.remove_suffix(is_optional ? 1 : 0);
+      own->add_option(std::string(name), config.parameters[to_lower(name)])->required(!is_optional);
+    }
   }
   const auto chosen = [&]() -> const CommandSpec* {
     const auto found = std::ranges::find_if(

@@ -55,6 +55,11 @@ Result<> run_daemon(const Config& config) {
   const sigset_t signals = block_signals();
   const auto access = config.web_config_path.empty() ? nullptr : web::AccessControl::create(config.web_config_path);
   if (!access) return fail(access.error());
+  if (config.admin_api && (!*access || !(*access)->knows_every_user())) {
+    return fail(
+        "--web.enable-admin-api needs a --web.config.file with basic_auth_users, or with client_auth_type: "
+        "RequireAndVerifyClientCert");
+  }
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
   const auto responder = config.probe.listen_address.empty()

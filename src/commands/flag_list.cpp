@@ -112,6 +112,9 @@ void add_findings_flags(Flags& flags, Config& config) {
   flags.text("findings.silences", config.silences_path, "FILE", "Places and checks that are not to alarm, in YAML");
   flags.duration("findings.window", config.window, "How far back counters are compared");
   threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
+  flags.number("findings.repeats", options.repeats, 1, kMost,
+               "Link-downs in the window for repeats that make it too [3]");
+  flags.duration("findings.repeat-window", config.repeat_window, "That window, and how long a link must then be calm");
   threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
   flags.number("findings.discards", options.discards, 1, kMost,
                "Discards in a window that make link_congested [10; on Ethernet 1000]");
@@ -148,7 +151,7 @@ void add_state_flags(Flags& flags, Config& config) {
   flags.text("state.directory", config.state_directory, "DIRECTORY",
              "Where topology, baselines and events outlive the process [$STATE_DIRECTORY]");
   flags.audience(kReaders);
-  flags.duration("state.retention", config.state_retention, "Age at which events are dropped");
+  flags.duration("state.retention", config.state_retention, "Age at which events and the links' records are dropped");
 }
 
 void add_probe_flags(Flags& flags, probe::Options& options) {
@@ -187,7 +190,7 @@ void add_command_flags(Flags& flags, Config& config) {
     }
   }
   flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()},
-               "Format of the output; line is for check, and fits a drain reason; csv is for cables");
+               "Format of the output; line is for check, and fits a drain reason; csv is for cables, links and events");
   flags.group("Asking a daemon", kAsking);
   flags.value("url", "URL", "Ask this daemon, such as http://head:9315; check takes several",
               [&](const std::string& url) -> Result<> {
@@ -231,6 +234,7 @@ void add_output_flags(Flags& flags, Config& config, Given& given) {
     return Result<>();
   });
   flags.text("web.config.file", config.web_config_path, "FILE", "TLS and basic auth, in exporter-toolkit's YAML");
+  flags.boolean("web.enable-admin-api", config.admin_api, "Offer silence and forget over HTTP; needs authentication");
   flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
                 [&](bool disabled) { config.exporter_metrics = !disabled; });
   flags.boolean("web.systemd-socket", given.systemd_socket, "Not supported; use --web.listen-address");

@@ -75,7 +75,7 @@ std::string describe(httplib::Error error, const Url& url) {
 
 }  // namespace
 
-Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters) {
+Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters, Method method) {
   const auto url = parse_url(remote.url);
   if (!url) return fail(url.error());
   httplib::Client client(url->origin, remote.certificate_path,
@@ -94,11 +94,18 @@ Result<std::string> fetch(const Remote& remote, const std::string& route, const 
   if (remote.port != 0) given.emplace("port", std::to_string(remote.port));
   const std::string target = url->path + route + url->query;
   std::string body;
-  const auto response =
-      client.Get(given.empty() ? target : httplib::append_query_params(target, given),
-                 [&body, deadline = Steady::now() + 2 * kTimeToAnswer](const char* bytes, std::size_t count) {
-                   return body.append(bytes, count).size() <= kLongestAnswer && Steady::now() < deadline;
-                 });
+  httplib::Request request;
+  request.method = std::array{"GET", "POST", "DELETE"}[static_cast<std::size_t>(method)];
+  request.path = given.empty() || method == Method::post ? target : httplib::append_query_params(target, given);
+  if (method == Method::post) {
+    request.set_header("Content-Type", "application/x-www-form-urlencoded");
+    request.body = httplib::append_query_params("", given).substr(1);
+  }
+  request.content_receiver = [&body, deadline = Steady::now() + 2 * kTimeToAnswer](const char* bytes, std::size_t count,
+                                                                                   auto... /*progress*/) {
+    return body.append(bytes, count).size() <= kLongestAnswer && Steady::now() < deadline;
+  };
+  const auto response = client.send(request);
   if (!response) return fail("{}: {}", url->origin, describe(response.error(), *url));
   if (response->status == 200) return body;
   if (response->status == 401)

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/formats/name_index.h"
 
 #include <arpa/inet.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <cstring>
@@ -22,6 +23,16 @@ std::optional<Guid> parse_any_guid(std::string text) {
   if (text.starts_with("s-") || text.starts_with("h-") || text.starts_with("r-")) text.erase(0, 2);
   std::erase(text, ':');
   return text.starts_with("0x") || text.size() >= kFewestDigits ? parse_hex(text) : std::nullopt;
+}
+
+// One spelling for an IP address and for the RoCE GID that holds it. Any other text stays as it is.
+std::string canonical_alias(const std::string& text) {
+  in6_addr address{};
+  if (::inet_pton(AF_INET6, text.c_str(), &address) != 1 &&
+      ::inet_pton(AF_INET6, ("::ffff:" + text).c_str(), &address) != 1)
+    return text;
+  std::array<char, INET6_ADDRSTRLEN> spelling{};
+  return ::inet_ntop(AF_INET6, &address, spelling.data(), spelling.size());
 }
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
@@ -100,6 +111,26 @@ NameIndex::Matches NameIndex::by_name(const std::string& text) const {
 NameIndex::Matches NameIndex::by_guid(Guid guid) const {
   const auto found = by_guid_.find(guid);
   return found != by_guid_.end() ? found->second : Matches{};
+}
+
+NameIndex::Matches NameIndex::by_pattern(const std::string& text) const {
+  std::set<const KnownDevice*> matches;
+  for (const auto& [spelling, devices] : by_name_) {
+    if (::fnmatch(text.c_str(), spelling.c_str(), FNM_NOESCAPE) == 0) matches.insert(devices.begin(), devices.end());
+  }
+  return {matches.begin(), matches.end()};
+}
+
+NameIndex::PortMatches NameIndex::by_alias(const std::string& text) const {
+  if (!by_alias_) {
+    by_alias_.emplace();
+    for (const KnownDevice& device : known_) {
+      for (const auto& [alias, port] : device.aliases)
+        (*by_alias_)[canonical_alias(folded(alias))].emplace_back(&device, port);
+    }
+  }
+  const auto found = by_alias_->find(canonical_alias(text));
+  return found != by_alias_->end() ? found->second : PortMatches{};
 }
 
 NameIndex::Matches NameIndex::by_address(const std::string& text) const {

@@ -21,7 +21,8 @@ std::optional<std::pair<std::string, unsigned>> split_port(const std::string& te
 Result<Places> Places::parse_some(std::string_view text, const NameIndex& names) {
   Places places;
   const auto add_device = [&](const std::string& device, AnyPort port) {
-    const NameIndex::Matches named = names.by_name(device);
+    NameIndex::Matches named = names.by_name(device);
+    if (named.empty() && is_pattern(device)) named = names.by_pattern(device);
     NameIndex::Matches matches = named.empty() ? names.by_address(device) : named;
     std::erase_if(matches, [&](const KnownDevice* match) {
       return port && (*port < match->port_range.first || *port > match->port_range.second);
@@ -50,16 +51,25 @@ Result<Places> Places::parse_some(std::string_view text, const NameIndex& names)
     }
     return is_found;
   };
+  const auto add_alias = [&](const std::string& entry) {
+    const NameIndex::PortMatches matches = names.by_alias(entry);
+    for (const auto& [device, port] : matches) places.add(*device, port, /*by_name=*/false);
+    return !matches.empty();
+  };
   const auto add_entry = [&](const std::string& entry) {
     const auto with_port = split_port(entry);
     return add_device(entry, std::nullopt) || (with_port && add_device(with_port->first, with_port->second)) ||
-           add_labelled(entry);
+           add_labelled(entry) || add_alias(entry);
   };
-  if (add_entry(folded(text))) return places;  // A name may hold commas and brackets itself.
+  // A name may hold commas and brackets itself. In a pattern they are a hostlist's.
+  if ((!is_pattern(text) || !names.by_name(folded(text)).empty()) && add_entry(folded(text))) return places;
 
   const auto entries = expand_hostlist(text);
   if (!entries) return fail(entries.error());
   if (entries->empty()) return fail("no place is named");
+  constexpr std::ptrdiff_t kMostPatterns = 64;  // Each is held against every name.
+  if (std::ranges::count_if(*entries, is_pattern) > kMostPatterns)
+    return fail("there are more than {} patterns", kMostPatterns);
   for (const std::string& entry : *entries) {
     if (!add_entry(folded(entry))) places.unknown_.push_back(entry);
   }

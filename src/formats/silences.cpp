@@ -25,28 +25,6 @@ Result<std::string> text_of(const YAML::Node& value) {
   return join(parts, ",");
 }
 
-Result<> take_value(const std::string& key, std::string text, const IsCheck& is_check, SilenceRule& rule) {
-  if (key == "comment") {
-    rule.comment = valid_utf8(text);
-  } else if (key == "until") {
-    if (!text.empty()) return parse_date(text).map([&](WallTime until) { rule.until = until; });
-  } else if (key != "match" && key != "checks" && key != "check") {
-    return fail("the keys are match, checks, until and comment");
-  } else if (text.empty()) {
-    return fail("it is empty");
-  } else if (key == "match") {
-    rule.match = valid_utf8(text);
-    return expand_hostlist(text).map([](const auto& /*names*/) {});
-  } else {
-    std::ranges::replace_if(text, [](char letter) { return letter == ',' || letter == ';'; }, ' ');
-    for (std::string_view rest = text; !trim(rest).empty();) {
-      const std::string& check = rule.checks.emplace_back(to_lower(next_word(rest)));
-      if (!is_check(check)) return fail("there is no check \"{}\"", check);
-    }
-  }
-  return {};
-}
-
 Result<SilenceRule> parse_entry(const YAML::Node& entry, const IsCheck& is_check) {
   SilenceRule rule{.line = static_cast<std::size_t>(entry.Mark().line) + 1};
   if (!entry.IsMap()) return fail("line {}: an entry starts with \"- match: \"", rule.line);
@@ -54,7 +32,7 @@ Result<SilenceRule> parse_entry(const YAML::Node& entry, const IsCheck& is_check
   for (const auto& field : entry) {
     const std::string key = to_lower(trim(field.first.Scalar()));
     const auto taken = keys.insert(key).second ? text_of(field.second).and_then([&](const std::string& text) {
-      return take_value(key, text, is_check, rule);
+      return set_silence_key(key, text, is_check, rule);
     })
                                                : fail("it is there twice; does the next entry lack its \"- \"?");
     if (!taken) return fail("line {}: {}: {}", field.first.Mark().line + 1, key, taken.error().message);
@@ -78,6 +56,28 @@ std::string as_plain_yaml(std::string_view text) {
 }
 
 }  // namespace
+
+Result<> set_silence_key(const std::string& key, std::string text, const IsCheck& is_check, SilenceRule& rule) {
+  if (key == "comment") {
+    rule.comment = valid_utf8(text);
+  } else if (key == "until") {
+    if (!text.empty()) return parse_date(text).map([&](WallTime until) { rule.until = until; });
+  } else if (key != "match" && key != "checks" && key != "check") {
+    return fail("the keys are match, checks, until and comment");
+  } else if (text.empty()) {
+    return fail("it is empty");
+  } else if (key == "match") {
+    rule.match = valid_utf8(text);
+    return expand_hostlist(text).map([](const auto& /*names*/) {});
+  } else {
+    std::ranges::replace_if(text, [](char letter) { return letter == ',' || letter == ';'; }, ' ');
+    for (std::string_view rest = text; !trim(rest).empty();) {
+      const std::string& check = rule.checks.emplace_back(to_lower(next_word(rest)));
+      if (!is_check(check)) return fail("there is no check \"{}\"", check);
+    }
+  }
+  return {};
+}
 
 Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check) {
   std::vector<SilenceRule> rules;

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/model/physical.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace ibx {
@@ -62,10 +63,17 @@ std::string_view to_string(PortModule::Type type) {
   return kNames.at(static_cast<std::size_t>(type));
 }
 
-std::string format_light(double watts) {
-  constexpr double kDarkWatts = 2e-7;  // Firmware shows no light as -40 dBm.
-  return watts > kDarkWatts ? fmt::format("{:.1f} dBm", 10 * std::log10(watts * 1e3)) : "dark";
+// Firmware shows no light as -40 dBm.
+static bool is_dark(double watts) { return watts <= 2e-7; }
+
+double to_dbm(double watts) { return 10 * std::log10(std::max(watts, 1e-7) * 1e3); }
+
+std::optional<double> weakest_dbm(const Monitor& light) {
+  const std::vector<double> watts = light.values();
+  return std::ranges::all_of(watts, is_dark) ? std::nullopt : std::optional(to_dbm(std::ranges::min(watts)));
 }
+
+std::string format_light(double watts) { return is_dark(watts) ? "dark" : fmt::format("{:.1f} dBm", to_dbm(watts)); }
 
 bool SurveyAgenda::covers(Survey survey, const Identity& device) const {
   if (!interval(survey)) return false;

@@ -12,7 +12,16 @@ namespace ibx::state {
 namespace {
 
 constexpr Duration kRetryPause = 2s;
+constexpr Duration kDirectivesPause = 2s;
 constexpr std::size_t kMostUnwritten = 10000;
+constexpr std::size_t kMostNotes = 50000;
+constexpr std::size_t kMostVigils = 100;
+
+// Of the fabric if there is one. None while it cannot be read.
+std::optional<Time> latest_reading(const World& world) {
+  if (!world.watch.parts.fabric || !world.topology) return world.host->read_at;
+  return world.fabric_is_current() && !world.sweep_error ? world.swept_at : std::nullopt;
+}
 
 }  // namespace
 
@@ -27,7 +36,9 @@ class Archive::Worker {
   void work() {
     std::unique_lock lock(mutex_);
     for (bool is_last = false; !is_last && !is_newer();) {
-      changed_.wait(lock, [&] { return stopping_ || attempted_ < requested_; });
+      changed_.wait_until(lock, directives_due_, [&] { return stopping_ || attempted_ < requested_; });
+      if (!stopping_ && Steady::now() >= directives_due_) look_for_directives(lock);
+      if (!stopping_ && attempted_ >= requested_) continue;
       while (!stopping_ && is_resting()) changed_.wait_for(lock, retry_at_ - clock_.now());
       is_last = stopping_;
       const std::uint64_t requested = requested_;
@@ -54,6 +65,7 @@ class Archive::Worker {
   News news() {
     const std::scoped_lock lock(mutex_);
     News news{std::exchange(recollection_, std::nullopt), damage_};
+    if (std::exchange(has_new_directives_, false)) news.directives = directives_;
     if (is_newer()) {
       news.trouble = failure_;
     } else if (must_load_ && has_directory()) {
@@ -80,8 +92,29 @@ class Archive::Worker {
     return false;
   }
 
-  void keep(Memory memory, const std::vector<Event>& events) {
+  Result<> change_directives(const DirectiveChange& change) {
+    const std::scoped_lock one_at_a_time(directives_mutex_);
+    auto changed = has_directory() ? write_directive_change(options_.directory, clock_, change) : Result<Directives>();
     const std::scoped_lock lock(mutex_);
+    if (!has_directory()) changed = change.apply_to(*(changed = directives_)).map([&] { return *changed; });
+    if (!changed) return fail(changed.error());
+    if (!has_directory()) unwritten_.push_back({++last_event_, clock_.now(), change.event});
+    take_directives(std::move(*changed));
+    return {};
+  }
+
+  // Those of this process. The last reaches until now, unless its readings have stopped.
+  std::vector<Vigil> own_vigils() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<Vigil> vigils = vigils_;
+    if (is_watching_ && clock_.now() - read_at_ <= Vigil::kLongestPause) vigils.back().to = clock_.wall(clock_.now());
+    return vigils;
+  }
+
+  void keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes) {
+    const std::scoped_lock lock(mutex_);
+    note_reading(latest_reading(*memory.world));
+    if (has_directory() && notes_.size() < kMostNotes) std::ranges::move(notes, std::back_inserter(notes_));
     if (recalled_findings_ && memory.recollection == recollections_) drop_repeated_findings();
     // Until a discovery succeeds we hold no lock on the fabric's part, and a command may write it meanwhile.
     guess_may_be_stale_ |= guessed_fabric_ && memory.world->discovery.error;
@@ -137,6 +170,38 @@ class Archive::Worker {
 
  private:
   bool is_newer() const { return failure_ && failure_->kind == MemoryTrouble::Kind::newer; }
+  // A jump of the date ends a vigil too, so that none claims hours that never were.
+  void note_reading(std::optional<Time> read_at) {
+    const bool was_watching = std::exchange(is_watching_, read_at.has_value() && (is_watching_ || *read_at > read_at_));
+    if (!read_at || *read_at <= read_at_) return;
+    const WallTime date = clock_.wall(*read_at);
+    if (!was_watching || date < vigils_.back().to || date - vigils_.back().to > Vigil::kLongestPause)
+      vigils_.push_back({date, date});
+    if (vigils_.size() > kMostVigils) vigils_.erase(vigils_.begin());
+    vigils_.back().to = date;
+    read_at_ = *read_at;
+  }
+
+  void take_directives(Directives directives) {
+    const auto id_of = [](const Directive& directive) { return directive.rule.id; };
+    has_new_directives_ |= !std::ranges::equal(directives, directives_, {}, id_of, id_of);
+    directives_ = std::move(directives);
+  }
+
+  // A command may have written some. If they cannot be read now, the known ones hold.
+  void look_for_directives(std::unique_lock<std::mutex>& lock) {
+    if (options_.is_daemon && !must_load_ && !failure_) {
+      lock.unlock();
+      const std::scoped_lock one_at_a_time(directives_mutex_);
+      Directives directives;
+      const auto read = read_directory(options_.directory, clock_,
+                                       [&](Database& database) { directives = read_directives(database); });
+      lock.lock();
+      if (read) take_directives(std::move(directives));
+    }
+    directives_due_ = Steady::now() + kDirectivesPause;
+  }
+
   bool is_resting() const { return clock_.now() < retry_at_; }
 
   void wait_for_thread(std::unique_lock<std::mutex>& lock) {
@@ -186,6 +251,7 @@ class Archive::Worker {
     fabric_scope_ = loaded->fabric_scope;
     fabric_is_confirmed_ = std::exchange(discovered_fabric_, nullptr) != nullptr;
     if (!fabric_is_confirmed_) guessed_fabric_ = loaded->memory.world->topology;
+    take_directives(std::move(loaded->directives));
     recalled_findings_ = loaded->memory.findings;
     loaded->memory.recollection = ++recollections_;
     recollection_ = {std::move(loaded->memory), with_host};
@@ -195,11 +261,11 @@ class Archive::Worker {
   bool write(std::unique_lock<std::mutex>& lock, bool is_last) {
     if (!memory_ || memory_->recollection != recollections_) return true;
     const Memory memory = *memory_;
-    const std::deque<QueuedEvent> events = unwritten_;
+    const Backlog backlog{unwritten_, notes_, vigils_};
     const bool has_fabric = fabric_is_confirmed_ && memory.world->topology && !memory.world->topology_is_remembered;
     const std::string fabric_scope = has_fabric ? fabric_scope_ : "";
     lock.unlock();
-    const auto written = files_.write(memory, events, fabric_scope, is_last);
+    const auto written = files_.write(memory, backlog, fabric_scope, is_last);
     auto damage = files_.damage();
     lock.lock();
     damage_ = std::move(damage);
@@ -208,8 +274,9 @@ class Archive::Worker {
     std::erase_if(unwritten_, [&](const QueuedEvent& queued) {
       return std::ranges::binary_search(written->settled, queued.number);
     });
+    notes_.erase(notes_.begin(), notes_.begin() + std::ssize(backlog.notes));
     is_guest_ = written->is_guest;
-    return !is_guest_ || written->settled.size() == events.size();
+    return !is_guest_ || written->settled.size() == backlog.events.size();
   }
 
   const ArchiveOptions options_;
@@ -219,6 +286,7 @@ class Archive::Worker {
   log::Condition unwritable_{"cannot write to the state directory; keeping all in memory",
                              "the state directory can be written again"};
 
+  std::mutex directives_mutex_;  // Taken before the other. It keeps an older reading from undoing a change.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t requested_ = 1;  // Turns of the thread. The first loads.
@@ -243,6 +311,13 @@ class Archive::Worker {
   std::optional<Memory> memory_;
   std::deque<QueuedEvent> unwritten_;
   std::uint64_t last_event_ = 0;
+  std::vector<LinkNote> notes_;
+  std::vector<Vigil> vigils_;
+  Time read_at_ = Time::min();
+  bool is_watching_ = false;
+  Directives directives_;
+  bool has_new_directives_ = false;
+  Time directives_due_ = Steady::now() + kDirectivesPause;
   std::optional<MemoryTrouble> failure_;  // Of the latest turn.
   std::optional<MemoryTrouble> damage_;
   bool is_guest_ = false;
@@ -260,7 +335,17 @@ Archive::~Archive() {
 
 Archive::News Archive::news() { return worker_->news(); }
 
-void Archive::keep(Memory memory, const std::vector<Event>& events) { worker_->keep(std::move(memory), events); }
+void Archive::keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes) {
+  worker_->keep(std::move(memory), events, std::move(notes));
+}
+
+Result<> Archive::change_directives(const DirectiveChange& change) { return worker_->change_directives(change); }
+
+Result<> Archive::read(const std::function<void(Database&)>& reader) {
+  if (!worker_->has_directory()) return fail("links are recorded only with --state.directory");
+  flush();
+  return worker_->read(reader);
+}
 
 bool Archive::confirm_fabric(const Topology& discovered) { return worker_->confirm_fabric(discovered); }
 
@@ -274,8 +359,10 @@ Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
     if (!own_fabric_only || !query.scope.empty()) list = database.events(query);
   });
   if (!read) return fail(read.error());
+  std::ranges::copy(worker_->own_vigils(), std::back_inserter(list.vigils));
   for (const Event& event : stranded) {
-    if (event.time >= query.since && event.time <= query.until && query.takes(event.place, event.jobs))
+    if (event.time >= query.since && event.time <= query.until && query.takes_type(event.type) &&
+        query.takes(event.place, event.jobs))
       list.events.push_back(event);
   }
   if (list.events.size() > EventQuery::kMostEvents) {

@@ -9,6 +9,7 @@
 
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/encoding.h"
+#include "infiniband_exporter/state/sql.h"
 
 namespace ibx::state {
 namespace {
@@ -33,6 +34,19 @@ constexpr const char* kToVersion3 =
     "ALTER TABLE events ADD COLUMN reason TEXT NOT NULL DEFAULT ''; ALTER TABLE events ADD COLUMN written_ms INTEGER; "
     "ALTER TABLE events ADD COLUMN port_label TEXT NOT NULL DEFAULT ''; "
     "ALTER TABLE events ADD COLUMN peer_port_label TEXT NOT NULL DEFAULT ''; PRAGMA user_version = 3";
+constexpr const char* kToVersion4 = R"(
+  ALTER TABLE events ADD COLUMN actor TEXT NOT NULL DEFAULT '';
+  CREATE TABLE vigils (scope TEXT NOT NULL, from_ms INTEGER NOT NULL, to_ms INTEGER NOT NULL, written_ms INTEGER NOT NULL,
+                       PRIMARY KEY (scope, from_ms));
+  CREATE TABLE links (id INTEGER PRIMARY KEY, guid TEXT NOT NULL, port INTEGER NOT NULL, device TEXT NOT NULL,
+                      peer_guid TEXT NOT NULL, serial_number TEXT NOT NULL, part_number TEXT NOT NULL, name TEXT NOT NULL,
+                      peer TEXT NOT NULL, peer_port INTEGER, UNIQUE (guid, port, device, peer_guid, serial_number));
+  CREATE TABLE link_periods (hours INTEGER NOT NULL, start_hour INTEGER NOT NULL, link INTEGER NOT NULL,
+                             downs INTEGER NOT NULL, reboot_downs INTEGER NOT NULL, errors INTEGER NOT NULL,
+                             symbol_ber REAL, first_dbm REAL, last_dbm REAL, celsius REAL, load REAL, wait REAL,
+                             jobs TEXT NOT NULL, PRIMARY KEY (hours, start_hour, link)) WITHOUT ROWID;
+  PRAGMA user_version = 4
+)";
 constexpr const char* kClockKey = "clock";  // In the scope "", which is the whole directory's.
 
 // SQLite notices a damaged page, but not a damaged value.
@@ -47,30 +61,6 @@ Guid guid_in(const SQLite::Column& column) { return parse_hex(column.getText()).
 std::optional<unsigned> port_in(const SQLite::Column& column) {
   return column.isNull() ? std::nullopt : std::optional(column.getUInt());
 }
-
-void bind_value(SQLite::Statement& statement, int position, const std::optional<unsigned>& port) {
-  if (port) statement.bind(position, *port);
-}
-
-template <class Value>
-void bind_value(SQLite::Statement& statement, int position, const Value& value) {
-  statement.bind(position, value);
-}
-
-// Values are always bound, and never part of the SQL.
-struct Query : SQLite::Statement {
-  template <class... Values>
-  Query(SQLite::Database& file, const char* sql, const Values&... values) : Statement(file, sql) {
-    [[maybe_unused]] int position = 0;
-    (bind_value(*this, ++position, values), ...);
-  }
-
-  std::vector<std::string> texts() {
-    std::vector<std::string> column;
-    while (executeStep()) column.push_back(getColumn(0).getString());
-    return column;
-  }
-};
 
 }  // namespace
 
@@ -126,6 +116,7 @@ void Database::check_version() {
   if (was_created_) file_->exec(fmt::format("{} PRAGMA application_id = {}", kSchema, kApplicationId));
   if (was_created_ || version < 2) file_->exec(kToVersion2);
   if (was_created_ || version < 3) file_->exec(kToVersion3);
+  if (was_created_ || version < 4) file_->exec(kToVersion4);
   version_ = kVersion;
 }
 
@@ -183,11 +174,11 @@ void Database::erase(const std::string& scope, const std::string& key) {
 
 void Database::add(const std::string& scope, const Event& event) {
   const Place& place = event.place;
-  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+  Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         milliseconds(event.time), scope, event.type, event.check, guid_text(place.guid), place.port, place.name,
         guid_text(place.peer_guid), place.peer_port, place.peer, place.device, place.netdev, event.summary,
         join(event.jobs, " "), event.reason, milliseconds(clock().wall(clock().now())), place.port_label,
-        place.peer_port_label)
+        place.peer_port_label, event.by)
       .exec();
 }
 
@@ -216,12 +207,16 @@ EventList Database::events(const EventQuery& query) {
   EventList list;
   if (is_empty_) return list;
   const std::string sql = fmt::format(
-      "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {}, {} "
+      "SELECT guid, port, name, peer_guid, peer_port, peer, device, netdev, time_ms, type, check_name, summary, {}, "
+      "{}, {} "
       "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
-      version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason, port_label, peer_port_label" : "'', '', ''");
+      version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason, port_label, peer_port_label" : "'', '', ''",
+      version_ >= 4 ? "actor" : "''");
+  list.vigils = vigils();
   Query rows(*file_, sql.c_str(), milliseconds(query.since), milliseconds(query.until), query.scope);
   const auto text = [&](int column) { return rows.getColumn(column).getString(); };
   while (rows.executeStep()) {
+    if (!query.types.empty() && !query.takes_type(text(9))) continue;
     Place place{guid_in(rows.getColumn(0)),
                 port_in(rows.getColumn(1)),
                 text(2),
@@ -239,10 +234,41 @@ EventList Database::events(const EventQuery& query) {
     if (!query.takes(place, jobs)) continue;
     if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
     list.events.push_back({WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10),
-                           std::move(place), text(11), std::move(jobs), text(13)});
+                           std::move(place), text(11), std::move(jobs), text(13), text(16)});
   }
   std::ranges::reverse(list.events);
   return list;
+}
+
+void Database::add(const std::string& scope, const Vigil& vigil, bool joins_earlier) {
+  const std::int64_t from = milliseconds(vigil.from);
+  const std::int64_t to = milliseconds(vigil.to);
+  const std::int64_t now = milliseconds(clock().wall(clock().now()));
+  const std::int64_t pause = Vigil::kLongestPause / 1ms;
+  const auto prolong = [&] {
+    return Query(*file_,
+                 "UPDATE vigils SET to_ms = max(to_ms, ?3), written_ms = ?4 WHERE scope = ?1 AND from_ms = "
+                 "(SELECT max(from_ms) FROM vigils WHERE scope = ?1 AND from_ms <= ?2) AND to_ms >= ?2 - ?5",
+                 scope, from, to, now, pause)
+               .exec() > 0;
+  };
+  if (!joins_earlier || !prolong())
+    Query(*file_, "REPLACE INTO vigils VALUES (?, ?, ?, ?)", scope, from, to, now).exec();
+}
+
+void Database::drop_vigils_but_the_last(Duration span) {
+  Query(*file_, "DELETE FROM vigils WHERE written_ms < ?", milliseconds(clock().wall(clock().now() - span))).exec();
+}
+
+std::vector<Vigil> Database::vigils() {
+  std::vector<Vigil> vigils;
+  if (is_empty_ || version_ < 4) return vigils;
+  Query rows(*file_,
+             "SELECT from_ms, to_ms FROM vigils WHERE scope != 'host' OR NOT EXISTS (SELECT 1 FROM vigils WHERE scope "
+             "!= 'host')");
+  const auto time_in = [&](int column) { return WallTime(WallTime::duration(rows.getColumn(column).getInt64())); };
+  while (rows.executeStep()) vigils.push_back({time_in(0), time_in(1)});
+  return vigils;
 }
 
 std::vector<Place> Database::devices_of_events() {

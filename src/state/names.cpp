@@ -16,13 +16,24 @@ formats::KnownDevice local_adapter(const std::string& adapter, Guid guid) {
 
 std::vector<formats::KnownDevice> known_devices(const World& world) {
   std::vector<formats::KnownDevice> known = formats::known_devices(world.topology.get(), *world.departures);
+  for (formats::KnownDevice& device : known) {
+    const PhysicalRecord* record = world.find_physical(device.identity.guid);
+    if (record == nullptr) continue;
+    device.aliases.reserve(record->modules.size() + 1);
+    if (!record->serial_number.empty()) device.aliases.emplace_back(record->serial_number, std::nullopt);
+    for (const ModuleRecord& module : record->modules) {
+      if (!module.last_serial_number.empty()) device.aliases.emplace_back(module.last_serial_number, module.number);
+    }
+  }
   for (const Identity& absent : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>())
     known.push_back({absent});
   for (const AdapterRecord& adapter : world.host->adapters) {
     known.push_back(local_adapter(adapter.name, 0));
     if (!adapter.device) continue;
-    for (const host::Port& port : adapter.device->ports)
+    for (const host::Port& port : adapter.device->ports) {
       known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
+      for (const host::Gid& gid : port.gids) known.back().aliases.emplace_back(gid.address, port.number);
+    }
   }
   return known;
 }

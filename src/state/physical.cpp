@@ -53,7 +53,28 @@ void PhysicalRecord::take_down_reasons(const std::vector<DownReason>& read) {
   }
 }
 
-void PhysicalRecord::take(RegisterReading reading) {
+void PhysicalRecord::take_identity(const SwitchHardware& hardware) {
+  if (!hardware.firmware.empty()) firmware = hardware.firmware;
+  if (!hardware.serial_number.empty() && std::exchange(serial_number, hardware.serial_number) != hardware.serial_number)
+    ++revision;
+}
+
+void PhysicalRecord::start_afresh(unsigned port) {
+  for (PhyRecord& record : phy) {
+    if (record.number != port) continue;
+    record.bursts.clear();
+    record.rise.reset();
+    if (record.is_current) record.baseline = record.counts;
+  }
+  for (ModuleRecord& module : modules) {
+    if (module.number == port) module.light = {};
+  }
+  ++revision;
+}
+
+std::vector<std::uint8_t> PhysicalRecord::take(RegisterReading reading) {
+  std::vector<std::uint8_t> recabled;
+  take_identity(reading.hardware);
   if (reading.only_ports.empty()) statuses[static_cast<std::size_t>(reading.survey)] = reading.status;
   if (reading.survey == Survey::phy) outdate(phy, reading.only_ports);
   if (reading.survey == Survey::cable) outdate(modules, reading.only_ports);
@@ -68,12 +89,17 @@ void PhysicalRecord::take(RegisterReading reading) {
     ModuleRecord& record = record_at(modules, port.number);
     // The last values of a cable that is down tell why it failed, and what to order.
     if (!port.has_link && (port.serial_number.empty() || port.serial_number == record.last_serial_number)) continue;
-    if (!port.serial_number.empty() &&
-        std::exchange(record.last_serial_number, port.serial_number) != port.serial_number)
+    if (!port.serial_number.empty() && port.serial_number != record.last_serial_number) {
+      if (!record.last_serial_number.empty()) recabled.push_back(port.number);
+      record.last_serial_number = port.serial_number;
+      record.light = {};
       ++revision;
+    }
     record.is_current = port.has_link;
+    if (port.has_link) record.light.record(port.receive_watts, reading.status.time);
     static_cast<PortModule&>(record) = std::move(port);
   }
+  return recabled;
 }
 
 }  // namespace ibx::state

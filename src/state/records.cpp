@@ -28,6 +28,13 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
                          [&](CounterId id) { return (blind & bit(id)) != 0 ? std::nullopt : reading.get(id); });
   const bool is_first = !has_counters();
   const Trend::Slots moved = trend.record(values, now, window, kDataSlot | kReceivedSlot);
+  if (is_first) {
+    downs_before_us = std::min<std::uint64_t>(link_downs().value_or(0), UINT32_MAX);
+    errors_before_us = std::min<std::uint64_t>(errors(), UINT32_MAX);
+  } else if (moved != 0) {
+    if (link_downs() < downs_before_us) downs_before_us = 0;
+    if (errors() < errors_before_us) errors_before_us = 0;
+  }
   // A port that is down discards all that is routed to it, and training makes errors of its own.
   const bool came_or_went = std::exchange(was_down, is_down) != is_down;
   if (is_down || came_or_went || (moved & kDownSlot) != 0) trend.restart(kErrorSlots | kDiscardSlot | kWaitSlot);
@@ -38,6 +45,18 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
   }
   return std::exchange(saturated, reading.saturated) != reading.saturated ||
          (moved & (is_down ? kDownSlot : ~kWaitSlot)) != 0 || came_or_went || is_first;
+}
+
+std::uint64_t PortRecord::errors() const {
+  std::uint64_t sum = 0;
+  for (std::size_t position = 0; position < position_of(kLinkDowned); ++position)
+    sum += trend.value(position).value_or(0);
+  return sum;
+}
+
+void PortRecord::start_afresh() {
+  trend.restart(kErrorSlots | kDownSlot | kDiscardSlot);
+  downs_before_us = errors_before_us = 0;
 }
 
 std::optional<double> PortRecord::sent_bytes_per_second() const {

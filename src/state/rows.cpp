@@ -33,8 +33,9 @@ inline auto fields(NamedTrend& named) {
 }
 
 inline auto fields(PortRecord& port) {
-  auto& [number, saturated, trend, was_down, state, state_fits_counters, state_at, marks] = port;
-  return std::tie(number, saturated, trend, was_down);
+  auto& [number, saturated, trend, was_down, state, state_fits_counters, state_at, marks, downs_before_us,
+         errors_before_us] = port;
+  return std::tie(number, saturated, trend, was_down, downs_before_us, errors_before_us);
 }
 
 inline auto fields(DeviceRecord& record) {
@@ -48,14 +49,21 @@ inline auto fields(PhyRecord::Burst& burst) {
 }
 
 inline auto fields(PhyRecord& phy) { return std::tie(phy.number, phy.baseline, phy.rise, phy.bursts); }
+inline auto fields(LightTrend& trend) {
+  auto& [days, today_began, todays_sum, todays_readings, todays_peak, yesterdays_peak, db_lost_a_day, days_left,
+         was_cleaned] = trend;
+  return std::tie(days, today_began, todays_sum, todays_readings, todays_peak, yesterdays_peak, db_lost_a_day,
+                  days_left, was_cleaned);
+}
+
 inline auto fields(ModuleRecord& module) {
   return std::tie(module.number, module.last_serial_number, module.type, module.vendor, module.part_number,
-                  module.meters);
+                  module.meters, module.light);
 }
 
 inline auto fields(PhysicalRecord& record) {
-  auto& [guid, phy, modules, down_reasons, statuses, revision] = record;
-  return std::tie(guid, phy, modules);
+  auto& [guid, phy, modules, down_reasons, statuses, revision, firmware, serial_number] = record;
+  return std::tie(guid, phy, modules, firmware, serial_number);
 }
 
 inline auto fields(LocalPortRecord& port) {
@@ -70,14 +78,19 @@ inline auto fields(AdapterRecord& adapter) {
   return std::tie(name, ports, seen_at, pci_address, node_guid);
 }
 
+inline auto fields(Fall& fall) {
+  auto& [from, to, count, excused, was_long] = fall;
+  return std::tie(from, to, count, excused, was_long);
+}
+
 inline auto fields(LinkHistory& link) {
-  auto& [down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour] = link;
-  return std::tie(down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour);
+  auto& [down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour, falls, peer] = link;
+  return std::tie(down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour, falls, peer);
 }
 
 inline auto fields(History& history) {
-  auto& [links, masters] = history;
-  return std::tie(links, masters);
+  auto& [links, masters, obeyed_forgets] = history;
+  return std::tie(links, masters, obeyed_forgets);
 }
 
 namespace {
@@ -121,7 +134,7 @@ class RowReader {
   const Clock& clock_;
 };
 
-void read_fabric(RowReader& reader, World& world) {
+void read_fabric(RowReader& reader, World& world, bool with_counters) {
   if (auto topology = reader.read<Topology>("topology")) {
     // Only a topology that fits the stored counters has its age, and can be resumed.
     std::tie(topology->started_at, topology->discovered_at) =
@@ -140,7 +153,7 @@ void read_fabric(RowReader& reader, World& world) {
       const Guid guid = physical->guid;
       world.physical[guid] = std::make_shared<const PhysicalRecord>(std::move(*physical));
     }
-    if (auto record = key.starts_with(kDevicePrefix) ? reader.read<DeviceRecord>(key) : std::nullopt) {
+    if (auto record = with_counters && key.starts_with(kDevicePrefix) ? reader.read<DeviceRecord>(key) : std::nullopt) {
       const auto index = world.topology ? world.topology->find(record->guid) : std::nullopt;
       (index ? world.devices[*index] : world.departed.emplace_back()) =
           std::make_shared<const DeviceRecord>(std::move(*record));
@@ -174,9 +187,10 @@ StoredMemory read_memory(Database& database, const Scopes& scopes) {
                                                       : reader.read<History>(kOldHistoryKey, 1ms))
                        .value_or(History());
     history.links.merge(part.links);
+    std::ranges::move(part.obeyed_forgets, std::back_inserter(history.obeyed_forgets));
     if (scope == &scopes.fabric) {
       history.masters = std::move(part.masters);
-      read_fabric(reader, world);
+      read_fabric(reader, world, /*with_counters=*/true);
     } else if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters")) {
       world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
     }
@@ -186,6 +200,19 @@ StoredMemory read_memory(Database& database, const Scopes& scopes) {
                    std::make_shared<const std::vector<Finding>>(std::move(findings)),
                    std::make_shared<const History>(std::move(history))};
   return stored;
+}
+
+std::vector<std::shared_ptr<const World>> read_worlds(Database& database) {
+  std::vector<std::shared_ptr<const World>> worlds;
+  for (const std::string& scope : database.scopes()) {
+    RowReader reader(database, scope);
+    World world{.time = database.clock().now()};
+    read_fabric(reader, world, /*with_counters=*/false);
+    if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters"))
+      world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
+    worlds.push_back(std::make_shared<const World>(std::move(world)));
+  }
+  return worlds;
 }
 
 ScopeOutline read_outline(Database& database, const std::string& scope) {
@@ -241,7 +268,8 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
       database.put(*scope, "findings", formats::encode(findings, clock));
     }
     if (memory.history != history_.lock()) {
-      History history{memory.history->links, is_host ? std::nullopt : memory.history->masters};
+      History history{memory.history->links, is_host ? std::nullopt : memory.history->masters,
+                      memory.history->obeyed_forgets};
       std::erase_if(history.links, [&](const auto& entry) { return entry.first.device.empty() == is_host; });
       database.put(*scope, kHistoryKey, formats::encode(history, clock));
       database.erase(*scope, kOldHistoryKey);
@@ -283,7 +311,7 @@ void MemoryWriter::write_fabric(Database& database, const std::string& scope, co
       database.put(scope, key, formats::encode(record, clock));
   });
   for (const auto& [guid, record] : world.physical) {
-    if (record->phy.empty() && record->modules.empty()) continue;
+    if (record->phy.empty() && record->modules.empty() && record->serial_number.empty()) continue;
     const std::string& key = *keys.insert(std::string(kPhysicalPrefix) + format_guid(guid)).first;
     if (is_changed(*record) || extent == Extent::checkpoint) database.put(scope, key, formats::encode(*record, clock));
   }

@@ -59,14 +59,16 @@ tl::expected<StateFiles::Loaded, MemoryTrouble> StateFiles::load(const Topology*
   return attempt([&] {
     Scopes scopes{.host = with_host && options_.watches_host ? kHostScope : ""};
     StoredMemory stored;
+    Directives directives;
     Database database(options_.directory, Database::Access::read, clock_);
     database.transact([&] {
       scopes.fabric = choose_fabric_scope(database, fabric);
       stored = read_memory(database, scopes);
+      directives = read_directives(database);
     });
     std::erase_if(damaged_rows_, [&](const auto& row) { return with_host || row.first != kHostScope; });
     std::ranges::move(stored.damaged_rows, std::back_inserter(damaged_rows_));
-    return Loaded{std::move(stored.memory), scopes.fabric};
+    return Loaded{std::move(stored.memory), scopes.fabric, std::move(directives)};
   });
 }
 
@@ -85,12 +87,11 @@ std::optional<MemoryTrouble> StateFiles::damage() const {
                         join_some(files, 2))};
 }
 
-tl::expected<StateFiles::Written, MemoryTrouble> StateFiles::write(const Memory& memory,
-                                                                   const std::deque<QueuedEvent>& events,
+tl::expected<StateFiles::Written, MemoryTrouble> StateFiles::write(const Memory& memory, const Backlog& backlog,
                                                                    const std::string& fabric_scope, bool is_last) {
   const Scopes wanted{fabric_scope, options_.watches_host ? kHostScope : ""};
-  auto written = attempt([&] { return write_owned(memory, events, wanted, is_last); });
-  if (!written) rows_ = {};
+  auto written = attempt([&] { return write_owned(memory, backlog, wanted, is_last); });
+  if (!written) std::tie(rows_, sampler_) = std::pair<MemoryWriter, LinkSampler>();
   return written;
 }
 
@@ -113,14 +114,32 @@ void StateFiles::set_damaged_rows_aside(const Scopes& owned) {
   rows_ = {};
 }
 
-StateFiles::Written StateFiles::write_owned(const Memory& memory, const std::deque<QueuedEvent>& events,
-                                            const Scopes& wanted, bool is_last) {
+// In the transaction that stores the counters' baselines, so that a kill neither loses a count nor repeats it.
+void StateFiles::write_records(Database& database, const World& world, const Backlog& backlog, const Scopes& owned,
+                               bool is_checkpoint) {
+  LinkRecords records(database);
+  std::vector<LinkNote> notes;
+  std::ranges::copy_if(backlog.notes, std::back_inserter(notes),
+                       [&](const LinkNote& note) { return !owned.of(note.place).empty(); });
+  records.add(notes);
+  if (!owned.fabric.empty() && (is_checkpoint || sampler_.has_news(world)))
+    records.add(sampler_.sample(world, records.hour_of(world.time)));
+  const std::string& scope = world.watch.parts.fabric && world.topology ? owned.fabric : owned.host;
+  for (const Vigil& vigil : scope.empty() ? std::span<const Vigil>() : backlog.vigils)
+    database.add(scope, vigil, /*joins_earlier=*/!options_.is_daemon);
+  if (!is_checkpoint) return;
+  records.drop_older_than(options_.retention);
+  database.drop_vigils_but_the_last(options_.retention);
+}
+
+StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog& backlog, const Scopes& wanted,
+                                            bool is_last) {
   const Scopes owned{directory_.claim(wanted.fabric) ? wanted.fabric : "",
                      directory_.claim(wanted.host) ? wanted.host : ""};
   Written written{.is_guest = owned.fabric != wanted.fabric || owned.host != wanted.host};
   const Time now = clock_.now();
   std::vector<const Event*> ours;
-  for (const auto& [number, queued_at, event] : events) {
+  for (const auto& [number, queued_at, event] : backlog.events) {
     const bool is_ours = !owned.of(event.place).empty() || event.type == event_type::kExporterStarted;
     if (is_ours) ours.push_back(&event);
     if (is_ours || now - queued_at > kLongestWaitForScope) written.settled.push_back(number);
@@ -129,11 +148,12 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const std::deq
   if (owned.fabric != owned_.fabric || owned.host != owned_.host || directory_.identify_database() != file_) rows_ = {};
   const bool is_checkpoint = is_last || now >= checkpoint_at_.value_or(started_at_ + kCheckpointInterval);
   const bool owns_any = !owned.fabric.empty() || !owned.host.empty();
-  if (ours.empty() && !(owns_any && (is_checkpoint || rows_.has_changes(memory)))) return written;
+  const bool has_records = !backlog.notes.empty() || (!owned.fabric.empty() && sampler_.has_news(*memory.world));
+  if (ours.empty() && !(owns_any && (is_checkpoint || has_records || rows_.has_changes(memory)))) return written;
 
   Database database(options_.directory, Database::Access::write, clock_);
   database.transact([&] {
-    if (database.was_created()) rows_ = {};
+    if (database.was_created()) std::tie(rows_, sampler_) = std::pair<MemoryWriter, LinkSampler>();
     rows_.write(database, owned, memory,
                 is_checkpoint ? MemoryWriter::Extent::checkpoint : MemoryWriter::Extent::changes);
     // The process that had a scope until now may have seen the same things.
@@ -142,6 +162,7 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const std::deq
       return is_new_scope && database.has_like(*event, started_at_ + 1ms);
     });
     for (const Event* event : ours) database.add(wanted.of(event->place), *event);
+    write_records(database, *memory.world, backlog, owned, is_checkpoint);
     database.drop_events_written_before(now - options_.retention);
   });
   directory_.hand_over(Database::path_in(options_.directory));

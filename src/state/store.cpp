@@ -100,6 +100,14 @@ void Store::use(Files files) {
   apply_names();
 }
 
+void Store::use(const Directives& directives) {
+  typed_silences_.clear();
+  for (const Directive& directive : directives) {
+    if (directive.kind == Directive::Kind::silence) typed_silences_.push_back(directive.rule);
+  }
+  names_have_changed_ = true;
+}
+
 void Store::apply_names() {
   names_have_changed_ = true;
   if (!world_.topology) return;
@@ -234,7 +242,9 @@ void Store::take(Guid guid, SwitchHardware hardware) {
   using enum SurveyStatus::Outcome;
   if (!world_.topology->find(guid)) return;
   // The script always fails on a managed switch, which is no doubt.
-  SurveyStatus& status = edit_physical(guid).statuses[static_cast<std::size_t>(Survey::hardware)];
+  PhysicalRecord& record = edit_physical(guid);
+  record.take_identity(hardware);
+  SurveyStatus& status = record.statuses[static_cast<std::size_t>(Survey::hardware)];
   const bool has_worked = status.outcome == read || status.outcome == silent;
   status = {hardware.tells_health() ? read : has_worked ? silent : ignored, hardware.time};
   world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
@@ -250,7 +260,27 @@ void Store::take(std::vector<RegisterReading> readings) {
       if (status.outcome == lacking || status.outcome == ignored) world_.hardware.erase(reading.guid);
     }
     PhysicalRecord& record = edit_physical(reading.guid);
-    record.take(std::move(reading));
+    const Guid guid = reading.guid;
+    const std::uint64_t revision = record.revision;
+    const std::vector<std::uint8_t> recabled = record.take(std::move(reading));
+    // A silence can name a cable by its serial number.
+    names_have_changed_ |= record.revision != revision && !world_.silences->empty();
+    for (const std::uint8_t number : recabled) forget_totals(guid, number);
+  }
+}
+
+// The totals from before we watched were the old cable's.
+void Store::forget_totals(Guid guid, std::uint8_t number) {
+  const Port* port = world_.topology->find_port(guid, number);
+  if (port == nullptr) return;
+  for (const auto& [index, end] :
+       {std::pair(*world_.topology->find(guid), number), std::pair(port->peer, port->peer_port)}) {
+    if (index == Port::kNoPeer || world_.find_port(index, end) == nullptr) continue;
+    auto record = std::make_shared<DeviceRecord>(*world_.devices[index]);
+    PortRecord& kept = port_of(*record, end);
+    kept.downs_before_us = kept.errors_before_us = 0;
+    ++record->revision;
+    world_.devices[index] = std::move(record);
   }
 }
 
@@ -264,9 +294,12 @@ void Store::look_up_files() {
   if (files_.plan && world_.topology)
     world_.plan_match = std::make_shared<const PlanMatch>(match_plan(*files_.plan, *world_.topology));
   auto silences = std::make_shared<std::vector<ActiveSilence>>();
-  const formats::NameIndex names(files_.silences.empty() ? std::vector<formats::KnownDevice>() : known_devices(world_));
-  for (const formats::SilenceRule& rule : files_.silences)
-    silences->push_back({rule, formats::Places::parse_some(rule.match, names).value_or(formats::Places())});
+  const bool has_none = files_.silences.empty() && typed_silences_.empty();
+  const formats::NameIndex names(has_none ? std::vector<formats::KnownDevice>() : known_devices(world_));
+  for (const auto* rules : {&files_.silences, &typed_silences_}) {
+    for (const formats::SilenceRule& rule : *rules)
+      silences->push_back({rule, formats::Places::parse_some(rule.match, names).value_or(formats::Places())});
+  }
   world_.silences = std::move(silences);
 }
 

@@ -52,6 +52,23 @@ bool HostRecord::is_unread(const std::string& name) const {
          0;
 }
 
+const ActiveSilence* World::silence_of(const Finding& finding) const {
+  const auto found =
+      std::ranges::find_if(*silences, [&](const ActiveSilence& silence) { return silence.covers(finding, wall_time); });
+  return found != silences->end() ? &*found : nullptr;
+}
+
+bool World::has_just_forgotten(const Finding& finding) const {
+  return std::ranges::any_of(transitions.forgotten, [&](const Transitions::Forgetting& forgetting) {
+    return forgetting.places.touches(finding.place) && finding.since <= wall_time - (time - forgetting.until) + 1s;
+  });
+}
+
+const ModuleRecord* World::find_module(Guid guid, unsigned port) const {
+  const PhysicalRecord* record = find_physical(guid);
+  return record != nullptr ? record->find_module(port) : nullptr;
+}
+
 bool World::fabric_is_current() const {
   if (!topology || topology_is_remembered) return false;
   if (local) return has_link(local->state);
@@ -93,8 +110,7 @@ const PhysicalRecord* World::find_physical(Guid guid) const {
 
 std::string World::serial_number_at(const Place& place) const {
   for (const auto& [guid, port] : {std::pair(place.guid, place.port), std::pair(place.peer_guid, place.peer_port)}) {
-    const PhysicalRecord* record = port ? find_physical(guid) : nullptr;
-    const ModuleRecord* module = record != nullptr ? record->find_module(*port) : nullptr;
+    const ModuleRecord* module = port ? find_module(guid, *port) : nullptr;
     if (module != nullptr && !module->last_serial_number.empty()) return module->last_serial_number;
   }
   return "";

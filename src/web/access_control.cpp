@@ -15,11 +15,12 @@ std::optional<std::string> contents(const Result<std::string>& file) {
   return file ? std::optional(*file) : std::nullopt;
 }
 
+bool verifies_clients(const WebConfig& config) {
+  return config.tls && config.tls->client_auth_type == "RequireAndVerifyClientCert";
+}
+
 // A file that is half written, or a template with an empty loop, is often valid. It must not open the door.
 Result<> may_change(const WebConfig& from, const WebConfig& to) {
-  const auto verifies_clients = [](const WebConfig& config) {
-    return config.tls && config.tls->client_auth_type == "RequireAndVerifyClientCert";
-  };
   const auto names_clients = [](const WebConfig& config) {
     return config.tls && !config.tls->client_allowed_sans.empty();
   };
@@ -103,6 +104,11 @@ bool AccessControl::is_within_rate(const RateLimit& limit) {
   return true;
 }
 
+bool AccessControl::knows_every_user() {
+  const std::shared_ptr<Settings> settings = current();
+  return !settings->config.users.empty() || verifies_clients(settings->config);
+}
+
 Response AccessControl::handle(const Request& request, const Handler& handler) {
   const std::shared_ptr<Settings> settings = current();
   Response response;
@@ -112,7 +118,9 @@ Response AccessControl::handle(const Request& request, const Handler& handler) {
     response = Response::plain(401, "Unauthorized.");
     response.headers["WWW-Authenticate"] = "Basic realm=\"infiniband_exporter\"";
   } else {
-    response = handler(request);
+    Request known = request;
+    if (!settings->config.users.empty()) known.user = BasicAuth::user_in(request.header("authorization"));
+    response = handler(known);
   }
   for (const auto& [name, value] : settings->config.headers) {
     std::string& header = response.headers[name];

@@ -34,6 +34,12 @@ std::string digest_of(std::string_view text) {
 
 }  // namespace
 
+std::string BasicAuth::user_in(std::string_view authorization) {
+  next_word(authorization);
+  const std::string credentials = decode_base64(trim(authorization));
+  return valid_utf8(credentials.substr(0, credentials.find(':')));
+}
+
 bool BasicAuth::allows(std::string_view authorization) {
   if (users_.empty()) return true;
   if (to_lower(next_word(authorization)) != "basic") return false;

@@ -85,6 +85,15 @@ bool Request::accepts_gzip() const {
   });
 }
 
+// Browsers set both headers themselves, and a page cannot. Other programs send neither.
+bool Request::is_from_another_site() const {
+  if (const std::string_view site = header("sec-fetch-site"); !site.empty())
+    return site != "same-origin" && site != "none";
+  std::string_view origin = header("origin");
+  if (origin.empty()) return false;
+  return (!consume(origin, "http://") && !consume(origin, "https://")) || to_lower(origin) != to_lower(header("host"));
+}
+
 std::vector<std::pair<std::string, std::string>> parse_query(std::string_view text) {
   std::vector<std::pair<std::string, std::string>> pairs;
   for (const std::string_view part : split(text, '&')) {

@@ -30,12 +30,29 @@ thread_local std::string* start_error = nullptr;
 
 bool ipv6_works() { return kOwnCivetWeb && Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
 
-Request read_request(const mg_request_info& info) {
+Result<std::string> read_body(mg_connection* connection, std::size_t limit) {
+  const Time deadline = Steady::now() + kLongestBody;
+  bool is_too_long = std::cmp_greater(mg_get_request_info(connection)->content_length, limit);
+  std::string body;
+  std::array<char, 16384> buffer{};
+  for (int count = 0; !is_too_long && (count = mg_read(connection, buffer.data(), buffer.size())) != 0;) {
+    if (count < 0 || Steady::now() > deadline) return fail("the request's body did not arrive");
+    is_too_long = body.append(buffer.data(), count).size() > limit;
+  }
+  if (is_too_long) return fail("the request's body has more than {} bytes", limit);
+  return body;
+}
+
+Request read_request(mg_connection* connection) {
+  const mg_request_info& info = *mg_get_request_info(connection);
   Request request{info.request_method, info.local_uri != nullptr ? info.local_uri : ""};
   if (info.query_string != nullptr) request.query = parse_query(info.query_string);
   for (int index = 0; index < info.num_headers; ++index) {
     request.headers.emplace(to_lower(info.http_headers[index].name), info.http_headers[index].value);
   }
+  if (info.client_cert != nullptr && info.client_cert->subject != nullptr)
+    request.user = valid_utf8(info.client_cert->subject);
+  request.read_body = [connection](std::size_t limit) { return read_body(connection, limit); };
   return request;
 }
 
@@ -154,7 +171,7 @@ std::vector<int> Server::ports() const {
 
 int Server::on_request(mg_connection* connection) {
   const mg_request_info& info = *mg_get_request_info(connection);
-  const Request request = read_request(info);
+  const Request request = read_request(connection);
   Reply reply(connection, request);
   try {
     Response response = static_cast<Server*>(info.user_data)->handler_(request);

@@ -73,7 +73,7 @@ class Story {
   Tracker tracker_{{.parts = {true, {{Group::base}, {Group::base}, true}}},
                    {},
                    clock,
-                   [this](const state::Memory& /*memory*/, const std::vector<Event>& told) {
+                   [this](const state::Memory& /*memory*/, const std::vector<Event>& told, const auto& /*notes*/) {
                      for (const Event& event : told) {
                        if (event.check.empty()) events.push_back(event.type + " " + event.summary);
                      }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, cost, dumps, events, fabric, host, operations, registers
+from . import Figures, audit, cost, dumps, events, fabric, host, operations, records, registers
 
 
 def selene() -> str:
@@ -27,12 +27,13 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "registers": lambda: registers.beside_mstlink(selene()),
     "jobs": lambda: operations.paths_and_jobs(selene()),
     "audit": lambda: audit.rails_and_routes(selene()),
+    "records": lambda: records.ninety_days(selene()),
     "plans": operations.plans,
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "records", "host", "node")
 
 
 def main() -> None:

@@ -38,6 +38,7 @@ class LayoutTest : public StoryTest, public testing::WithParamInterface<std::tup
     std::get<0>(GetParam()).set(model, /*is_wrong=*/true);
     model.run_manager();
     cluster.config.collectors.enabled.insert({"partitions", "routing"});
+    cluster.config.findings.ignored = {"routes_uneven"};  // The model's manager does route unevenly.
     cluster.start_exporter();
     look(1s);
   }

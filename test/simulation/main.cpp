@@ -61,7 +61,7 @@ class Trial {
     mend_everything(cluster_);
     look({.pause = 6min});
     acknowledge_damage(cluster_);
-    for (const Duration pause : {Duration(16min), Duration(6min)}) look({.pause = pause});
+    for (const Duration pause : {Duration(16min), Duration(13h), Duration(6min)}) look({.pause = pause});
     properties_.check_live();
     return std::nullopt;
   } catch (const Violation& violation) {

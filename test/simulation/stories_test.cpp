@@ -80,6 +80,8 @@ TEST_F(StoryTest, ALinkThatBouncesEvery150SecondsStaysFlapping) {
     ASSERT_EQ(checks(), std::vector<std::string>(reading >= 20 ? 1 : 0, "link_flapping")) << reading;
   }
   look(6min);
+  EXPECT_THAT(checks(), ElementsAre("link_flapping"));
+  look(12h);
   EXPECT_THAT(reasons(), ElementsAre("repaired"));
 }
 

@@ -116,6 +116,7 @@ struct Check {
   Action repair = Action::none;
   // Checks whose findings it accounts for: at its own place, at the links of its device, or in its subnet.
   std::array<Rule*, 3> supersedes{};
+  bool outlasts_cable = false;  // It is about where the cable leads, so a new cable in the same ports mends nothing.
 };
 
 // In the order of a report.
@@ -136,9 +137,9 @@ inline Severity severity_for(const Finding& finding, Exposure exposure) {
 namespace checks {
 Rule sm_missing, sm_multiple_masters, sm_no_standby, duplicate_address;
 Rule counters_unreachable, device_unresponsive, link_down;
-Rule link_flapping, link_errors, link_congested, counter_saturated;
+Rule link_flapping, link_errors, link_congested, counter_saturated, link_history;
 Rule link_degraded;
-Rule link_ber, cable_alarm, switch_hardware;
+Rule link_ber, cable_alarm, cable_fading, switch_hardware;
 Rule link_missing, link_miswired, link_unexpected;
 Rule rail_mismatch, rail_missing, uplinks_missing;
 Rule firmware_differs, partition_mismatch;

@@ -2,6 +2,7 @@
 
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/doubts.h"
+#include "infiniband_exporter/state/memory.h"
 
 namespace ibx::analysis {
 
@@ -37,6 +38,6 @@ struct Report {
 // A pure function: it reads no clock and asks nobody. Of the findings that stood until now, each keeps its `since`, and
 // stands on unless it ends for a reason.
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing = {},
-                std::shared_ptr<const Audit> earlier_audit = {});
+                std::shared_ptr<const Audit> earlier_audit = {}, const state::History& history = {});
 
 }  // namespace ibx::analysis

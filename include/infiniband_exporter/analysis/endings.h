@@ -12,4 +12,7 @@ bool was_replaced(const Finding& finding, const Scene& scene);
 // For a finding whose check has neither found it again nor ended it. None: it stands.
 std::optional<EndReason> end_by_place(const Finding& finding, const Scene& scene);
 
+// The finding's place has a cable with another serial number now.
+bool has_new_cable(const Finding& finding, const state::World& world);
+
 }  // namespace ibx::analysis

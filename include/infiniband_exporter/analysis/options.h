@@ -13,6 +13,7 @@ struct Options {
   bool has_expectation() const { return expected_ports || expected_bytes_per_second; }
 
   std::uint64_t link_downs = 3;
+  std::optional<std::uint64_t> repeats{};  // In the window for repeats. Unset: 3, or `link_downs` if that is more.
   std::uint64_t link_errors = 10;
   std::optional<std::uint64_t> discards{};
   double congested_percent = 10;

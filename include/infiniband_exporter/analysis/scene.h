@@ -7,6 +7,7 @@
 #include "infiniband_exporter/analysis/cabling.h"
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/state/memory.h"
 #include "infiniband_exporter/state/world.h"
 
 namespace ibx::analysis {
@@ -73,7 +74,8 @@ struct Cable {
 // A world, and what several checks need to have worked out about it. It points into the world.
 class Scene {
  public:
-  Scene(const state::World& judged, const Options& thresholds, std::shared_ptr<const Audit> earlier_audit = {});
+  Scene(const state::World& judged, const state::History& past, const Options& thresholds,
+        std::shared_ptr<const Audit> earlier_audit = {});
   Scene(const Scene&) = delete;
 
   const Topology& topology() const { return *world.topology; }
@@ -86,6 +88,7 @@ class Scene {
   bool is_dead(DeviceIndex index) const { return dead_[index]; }
 
   const state::World& world;
+  const state::History& history;
   const Options& options;
   const Gate fabric;
   const Gate host;

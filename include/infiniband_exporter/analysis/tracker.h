@@ -5,6 +5,8 @@
 
 #include "infiniband_exporter/analysis/situation.h"
 #include "infiniband_exporter/model/event.h"
+#include "infiniband_exporter/state/archive.h"
+#include "infiniband_exporter/state/link_values.h"
 #include "infiniband_exporter/state/memory.h"
 #include "infiniband_exporter/state/store.h"
 
@@ -15,7 +17,7 @@ class Tracker {
  public:
   using Change = std::function<void(state::Store&)>;
   // Gets each update in order, and must not block.
-  using Listener = std::function<void(const state::Memory&, const std::vector<Event>&)>;
+  using Listener = std::function<void(const state::Memory&, const std::vector<Event>&, std::vector<state::LinkNote>)>;
 
   Tracker(const state::Watch& watch, Options options, const Clock& clock, Listener listener = {});
 
@@ -24,8 +26,7 @@ class Tracker {
   Situation latest() const;
 
   // Takes what the archive has read, which can come at any time, and what it could not read.
-  void recall(const std::optional<state::Recollection>& recollection,
-              const std::optional<state::MemoryTrouble>& trouble);
+  void recall(const state::Archive::News& news);
   // What was recalled is of another fabric than the one that the first discovery has found.
   void forget_fabric();
 
@@ -34,6 +35,7 @@ class Tracker {
 
  private:
   void merge(const state::Recollection& recollection);
+  std::vector<std::string> obey_forgets();
   void name_jobs(Report& report);
 
   const Options options_;
@@ -42,6 +44,7 @@ class Tracker {
   state::Store store_;
   state::Memory memory_;
   Situation latest_;
+  state::Directives directives_;
   std::map<Place::Key, std::vector<TouchedJob>> touched_;  // At the places of findings, for the present jobs.
   // Events from while the memory was unread. Comparing with the memory would tell them a second time.
   std::set<std::pair<std::string, Place::Key>> told_without_memory_;

@@ -13,6 +13,7 @@ struct Chore {
   std::string label{};
   std::string serial_number{};
   std::string summary{};
+  std::string order{};  // The part to fetch for a replacement, if it is known.
 };
 
 // The steps for the findings of rails and uplinks.

@@ -67,6 +67,7 @@ struct Config {
 
   analysis::Options findings;
   Duration window = 5min;
+  Duration repeat_window = 12h;
   Duration findings_interval = 1min;
 
   std::string state_directory;
@@ -86,6 +87,7 @@ struct Config {
   std::vector<std::string> listen_addresses;
   std::string web_config_path;
   bool exporter_metrics = true;
+  bool admin_api = false;
 
   log::Level log_level = log::Level::info;
   log::Format log_format = log::Format::logfmt;

@@ -43,7 +43,11 @@ class Observer {
   analysis::Situation observe(Duration max_age, Time deadline);
   analysis::Situation latest() const { return tracker_.latest(); }
   // With `own_fabric_only`, without the events of others that share the state directory.
-  api::EventSource events(bool own_fabric_only);
+  api::Past past(bool own_fabric_only);
+  // Stores a silence or a forget, and follows it at once.
+  Result<> change_directives(const state::DirectiveChange& change);
+  // Takes what the archive has read since, such as a command's new silence.
+  void fetch_memory(const Topology* discovered = nullptr);
   // Fails with the tools backend.
   Result<sources::Router*> router();
   using Samples = std::pair<std::shared_ptr<const Topology>, std::vector<sources::RawReply>>;
@@ -74,8 +78,7 @@ class Observer {
   void store_discovery(Result<Topology> discovered, Duration took);
   std::vector<analysis::Tracker::Change> accompany(const Topology& topology,
                                                    const std::function<state::PortIds()>& ports);
-  void fetch_memory(const Topology* discovered = nullptr);
-  void on_update(const state::Memory& memory, const std::vector<Event>& events);
+  void on_update(const state::Memory& memory, const std::vector<Event>& events, std::vector<state::LinkNote> notes);
 
   const Config config_;
   const Seams seams_;

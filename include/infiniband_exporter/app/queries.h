@@ -16,8 +16,12 @@ struct QueryContext {
 };
 
 // A route of /api/v1/. An error that is `unavailable` is the exporter's trouble, and any other the request's.
-using Query = Result<std::string> (*)(const QueryContext&);
-
-const Query* find_query(std::string_view name);
+struct Query {
+  std::string_view name;
+  Result<std::string> (*answer)(const QueryContext&);
+  std::string (*as_csv)(const api::Json&) = nullptr;  // For format=csv.
+  std::string_view method = "GET";                    // With any other it changes something, and takes the admin API.
+};
+std::span<const Query> all_queries();
 
 }  // namespace ibx::app

@@ -11,6 +11,9 @@ namespace ibx {
 std::string format_rfc3339(WallTime time);  // "2026-12-24T02:00:12.345Z"
 std::string format_local(WallTime time);    // "2026-12-24 03:00:12"
 
+// A duration, or whole days as in "3d".
+std::optional<Duration> parse_age(std::string_view text);
+
 // Takes RFC 3339; "2026-12-24 03:00" or "2026-12-24" in local time; "2h" or "3d" before `now`; and "03:00", which is
 // the latest such time that has passed, or else the first that comes after `not_before`.
 Result<WallTime> parse_moment(std::string_view text, WallTime now, WallTime not_before = WallTime::min());

@@ -26,7 +26,10 @@ struct OwnFlag {
 // --interval is the one own flag that is a setting, and no parameter.
 inline constexpr OwnFlag kIntervalFlag{"interval", "DURATION",
                                        "Time between its two readings; 0: read once. For path, 1s"};
-inline constexpr OwnFlag kMatchFlag{"match", "PLACES", "Names, hostlists, GUIDs or lid:N, each with /PORT if wanted"};
+inline constexpr OwnFlag kMatchFlag{"match", "PLACES",
+                                    "Names, patterns, hostlists, serial numbers, GUIDs or lid:N; /PORT if wanted"};
+inline constexpr OwnFlag kSinceFlag{"since", "TIME",
+                                    "Such as 2h or 7d (ago), 03:00 or '2026-12-24 03:00', in local time"};
 inline constexpr OwnFlag kJobFlag{"job", "ID", "Only what can hurt this job of Slurm", false};
 
 // All that is particular to a command. To add one, write a file that returns this, and a line in command_list.cpp.
@@ -37,7 +40,8 @@ struct CommandSpec {
   std::string_view summary;
   std::string_view examples;
   Audience audience = 0;
-  std::string_view operands{};  // Such as "FROM TO". Each becomes the parameter of that name, in lower case.
+  std::string_view
+      operands{};  // Such as "FROM TO" or "[PLACES]". Each becomes the parameter of that name, in lower case.
   std::vector<OwnFlag> flags{};
   std::vector<Format> formats{};   // That --format takes, besides text.
   Duration interval{};             // Between its two readings, unless --interval is given. 0: it reads once.

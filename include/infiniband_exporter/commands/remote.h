@@ -4,7 +4,10 @@
 
 namespace ibx::app {
 
-// The body of a route such as "/api/v1/events". Parameters without a value are left out.
-Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters = {});
+enum class Method : std::uint8_t { get, post, remove };
+
+// The body of a route such as "/api/v1/events". Parameters without a value are left out. A POST sends them as a form.
+Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters = {},
+                          Method method = Method::get);
 
 }  // namespace ibx::app

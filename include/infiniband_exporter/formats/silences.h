@@ -9,7 +9,7 @@
 
 namespace ibx::formats {
 
-// An entry of --findings.silences.
+// An entry of --findings.silences, or one that the silence command has made.
 struct SilenceRule {
   bool has_ended(WallTime now) const { return until && *until <= now; }
 
@@ -17,10 +17,15 @@ struct SilenceRule {
   std::vector<std::string> checks{};  // Empty: all. One of these two is set.
   std::optional<WallTime> until{};
   std::string comment{};
-  std::size_t line = 0;
+  std::size_t line = 0;  // In the file.
+  std::string id{};      // These two are of the command's.
+  std::string by{};
 };
 
 using IsCheck = std::function<bool(std::string_view)>;
+
+// Takes the value of one of the keys match, checks, until and comment.
+Result<> set_silence_key(const std::string& key, std::string text, const IsCheck& is_check, SilenceRule& rule);
 
 // One bad entry refuses the file, since a misread one could silence too much.
 Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check);

@@ -26,6 +26,12 @@ inline constexpr std::array kAll{kExporterStarted, kLinkDown,       kLinkUp,    
                                  kLinkRateChanged, kDeviceVanished, kDeviceReturned, kDeviceReplaced,
                                  kSmChanged,       kCableChanged,   kFindingRaised,  kFindingCleared};
 
+// What an operator did. A command can write these without the daemon, so no metric counts them.
+inline constexpr std::string_view kSilenceAdded = "silence_added";
+inline constexpr std::string_view kSilenceEnded = "silence_ended";
+inline constexpr std::string_view kPlaceForgotten = "place_forgotten";
+inline constexpr std::array kOfOperators{kSilenceAdded, kSilenceEnded, kPlaceForgotten};
+
 inline bool is_of_link(std::string_view type) {
   return type == kLinkDown || type == kLinkUp || type == kLinkBounced || type == kLinkRateChanged;
 }
@@ -39,6 +45,7 @@ struct Event {
   std::string summary{};
   std::vector<std::string> jobs{};  // The ids of those that it could hurt.
   std::string reason{};             // Of finding_cleared: the name of an EndReason.
+  std::string by{};                 // The operator who did it.
 };
 
 }  // namespace ibx

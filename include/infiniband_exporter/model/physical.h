@@ -115,6 +115,10 @@ struct PortModule {
 };
 
 std::string_view to_string(PortModule::Type type);
+// The light of the weakest lane. None if it is not measured, or if all lanes are dark, as when the link has just
+// fallen.
+std::optional<double> weakest_dbm(const Monitor& light);
+double to_dbm(double watts);
 std::string format_light(double watts);  // "-3.0 dBm", or "dark".
 
 // Why a port's link last went down, as that port tells it.

@@ -6,6 +6,7 @@
 
 #include "infiniband_exporter/state/database.h"
 #include "infiniband_exporter/state/fabric_scopes.h"
+#include "infiniband_exporter/state/link_values.h"
 #include "infiniband_exporter/state/memory.h"
 
 namespace ibx::state {
@@ -27,6 +28,7 @@ class Archive {
   struct News {
     std::optional<Recollection> recollection{};  // Each is handed out once.
     std::optional<MemoryTrouble> trouble{};
+    std::optional<Directives> directives{};  // All of them, when they have changed.
   };
 
   // Waits for the first attempt to read the directory.
@@ -35,7 +37,10 @@ class Archive {
 
   // These two return at once.
   News news();
-  void keep(Memory memory, const std::vector<Event>& events);
+  void keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes);
+
+  // This one waits for the disk, on the caller's thread. The change then comes as news.
+  Result<> change_directives(const DirectiveChange& change);
 
   // Call it with the first topology that is discovered. False if what was recalled so far is not of that fabric. The
   // right memory is then read, and comes as news.
@@ -46,6 +51,8 @@ class Archive {
   // While the directory can be written, only events that are safely in it are returned.
   Result<EventList> events(EventQuery query, bool own_fabric_only);
   Result<std::vector<Place>> devices_of_events();
+  // Runs `reader` once what is on its way has been written. Fails without a directory.
+  Result<> read(const std::function<void(Database&)>& reader);
 
   // None without a directory.
   std::optional<bool> is_healthy() const;

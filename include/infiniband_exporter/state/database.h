@@ -28,21 +28,34 @@ struct EventQuery {
   std::function<bool(const Place&)> matches{};
   std::string job{};
 
+  std::vector<std::string> types{};  // Empty: all.
+
+  bool takes_type(const std::string& type) const { return types.empty() || std::ranges::count(types, type) > 0; }
   bool takes(const Place& place, const std::vector<std::string>& jobs) const {
     return (job.empty() || std::ranges::count(jobs, job) > 0) && (!matches || matches(place));
   }
 };
 
+// A time in which an exporter kept reading.
+struct Vigil {
+  // Readings that are further apart leave a gap. Closer ones do not, since counters tell what happened in between.
+  static constexpr Duration kLongestPause = 15min;
+
+  WallTime from{};
+  WallTime to{};
+};
+
 struct EventList {
   std::vector<Event> events{};  // Oldest first.
   bool truncated = false;       // There are older ones beyond the limit.
+  std::vector<Vigil> vigils{};  // All of them, whatever was asked.
 };
 
 // The SQLite file of a state directory. docs/state.md describes its format. Every method throws on an error. Not
 // thread-safe.
 class Database {
  public:
-  static constexpr int kVersion = 3;
+  static constexpr int kVersion = 4;
   static constexpr std::int64_t kMostEvents = 1'000'000;
 
   enum class Access : std::uint8_t { read, write };
@@ -81,6 +94,14 @@ class Database {
   void drop_events_written_before(Time moment);
   EventList events(const EventQuery& query);
   std::vector<Place> devices_of_events();
+
+  // With `joins_earlier`, as for a run from cron, it prolongs the latest one if that ended a short while ago.
+  void add(const std::string& scope, const Vigil& vigil, bool joins_earlier);
+  void drop_vigils_but_the_last(Duration span);
+  std::vector<Vigil> vigils();  // Of the fabric, or of this host if no fabric was ever watched.
+
+  // For LinkRecords. Null while the file lacks their tables.
+  SQLite::Database* file_with_link_records() const { return !is_empty_ && version_ >= 4 ? file_.get() : nullptr; }
 
  private:
   void check_version();

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "infiniband_exporter/model/reading.h"
 #include "infiniband_exporter/state/database.h"
 
 // Which scope of a state directory remembers a fabric. A fabric is known by its devices, so the choice does not depend

@@ -7,6 +7,19 @@
 
 namespace ibx::state {
 
+// The link-downs that one reading showed.
+struct Fall {
+  std::uint64_t unexcused() const { return count - excused; }
+
+  Time from{};  // They happened between these two.
+  Time to{};
+  std::uint64_t count = 0;
+  std::uint64_t excused = 0;  // By a reboot, a new cable or an operator.
+  bool was_long = false;      // The link was seen to stay down for as long as in a reboot.
+
+  bool operator==(const Fall&) const = default;
+};
+
 // What the timeline must know of a link's past, so that each link-down makes one event.
 struct LinkHistory {
   std::optional<Time> down_since{};
@@ -16,6 +29,8 @@ struct LinkHistory {
   Time untold_since{};
   Time untold_until{};
   std::map<Time, std::uint64_t> downs_by_hour{};  // Of the last day.
+  std::vector<Fall> falls{};                      // Of the window for repeats, oldest first.
+  Guid peer = 0;                                  // At the time of those falls.
 
   bool operator==(const LinkHistory&) const = default;
 };
@@ -23,6 +38,7 @@ struct LinkHistory {
 struct History {
   std::map<Place::Key, LinkHistory> links{};
   std::optional<std::vector<Identity>> masters{};
+  std::vector<std::string> obeyed_forgets{};  // By id.
 
   bool operator==(const History&) const = default;
 };

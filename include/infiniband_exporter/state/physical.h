@@ -2,6 +2,7 @@
 
 #include "infiniband_exporter/base/numbered.h"
 #include "infiniband_exporter/model/physical.h"
+#include "infiniband_exporter/state/light_trend.h"
 
 // What the store keeps of a device's access registers.
 namespace ibx::state {
@@ -35,10 +36,14 @@ struct PhyRecord : PortPhy {
 struct ModuleRecord : PortModule {
   bool is_current = false;
   std::string last_serial_number{};  // It outlasts an empty cage.
+  LightTrend light{};
 };
 
 struct PhysicalRecord {
-  void take(RegisterReading reading);
+  // Returns the ports that have another cable than before.
+  std::vector<std::uint8_t> take(RegisterReading reading);
+  void take_identity(const SwitchHardware& hardware);
+  void start_afresh(unsigned port);
   void take_down_reasons(const std::vector<DownReason>& read);
 
   const SurveyStatus& status(Survey survey) const { return statuses[static_cast<std::size_t>(survey)]; }
@@ -51,6 +56,8 @@ struct PhysicalRecord {
   std::vector<DownReason> down_reasons{};
   std::array<SurveyStatus, kSurveys.size()> statuses{};  // Of the latest attempt at the whole device.
   std::uint64_t revision = 0;                            // Rises when a serial number changes.
+  std::string firmware{};
+  std::string serial_number{};  // The device's own.
 };
 
 }  // namespace ibx::state

@@ -52,6 +52,9 @@ struct PortRecord {
   bool has_counters() const { return trend.present != 0; }
   std::optional<std::uint64_t> link_downs() const { return trend.value(position_of(kLinkDowned)); }
 
+  std::uint64_t errors() const;  // The sum of kErrorSlots.
+  // Forgets its errors, link-downs and discards so far.
+  void start_afresh();
   // Over the last second or more, if the readings reach back that far.
   std::optional<double> sent_bytes_per_second() const;
   std::optional<double> received_bytes_per_second() const;
@@ -64,7 +67,9 @@ struct PortRecord {
   PortState state = PortState::unknown;  // As a sweep last saw it.
   bool state_fits_counters = false;      // It was read together with the latest counters.
   Time state_at{};
-  std::array<Mark, 2> marks{};  // Older, newer.
+  std::array<Mark, 2> marks{};        // Older, newer.
+  std::uint32_t downs_before_us = 0;  // The totals at its first reading, until they are reset.
+  std::uint32_t errors_before_us = 0;
 };
 
 struct DeviceRecord {

@@ -21,6 +21,9 @@ struct StoredMemory {
 
 StoredMemory read_memory(Database& database, const Scopes& scopes);
 
+// The devices and cables of every scope, without their counters.
+std::vector<std::shared_ptr<const World>> read_worlds(Database& database);
+
 // What tells whose memory a scope of the database is.
 struct ScopeOutline {
   std::optional<LocalPort> local_port{};  // None if its topology cannot be read.

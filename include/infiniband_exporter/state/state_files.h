@@ -4,6 +4,7 @@
 
 #include "infiniband_exporter/state/archive.h"
 #include "infiniband_exporter/state/directory.h"
+#include "infiniband_exporter/state/link_records.h"
 #include "infiniband_exporter/state/rows.h"
 
 namespace ibx::state {
@@ -12,6 +13,13 @@ struct QueuedEvent {
   std::uint64_t number = 0;
   Time queued_at{};
   Event event{};
+};
+
+// What waits to be written, besides the memory.
+struct Backlog {
+  std::deque<QueuedEvent> events{};
+  std::vector<LinkNote> notes{};
+  std::vector<Vigil> vigils{};  // This process's own. The last may still grow.
 };
 
 // The archive's work on the disk. Any call may block for as long as the disk does. Not thread-safe.
@@ -23,6 +31,7 @@ class StateFiles {
   struct Loaded {
     Memory memory{};
     std::string fabric_scope{};  // Empty if no fabric is known yet, and no stored one fits the flags.
+    Directives directives{};
   };
   // Without `fabric`, the flags decide which fabric's memory is read.
   tl::expected<Loaded, MemoryTrouble> load(const Topology* fabric, bool with_host);
@@ -32,7 +41,7 @@ class StateFiles {
     bool is_guest = false;                 // Another process writes one of our scopes.
   };
   // `fabric_scope` is empty until a discovery has confirmed it.
-  tl::expected<Written, MemoryTrouble> write(const Memory& memory, const std::deque<QueuedEvent>& events,
+  tl::expected<Written, MemoryTrouble> write(const Memory& memory, const Backlog& backlog,
                                              const std::string& fabric_scope, bool is_last);
 
   // Damage that has been found, by this process or an earlier one, and that no operator has acknowledged yet.
@@ -44,7 +53,9 @@ class StateFiles {
   template <class Work>
   tl::expected<std::invoke_result_t<Work>, MemoryTrouble> attempt(Work work);
   std::string choose_fabric_scope(Database& database, const Topology* fabric);
-  Written write_owned(const Memory& memory, const std::deque<QueuedEvent>& events, const Scopes& wanted, bool is_last);
+  Written write_owned(const Memory& memory, const Backlog& backlog, const Scopes& wanted, bool is_last);
+  void write_records(Database& database, const World& world, const Backlog& backlog, const Scopes& owned,
+                     bool is_checkpoint);
   void set_damaged_rows_aside(const Scopes& owned);
 
   const ArchiveOptions& options_;
@@ -54,6 +65,7 @@ class StateFiles {
   Scopes owned_;
   Directory::FileId file_{};
   MemoryWriter rows_;
+  LinkSampler sampler_;
   std::vector<std::pair<std::string, std::string>> damaged_rows_;
   std::optional<Time> checkpoint_at_;
 };

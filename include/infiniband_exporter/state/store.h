@@ -28,6 +28,10 @@ class Store {
   void set_memory_trouble(std::optional<MemoryTrouble> trouble) { world_.memory_trouble = std::move(trouble); }
 
   void use(Files files);
+  void use(const Directives& directives);  // The silences among them.
+  // Retires what had vanished at these places, and lets their links start afresh. False if it is too early to know
+  // the places.
+  bool forget(const Directive& directive);
 
   void take(Result<Topology> discovered, Duration took);
   void take(const FabricReading& reading);
@@ -43,6 +47,10 @@ class Store {
 
  private:
   PhysicalRecord& edit_physical(Guid guid);
+  void start_afresh(Guid guid, unsigned port);
+  void forget_totals(Guid guid, std::uint8_t number);
+  void forget_on_fabric(const Transitions::Forgetting& forgetting);
+  void forget_on_host(const formats::Places& places);
   void apply_names();
   void look_up_files();
   void expire_departures();
@@ -52,6 +60,7 @@ class Store {
   const Clock& clock_;
   World world_;
   Files files_;
+  std::vector<formats::SilenceRule> typed_silences_;
   bool names_have_changed_ = false;
   log::Condition silent_peers_{"some links are up, but their far end ignores discovery", "all peers answer discovery"};
 };

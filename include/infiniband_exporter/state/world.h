@@ -10,6 +10,7 @@
 #include "infiniband_exporter/model/finding.h"
 #include "infiniband_exporter/model/routes.h"
 #include "infiniband_exporter/state/departures.h"
+#include "infiniband_exporter/state/directives.h"
 #include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/plan_match.h"
 #include "infiniband_exporter/state/records.h"
@@ -37,8 +38,9 @@ struct Watch {
   bool reads_jobs = false;
   bool reads_partitions = false;
   bool reads_routes = false;
-  bool resumes = false;            // Its sweeps can confirm a topology from before a restart.
-  bool is_daemon = false;          // Its flags say what the site wants checked. A command's hold only for that run.
+  bool resumes = false;    // Its sweeps can confirm a topology from before a restart.
+  bool is_daemon = false;  // Its flags say what the site wants checked. A command's hold only for that run.
+  Duration repeat_window = 12h;
   std::optional<DumpInfo> dump{};  // Set if all that is known comes from one.
 };
 
@@ -54,10 +56,15 @@ struct MemoryTrouble {
 
 // What happened in the latest update, and cannot be told from the world after it.
 struct Transitions {
+  struct Forgetting {
+    formats::Places places;
+    Time until;  // What has happened there since then is not forgotten.
+  };
   std::vector<Replacement> replacements{};
   Departures expired{};
   std::vector<std::string> replaced_adapters{};  // These two are of this host, by name.
   std::vector<std::string> expired_adapters{};
+  std::vector<Forgetting> forgotten{};
 };
 
 struct ActiveSilence {
@@ -113,6 +120,9 @@ struct World {
   std::shared_ptr<const PlanMatch> plan_match{};
   std::shared_ptr<const std::vector<ActiveSilence>> silences = std::make_shared<const std::vector<ActiveSilence>>();
 
+  const ActiveSilence* silence_of(const Finding& finding) const;
+  // An operator's `forget` has reached this finding in the latest update.
+  bool has_just_forgotten(const Finding& finding) const;
   // False while we are cut off from the fabric, when the topology says nothing about the present.
   bool fabric_is_current() const;
 
@@ -126,6 +136,7 @@ struct World {
 
   const PhysicalRecord* find_physical(Guid guid) const;
 
+  const ModuleRecord* find_module(Guid guid, unsigned port) const;
   // Of the cable at a place: as this end or else its peer last told it. Empty if unknown.
   std::string serial_number_at(const Place& place) const;
 

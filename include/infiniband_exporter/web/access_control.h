@@ -18,6 +18,8 @@ class AccessControl {
   // For Server::start; null without TLS.
   void* tls_context() const { return listener_context_.get(); }
 
+  // Every request has a password, or a certificate that was verified. No later edit of the file can undo that.
+  bool knows_every_user();
   Response handle(const Request& request, const Handler& handler);
 
  private:

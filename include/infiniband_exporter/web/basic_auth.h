@@ -16,6 +16,9 @@ class BasicAuth {
   // True for any header if there are no users.
   bool allows(std::string_view authorization);
 
+  // The name in a header, unchecked.
+  static std::string user_in(std::string_view authorization);
+
  private:
   bool verify(std::string_view credentials);
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/metrics/text_writer.h"
 
 namespace ibx::web {
@@ -17,11 +18,16 @@ struct Request {
   std::string path;
   std::vector<std::pair<std::string, std::string>> query{};  // Decoded.
   Headers headers{};                                         // Names in lower case.
+  std::string user{};  // From its password, or else from its certificate. Empty if it has shown neither.
+  // Call it once at most. It fails for a body of more than `limit` bytes.
+  std::function<Result<std::string>(std::size_t limit)> read_body{};
 
   std::vector<std::string> parameters(std::string_view name) const;
   std::string parameter(std::string_view name) const;  // Several are joined by commas.
   std::string_view header(std::string_view lower_case_name) const;
   bool accepts_gzip() const;
+  // A page of another site has made a browser send it, perhaps with the user's password.
+  bool is_from_another_site() const;
 };
 
 std::vector<std::pair<std::string, std::string>> parse_query(std::string_view text);

@@ -133,9 +133,7 @@ void checks::rail_missing(const Scene& scene, CheckResult& result) {
   std::map<std::tuple<std::optional<DeviceIndex>, std::string_view, bool>, std::vector<const Rails::Lack*>> by_cause;
   for (const Rails::Lack* lack : untold_lacks(scene.world, scene.audit->rails)) {
     const Finding alone{std::string(check_of(rail_missing).name), {}, place_of(devices[lack->adapters.front()])};
-    const bool is_silenced = std::ranges::any_of(*scene.world.silences, [&](const state::ActiveSilence& silence) {
-      return silence.covers(alone, scene.world.wall_time);
-    });
+    const bool is_silenced = scene.world.silence_of(alone) != nullptr;
     by_cause[{lack->leaf, lack->rail, is_silenced}].push_back(lack);
   }
   std::set<Guid> taken;

@@ -2,6 +2,8 @@
 
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/congestion.h"
+#include "infiniband_exporter/analysis/endings.h"
+#include "infiniband_exporter/analysis/falls.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/wait_tick.h"
 
@@ -11,9 +13,6 @@ namespace {
 
 using state::Rise;
 using state::Trend;
-
-// Firmware, boot loader and driver can each take the link down once more.
-constexpr std::uint64_t kMostDownsOfAReboot = 4;
 
 // In a window. InfiniBand should drop nothing, while Ethernet may be lossy by design.
 constexpr std::uint64_t kDiscards = 10;
@@ -48,14 +47,12 @@ std::string counted_at(const Cable& cable, std::size_t side) {
   return fmt::format(", counted at {}", place_of(device, cable.sides[side].port).describe());
 }
 
-// The link-downs that no reboot of the host accounts for.
+// The link-downs of the window that nothing excuses.
 std::optional<Rise> unexplained_downs(const Scene& scene, const Cable& cable) {
   std::optional<Rise> downs = worse_side(scene, cable, state::kDownSlot).rise;
-  const auto resets = [&](std::size_t side) {
-    return cable.sides[side].record != nullptr ? cable.sides[side].record->trend.resets(state::kDataSlot) : 0;
-  };
-  if (downs && downs->amount > 0 && cable.ends_at_adapter() && resets(0) == 0) {
-    downs->amount -= std::min(downs->amount, resets(1) * kMostDownsOfAReboot);
+  if (downs && downs->amount > 0) {
+    const Duration span = std::max(downs->over, scene.world.watch.window);
+    downs->amount -= std::min(downs->amount, count_falls(scene.history, cable.key(), scene.world.time, span).excused);
   }
   return downs;
 }
@@ -171,24 +168,36 @@ void end_congestion(const Scene& scene, const Cable& cable, CheckResult& result)
 }  // namespace
 
 void link_flapping(const Scene& scene, CheckResult& result) {
+  const state::World& world = scene.world;
+  const std::uint64_t most_repeats =
+      scene.options.repeats.value_or(std::max<std::uint64_t>(3, scene.options.link_downs));
   for_each_counted(scene, result, [&](const Cable& cable) {
     const auto downs = worse_side(scene, cable, state::kDownSlot).rise;
-    const bool stands = stands_at(result, cable);
-    if (stands && is_calm(scene, cable, state::kDownSlot, scene.options.link_downs)) result.examined(cable.key());
+    const FallCount repeats = scene.history.links.empty()
+                                  ? FallCount()
+                                  : count_falls(scene.history, cable.key(), world.time, world.watch.repeat_window);
+    const Finding* standing = stands_at(result, cable) ? result.standing_at(cable.key()) : nullptr;
+    if (standing != nullptr && repeats.unexcused == 0 &&
+        is_calm(scene, cable, state::kDownSlot, scene.options.link_downs))
+      result.examined(cable.key());
     // Both ends count the same event, and one shard must report it.
-    const bool is_ours = cable.local != nullptr || scene.world.watch.shard.count == 1 ||
-                         cable.sides[0].record != nullptr ||
-                         scene.world.departures->find_device(cable.sides[0].device->guid) != nullptr;
-    if (is_ours && flaps(scene, cable)) {
-      result.fault(cable.place(), fmt::format("went down {} in {}", counted(downs->amount, "time", "times"),
-                                              format_duration(downs->over)));
-    } else if (stands) {
-      // It takes the place of link_down, and so has to say whether the link is down.
-      const bool is_ending = result.ends.contains(cable.key());
-      if (!is_ending)
-        result.fault(cable.place(), cable.is_down ? "kept going down, and is down now"
-                                                  : "kept going down, and has not yet been calm for " +
-                                                        format_duration(scene.world.watch.window));
+    const bool is_ours = cable.local != nullptr || world.watch.shard.count == 1 || cable.sides[0].record != nullptr ||
+                         world.departures->find_device(cable.sides[0].device->guid) != nullptr;
+    // It takes the place of link_down, and so has to say whether the link is down.
+    const std::string_view state = cable.is_down ? ", and is down now" : "";
+    if (is_ours && flaps(scene, cable) && downs->amount >= repeats.unexcused) {
+      result.fault(cable.place(), fmt::format("went down {} in {}{}", counted(downs->amount, "time", "times"),
+                                              format_duration(downs->over), state));
+    } else if (is_ours && (flaps(scene, cable) || repeats.unexcused >= most_repeats)) {
+      result.fault(cable.place(),
+                   fmt::format("went down {} in the last {}{}", counted(repeats.unexcused, "time", "times"),
+                               format_duration(std::max(world.time - repeats.first, world.watch.window)), state));
+    } else if (standing != nullptr && !result.ends.contains(cable.key()) && !world.has_just_forgotten(*standing) &&
+               !has_new_cable(*standing, world)) {
+      result.fault(cable.place(), cable.is_down ? "kept going down, and is down now"
+                                                : "kept going down, and has not yet been calm for " +
+                                                      format_duration(repeats.unexcused > 0 ? world.watch.repeat_window
+                                                                                            : world.watch.window));
     }
     return downs.has_value();
   });

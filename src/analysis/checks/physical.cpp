@@ -11,7 +11,6 @@ using state::PhyRecord;
 using state::PhysicalRecord;
 
 constexpr double kUsualLimitCelsius = 105;
-constexpr double kDarkWatts = 1e-7;
 
 // Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
 // of a fault, "" for none, or nothing if it could not tell.
@@ -134,10 +133,27 @@ void cable_alarm(const Scene& scene, CheckResult& result) {
     const ModuleRecord* module = record.find_module(end.port->number);
     if (module == nullptr || !module->is_current) return std::optional<std::string>();
     // No link is up without any light. It has just gone down, and link_down will tell.
-    const std::vector<double> light = module->receive_watts.values();
-    const bool is_dark = !light.empty() && std::ranges::max(light) <= kDarkWatts;
+    const bool is_dark = !module->receive_watts.empty() && !weakest_dbm(module->receive_watts);
     return is_dark ? std::nullopt : std::optional(judge_module(record, *module));
   });
+}
+
+void cable_fading(const Scene& scene, CheckResult& result) {
+  constexpr double kWarningDays = 14;
+  constexpr double kClearingDays = 28;  // A forecast wavers, and the finding must not.
+  for_each_surveyed_end(
+      scene, Survey::cable, result, [&](const PhysicalRecord& record, const End& end) -> std::optional<std::string> {
+        const ModuleRecord* module = record.find_module(end.port->number);
+        if (module == nullptr || !module->is_current || !module->light.can_tell()) return std::nullopt;
+        const auto days = module->light.days_to_limit(scene.world.time);
+        if (!days) return "";
+        const Place cable = place_of_cable(*end.device, end.port->number, scene.topology().devices[end.port->peer],
+                                           end.port->peer_port);
+        if (*days > (result.standing_at(cable.key()) != nullptr ? kClearingDays : kWarningDays)) return "";
+        return fmt::format("the received light loses {:.1f} dB a week, and reaches its limit of {} in about {}",
+                           7 * module->light.db_lost_a_day, format_light(module->receive_watts.low()),
+                           counted(std::max(1L, std::lround(*days)), "day", "days"));
+      });
 }
 
 void switch_hardware(const Scene& scene, CheckResult& result) {

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "infiniband_exporter/api/values.h"
+
+// What the lists of cables and of links have in common.
+namespace ibx::api {
+
+// It points into a world.
+struct ListedCable {
+  struct End {
+    Guid guid = 0;
+    unsigned port = 0;
+    const Identity* device = nullptr;
+  };
+
+  Place place() const { return place_of(*ends[0].device, ends[0].port, ends[1].device, ends[1].port); }
+
+  std::array<End, 2> ends{};
+  LinkRate rate{};
+  bool is_down = false;
+};
+
+// Those that are up, and those that the world remembers.
+std::vector<ListedCable> list_cables(const state::World& world);
+// `type`, `length_meters`, `rate`, `state` and `ends`. With `with_last_known`, also what is no longer current.
+Json cable_json(const state::World& world, const ListedCable& cable, bool with_last_known = false);
+
+}  // namespace ibx::api
