@@ -1,5 +1,7 @@
 #include "infiniband_exporter/state/link_records.h"
 
+#include <fmt/format.h>
+
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/sql.h"
 

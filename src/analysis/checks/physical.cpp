@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "infiniband_exporter/analysis/bit_errors.h"
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/base/text.h"
