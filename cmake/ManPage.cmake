@@ -1,7 +1,7 @@
 # Run as a script: fills the options of TEMPLATE in from BINARY's --help, and writes OUTPUT.
 execute_process(COMMAND ${EMULATOR} "${BINARY}" --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE "^.*\nOptions:(.*)\nSubcommands:.*$" "\\1" OPTIONS "${help}")
-foreach(command check events links silence forget path probe cables report)
+foreach(command check explain events links silence forget path probe cables report)
   execute_process(COMMAND ${EMULATOR} "${BINARY}" ${command} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX REPLACE "^.*\nThis command:(.*)\nAsking a daemon:.*$" "\\1" own "${help}")
   string(APPEND OPTIONS "\nThe ${command} command:${own}")

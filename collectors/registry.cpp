@@ -106,35 +106,32 @@ void Registry::collect(const Selection& selection, const Scrape& scrape, metrics
     batch.add(kDumpTime, {dump->file}, to_seconds(dump->taken_at.time_since_epoch()));
   if (scrape.fabric) add_fabric_status(*scrape.fabric, batch);
   if (!settings_.runonce) batch.add(kStateHealthy, {}, scrape.state_is_healthy);
-  for (const Entry* entry : selection) {
-    const Outcome outcome = run(*entry, scrape, batch);
-    add_health(outcome.name, outcome.health, batch, outcome.failures);
-  }
+  for (const Entry* entry : selection) run(*entry, scrape, batch);
   batch.write_last(kErrors);
 }
 
 void Registry::collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Situation> situation,
                        metrics::Batch& batch) const {
   Selection later;
-  std::vector<Outcome> outcomes;
+
   for (const Entry* entry : selection) {
     if (entry->collector->needs_situation()) {
       later.push_back(entry);
     } else {
-      outcomes.push_back(run(*entry, scrape, batch));
+      run(*entry, scrape, batch);
     }
   }
-  batch.continue_with([this, later, outcomes, scrape = std::move(scrape), situation = std::move(situation)] {
-    Scrape whole = scrape;
-    whole.situation = situation.get();
-    metrics::Batch rest;
-    for (const Outcome& outcome : outcomes) add_health(outcome.name, outcome.health, rest, outcome.failures);
-    collect(later, whole, rest);
-    return rest;
-  });
+  batch.write_last(kErrors);
+  batch.continue_with(
+      [this, later, scrape = std::move(scrape), situation = std::move(situation)](metrics::Batch& rest) {
+        Scrape whole = scrape;
+        whole.situation = situation.get();
+        collect(later, whole, rest);
+      });
 }
 
-Registry::Outcome Registry::run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch) {
+void Registry::run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch) const {
+  // A collector can also fail later, while its streamed samples are written.
   const auto failures = std::make_shared<unsigned>(0);
   const auto fail_alone = [failures, name = entry.name](const std::exception& exception) {
     if ((*failures)++ == 0)
@@ -152,8 +149,8 @@ Registry::Outcome Registry::run(const Entry& entry, const Scrape& scrape, metric
     }
   }();
   health.reading_time += Steady::now() - started;
+  add_health(entry.name, health, batch, failures);
   batch.on_failure({});
-  return {entry.name, health, failures};
 }
 
 void Registry::add_health(std::string_view name, const Health& health, metrics::Batch& batch,

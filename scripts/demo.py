@@ -35,6 +35,17 @@ BOUNCE_EVERY_S = 150
 JOBS = "4711|research|node[00008-00031]|llm-train\n4712|cfd|node[00000-00007]|wing-mesh\n4713|research|node[00056-00063]|evaluate\n"
 
 
+# What job 4713 prints each time that its link bounces.
+JOB_LOG = """\
+3: node00059:2417:2417 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB eth0:192.0.2.59<0>
+0: step 18420, loss 2.113
+1: [{time}] node00057:3310:3391 [0] transport/net_ib.cc:2453 NCCL WARN NET/IB: Got completion from peer 192.0.2.59<40112> with status=12 opcode=0 len=0 vendor err 129 (Send) hca mlx5_0
+1: [{time}] node00057:3310:3391 [0] transport/net_ib.cc:2453 NCCL WARN NET/IB: Got completion from peer 192.0.2.59<40112> with status=5 opcode=0 len=0 vendor err 249 (Send) hca mlx5_0
+0: [{time}] node00056:2981:3044 [0] misc/socket.cc:64 NCCL WARN socketProgress: Connection closed by remote peer node00057<51278>
+srun: error: node00057: task 1: Exited with exit code 1
+"""
+
+
 def demo_fabric() -> str:
     """The adapters at leaves 4 and 5 belong to eight hosts with two rails, of which the last has them crossed."""
     text = fat_tree(SWITCHES, RADIX, {NARROW_LINK: "1xEDR"})
@@ -96,6 +107,7 @@ class Scene:
             self.bounces += 1
             self.fabric.set_counters(switch_id(BOUNCING_LINK[0]), BOUNCING_LINK[1], LinkDownedCounter=self.bounces % 250)
             self.fade()
+            (self.fabric.dir / "slurm-4713.out").write_text(JOB_LOG.format(time=time.strftime("%Y-%m-%d %H:%M:%S")))
 
 
 def prepare(scene: Scene) -> list[str]:
@@ -115,7 +127,7 @@ def announce(home: Path) -> None:
     print(
         "\nThis host has no InfiniBand port, so THE FABRIC IS SIMULATED (ibsim and OpenSM).\n"
         "Its traffic, optics and jobs are made up. It has a narrow link with congestion behind it, which hurts job 4711;\n"
-        "a noisy link, a pulled cable, a crossed rail, a fading optic and a link that bounces.\n\n"
+        "a noisy link, a pulled cable, a crossed rail, a fading optic and a link that bounces, which kills job 4713.\n\n"
         "  Status page   http://localhost:9315/  (unless you chose another address)\n"
         f"  In a terminal {home}/infiniband_exporter check --url=http://localhost:9315\n"
         "  More to try   docs/tasks.md\n"

@@ -124,7 +124,8 @@ class Diagnosis {
                                  .since = earlier != nullptr ? earlier->since : scene_.world.wall_time,
                                  .serial_number = scene_.world.serial_number_at(fault->place),
                                  .witness = fault->witness,
-                                 .also_at = std::move(fault->also_at)});
+                                 .also_at = std::move(fault->also_at),
+                                 .cut_off = std::move(fault->cut_off)});
       places.insert(key);
     }
     return places;

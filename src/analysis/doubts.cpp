@@ -8,7 +8,7 @@ namespace ibx::analysis {
 namespace {
 
 using enum DoubtCode;
-using Cause = std::optional<std::pair<DoubtCode, std::string>>;
+using UnreadCause = std::optional<std::pair<DoubtCode, std::string>>;
 
 bool is_stale(const state::World& world, Time read_at) { return world.time - read_at > world.watch.window; }
 
@@ -34,7 +34,7 @@ bool is_unplugged(const state::World& world, const Device& device) {
 }
 
 // None if the device has been read.
-Cause why_unread(const Scene& scene, DeviceIndex index) {
+UnreadCause why_unread(const Scene& scene, DeviceIndex index) {
   const state::World& world = scene.world;
   const Device& device = scene.topology().devices[index];
   const state::DeviceRecord* record = world.devices[index].get();
@@ -56,7 +56,7 @@ void add_unread_devices(const Scene& scene, std::vector<UnreadDevice>& unread) {
   for (DeviceIndex index = 0; index < scene.topology().devices.size(); ++index) {
     const Device& device = scene.topology().devices[index];
     const auto& record = scene.world.devices[index];
-    if (Cause cause = scene.world.asks(device) && !device.is_built_in ? why_unread(scene, index) : Cause())
+    if (UnreadCause cause = scene.world.asks(device) && !device.is_built_in ? why_unread(scene, index) : UnreadCause())
       unread.push_back({cause->first,
                         place_of(device),
                         device.is_switch(),

@@ -42,7 +42,7 @@ JobMap::JobMap(std::vector<Job> running, const state::World& world, const JobMap
 
 const Job* JobMap::find_running(std::string_view id) const {
   const auto found =
-      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.job.id == id && !entry.ended_at; });
+      std::ranges::find_if(entries_, [&](const Entry& entry) { return entry.job.has_id(id) && !entry.ended_at; });
   return found != entries_.end() ? &found->job : nullptr;
 }
 

@@ -1,8 +1,10 @@
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/analysis/runbook.h"
+#include "infiniband_exporter/api/events.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::api {
 namespace {
@@ -45,6 +47,9 @@ Json finding_json(const Finding& finding) {
                {"advice", analysis::advice_for(finding.check)}});
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
+  if (analysis::is_of(finding, analysis::checks::port_down)) json["lacks_link"] = true;
+  for (const auto& [guid, name] : finding.cut_off)
+    json["cut_off"].push_back({{"guid", format_guid(guid)}, {"name", name}});
   if (!finding.lost_host.empty()) json["lost_host"] = finding.lost_host;
   if (finding.place.is_whole_host) json["whole_host"] = true;
   if (finding.exposure) json["exposure"] = to_string(*finding.exposure);
@@ -103,7 +108,9 @@ std::string jobs_json(const analysis::Situation& situation) {
   return dump({{"jobs", jobs}, {"jobs_known", known.are_known()}, {"note", note}}) + '\n';
 }
 
-std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now) {
+std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now,
+                          std::span<const Event> recent_events) {
+  constexpr std::size_t kMostEvents = 10;
   const analysis::Report& report = *situation.report;
   Json json = Json::object();
   add_verdict(json, verdict);
@@ -118,7 +125,12 @@ std::string findings_json(const analysis::Situation& situation, const analysis::
   json.update({{"skipped", skipped},
                {"notes", report.notes},
                {"checked", scope_json(*situation.world)},
-               {"age_seconds", age_in_seconds(*situation.world, now)}});
+               {"age_seconds", age_in_seconds(*situation.world, now)},
+               {"host", state::own_host_name()},
+               {"recent_event_count", recent_events.size()},
+               {"recent_events", Json::array()}});
+  for (const Event& event : recent_events.last(std::min(recent_events.size(), kMostEvents)))
+    json["recent_events"].push_back(event_json(event));
   return dump(json) + '\n';
 }
 

@@ -5,6 +5,7 @@
 #include "infiniband_exporter/api/directives.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/links.h"
+#include "infiniband_exporter/app/explain.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/names.h"
 
@@ -28,6 +29,16 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
   return fail("no job {} is running; for one that has ended, try events --job={}", id, id);
 }
 
+// What has lately happened to the links of these places, even if it is over.
+std::vector<Event> recent_events(const QueryContext& context, const formats::Places& places) {
+  using namespace event_type;
+  const state::EventQuery query{.since = context.clock.wall(context.clock.now()) - 24h,
+                                .matches = [&](const Place& place) { return places.touches(place); },
+                                .types = {std::string(kLinkDown), std::string(kLinkBounced),
+                                          std::string(kLinkRateChanged), std::string(kCableChanged)}};
+  return context.observer.past(!context.is_main_observer).events(query).value_or(state::EventList()).events;
+}
+
 Result<std::string> findings(const QueryContext& context) {
   std::string nodes = context.request.parameter("nodes");
   if (const std::string job(trim(context.request.parameter("job"))); !job.empty()) {
@@ -38,8 +49,22 @@ Result<std::string> findings(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kStaleAfter);
   analysis::Judge judge(situation);
   return (nodes.empty() ? analysis::Scope() : judge.scope_of(nodes)).map([&](const analysis::Scope& scope) {
-    return api::findings_json(situation, judge.judge(scope), context.clock.now());
+    return api::findings_json(situation, judge.judge(scope), context.clock.now(),
+                              scope.places ? recent_events(context, *scope.places) : std::vector<Event>());
   });
+}
+
+// The log is private. It is neither stored nor logged.
+Result<std::string> explain(const QueryContext& context) {
+  const auto body = context.request.read_body(kLongestPastedLog);
+  if (!body) return fail("{}; the explain command reads a log of any size", body.error().message);
+  formats::JobLogReader reader;
+  reader.feed(*body);
+  reader.end_file();
+  context.observe(1s);
+  return explain_log(
+      reader.log(), [&](std::string_view name) { return context.request.parameter(name); }, context.config,
+      &context.observer);
 }
 
 Result<std::string> host(const QueryContext& context) { return api::host_json(*context.observe(kStaleAfter).world); }
@@ -145,9 +170,10 @@ std::span<const Query> all_queries() {
       {"routes", routes},
       {"places", places},
       {"silences", silences},
-      {"silences", add_silence, nullptr, "POST"},
-      {"silences", end_silence, nullptr, "DELETE"},
-      {"forget", forget, nullptr, "POST"},
+      {"silences", add_silence, nullptr, "POST", true},
+      {"silences", end_silence, nullptr, "DELETE", true},
+      {"forget", forget, nullptr, "POST", true},
+      {"explain", explain, nullptr, "POST"},
   });
   return kQueries;
 }

@@ -86,7 +86,7 @@ Response marked_as_dump(Response response, const DumpInfo& dump) {
 }  // namespace
 
 Response Routes::handle(const web::Request& request) {
-  if (request.method != "GET" && request.method != "HEAD") return change(request);
+  if (request.method != "GET" && request.method != "HEAD") return submit(request);
   const std::string& path = request.path;
   if (path == "/metrics") return metrics(request);
   if (path == "/-/healthy" || path == "/healthz") return Response::plain(200, "Healthy.");
@@ -106,19 +106,21 @@ Result<std::shared_ptr<Observer>> Routes::observer_for(const web::Request& reque
   return exporter_.observer_at(request.parameter("device"), request.parameter("port"), deadline);
 }
 
-Response Routes::change(const web::Request& request) {
-  if (find_query(request) == nullptr) return refuse_method(request.path);
-  if (!config_.admin_api)
+Response Routes::submit(const web::Request& request) {
+  const Query* query = find_query(request);
+  if (query == nullptr) return refuse_method(request.path);
+  if (query->changes_something && !config_.admin_api)
     return Response::plain(403, "This exporter takes no changes: it has no --web.enable-admin-api.");
-  if (request.is_from_another_site())
-    return Response::plain(403, "A page of another site may not change anything here.");
+  if (request.is_from_another_site()) return Response::plain(403, "A page of another site may not send this request.");
+  if (!query->changes_something) return json(request);
   const auto whole = with_fields_of_body(request);
   return whole ? json(*whole) : respond(fail(whole.error()));
 }
 
 Response Routes::json(const web::Request& request) {
   const Query* query = find_query(request);
-  if (request.path == "/api/v1/forget" && query == nullptr) return refuse_method(request.path);
+  const auto is_at_path = [&](const Query& any) { return any.name == request.path.substr(kApiPrefix.size()); };
+  if (query == nullptr && std::ranges::any_of(all_queries(), is_at_path)) return refuse_method(request.path);
   if (query == nullptr && request.path != "/api/v1/topology") return Response::plain(404, "Not found.");
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
@@ -129,8 +131,8 @@ Response Routes::json(const web::Request& request) {
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
   if (query != nullptr) {
-    auto answer =
-        query->answer({request, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
+    auto answer = query->answer(
+        {request, config_, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
     if (query->as_csv == nullptr || request.parameter("format") != "csv") return respond(std::move(answer));
     return respond(answer.map([&](const std::string& json) { return query->as_csv(api::Json::parse(json)); }),
                    "text/csv; charset=utf-8");

@@ -204,6 +204,10 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
     CLI::App* own = app.add_subcommand(std::string(command.name), std::string(command.summary));
     std::string_view operands = command.operands;
     for (std::string_view name = next_word(operands); !name.empty(); name = next_word(operands)) {
+      if (name.ends_with("...]")) {
+        own->add_option("FILE", config.files);
+        continue;
+      }
       const bool is_optional = consume(name, "[");
       name.remove_suffix(is_optional ? 1 : 0);
       own->add_option(std::string(name), config.parameters[to_lower(name)])->required(!is_optional);

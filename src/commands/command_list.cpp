@@ -6,13 +6,13 @@ namespace ibx::app {
 
 using MakeCommand = CommandSpec();
 MakeCommand check_command, events_command, path_command, routes_command, probe_command, cables_command, report_command,
-    metrics_command, links_command, silence_command, forget_command;
+    metrics_command, explain_command, links_command, silence_command, forget_command;
 
 // In the order of --help.
 std::span<const CommandSpec> all_commands() {
   static const std::vector<CommandSpec> commands{
-      check_command(),  events_command(), links_command(),  silence_command(), forget_command(), path_command(),
-      routes_command(), probe_command(),  cables_command(), report_command(),  metrics_command()};
+      check_command(), explain_command(), events_command(), links_command(),  silence_command(), forget_command(),
+      path_command(),  routes_command(),  probe_command(),  cables_command(), report_command(),  metrics_command()};
   return commands;
 }
 

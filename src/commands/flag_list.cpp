@@ -1,6 +1,7 @@
 #include "infiniband_exporter/analysis/checks.h"
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/command_line.h"
+#include "infiniband_exporter/formats/hostlist.h"
 #include "infiniband_exporter/mad/channel.h"
 
 namespace ibx::app {
@@ -189,15 +190,24 @@ void add_command_flags(Flags& flags, Config& config) {
       }
     }
   }
-  flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()},
-               "Format of the output; line is for check, and fits a drain reason; csv is for cables, links and events");
+  flags.choice(
+      "format", config.format, {kFormatNames.begin(), kFormatNames.end()},
+      "Format of the output; line and hostlist are for check, and fit scontrol; csv is for cables, links and events");
   flags.group("Asking a daemon", kAsking);
-  flags.value("url", "URL", "Ask this daemon, such as http://head:9315; check takes several",
-              [&](const std::string& url) -> Result<> {
-                if (url.empty()) return fail("it is empty");
-                config.urls.push_back(url);
-                return {};
-              });
+  flags.value(
+      "url", "URL", "Ask this daemon, such as http://head:9315; check takes several, or a hostlist in one",
+      [&](const std::string& url) -> Result<> {
+        if (url.empty()) return fail("it is empty");
+        // Brackets at the start of the host hold an IPv6 address.
+        if (url.find('[') == std::string::npos || url.starts_with('[') || url.find("//[") != std::string::npos) {
+          config.urls.push_back(url);
+          return {};
+        }
+        return formats::expand_hostlist(url).map(
+            [&](const auto& urls) { config.urls.insert(config.urls.end(), urls.begin(), urls.end()); });
+      });
+  flags.duration("url.timeout", config.remote.timeout,
+                 "How long to wait for the answers [90s; for several daemons 10s]");
   flags.text("url.user", config.remote.user, "NAME", "For basic auth");
   flags.text("url.password-file", config.remote.password_path, "FILE", "Its first line is the password");
   flags.text("url.ca-file", config.remote.ca_path, "FILE", "Trust this authority [the system's]");

@@ -75,7 +75,14 @@ std::string describe(httplib::Error error, const Url& url) {
 
 }  // namespace
 
-Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters, Method method) {
+std::string host_of_url(const std::string& url) {
+  const auto parsed = parse_url(url);
+  const std::string host = parsed ? parsed->origin.substr(parsed->origin.find("//") + 2) : "";
+  return host.starts_with('[') ? host.substr(1, host.find(']') - 1) : host.substr(0, host.find(':'));
+}
+
+Result<std::string> fetch(const Remote& remote, const std::string& route, const Parameters& parameters, Method method,
+                          const std::optional<std::string>& text) {
   const auto url = parse_url(remote.url);
   if (!url) return fail(url.error());
   httplib::Client client(url->origin, remote.certificate_path,
@@ -83,8 +90,9 @@ Result<std::string> fetch(const Remote& remote, const std::string& route, const 
   if (!client.is_valid()) return fail("--url.cert-file and --url.key-file are not a certificate and its key");
   if (const auto logged_in = log_in(client, remote); !logged_in) return fail(logged_in.error());
   if (!remote.ca_path.empty()) client.set_ca_cert_path(remote.ca_path);
-  client.set_connection_timeout(kTimeToConnect);
-  client.set_read_timeout(kTimeToAnswer);
+  const Duration timeout = remote.timeout != Duration::zero() ? remote.timeout : kTimeToAnswer;
+  client.set_connection_timeout(std::min(kTimeToConnect, timeout));
+  client.set_read_timeout(timeout);
   client.set_url_encode(false);
 
   httplib::Params given;
@@ -96,13 +104,18 @@ Result<std::string> fetch(const Remote& remote, const std::string& route, const 
   std::string body;
   httplib::Request request;
   request.method = std::array{"GET", "POST", "DELETE"}[static_cast<std::size_t>(method)];
-  request.path = given.empty() || method == Method::post ? target : httplib::append_query_params(target, given);
-  if (method == Method::post) {
+  const bool is_form = method == Method::post && !text && !given.empty();
+  request.path = given.empty() || is_form ? target : httplib::append_query_params(target, given);
+  // The daemon then answers in time with what it has, and does not wait for a slow reading.
+  if (remote.timeout != Duration::zero())
+    request.set_header("X-Prometheus-Scrape-Timeout-Seconds", fmt::format("{}", to_seconds(timeout)));
+  request.body = text.value_or("");
+  if (is_form) {
     request.set_header("Content-Type", "application/x-www-form-urlencoded");
     request.body = httplib::append_query_params("", given).substr(1);
   }
-  request.content_receiver = [&body, deadline = Steady::now() + 2 * kTimeToAnswer](const char* bytes, std::size_t count,
-                                                                                   auto... /*progress*/) {
+  request.content_receiver = [&body, deadline = Steady::now() + 2 * timeout](const char* bytes, std::size_t count,
+                                                                             auto... /*progress*/) {
     return body.append(bytes, count).size() <= kLongestAnswer && Steady::now() < deadline;
   };
   const auto response = client.send(request);

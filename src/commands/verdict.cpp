@@ -3,6 +3,7 @@
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/commands/answers.h"
+#include "infiniband_exporter/commands/directory.h"
 #include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/formats/hostlist.h"
 
@@ -73,6 +74,18 @@ std::string silenced_as_text(const Json& silenced) {
                                       text_at(*findings.front(), "brief"), more)) +
             '\n';
   }
+  return text;
+}
+
+std::string recent_events_as_text(const Json& report) {
+  const Json events = report.value("recent_events", Json::array());
+  if (events.empty()) return "";
+  const std::size_t count = report.at("recent_event_count");
+  std::string text =
+      fmt::format("\nIn the last 24 hours, at their links{}:\n",
+                  count > events.size() ? fmt::format(" (the latest {} of {})", events.size(), count) : "");
+  for (const Json& event : events)
+    text += fmt::format("{} {}\n", painted(kDim, local_time_at(event, "time")), text_at(event, "summary"));
   return text;
 }
 
@@ -212,7 +225,7 @@ std::string report_as_text(const Json& report, WallTime started, bool lists_skip
     text += group_as_text({first, last}, check_width, started);
     first = last;
   }
-  text += silenced_as_text(silenced);
+  text += silenced_as_text(silenced) + recent_events_as_text(report);
   return lists_skipped || !report.at("conclusive").get<bool>() ? text + skipped_as_text(report) : text;
 }
 

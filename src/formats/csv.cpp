@@ -62,7 +62,7 @@ std::string csv_line(const std::vector<std::string>& cells) {
   for (const std::string& cell : cells) {
     // Opened with another separator, a spreadsheet starts a cell after that too.
     std::string text;
-    bool starts_cell = true;
+    bool starts_cell = !cell.starts_with('-') || !parse_double(cell);  // A negative number is no formula.
     for (const char letter : printable(cell)) {
       if (starts_cell && kFormulaStarts.find(letter) != std::string_view::npos) text += '\'';
       starts_cell = letter == ';' || (starts_cell && (letter == ' ' || letter == '"'));

@@ -48,11 +48,24 @@ void Batch::write(const Entry& entry, TextWriter& writer) {
 
 bool Batch::write(Sink sink) const {
   TextWriter writer(sink);
+  if (add_rest_) {
+    Batch rest;
+    for (const auto& [name, entry] : entries_) {
+      if (entry.generators.empty() || name == last_) {
+        rest.entries_.emplace(name, entry);
+      } else {
+        write(entry, writer);
+      }
+    }
+    if (!writer.finish()) return false;
+    add_rest_(rest);
+    return rest.write(std::move(sink));
+  }
   for (const auto& [name, entry] : entries_) {
     if (name != last_) write(entry, writer);
   }
   if (const auto last = entries_.find(last_); last != entries_.end()) write(last->second, writer);
-  return writer.finish() && (!rest_ || rest_().write(std::move(sink)));
+  return writer.finish();
 }
 
 }  // namespace ibx::metrics

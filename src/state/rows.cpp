@@ -206,11 +206,12 @@ std::vector<std::shared_ptr<const World>> read_worlds(Database& database) {
   std::vector<std::shared_ptr<const World>> worlds;
   for (const std::string& scope : database.scopes()) {
     RowReader reader(database, scope);
-    World world{.time = database.clock().now()};
-    read_fabric(reader, world, /*with_counters=*/false);
+    const auto world = std::make_shared<World>();
+    world->time = database.clock().now();
+    read_fabric(reader, *world, /*with_counters=*/false);
     if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters"))
-      world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
-    worlds.push_back(std::make_shared<const World>(std::move(world)));
+      world->host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
+    worlds.push_back(world);
   }
   return worlds;
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, cost, dumps, events, fabric, host, operations, records, registers
+from . import Figures, audit, cost, dumps, events, explain, fabric, host, operations, records, registers
 
 
 def selene() -> str:
@@ -28,6 +28,8 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "jobs": lambda: operations.paths_and_jobs(selene()),
     "audit": lambda: audit.rails_and_routes(selene()),
     "records": lambda: records.ninety_days(selene()),
+    "explain": explain.a_gigabyte,
+    "fleet": explain.a_thousand_daemons,
     "plans": operations.plans,
     "events": events.a_million,
     "host": host.beside_node_exporter,

@@ -15,11 +15,12 @@ from rig import BINARY, ROOT
 from rig.exporter import Daemon, eventually, free_port, run
 from rig.findings import QUIET, check, check_json, events_of, findings_of, stored_events
 from rig.registers import ALL, At, Registers
-from rig.sysfs import adapter, write_tree
+from rig.sysfs import adapter, roce_adapter, write_tree
 from rig.topologies import switch_guid, switch_id
 
 OFTEN = [f"{flag}.interval=300ms" for flag in ALL]
 SERIAL = "MT2001FT00107"
+BY_REPEATS = ["--findings.link-downs=50", "--findings.repeats=3"]
 FLAPS = ("link_flapping", "warning", "leaf0001", 2)
 PASSWORD = {"Authorization": "Basic " + base64.b64encode(b"alice:secret").decode()}
 
@@ -84,7 +85,7 @@ def test_runs_from_cron_add_up_and_a_quiet_link_costs_no_row(fabric, flag, tmp_p
     results = []
     for downs in range(4):
         fabric.set_counters(switch_id(1), 2, LinkDownedCounter=downs)
-        results.append(check(flag, "--interval=0", "--findings.window=1ms", fabric=fabric))
+        results.append(check(flag, "--interval=0", *BY_REPEATS, fabric=fabric))
     assert results == [(0, [])] * 3 + [(1, [FLAPS])]
     listed = answer("links", flag)
     assert [link["downs"] for link in listed["links"][:2]] == [3, 0] and listed["links"][0]["receive_dbm_last"] is None
@@ -98,7 +99,7 @@ def test_repeats_in_the_node_check(flag, tmp_path):
         files = {}
         for number, count in enumerate(downs):
             files |= adapter(f"mlx5_{number}", {"counters/link_downed": count})
-        return check("--no-collector.switch", "--interval=0", "--findings.window=1ms", flag, write_tree(tmp_path / "sys", files))
+        return check("--no-collector.switch", "--interval=0", *BY_REPEATS, flag, write_tree(tmp_path / "sys", files))
 
     assert [verdict(count, count) for count in range(4)] == [(0, [])] * 4  # The switch restarts, or the driver.
     shutil.rmtree(tmp_path / "state")
@@ -223,8 +224,8 @@ def test_events_are_followed_and_say_when_nobody_watched(fabric, flag, tmp_path)
 
 
 def test_a_roce_port_is_found_by_its_address(tmp_path):
-    gid = {"state": "1: DOWN", "counters/link_downed": 1, "gids/3": "0000:0000:0000:0000:0000:ffff:c000:0207"}
-    host = write_tree(tmp_path, adapter("mlx5_0", gid | {"link_layer": "Ethernet", "counters/port_xmit_data": 9}) | adapter("mlx5_1"))
+    port = {"state": "1: DOWN", "hw_counters/rx_write_requests": 9, "counters/port_xmit_data": 9, "gids/3": "0000:0000:0000:0000:0000:ffff:c000:0207"}
+    host = write_tree(tmp_path, roce_adapter("mlx5_0", "eth0", port) | adapter("mlx5_1"))
     for address in "192.0.2.7", "::ffff:192.0.2.7", "0000:0000:0000:0000:0000:FFFF:C000:0207":
         assert check("--no-collector.switch", host, f"--nodes={address}") == (2, [("port_down", "critical", "mlx5_0", 1)])
 

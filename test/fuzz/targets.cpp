@@ -7,6 +7,7 @@
 #include "infiniband_exporter/analysis/tiers.h"
 #include "infiniband_exporter/analysis/tracker.h"
 #include "infiniband_exporter/analysis/work_list.h"
+#include "infiniband_exporter/api/explain.h"
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
@@ -29,6 +30,19 @@ namespace {
 
 void require(bool condition) {
   if (!condition) std::abort();
+}
+
+// Where the pieces end must not matter.
+void job_log(const std::string& input) {
+  formats::JobLogReader whole;
+  formats::JobLogReader in_pieces;
+  whole.feed(input);
+  for (std::size_t at = 0; at < input.size(); at += 7) in_pieces.feed(std::string_view(input).substr(at, 7));
+  whole.end_file();
+  in_pieces.end_file();
+  require(whole.log().as_text() == in_pieces.log().as_text());
+  const analysis::Crash crash{analysis::read_log(whole.log(), whole.log().host_at_address)};
+  require(api::explanation_json(crash, analysis::explain(crash, {}, {})).find('\x1b') == std::string::npos);
 }
 
 // Flag values, URLs and names.
@@ -174,7 +188,7 @@ const std::map<std::string, Target>& targets() {
       {"small_texts", small_texts}, {"name_map", name_map},     {"topology", topology},
       {"tool_output", tool_output}, {"web_config", web_config}, {"dcb", dcb},
       {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files},
-      {"dump", dump_file}};
+      {"dump", dump_file},          {"job_log", job_log}};
   return all;
 }
 

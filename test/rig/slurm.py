@@ -47,6 +47,7 @@ def controller(home: Path, nodes: str) -> Iterator[Slurm]:
         "SlurmctldLogFile": home / "log",
         "ProctrackType": "proctrack/pgid",
         "MailProg": "/bin/true",
+        "SchedulerParameters": "bf_interval=1",  # Only backfill starts a heterogeneous job.
     }
     lines = [f"{key}={value}" for key, value in settings.items()]
     lines += [f"NodeName={node} NodeAddr=127.0.0.1 State=IDLE" for node in nodes.split()]

@@ -38,6 +38,7 @@ class CheckResult {
     std::optional<Severity> severity;  // None: the check's highest.
     Guid witness = 0;
     std::vector<Guid> also_at{};
+    std::vector<std::pair<Guid, std::string>> cut_off{};
   };
 
   explicit CheckResult(const Standing& earlier) : standing(earlier) {}

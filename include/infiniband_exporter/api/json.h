@@ -9,7 +9,8 @@
 // The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
 namespace ibx::api {
 
-std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now);
+std::string findings_json(const analysis::Situation& situation, const analysis::Verdict& verdict, Time now,
+                          std::span<const Event> recent_events = {});
 std::string jobs_json(const analysis::Situation& situation);
 bool write_topology_json(const state::World& world, Time now, const metrics::Sink& sink);
 

@@ -20,8 +20,8 @@
 namespace ibx::app {
 
 enum class Mode : std::uint8_t { daemon, runonce, command, print };
-enum class Format : std::uint8_t { text, json, line, csv };
-inline constexpr std::array<std::string_view, 4> kFormatNames{"text", "json", "line", "csv"};
+enum class Format : std::uint8_t { text, json, line, csv, hostlist };
+inline constexpr std::array<std::string_view, 5> kFormatNames{"text", "json", "line", "csv", "hostlist"};
 
 using Parameters = std::map<std::string, std::string>;
 
@@ -35,6 +35,7 @@ struct Remote {
   std::string ca_path{};
   std::string certificate_path{};
   std::string key_path{};
+  Duration timeout{};  // 0: the default, which is shorter for several daemons.
 };
 
 struct Config {
@@ -42,6 +43,7 @@ struct Config {
   std::string command;
   std::vector<std::string> arguments;
   std::set<std::string> impersonal_flags;  // Their values are numbers, durations or choices, and name nothing.
+  std::vector<std::string> files;          // The operands of a command that takes any number of them.
   std::string text_to_print;               // --help or --version.
 
   collectors::Settings collectors;

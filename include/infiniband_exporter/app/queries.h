@@ -9,6 +9,7 @@ inline constexpr Duration kStaleAfter = 15s;  // However many tabs are open, the
 
 struct QueryContext {
   const web::Request& request;
+  const Config& config;
   Observer& observer;
   const Clock& clock;
   bool is_main_observer;
@@ -20,7 +21,8 @@ struct Query {
   std::string_view name;
   Result<std::string> (*answer)(const QueryContext&);
   std::string (*as_csv)(const api::Json&) = nullptr;  // For format=csv.
-  std::string_view method = "GET";                    // With any other it changes something, and takes the admin API.
+  std::string_view method = "GET";
+  bool changes_something = false;  // It then takes the admin API.
 };
 std::span<const Query> all_queries();
 

@@ -19,7 +19,7 @@ class Routes {
   web::Response metrics(const web::Request& request);
   web::Response probe(const web::Request& request);
   web::Response json(const web::Request& request);
-  web::Response change(const web::Request& request);
+  web::Response submit(const web::Request& request);  // Any method but GET and HEAD.
   Result<std::shared_ptr<Observer>> observer_for(const web::Request& request, Time deadline);
   Time deadline_for(const web::Request& request) const;
 

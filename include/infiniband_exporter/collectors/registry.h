@@ -36,14 +36,7 @@ class Registry {
                metrics::Batch& batch) const;
 
  private:
-  struct Outcome {
-    std::string_view name;
-    Health health;
-    std::shared_ptr<const unsigned>
-        failures;  // A collector can also fail later, while its streamed samples are written.
-  };
-
-  static Outcome run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch);
+  void run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch) const;
   void add_health(std::string_view name, const Health& health, metrics::Batch& batch,
                   const std::shared_ptr<const unsigned>& failures = {}) const;
   void add_fabric_status(const FabricReading& reading, metrics::Batch& batch) const;

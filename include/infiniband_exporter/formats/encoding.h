@@ -109,8 +109,10 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure] = finding;
-  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at);
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off] =
+      finding;
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at,
+                  cut_off);
 }
 
 inline auto fields(Error& error) {

@@ -38,8 +38,8 @@ class Batch {
   // Writes this family after all others, so that it can tell how they went.
   void write_last(const Family& family) { last_ = family.name; }
 
-  // `rest` is called once this batch's own samples are written. It must bring other families than these.
-  void continue_with(std::function<Batch()> rest) { rest_ = std::move(rest); }
+  // `add_rest` is called once the streamed families are written, to add more samples. It may add to any other family.
+  void continue_with(std::function<void(Batch&)> add_rest) { add_rest_ = std::move(add_rest); }
   // Gives every family whose name starts with `from` the prefix `to`.
   void rename_prefix(std::string_view from, std::string_view to);
 
@@ -60,7 +60,7 @@ class Batch {
   std::map<std::string, Entry> entries_;
   OnFailure on_failure_;
   std::string last_;
-  std::function<Batch()> rest_;
+  std::function<void(Batch&)> add_rest_;
 };
 
 }  // namespace ibx::metrics

@@ -57,7 +57,8 @@ struct Finding {
   Guid witness = 0;             // The end of the link whose readings show it. 0 if it does not rest on one end.
   std::vector<Guid> also_at{};  // Adapters that it hurts as directly as its place.
   std::vector<TouchedJob> jobs{};
-  std::optional<Exposure> exposure{};  // In a verdict on less than everything.
+  std::optional<Exposure> exposure{};                   // In a verdict on less than everything.
+  std::vector<std::pair<Guid, std::string>> cut_off{};  // The adapters of a dead switch, with their names.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/formats/hostlist.h"
 
 // What does not answer, and which links are down. A dead switch is one finding: nothing is said of its links, nor
 // of what can only be reached through it.
@@ -45,6 +46,16 @@ std::string_view m_key_hint(const Scene& scene) {
   return scene.topology().devices.size() == 1 && scene.topology().silent_peer_count() > 0
              ? "; it may want an M_Key, or one of its own, which discovery cannot use"
              : "";
+}
+
+void name_hosts_behind(const Scene& scene, Guid dead_switch, CheckResult::Fault& fault) {
+  std::vector<std::string> hosts;
+  for (const LostLink& link : scene.world.departures->links) {
+    if (link.guid != dead_switch || !link.peer.is_host() || scene.topology().find(link.peer.guid)) continue;
+    fault.cut_off.emplace_back(link.peer.guid, link.peer.name);
+    if (!link.peer.host_name().empty()) hosts.emplace_back(link.peer.host_name());
+  }
+  if (!hosts.empty()) fault.evidence += "; behind it are " + formats::fold_hostlist(hosts);
 }
 
 // By host: its links that are up.
@@ -126,9 +137,10 @@ void device_unresponsive(const Scene& scene, CheckResult& result) {
   }
   for (const auto& [guid, links] : scene.lost_switches) {
     if (!scene.world.watch.shard.owns(guid)) continue;
-    result.fault(place_of(links.front()->peer),
-                 fmt::format("the switch has stopped answering discovery, over all {} of its known links{}",
-                             links.size(), m_key_hint(scene)));
+    const std::string evidence =
+        fmt::format("the switch has stopped answering discovery, over all {} of its known links{}", links.size(),
+                    m_key_hint(scene));
+    name_hosts_behind(scene, guid, result.fault(place_of(links.front()->peer), evidence));
   }
   for (const Link& link : scene.links) {
     const bool is_down = scene.world.is_down(link);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "infiniband_exporter/base/time.h"
@@ -15,8 +16,18 @@ struct SlurmOptions {
 
 Result<std::vector<Job>> running_jobs(const SlurmOptions& options, const Cancelled& cancelled);
 
-// Lines of `ID|USER|NODES|NAME`. A name can hold line ends, and so pass for further jobs; if the text starts with
-// `mark`, only lines that do are jobs.
+struct PastJob {
+  std::string nodes{};
+  std::optional<WallTime> started_at{};
+  std::optional<WallTime> ended_at{};  // None while it runs.
+};
+// From squeue, which forgets a job some minutes after its end, or else from the sacct beside it.
+Result<PastJob> find_job(const SlurmOptions& options, const std::string& id);
+// The nodes' names by their NodeAddr, from the sinfo beside squeue. Empty if that fails.
+std::map<std::string, std::string> nodes_by_address(const SlurmOptions& options);
+
+// Lines of `ID|USER|NODES|NAME`. The id may be followed by a space, and the one that squeue shows. A name can hold line
+// ends, and so pass for further jobs; if the text starts with `mark`, only lines that do are jobs.
 Result<std::vector<Job>> parse_squeue(std::string_view text, std::string_view mark);
 
 }  // namespace ibx::sources
