@@ -61,20 +61,27 @@ class RebootFinder {
   }
 
   std::uint64_t explain_on_host(const Place& place, const Episode& episode) const {
-    if (episode.falls.back().from < Time()) return episode.count;  // The reading before is from before this boot.
     std::vector<Place::Key> others;
-    std::uint64_t by_counters = 0;
     for (const state::AdapterRecord& adapter : world_.host->adapters) {
       for (const state::LocalPortRecord& port : adapter.ports) {
         const Place::Key key{0, port.number, adapter.name};
-        if (key == place.key()) by_counters = port.link.trend.resets(state::kDataSlot) * kMostDownsOfAReboot;
+        if (key == place.key() && was_counted_across_a_boot(port, episode.falls.back())) return episode.count;
         if (key != place.key() && port.is_vital && port.active_at) others.push_back(key);
       }
     }
-    return std::max(by_counters, episode.may_be_reboots() ? explain_by_host(others, episode, false) : 0);
+    return episode.may_be_reboots() ? explain_by_host(others, episode, /*is_with_its_rack=*/false) : 0;
   }
 
  private:
+  // After a reboot or a reload of the driver, the store keeps no rise of that port's counters.
+  bool was_counted_across_a_boot(const state::LocalPortRecord& port, const Fall& fall) const {
+    const auto has_risen = [](const state::PortRecord& record) {
+      return record.trend.amount_within(state::kDownSlot, kLongestDuration) > 0;
+    };
+    return fall.to == world_.time && fall.from != fall.to && !has_risen(port.link) &&
+           std::ranges::none_of(port.wires, [&](const auto& wire) { return has_risen(wire.second); });
+  }
+
   // A cable cannot take the other links of its host down. Without others, only a long outage or its neighbours can
   // tell.
   std::uint64_t explain_by_host(const std::vector<Place::Key>& others, const Episode& episode,

@@ -104,6 +104,8 @@ void Database::transact(const std::function<void()>& work) {
   }
 }
 
+bool Database::has_changed() const { return file_->getTotalChanges() > 0; }
+
 void Database::check_version() {
   const int version = version_ = file_->execAndGet("PRAGMA user_version").getInt();
   if (version > kVersion)

@@ -28,7 +28,9 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
                          [&](CounterId id) { return (blind & bit(id)) != 0 ? std::nullopt : reading.get(id); });
   const bool is_first = !has_counters();
   const Trend::Slots moved = trend.record(values, now, window, kDataSlot | kReceivedSlot);
-  if (is_first) {
+  // A counter that is stuck at its top has a finding of its own.
+  const auto is_stuck = [&](CounterId id) { return (reading.saturated & bit(id)) != 0; };
+  if (is_first && std::ranges::none_of(std::span(kFollowed).first(position_of(kLinkDowned) + 1), is_stuck)) {
     downs_before_us = std::min<std::uint64_t>(link_downs().value_or(0), UINT32_MAX);
     errors_before_us = std::min<std::uint64_t>(errors(), UINT32_MAX);
   } else if (moved != 0) {

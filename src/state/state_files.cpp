@@ -125,8 +125,13 @@ void StateFiles::write_records(Database& database, const World& world, const Bac
   if (!owned.fabric.empty() && (is_checkpoint || sampler_.has_news(world)))
     records.add(sampler_.sample(world, records.hour_of(world.time)));
   const std::string& scope = world.watch.parts.fabric && world.topology ? owned.fabric : owned.host;
-  for (const Vigil& vigil : scope.empty() ? std::span<const Vigil>() : backlog.vigils)
-    database.add(scope, vigil, /*joins_earlier=*/!options_.is_daemon);
+  // That a vigil goes on is no reason to write.
+  if (!scope.empty() && (is_checkpoint || has_new_vigil(backlog) || database.has_changed())) {
+    for (const Vigil& vigil : backlog.vigils) {
+      database.add(scope, vigil, /*joins_earlier=*/!options_.is_daemon);
+      written_vigil_ = vigil.from;
+    }
+  }
   if (!is_checkpoint) return;
   records.drop_older_than(options_.retention);
   database.drop_vigils_but_the_last(options_.retention);
@@ -148,7 +153,8 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog&
   if (owned.fabric != owned_.fabric || owned.host != owned_.host || directory_.identify_database() != file_) rows_ = {};
   const bool is_checkpoint = is_last || now >= checkpoint_at_.value_or(started_at_ + kCheckpointInterval);
   const bool owns_any = !owned.fabric.empty() || !owned.host.empty();
-  const bool has_records = !backlog.notes.empty() || (!owned.fabric.empty() && sampler_.has_news(*memory.world));
+  const bool has_records =
+      !backlog.notes.empty() || has_new_vigil(backlog) || (!owned.fabric.empty() && sampler_.has_news(*memory.world));
   if (ours.empty() && !(owns_any && (is_checkpoint || has_records || rows_.has_changes(memory)))) return written;
 
   Database database(options_.directory, Database::Access::write, clock_);

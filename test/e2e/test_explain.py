@@ -259,7 +259,7 @@ def test_the_ids_of_array_and_heterogeneous_jobs(fabric, tmp_path):
         
         slurm.run("salloc", "--no-shell", "-w", "node00004", ":", "-w", "node00008")
         fabric.set_counters(switch_id(2), 1, SymbolErrorCounter=65535)
-        assert [check_json(f"--job=1+{part}", fabric=fabric, env=slurm.env)[0] for part in (0, 1)] == [0, 1]
+        assert [check_json(f"--job=1+{part}", fabric=fabric, env=fabric.env | slurm.env)[0] for part in (0, 1)] == [0, 1]
     # Without a slurmd no batch job starts, so a script stands in for what squeue shows of an array.
     (tmp_path / "squeue").write_text("#!/bin/sh\necho '4714 4711_3|ada|node00008|x'\n")
     (tmp_path / "squeue").chmod(0o755)

@@ -112,7 +112,7 @@ def test_rising_errors_are_filed_at_the_switch_port_with_the_lower_guid(fabric, 
 def test_old_errors_and_a_reset_are_no_burst(fabric):
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=5000, LinkDownedCounter=50)
     with Daemon(QUIET, fabric=fabric) as daemon:
-        assert findings_of(daemon) == findings_of(daemon) == []
+        assert findings_of(daemon) == findings_of(daemon) == [("link_history", "info", "leaf0001", 2)]
         fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=100, LinkDownedCounter=0)
         assert findings_of(daemon) == findings_of(daemon) == []
 

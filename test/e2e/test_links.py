@@ -224,7 +224,7 @@ def test_events_are_followed_and_say_when_nobody_watched(fabric, flag, tmp_path)
 
 
 def test_a_roce_port_is_found_by_its_address(tmp_path):
-    port = {"state": "1: DOWN", "hw_counters/rx_write_requests": 9, "counters/port_xmit_data": 9, "gids/3": "0000:0000:0000:0000:0000:ffff:c000:0207"}
+    port = {"state": "1: DOWN", "counters/port_xmit_data": 10**9, "gids/3": "0000:0000:0000:0000:0000:ffff:c000:0207"}
     host = write_tree(tmp_path, roce_adapter("mlx5_0", "eth0", port) | adapter("mlx5_1"))
     for address in "192.0.2.7", "::ffff:192.0.2.7", "0000:0000:0000:0000:0000:FFFF:C000:0207":
         assert check("--no-collector.switch", host, f"--nodes={address}") == (2, [("port_down", "critical", "mlx5_0", 1)])

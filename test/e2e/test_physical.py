@@ -235,7 +235,7 @@ def test_any_bytes_in_a_vendors_strings_stay_text(fabric):
     assert len(json.loads(run("cables", "--format=json", fabric=fabric, env=env).stdout)["cables"]) == 32
     assert "\x1b" not in run("cables", fabric=fabric, env=env).stdout + run("check", "--interval=0", *ALL, fabric=fabric, env=env).stdout
     table = run("cables", "--format=csv", fabric=fabric, env=env).stdout
-    assert [len(cells) for cells in csv.reader(io.StringIO(table))] == [15] * 33 and "'=cmd" in table
+    assert [len(cells) for cells in csv.reader(io.StringIO(table))] == [21] * 33 and "'=cmd" in table
     for delimiter in ",;\t":
         assert not [cell for cells in csv.reader(io.StringIO(table), delimiter=delimiter) for cell in cells if cell.strip().startswith(tuple("=+-@"))]
 

@@ -67,7 +67,7 @@ def test_a_cron_job_finds_rising_errors_a_bounce_and_a_dead_switch(fabric, flag,
         return {(labels["check"], labels["name"]) for labels in run_once(QUIET, flag, fabric=fabric).labels("infiniband_finding_info")}
 
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=5000)
-    assert found() == found() == set()
+    assert found() == found() == {("link_history", "leaf0001")}
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=5050)
     fabric.set_counters(switch_id(2), 2, LinkDownedCounter=1)
     pull(fabric, switch_id(5))

@@ -77,6 +77,7 @@ class Database {
   void transact(const std::function<void()>& work);
 
   bool was_created() const { return was_created_; }
+  bool has_changed() const;  // Since it was opened.
 
   // For the values and the ages of events. It is valid within a transaction.
   const Clock& clock() const { return *stored_clock_; }

@@ -54,6 +54,9 @@ class StateFiles {
   tl::expected<std::invoke_result_t<Work>, MemoryTrouble> attempt(Work work);
   std::string choose_fabric_scope(Database& database, const Topology* fabric);
   Written write_owned(const Memory& memory, const Backlog& backlog, const Scopes& wanted, bool is_last);
+  bool has_new_vigil(const Backlog& backlog) const {
+    return !backlog.vigils.empty() && backlog.vigils.back().from != written_vigil_;
+  }
   void write_records(Database& database, const World& world, const Backlog& backlog, const Scopes& owned,
                      bool is_checkpoint);
   void set_damaged_rows_aside(const Scopes& owned);
@@ -66,6 +69,7 @@ class StateFiles {
   Directory::FileId file_{};
   MemoryWriter rows_;
   LinkSampler sampler_;
+  std::optional<WallTime> written_vigil_;  // When the latest one began.
   std::vector<std::pair<std::string, std::string>> damaged_rows_;
   std::optional<Time> checkpoint_at_;
 };
