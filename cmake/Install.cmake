@@ -19,7 +19,8 @@ install(FILES packaging/infiniband_exporter.bash DESTINATION share/bash-completi
 install(FILES systemd/infiniband_exporter-runonce.timer DESTINATION lib/systemd/system)
 install(FILES systemd/infiniband_exporter.sysusers DESTINATION lib/sysusers.d RENAME infiniband_exporter.conf)
 install(FILES udev/90-infiniband-exporter.rules DESTINATION lib/udev/rules.d)
-install(FILES systemd/infiniband_exporter.sysconfig systemd/sudo.conf systemd/probe.conf DESTINATION ${docs}/examples)
+install(FILES systemd/infiniband_exporter.sysconfig systemd/sudo.conf systemd/probe.conf systemd/host-checks.conf
+  DESTINATION ${docs}/examples)
 install(FILES sudoers/infiniband_exporter DESTINATION ${docs}/examples RENAME sudoers)
 install(FILES sudoers/infiniband_exporter-old-sudo DESTINATION ${docs}/examples RENAME sudoers-old-sudo)
 install(FILES README.md LICENSE DESTINATION ${docs})

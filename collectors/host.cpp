@@ -49,6 +49,12 @@ const auto& kMemberLacp = gauge("bond_member_lacp_state", {"device", "bond", "ne
     "LACP state bits of the actor or partner: 8 in sync, 16 collecting, 32 distributing, 64 defaulted, 128 expired.");
 const auto& kMemberFailures = catalogue.counter("infiniband_host_bond_member_link_failures_total", {"device", "bond", "netdev"},
     "Times the member's link failed.");
+const auto& kHealthErrors = catalogue.counter("infiniband_host_health_errors_total", {"device", "reporter"},
+    "Errors that one of devlink's health reporters has counted.");
+const auto& kKernelEvents = catalogue.counter("infiniband_host_kernel_events_total", {"device", "kind"},
+    "Known lines of the kernel log since the boot: fatal, recovered, loaded, reset, degraded, module_error, module_plugged, transmit_timeout, low_power or harmless.");
+const auto& kPcieErrors = catalogue.counter("infiniband_host_pcie_errors_total", {"device", "severity"},
+    "PCIe errors at the adapter and at the bridges above it: correctable, nonfatal or fatal.");
 // clang-format on
 
 std::string text_of(std::optional<std::uint64_t> number) { return number ? std::to_string(*number) : ""; }
@@ -69,6 +75,25 @@ void add_adapter(const host::Device& device, Batch& batch) {
   for (const auto& [sensor, celsius] : device.celsius) batch.add(kTemperature, {name, sensor}, celsius);
   for (const auto& [type, count] : device.resources) batch.add(kResources, {name, type}, count);
   HostCounters::add_device(device, batch);
+}
+
+void add_health(const host::Device& device, const state::AdapterHealth& health, bool has_kernel_log, Batch& batch) {
+  for (const auto& [name, reporter] : health.reporters) {
+    if (device.reporters) batch.add(kHealthErrors, {device.name, name}, reporter.errors);
+  }
+  // A series that starts at 0 lets increase() see the first fault.
+  if (has_kernel_log && !health.logged.contains(host::KernelEvent::fatal))
+    batch.add(kKernelEvents, {device.name, to_string(host::KernelEvent::fatal)}, 0);
+  for (const auto& [event, lines] : health.logged) {
+    if (has_kernel_log) batch.add(kKernelEvents, {device.name, to_string(event)}, lines.count);
+  }
+  for (std::size_t severity = 0; severity < host::kPcieSeverities.size(); ++severity) {
+    std::optional<std::uint64_t> sum = device.pcie_errors[severity];
+    for (const host::PcieBridge& bridge : device.bridges) {
+      if (bridge.errors[severity]) sum = sum.value_or(0) + *bridge.errors[severity];
+    }
+    batch.add(kPcieErrors, {device.name, host::kPcieSeverities[severity]}, sum);
+  }
 }
 
 void add_port(std::string_view device, const host::Port& port, Batch& batch) {
@@ -117,6 +142,7 @@ class HostCollector final : public Collector {
       add_adapter(*device, batch);
       std::set<std::string_view> bonds;  // Both ports of an adapter can be on one.
       const state::AdapterRecord* adapter = scrape.situation.world->host->find_adapter(device->name);
+if (adapter != nullptr) add_health(*device, adapter->health, scrape.host->kernel_log.has_value(), batch);
       for (const host::Port& port : device->ports) {
         add_port(device->name, port, batch);
         if (const auto* record = adapter != nullptr ? adapter->find_port(port.number) : nullptr)

@@ -26,6 +26,16 @@ Result<int> run(const Config& config) {
   }
 }
 
+int run_and_tell_errors(const Config& config, int failure) {
+  log::configure(config.log_level, config.log_format, config.log_conditions);
+  for (const std::string& remark : config.idle_flags) log::warn(remark);
+  const auto result = run(config);
+  const bool asks_only = config.mode != Mode::daemon && config.mode != Mode::runonce;
+  if (!result && asks_only) fmt::print(stderr, "infiniband_exporter: {}\n", printable(result.error().message));
+  if (!result && !asks_only) log::error(result.error().message);
+  return result.value_or(failure);
+}
+
 int run(const std::vector<std::string>& arguments) {
   if (!arguments.empty() && arguments.front() == sources::kDiscoveryCommand) {
     return sources::run_discovery_child(std::span(arguments).subspan(1));
@@ -41,13 +51,9 @@ int run(const std::vector<std::string>& arguments) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));
     return failure;
   }
-  log::configure(config->log_level, config->log_format, config->log_conditions);
-  for (const std::string& remark : config->idle_flags) log::warn(remark);
-  const auto result = run(*config);
-  const bool asks_only = config->mode != Mode::daemon && config->mode != Mode::runonce;
-  if (!result && asks_only) fmt::print(stderr, "infiniband_exporter: {}\n", printable(result.error().message));
-  if (!result && !asks_only) log::error(result.error().message);
-  return result.value_or(failure);
+  const auto work = [&] { return run_and_tell_errors(*config, failure); };
+  const bool is_node_check = exits_with_status && config->urls.empty() && !config->collectors.has("switch");
+  return is_node_check ? run_in_expendable_child(work, failure) : work();
 }
 
 }  // namespace

@@ -28,7 +28,9 @@ spec:
       labels:
         app.kubernetes.io/name: infiniband-exporter
         app.kubernetes.io/component: host
-      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9315"}
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9315"
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
       automountServiceAccountToken: false

@@ -44,7 +44,8 @@ Json finding_json(const Finding& finding) {
                {"serial_number", finding.serial_number},
                {"summary", finding.summary()},
                {"brief", finding.brief()},
-               {"advice", analysis::advice_for(finding.check)}});
+               {"advice", analysis::advice_for(finding)}});
+if (!finding.command.empty()) json["command"] = finding.command;
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
   if (analysis::is_of(finding, analysis::checks::port_down)) json["lacks_link"] = true;
@@ -122,7 +123,9 @@ std::string findings_json(const analysis::Situation& situation, const analysis::
                          {"code", to_string(skip->second.code)},
                          {"flag", skip->second.flag}});
   }
-  json.update({{"skipped", skipped},
+  Json left_out = Json::array();
+for (const auto& [check, reason] : report.left_out) left_out.push_back({{"check", check}, {"reason", reason}});
+json.update({{"skipped", skipped}, {"skipped_in_part", left_out},
                {"notes", report.notes},
                {"checked", scope_json(*situation.world)},
                {"age_seconds", age_in_seconds(*situation.world, now)},

@@ -8,6 +8,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <array>
+#include <cstdio>
 
 namespace ibx::app {
 namespace {
@@ -52,6 +57,28 @@ void prepare_process() {
   mallopt(M_ARENA_MAX, 2);
   raise_descriptor_limit();
   shrink_thread_stacks();
+}
+
+int run_in_expendable_child(const std::function<int()>& work, int status_if_killed) {
+  constexpr int kPatienceMilliseconds = 1000;
+  std::array<int, 2> ends{};
+  const pid_t child = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
+  if (child < 0) return work();
+  auto status = static_cast<unsigned char>(status_if_killed);
+  if (child == 0) {
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    status = static_cast<unsigned char>(work());
+    std::fflush(nullptr);
+    ::close(STDOUT_FILENO);  // Or whoever reads them would wait too.
+    ::close(STDERR_FILENO);
+    return ::write(ends[1], &status, 1) == 1 ? status : status_if_killed;
+  }
+  ::close(ends[1]);
+  const bool has_answered = ::read(ends[0], &status, 1) == 1;
+  pollfd end_of_child{ends[0], POLLIN, 0};
+  if (has_answered && ::poll(&end_of_child, 1, kPatienceMilliseconds) == 0) return status;
+  int ending = 0;
+  return ::waitpid(child, &ending, 0) == child && WIFEXITED(ending) ? WEXITSTATUS(ending) : status;
 }
 
 }  // namespace ibx::app

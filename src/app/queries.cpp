@@ -26,7 +26,7 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
   const analysis::Situation situation = observer.latest();
   if (const auto doubt = situation.jobs.doubt(*situation.world))
     return fail(Error{doubt->message, Error::Cause::unavailable});
-  return fail("no job {} is running; for one that has ended, try events --job={}", id, id);
+  return fail(Error{sources::describe_missing_job(id)});
 }
 
 // What has lately happened to the links of these places, even if it is over.

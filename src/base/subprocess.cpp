@@ -89,7 +89,10 @@ Result<pid_t> spawn(const Command& command, int out, int err) {
   argv.push_back(nullptr);
   std::vector<std::string> additions = command.environment;
   std::vector<char*> envp = pointers_to(additions);
-  for (char** entry = environ; *entry != nullptr; ++entry) envp.push_back(*entry);
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    if (std::ranges::none_of(command.hidden_variables, [&](std::string_view start) { return std::string_view(*entry).starts_with(start); }))
+      envp.push_back(*entry);
+  }
   envp.push_back(nullptr);
 
   posix_spawn_file_actions_t files;

@@ -26,7 +26,7 @@ Result<std::string> ask_daemon(const Config& config, const Remote& remote) {
   const auto jobs = sources::running_jobs(config.slurm, {});
   if (!jobs) return fail("the daemon has no --collector.slurm, and here {}", jobs.error().message);
   const auto job = std::ranges::find_if(*jobs, [&](const Job& any) { return any.has_id(id); });
-  if (job == jobs->end()) return fail("no job {} is running", id);
+  if (job == jobs->end()) return fail(Error{sources::describe_missing_job(id)});
   if (job->nodes.empty()) return fail("job {} has no nodes", id);
   return fetch(remote, kFindingsRoute, {{"nodes", nodes.empty() ? job->nodes : nodes + "," + job->nodes}});
 }

@@ -55,6 +55,10 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
   flags.number("collector.roce.priority", config.host.roce_priority, 0, host::kPriorities - 1,
                "The priority that must be lossless [inferred]");
   flags.text("path.sysfs", config.host.sysfs, "DIRECTORY", "Where host and roce find sysfs [/sys]");
+  flags.text("path.procfs", config.host.procfs, "DIRECTORY", "Where they find procfs [/proc]");
+  flags.boolean("collector.kernel-log", "Adapters' faults from the kernel log [on where it can be read]",
+                [&config](bool on) { config.host.reads_kernel_log = on; });
+  flags.text("path.kmsg", config.host.kmsg, "FILE", "The kernel log, or a file of its records [/dev/kmsg]");
 }
 
 void add_fabric_flags(Flags& flags, Config& config) {

@@ -55,7 +55,13 @@ std::string group_as_text(std::span<const Json> findings, std::size_t check_widt
     text += fmt::format("{}and {} more; --format=json lists all\n", indent, lines.size() - kMostLinesOfACheck);
   if (lost_hosts.size() > 1)
     text += fmt::format("{}{} hosts have no link: {}\n", lead, lost_hosts.size(), formats::fold_hostlist(lost_hosts));
-  return text + indent + painted(kDim, "Next: " + text_at(findings.front(), "advice")) + '\n';
+  text += indent + painted(kDim, "Next: " + text_at(findings.front(), "advice")) + '\n';
+  std::set<std::string> commands{"", printable(findings.front().value("command", ""))};
+  for (const Json& finding : findings) {
+    if (commands.insert(printable(finding.value("command", ""))).second)
+      text += indent + painted(kDim, fmt::format("Also run `{}`.", text_at(finding, "command"))) + '\n';
+  }
+  return text;
 }
 
 std::string silenced_as_text(const Json& silenced) {
@@ -96,6 +102,8 @@ std::string skipped_as_text(const Json& report) {
   std::string text = by_reason.empty() ? "" : "\n";
   for (const auto& [reason, checks] : by_reason)
     text += painted(kDim, fmt::format("Skipped, as {} ({})", reason, join(checks, ", "))) + '\n';
+  for (const Json& part : report.value("skipped_in_part", Json::array()))
+    text += painted(kDim, fmt::format("Skipped in part, as {} ({})", text_at(part, "reason"), text_at(part, "check"))) + '\n';
   return text;
 }
 

@@ -21,6 +21,8 @@ constexpr auto kDriverCounters = std::to_array<DriverCounter>({
   {"sq_num_to", timeouts}, {"sq_num_tree", abandoned},
   // bnxt_re and efa; mana has the bytes too.
   {"tx_bytes", bytes_sent}, {"rx_bytes", bytes_received}, {"tx_pkts", packets_sent}, {"rx_pkts", packets_received},
+  // efa, from Linux 6.15.
+  {"retrans_pkts", retransmissions}, {"retrans_timeout_events", timeouts}, {"unresponsive_remote_events", abandoned},
   // bnxt_re
   {"tx_roce_only_bytes", bytes_sent, true}, {"rx_roce_only_bytes", bytes_received, true},
   {"tx_roce_only_pkts", packets_sent, true}, {"rx_roce_only_pkts", packets_received, true},
@@ -42,7 +44,7 @@ constexpr auto kDriverCounters = std::to_array<DriverCounter>({
   // irdma
   {"ip4OutOctets", bytes_sent}, {"ip6OutOctets", bytes_sent}, {"ip4InOctets", bytes_received}, {"ip6InOctets", bytes_received},
   {"ip4OutPkts", packets_sent}, {"ip6OutPkts", packets_sent}, {"ip4InPkts", packets_received}, {"ip6InPkts", packets_received},
-  {"tcpRetransSegs", retransmissions}, {"cnpIgnored", ignored_notifications},
+  {"tcpRetransSegs", retransmissions}, {"RetransSegs", retransmissions}, {"cnpIgnored", ignored_notifications},
   // mana
   {"tx_packets", packets_sent}, {"rx_packets", packets_received},
   {"requester_oos_nak", sequence_errors}, {"responder_oos", sequence_errors}, {"requester_implicit_nak", sequence_errors},

@@ -70,6 +70,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
   const bool has_rebooted = std::exchange(adapter.seen_at, device->time) < Time{};  // The clock starts at the boot.
   adapter.pci_address = device->pci_address;
   adapter.node_guid = device->node_guid;
+changed |= adapter.health.take(*device, watch.window);
   if (device->ports.empty()) return changed;
   changed |= adapter.ports.size() != device->ports.size();
   std::vector<LocalPortRecord> ports;
@@ -144,19 +145,25 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
   host.hanging = reading.hanging;
   host.late = reading.late;
   host.bare_functions = reading.bare_functions;
+  host.kernel_log_error = reading.kernel_log ? std::nullopt : std::optional(reading.kernel_log.error());
+  if (reading.kernel_log) host.kernel_log_overflowed_at = (*reading.kernel_log)->overflowed_at;
   const std::size_t earlier_count = host.adapters.size();
   Records earlier;
-  for (AdapterRecord& adapter : host.adapters) earlier[adapter.name] = std::move(adapter);
+  bool changed = false;
+for (AdapterRecord& adapter : host.adapters) {
+  changed |= adapter.health.take_boot(reading.boot_id);
+  earlier[adapter.name] = std::move(adapter);
+}
 
   Records next = take_matching(earlier, reading);
-  bool changed = false;
   for (const auto& device : reading.devices) {
     AdapterRecord& adapter = next[device->name];
     if (is_other_card(adapter, *device)) {
       transitions.replaced_adapters.push_back(device->name);
       changed = true;
     }
-    changed |= record_adapter(adapter, device, watch);
+    changed |= adapter.health.take_boot(reading.boot_id);
+changed |= record_adapter(adapter, device, watch);
     adapter.is_missing = false;
     adapter.has_verbs = reading.with_verbs ? std::optional(reading.with_verbs->contains(device->name)) : std::nullopt;
   }
@@ -175,7 +182,10 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
     next.try_emplace(adapter.name, adapter);
   }
   host.adapters.clear();
-  for (auto& [name, adapter] : next) host.adapters.push_back(std::move(adapter));
+  for (auto& [name, adapter] : next) {
+  if (reading.kernel_log) changed |= adapter.health.take(**reading.kernel_log, adapter.pci_address, name);
+  host.adapters.push_back(std::move(adapter));
+}
   changed |= assign_roles(host.adapters, watch.lifetimes.of_hosts);
   if (changed || host.adapters.size() != earlier_count) ++host.revision;
   return host;

@@ -21,7 +21,8 @@ struct Candidate {
 // It has a link, or shows that it had one. A port that loses its link keeps its LID, its address and its counters.
 bool is_in_service(const host::Port& port, const LocalPortRecord& record, Time now, Duration forget_after) {
   if (port.state != host::Port::kDown || (record.active_at && now - *record.active_at < forget_after)) return true;
-  const PortReading counters = host::link_counters_of(port);
+  if (port.is_unused_plane) return false;  // Its counters may be those of the whole adapter.
+const PortReading counters = host::link_counters_of(port);
   // rxe counts a link-down when it is added to an interface that has none.
   const bool never_had_carrier =
       std::ranges::any_of(port.wires, [](const host::Wire& wire) { return wire.carrier_gains == 0U; });
@@ -33,12 +34,13 @@ bool is_in_service(const host::Port& port, const LocalPortRecord& record, Time n
          std::ranges::any_of(port.wires, [](const host::Wire& wire) { return wire.carrier_gains > 0U; });
 }
 
-std::optional<Role> role_by_itself(const Candidate& candidate, bool is_auxiliary) {
+std::optional<Role> role_by_itself(const Candidate& candidate, bool is_auxiliary, bool has_infiniband) {
   const auto& [device, port, record, in_service, role] = candidate;
   if (device.manages_nvswitches || is_auxiliary) return Role::management;
   if (device.is_virtual_function == true || port.is_representor) return Role::virtual_port;
   if (!in_service) return Role::spare;
-  const bool may_carry_rdma = record.has_carried_rdma || host::has_carried_rdma(port) != false;
+  // Some drivers count no traffic. Beside InfiniBand rails, such a port is for management.
+  const bool may_carry_rdma = record.has_carried_rdma || host::has_carried_rdma(port).value_or(!has_infiniband);
   if (!port.is_ethernet() || may_carry_rdma || device.serves_virtual_functions) return Role::data;
   if (port.state == host::Port::kDown && record.active_at && record.role != Role::spare) return record.role;
   return std::nullopt;
@@ -88,7 +90,7 @@ void explain_unused_ethernet(std::vector<Candidate>& candidates) {
   for (Candidate& candidate : candidates) {
     if (candidate.role) continue;
     const Kind& kind = kinds[candidate.device.kind()];
-    const bool lacks_only_addresses = kind.bytes_per_second > best.bytes_per_second &&
+    const bool lacks_only_addresses = std::pair(kind.bytes_per_second, kind.ports) > std::pair(best.bytes_per_second, best.ports) &&
                                       (kind.ports > kMostManagementPorts || candidate.record.role == Role::data);
     candidate.role =
         !has_other_rails && (kind.is_used || kind == best || lacks_only_addresses) ? Role::data : Role::management;
@@ -103,7 +105,12 @@ bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
     if (adapter.device && adapter.has_verbs == true && !adapter.pci_address.empty())
       functions_with_verbs.insert(adapter.pci_address);
   }
-  std::vector<Candidate> candidates;
+  const bool has_infiniband = std::ranges::any_of(adapters, [&](const AdapterRecord& adapter) {
+    return adapter.device && !adapter.device->manages_nvswitches && std::ranges::any_of(adapter.device->ports, [&](const host::Port& port) {
+      return port.link_layer == "InfiniBand" && is_in_service(port, *adapter.find_port(port.number), adapter.seen_at, forget_after);
+    });
+  });
+std::vector<Candidate> candidates;
   for (AdapterRecord& adapter : adapters) {
     if (!adapter.device || adapter.device->ports.empty()) continue;
     // ConnectX-8 has a second device on its function, for subnet management alone.
@@ -112,14 +119,17 @@ bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
       Candidate& candidate =
           candidates.emplace_back(Candidate{*adapter.device, adapter.device->ports[index], adapter.ports[index]});
       candidate.is_in_service = is_in_service(candidate.port, candidate.record, adapter.seen_at, forget_after);
-      candidate.role = role_by_itself(candidate, is_auxiliary);
+      candidate.role = role_by_itself(candidate, is_auxiliary, has_infiniband);
     }
   }
   explain_unused_ethernet(candidates);
   const bool has_data_port = std::ranges::count(candidates, Role::data, &Candidate::role) > 0;
-  bool changed = false;
+  const bool has_rail = has_data_port || std::ranges::any_of(candidates, is_rail_of_a_guest);
+bool changed = false;
   for (const Candidate& candidate : candidates) {
-    const bool is_vital = candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate));
+    // A guest whose hypervisor has not given it a GUID has a link, and nothing else to work with.
+    const bool awaits_guid = !has_rail && candidate.device.is_in_guest && candidate.port.state == host::Port::kInitializing;
+const bool is_vital = candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_guid;
     changed |= std::exchange(candidate.record.role, *candidate.role) != candidate.role;
     changed |= std::exchange(candidate.record.is_vital, is_vital) != is_vital;
   }

@@ -73,9 +73,24 @@ inline auto fields(LocalPortRecord& port) {
                   best_bytes_per_second, best_at);
 }
 
+inline auto fields(AdapterHealth::Logged& logged) {
+  auto& [count, sequence, time, text, time_before, is_forgotten] = logged;
+  return std::tie(count, sequence, time, text, time_before, is_forgotten);
+}
+
+inline auto fields(AdapterHealth::Reporter& reporter) {
+  auto& [errors, is_in_error, rose_at] = reporter;
+  return std::tie(errors, is_in_error, rose_at);
+}
+
+inline auto fields(AdapterHealth& health) {
+  auto& [boot_id, logged, reporters, pcie] = health;
+  return std::tie(boot_id, logged, reporters, pcie);
+}
+
 inline auto fields(AdapterRecord& adapter) {
-  auto& [name, ports, seen_at, device, pci_address, node_guid, has_verbs, is_missing] = adapter;
-  return std::tie(name, ports, seen_at, pci_address, node_guid);
+  auto& [name, ports, seen_at, device, pci_address, node_guid, has_verbs, is_missing, health] = adapter;
+  return std::tie(name, ports, seen_at, pci_address, node_guid, health);
 }
 
 inline auto fields(Fall& fall) {

@@ -59,7 +59,7 @@ TlsSettings read_tls(const YAML::Node& node, const FileReader& read) {
                    {"key", pem(tls.key, false)},
                    {"client_ca_file", pem(tls.client_ca, true)},
                    {"client_ca", pem(tls.client_ca, false)},
-                   {"client_auth_type", into(tls.client_auth_type)},
+                   {"client_auth_type", [&](const YAML::Node& type) { if (!type.IsScalar() || !type.Scalar().empty()) into(tls.client_auth_type)(type); }},
                    {"client_allowed_sans", into(tls.client_allowed_sans)},
                    {"min_version", into(tls.min_version)},
                    {"max_version", into(tls.max_version)},
@@ -73,7 +73,7 @@ TlsSettings read_tls(const YAML::Node& node, const FileReader& read) {
 
 void read_http(const YAML::Node& node, Headers& headers) {
   const auto http2 = [](const YAML::Node& value) {
-    if (value.as<bool>()) refuse("HTTP/2 is not supported; remove the key, or set it to false");
+    if (!value.IsNull() && value.as<bool>()) refuse("HTTP/2 is not supported; remove the key, or set it to false");
   };
   const auto header = [&](const std::string& name, const YAML::Node& value) {
     constexpr std::array kAllowed{"Content-Security-Policy", "Strict-Transport-Security", "X-Content-Type-Options",

@@ -1,5 +1,6 @@
 """What Slurm, NHC and node-problem-detector run."""
 
+import getpass
 import json
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from rig import BINARY, ROOT
+from rig.exporter import eventually
 from rig.node import DOWN, Node
 from rig.slurm import controller
 
@@ -64,6 +66,53 @@ def test_slurm_drains_and_resumes_only_its_own(host, tmp_path):
         assert after_check("gpu1") == ("drained", "RMA 8812")
 
 
+def test_slurms_own_reasons_and_reboots(host, tmp_path):
+    with controller(tmp_path / "slurm", "gpu1 gpu2 gpu3 gpu4", RebootProgram="/bin/true") as slurm:
+
+        def after_check(node):
+            host.run(host.bin / "infiniband_exporter-slurm", SLURMD_NODENAME=node, SLURM_CONF=slurm.env["SLURM_CONF"]).check_returncode()
+            return "DRAIN" in slurm.run("scontrol", "show", "node", node).stdout, slurm.state(node)[1]
+
+        ours = True, f"infiniband_exporter: {BROKEN}"
+        slurm.allocate("gpu4")  # The job keeps its reboot pending.
+        host.node.set("mlx5_4", DOWN)
+        for node, state, reason in ("gpu1", "DOWN", "Not responding"), ("gpu2", "DOWN", "new kernel : reboot issued"), ("gpu3", "DRAIN", "new DIMM : reboot issued"):
+            slurm.run("scontrol", "update", f"NodeName={node}", f"State={state}", f"Reason={reason}").check_returncode()
+        assert [after_check(f"gpu{number}") for number in (1, 2, 3, 4)] == [ours, ours, (True, "new DIMM : reboot issued"), ours]
+
+        slurm.run("scontrol", "reboot", "ASAP", "gpu4").check_returncode()
+        host.node.set("mlx5_4", UP)
+        assert after_check("gpu4") == ours
+
+
+def test_a_setting_names_slurms_folder(host, tmp_path):
+    for name, body in {"sinfo": "echo none", "scontrol": f'echo "$@" >>{tmp_path}/calls'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    host.node.set("mlx5_4", DOWN)
+    assert host.run(host.bin / "infiniband_exporter-slurm", SLURMD_NODENAME="gpu1", SLURM_BIN_DIR=str(tmp_path)).returncode == 0
+    assert "update NodeName=gpu1 State=DRAIN" in (tmp_path / "calls").read_text()
+
+
+def test_a_real_slurmd_drains_a_broken_node_and_takes_that_back(host, tmp_path):
+    """slurmd passes no environment, so a wrapper stands in for /etc/sysconfig."""
+    home, program = tmp_path / "slurm", tmp_path / "health-check"
+    program.write_text(f"#!/bin/sh\nexport SLURM_CONF={home}/slurm.conf\nexec {host.bin}/infiniband_exporter-slurm {host.options}\n")
+    program.chmod(0o755)
+    own = {"SlurmdUser": getpass.getuser(), "SlurmdSpoolDir": home / "spool", "SlurmdPidFile": home / "slurmd.pid", "SlurmdLogFile": home / "slurmd.log"}
+    with controller(home, "gpu1", HealthCheckProgram=program, HealthCheckInterval=1, **own) as slurm:
+        with subprocess.Popen(["slurmd", "-D", "-N", "gpu1"], env=slurm.env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as slurmd:
+            try:
+                eventually(lambda: (tmp_path / "state").exists())
+                assert slurm.state("gpu1") == ("idle", "none")
+                host.node.set("mlx5_4", DOWN)
+                eventually(lambda: slurm.state("gpu1") == ("drained", f"infiniband_exporter: {BROKEN}"))
+                host.node.set("mlx5_4", UP)
+                eventually(lambda: slurm.state("gpu1") == ("idle", "none"))
+            finally:
+                slurmd.terminate()
+
+
 def test_the_plugin_of_node_problem_detector(host):
     config = json.loads((ROOT / "health/node-problem-detector.json").read_text())
     [rule], [condition] = config["rules"], config["conditions"]
@@ -84,9 +133,14 @@ def test_the_plugin_of_node_problem_detector(host):
 
 
 def test_the_line_for_nhc(host):
-    """NHC evaluates what follows the first ||, and gives it `die`."""
+    """NHC evaluates what follows the first ||, and gives it `die`, which evaluates its message between single quotes."""
     text = (ROOT / "health/nhc.conf").read_text().splitlines()[-1].partition("||")[2].replace("/usr/bin", str(host.bin))
-    nhc = ["/bin/bash", "-c", 'die() { echo "$2"; exit "$1"; }; eval $1', "nhc", text]
+    nhc = ["/bin/bash", "-c", """die() { eval echo "'$2'"; exit "$1"; }; eval $1""", "nhc", text]
     assert host.run(*nhc).returncode == host.run(*nhc, options="--mistyped").returncode == 0
     host.node.set("mlx5_4", DOWN)
     assert (host.run(*nhc).returncode, host.run(*nhc).stdout) == (1, BROKEN + "\n")
+
+    host.node.set("mlx5_4", UP)
+    (host.bin / "kmsg").write_text("3,1,1,-;mlx5_core 0000:10:00.0: device's health compromised $(echo)' `echo`\n")
+    result = host.run(*nhc, options=f"--path.kmsg={host.bin}/kmsg")
+    assert (result.returncode, result.stdout) == (1, 'CRITICAL: mlx5_0: its driver logged "device’s health compromised $(echo)’ `echo`"\n')

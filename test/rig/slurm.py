@@ -1,4 +1,4 @@
-"""A real slurmctld on loopback. Its nodes have no slurmd."""
+"""A real slurmctld on loopback. Its nodes have no slurmd, unless a test starts one."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Slurm:
 
 
 @contextmanager
-def controller(home: Path, nodes: str) -> Iterator[Slurm]:
+def controller(home: Path, nodes: str, **more_settings: object) -> Iterator[Slurm]:
     settings = {
         "ClusterName": "test",
         "SlurmctldHost": "localhost(127.0.0.1)",
@@ -49,7 +49,7 @@ def controller(home: Path, nodes: str) -> Iterator[Slurm]:
         "MailProg": "/bin/true",
         "SchedulerParameters": "bf_interval=1",  # Only backfill starts a heterogeneous job.
     }
-    lines = [f"{key}={value}" for key, value in settings.items()]
+    lines = [f"{key}={value}" for key, value in (settings | more_settings).items()]
     lines += [f"NodeName={node} NodeAddr=127.0.0.1 State=IDLE" for node in nodes.split()]
     lines += ["PartitionName=all Nodes=ALL Default=YES", "PartitionName=again Nodes=ALL"]
     home.mkdir(exist_ok=True)

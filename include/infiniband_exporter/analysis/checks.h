@@ -39,6 +39,7 @@ class CheckResult {
     Guid witness = 0;
     std::vector<Guid> also_at{};
     std::vector<std::pair<Guid, std::string>> cut_off{};
+std::string command{};
   };
 
   explicit CheckResult(const Standing& earlier) : standing(earlier) {}
@@ -71,7 +72,8 @@ class CheckResult {
   const Standing& standing;  // This check's findings until now.
   bool ran = false;
   std::optional<Skip> skip{};  // In place of the table's reason, if it ends up judging nothing.
-  std::vector<Fault> faults{};
+  std::vector<std::string> left_out{};  // What it ran without, and why.
+std::vector<Fault> faults{};
   std::map<Place::Key, EndReason> ends{};
 };
 
@@ -146,7 +148,7 @@ Rule rail_mismatch, rail_missing, uplinks_missing;
 Rule firmware_differs, partition_mismatch;
 Rule route_broken, credit_loop, routes_uneven;
 Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
-Rule pcie_degraded;
+Rule adapter_fault, pcie_degraded, pcie_errors, gpudirect_blocked, arp_ambiguous;
 Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu;
 Rule roce_retransmitting, roce_pause_storm;
 }  // namespace checks

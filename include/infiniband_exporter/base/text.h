@@ -41,6 +41,9 @@ std::string valid_utf8(std::string_view text);
 // Valid UTF-8 that cannot steer a terminal: control and bidirectional characters become \u escapes.
 std::string printable(std::string_view text);
 
+// Quotes it for a POSIX shell, unless it needs no quotes.
+std::string shell_word(std::string_view text);
+
 std::string counted(std::size_t count, std::string_view one, std::string_view many);  // "1 switch", "2 switches"
 std::string join_some(const std::vector<std::string>& parts, std::size_t most = 5);   // "a, b and 7 more"
 

@@ -109,10 +109,9 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off] =
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off, command] =
       finding;
-  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at,
-                  cut_off);
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at, cut_off, command);
 }
 
 inline auto fields(Error& error) {

@@ -16,6 +16,8 @@ hosts:
     limits: {memory: 128Mi}
   # An emptyDir outlives a restart of the container, but not the pod. A hostPath must be writable by user 65534.
   stateVolume: {}
+  # Runs it as root in a privileged container, for the kernel log, the PCIe switches' ACS, and --collector.cable.
+  privileged: false
 
 # The fabric. It needs Kubernetes 1.31, for ordinals that start at 1.
 fabric:
@@ -28,6 +30,8 @@ fabric:
   tolerations: []
   # For /dev/infiniband. With an RDMA device plugin, request its resource and turn this off.
   privileged: true
+  # Needed where RDMA namespaces are exclusive (`rdma system` says so). It then listens on 9316, beside the hosts' pod.
+  hostNetwork: false
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
@@ -36,12 +40,25 @@ fabric:
   # Files for the flags, such as a name map or a cabling plan. Each appears in /config.
   files: {}
 
+# TLS and passwords, for all pods. The other values here must say what the Secret's web.yml does.
+web:
+  # A Secret with web.yml and the files that it names. It appears in /web.
+  secretName: ""
+  tls: false
+  # Set it if web.yml asks for a password or a client certificate. The kubelet's probes then only open a connection.
+  authentication: false
+  # "user:password" of web.yml, for probes that ask the routes. It is visible in the pods' specification.
+  probeCredentials: ""
+
 # These two need the Prometheus Operator. Its selectors often ask for a label such as `release`.
 serviceMonitor:
   enabled: false
   labels: {}
   interval: 30s
   scrapeTimeout: 25s
+  # As the Prometheus Operator takes them. They go with web.tls and web.authentication.
+  tlsConfig: {}
+  basicAuth: {}
 rules:
   enabled: false
   labels: {}

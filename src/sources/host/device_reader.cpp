@@ -113,12 +113,27 @@ std::optional<Device> DeviceReader::read() {
   const auto resources = [&] { return kernel_->rdma_resources(name_); };
   device.resources =
       gate_.pass(ReadGate::Key("resources"), resources, ReadGate::Retry::with_back_off).value_or(Counters{});
-  const Context context{root, directory, identity, AdapterInterfaces(adapter / "net")};
+  if (!device.pci_model.empty()) read_reporters(identity, device);
+  auto addresses = gate_.pass(ReadGate::Key("addresses"), [&] { return kernel_->ipv4_addresses(); });
+  const Context context{root, directory, identity, AdapterInterfaces(adapter / "net"), std::move(addresses).value_or(std::vector<InterfaceAddress>())};
   device.serves_virtual_functions = device.serves_virtual_functions || context.interfaces.has_representors();
   for (const unsigned number : (directory / "ports").list_numbers()) device.ports.push_back(read_port(context, number));
+find_unused_planes(device);
   if (!root.has("class/infiniband/" + name_))
     return std::nullopt;  // It went while it was read, and has no fault of its own.
   return device;
+}
+
+void DeviceReader::read_reporters(const Identity& identity, Device& device) {
+  // One key for all, since the devices of an adapter hang together.
+  device.reporters = gate_.pass(ReadGate::Key("devlink"), [&] {
+    auto reporters = kernel_->health_reporters("pci", device.pci_address);
+    for (const std::string& part : identity.ethernet_parts) {
+      const auto more = reporters ? kernel_->health_reporters("auxiliary", part) : std::nullopt;
+      if (more) reporters->insert(reporters->end(), more->begin(), more->end());
+    }
+    return reporters;
+  });
 }
 
 DeviceReader::Identity DeviceReader::identify(const Directory& root, const Directory& directory) {
@@ -137,6 +152,10 @@ DeviceReader::Identity DeviceReader::identify(const Directory& root, const Direc
   const std::filesystem::path parent = parent_of(options_.sysfs, name_);
   identity.device.pci_address = parent.filename();
   identity.bridges = bridges_above(parent);
+  const Directory function = directory / "device";
+  identity.device.gpu_path = read_gpu_path(function, identity.bridges, Directory(options_.procfs, gate_));
+  identity.ethernet_parts = function.list();
+  std::erase_if(identity.ethernet_parts, [](const std::string& name) { return !name.starts_with("mlx5_core.eth."); });
   if (gate_.shortages != shortages) return identity;
   lock.lock();
   return identity_ = identity;
@@ -172,7 +191,7 @@ Port DeviceReader::read_port(const Context& context, unsigned number) {
   read_rate(directory, port);
   port.link_layer = directory.text("link_layer");
   port.is_roce = port.is_ethernet() && !iwarp;
-  port.is_representor = context.interfaces.has_representors() && context.interfaces.of(port).empty();
+  const bool lacks_interface = context.interfaces.has_representors() && context.interfaces.of(port).empty();
   if (!port.is_ethernet()) {  // Each of these is a firmware command.
     port.lid = directory.number("lid");
     port.sm_lid = directory.number("sm_lid");
@@ -184,7 +203,9 @@ Port DeviceReader::read_port(const Context& context, unsigned number) {
   read_gids(directory, iwarp, memory.gid_slots, port);
   read_pkeys(directory / "pkeys", memory.pkey_slots, port);
   if (!port.gids.empty()) port.netdev = port.gids.front().netdev;
-  if (is_our_namespace) read_network(context, port);
+  port.is_representor = lacks_interface && !context.interfaces.has(port.netdev);
+if (is_our_namespace) read_network(context, port);
+if (is_our_namespace) read_addresses(context, port);
   if (!memory.mtu_was_read || memory.netdev_mtu != port.netdev_mtu) {
     memory.mtu =
         gate_.pass(ReadGate::Key("mtu") / std::to_string(number), [&] { return kernel_->rdma_mtu(name_, number); });
@@ -195,6 +216,13 @@ Port DeviceReader::read_port(const Context& context, unsigned number) {
   const std::scoped_lock lock(mutex_);
   ports_[number] = memory;
   return port;
+}
+
+void DeviceReader::read_addresses(const Context& context, Port& port) {
+  for (const InterfaceAddress& address : context.addresses) {
+    if (std::ranges::count(port.gids, address.netdev, &Gid::netdev) + std::ranges::count(port.ipoib, address.netdev, &IpoibInterface::netdev) == 0) continue;
+    read_arp_settings(context.root / "class/net", Directory(options_.procfs + "/sys/net/ipv4/conf", gate_), port.addresses.emplace_back(address));
+  }
 }
 
 void DeviceReader::read_network(const Context& context, Port& port) {

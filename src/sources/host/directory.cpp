@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <endian.h>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -106,6 +107,14 @@ std::optional<std::uint64_t> Directory::number(const std::string& name) const {
 }
 
 std::optional<double> Directory::giga(const std::string& name) const { return parse_giga(text(name)); }
+
+std::optional<std::uint32_t> Directory::word_at(const std::string& name, std::size_t offset) const {
+  return gate_->pass(key_ / name, [&]() -> std::optional<std::uint32_t> {
+    std::uint32_t word = 0;
+    if (::pread(open(name).get(), &word, sizeof word, static_cast<off_t>(offset)) != sizeof word) return std::nullopt;
+    return le32toh(word);
+  });
+}
 
 Counters Directory::counters(OpenFiles& open_files, std::string_view first) const {
   std::vector<Entry> entries = entries_of(fd_);

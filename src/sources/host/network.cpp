@@ -74,6 +74,41 @@ Wire read_wire(const Directory& net, const std::string& netdev) {
           directory.number("statistics/rx_crc_errors")};
 }
 
+void read_arp_settings(const Directory& net, const Directory& settings, InterfaceAddress& address) {
+  const std::string master = net.link_target(address.netdev + "/master");
+  if (!master.empty() && net.text(master + "/uevent").find("DEVTYPE=vrf") != std::string::npos) address.vrf = master;
+  bool is_known = true;
+  const auto in_force = [&](const std::string& name) {
+    const auto own = settings.number(address.netdev + "/" + name);
+    const auto all = settings.number("all/" + name);
+    is_known = is_known && own && all;
+    return std::max(own, all).value_or(0);
+  };
+  address.arp = {in_force("arp_ignore"), in_force("arp_announce"), in_force("arp_filter"), in_force("rp_filter")};
+  if (!is_known) address.arp.reset();
+}
+
+void find_unused_planes(Device& device) {
+  const auto is_uplink = [](const Port& port) { return !port.gids.empty() && !port.gids.front().netdev.empty(); };
+  if (device.ports.size() <= 2) return;
+  std::set<std::string> of_uplinks;
+  for (const Port& port : device.ports) {
+    if (is_uplink(port)) of_uplinks.insert(port.netdev);
+  }
+  for (Port& port : device.ports) {
+    // Every plane's interface may call itself the first port, so a port without GIDs can have been given another's.
+    if (!port.is_ethernet() || port.state != Port::kDown || is_uplink(port) || of_uplinks.empty() ||
+        (!port.netdev.empty() && !of_uplinks.contains(port.netdev)))
+      continue;
+    port.is_unused_plane = true;
+    port.netdev.clear();
+    port.netdev_mtu.reset();
+    port.wires.clear();
+    port.addresses.clear();
+    if (port.roce) port.roce->links.clear();
+  }
+}
+
 AdapterInterfaces::AdapterInterfaces(const Directory& adapter_net) {
   for (const std::string& netdev : adapter_net.list()) {
     const Directory directory = adapter_net / netdev;
@@ -84,6 +119,7 @@ AdapterInterfaces::AdapterInterfaces(const Directory& adapter_net) {
     const Name name{directory.has("parent"), netdev};
     const auto guid = guid_in_address(directory.text("address"));
     if (guid) by_guid_.emplace(*guid, name);
+own_.insert(netdev);
     by_port_.emplace(directory.number("dev_port").value_or(0) + 1, std::pair(name, guid.has_value()));
   }
 }

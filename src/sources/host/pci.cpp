@@ -37,6 +37,22 @@ PcieLink read_link(const Directory& function, const std::string& kind) {
   return link;
 }
 
+// Each file ends in a line such as "TOTAL_ERR_COR 2".
+PcieErrors read_pcie_errors(const Directory& function) {
+  PcieErrors errors;
+  for (std::size_t index = 0; index < errors.size(); ++index) {
+    const std::string text = function.text(fmt::format("aer_dev_{}", kPcieSeverities[index]));
+    if (text.find("TOTAL_ERR_") != std::string::npos) errors[index] = parse_decimal(split(text, ' ').back());
+  }
+  return errors;
+}
+
+// A ConnectX-3 that can do both link layers has the class of "other" controllers. On Ethernet it has an interface.
+bool is_for_infiniband(const Directory& function, std::uint64_t code) {
+  if (code >> 8U != 0x0280 || function.number("vendor") != kMellanox) return is_infiniband_class(code);
+  return (function / "net").list().empty();
+}
+
 }  // namespace
 
 void identify_function(const Directory& function, Device& device) {
@@ -63,10 +79,11 @@ std::vector<std::string> bridges_above(const std::filesystem::path& function) {
 
 void read_pcie_links(const Directory& function, const std::vector<std::string>& bridges, Device& device) {
   device.pcie = read_link(function, "current");
+device.pcie_errors = read_pcie_errors(function);
   std::string upwards;
   for (const std::string& address : bridges) {
     const Directory bridge = function / (upwards += "../");
-    device.bridges.push_back({address, read_link(bridge, "current"), read_link(bridge, "max")});
+    device.bridges.push_back({address, read_link(bridge, "current"), read_link(bridge, "max"), read_pcie_errors(bridge)});
   }
 }
 
@@ -107,11 +124,12 @@ std::vector<BareFunction> FunctionScanner::scan(const Directory& root) {
     const Directory devices = function / "infiniband";
     if (!devices.list().empty()) continue;
     const std::string driver = function.link_target("driver");
-    const bool is_given_away = driver.find("vfio") != std::string::npos ||
+    const bool is_given_to_guest = driver.find("vfio") != std::string::npos;
+const bool is_given_away = is_given_to_guest ||
                                std::ranges::count(kGuestDrivers, driver) > 0 ||
                                devices.subdirectory_count() > 0;  // They are hidden, in a container's namespace.
     bare.push_back(
-        {address, model_of(function), driver, is_infiniband_class(*code), is_virtual(function), is_given_away});
+        {address, model_of(function), driver, is_for_infiniband(function, *code), is_virtual(function), is_given_away, is_given_to_guest});
   }
   classes_ = std::move(classes);
   return bare;

@@ -33,7 +33,10 @@ class Directory {
   std::optional<std::uint64_t> number(const std::string& name) const;  // Also of "4: ACTIVE" and "0x1f".
   std::optional<double> giga(const std::string& name) const;
 
-  // Every file, with a back-off for those that keep failing. `first` is read before the others.
+  // Four bytes of a binary file, lowest first.
+  std::optional<std::uint32_t> word_at(const std::string& name, std::size_t offset) const;
+
+// Every file, with a back-off for those that keep failing. `first` is read before the others.
   Counters counters(OpenFiles& open_files, std::string_view first = {}) const;
 
  private:

@@ -18,6 +18,10 @@ class Kernel {
   virtual std::optional<Mtu> rdma_mtu(const std::string& device, unsigned port) = 0;
   virtual std::optional<Dcb> dcb(const std::string& netdev) = 0;
   virtual std::optional<Counters> ethtool_statistics(const std::string& netdev) = 0;
+  // None if there is no such devlink device. It can hang while the driver recovers.
+  virtual std::optional<std::vector<HealthReporter>> health_reporters(const std::string& bus, const std::string& device) = 0;
+  // Without their VRF and their settings of ARP, which are in files.
+  virtual std::optional<std::vector<InterfaceAddress>> ipv4_addresses() = 0;
 };
 
 std::shared_ptr<Kernel> real_kernel();
@@ -26,6 +30,8 @@ std::shared_ptr<Kernel> real_kernel();
 std::optional<Dcb> decode_dcb(std::span<const std::uint8_t> attributes);
 
 std::optional<Counters> read_ethtool_statistics(const std::string& netdev);
+std::optional<std::vector<HealthReporter>> read_health_reporters(const std::string& bus, const std::string& device);
+std::optional<std::vector<InterfaceAddress>> read_ipv4_addresses();
 
 // Picks what matters for RoCE out of the statistics of mlx5, mlx4, bnxt or ice.
 Statistics normalise_statistics(const Counters& ethtool);

@@ -40,16 +40,19 @@ Attribute find(Bytes bytes, std::uint16_t type);
 class Message {
  public:
   Message(std::uint16_t type, std::uint16_t flags);
-  Message(const Message&) = delete;
+  // For a family of generic netlink. Its replies come without their generic header.
+  Message(const char* family, std::uint8_t command, std::uint16_t flags);
+Message(const Message&) = delete;
 
   nlmsghdr* header() { return header_; }
 
-  // Passes the payload of each reply to `on_reply`. False if the kernel refused, or did not answer.
+  // Passes the payload of each reply to `on_reply`. False if the kernel refused or did not answer, with errno set.
   bool send(int bus, const std::function<void(Bytes)>& on_reply);
 
  private:
   alignas(nlmsghdr) std::array<char, 256> buffer_{};
   nlmsghdr* header_;
+std::size_t reply_header_size_ = 0;
 };
 
 }  // namespace ibx::host::netlink

@@ -13,6 +13,12 @@ std::optional<Bond> read_bond(const Directory& net, const std::string& netdev);
 
 Wire read_wire(const Directory& net, const std::string& netdev);
 
+// Fills in the VRF and the settings of ARP. `settings` is /proc/sys/net/ipv4/conf.
+void read_arp_settings(const Directory& net, const Directory& settings, InterfaceAddress& address);
+
+// An adapter with several planes has a dozen Ethernet ports, and only those with an interface of their own are uplinks.
+void find_unused_planes(Device& device);
+
 // The interfaces in an adapter's `device/net`. There can be hundreds, and as many ports, so each is read once.
 class AdapterInterfaces {
  public:
@@ -24,7 +30,10 @@ class AdapterInterfaces {
   // In switchdev mode every port but the uplink's stands for a function.
   bool has_representors() const { return has_representors_; }
 
- private:
+ bool has(const std::string& netdev) const { return own_.contains(netdev); }  // And it is no representor.
+
+private:
+std::set<std::string> own_;
   using Name = std::pair<bool, std::string>;  // Whether it is a child, and its name.
 
   std::multimap<std::uint64_t, Name> by_guid_;

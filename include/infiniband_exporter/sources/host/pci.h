@@ -18,12 +18,15 @@ std::filesystem::path parent_of(const std::string& sysfs, const std::string& dev
 // Their addresses, nearest first.
 std::vector<std::string> bridges_above(const std::filesystem::path& function);
 
-// Fills in the link of the device and those of its `bridges`.
+// Fills in the link and the errors of the device, and those of its `bridges`.
 void read_pcie_links(const Directory& function, const std::vector<std::string>& bridges, Device& device);
 
 // Whether the RDMA device is one of the functions that manage the NVSwitches of an HGX B200 or B300. For root this can
 // take a while, as it reads the adapter's product data.
 bool manages_nvswitches(const std::string& sysfs, const std::string& device, ReadGate& gate);
+
+// None unless a GPU hangs on the same PCIe switch as the function. `proc` is procfs.
+std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vector<std::string>& bridges, const Directory& proc);
 
 // Finds the network functions that show no RDMA device.
 class FunctionScanner {

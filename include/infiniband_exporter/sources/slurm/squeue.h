@@ -31,4 +31,7 @@ std::map<std::string, std::string> nodes_by_address(const SlurmOptions& options)
 // ends, and so pass for further jobs; if the text starts with `mark`, only lines that do are jobs.
 Result<std::vector<Job>> parse_squeue(std::string_view text, std::string_view mark);
 
+// Why running_jobs() may lack a job that was asked for.
+std::string describe_missing_job(std::string_view id);
+
 }  // namespace ibx::sources

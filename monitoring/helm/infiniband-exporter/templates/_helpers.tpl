@@ -24,14 +24,51 @@ tolerations: {{ toJson . }}
 {{- end }}
 {{- end }}
 
+{{/* Takes the root and a component's name. */}}
+{{- define "port" -}}
+{{ ternary 9316 9315 (and (eq (index . 1) "fabric") (index . 0).Values.fabric.hostNetwork) }}
+{{- end }}
+
+{{/* Takes the same. Gives a JSON list of flags. */}}
+{{- define "webFlags" -}}
+{{- $flags := list }}
+{{- if ne (include "port" .) "9315" }}{{ $flags = append $flags (printf "--web.listen-address=:%s" (include "port" .)) }}{{ end }}
+{{- if (index . 0).Values.web.secretName }}{{ $flags = append $flags "--web.config.file=/web/web.yml" }}{{ end }}
+{{- toJson $flags }}
+{{- end }}
+
+{{/* Takes the root and a route. */}}
+{{- define "probe" -}}
+{{- $web := (index . 0).Values.web }}
+{{- if and (or $web.tls $web.authentication) (not $web.secretName) }}{{ fail "web.tls and web.authentication need web.secretName" }}{{ end }}
+{{- if and $web.secretName (not (or $web.tls $web.authentication)) }}{{ fail "with web.secretName, set web.tls or web.authentication, so that the probes can follow" }}{{ end }}
+{{- if and $web.authentication (not $web.probeCredentials) -}}
+tcpSocket: {port: metrics}
+{{- else -}}
+httpGet: {path: {{ index . 1 }}, port: metrics
+  {{- if $web.tls }}, scheme: HTTPS{{ end }}
+  {{- with $web.probeCredentials }}, httpHeaders: [{name: Authorization, value: "Basic {{ b64enc . }}"}]{{ end }}}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root and a component's name. */}}
+{{- define "scrapeAnnotations" -}}
+prometheus.io/scrape: {{ not (index . 0).Values.serviceMonitor.enabled | quote }}
+prometheus.io/port: {{ include "port" . | quote }}
+{{- if (index . 0).Values.web.tls }}
+prometheus.io/scheme: https
+{{- end }}
+{{- end }}
+
+{{/* Takes the root, a component's values and its name. */}}
 {{- define "container" -}}
 {{- $root := index . 0 }}{{ $values := index . 1 -}}
 name: exporter
 image: {{ $root.Values.image.repository }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}
 ports:
-  - {name: metrics, containerPort: 9315}
+  - {name: metrics, containerPort: {{ include "port" (list $root (index . 2)) }}}
 livenessProbe:
-  httpGet: {path: /-/healthy, port: metrics}
+  {{ include "probe" (list $root "/-/healthy") }}
 resources: {{ toJson $values.resources }}
 {{- end }}
 
@@ -45,5 +82,5 @@ spec:
   clusterIP: None
   selector: {{- include "labels" . | nindent 4 }}
   ports:
-    - {name: metrics, port: 9315}
+    - {name: metrics, port: {{ include "port" . }}}
 {{- end }}

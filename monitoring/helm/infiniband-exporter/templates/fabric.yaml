@@ -28,9 +28,11 @@ spec:
         {{- with .Values.fabric.files }}
         checksum/files: {{ toJson . | sha256sum }}
         {{- end }}
-        prometheus.io/scrape: {{ not .Values.serviceMonitor.enabled | quote }}
-        prometheus.io/port: "9315"
+        {{- include "scrapeAnnotations" $component | nindent 8 }}
     spec:
+      {{- if .Values.fabric.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
       {{- include "placement" (list . .Values.fabric) | nindent 6 }}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -39,22 +41,33 @@ spec:
           labelSelector:
             matchLabels: {{- include "labels" $component | nindent 14 }}
       containers:
-        - args: {{ concat (list (printf "--fabric.shard=$(SHARD)/%d" (int .Values.fabric.shards)) "--no-collector.host" "--no-collector.roce" "--state.directory=/state") .Values.fabric.args | toJson }}
-          {{- include "container" (list . .Values.fabric) | nindent 10 }}
+        - args: {{ concat (list (printf "--fabric.shard=$(SHARD)/%d" (int .Values.fabric.shards)) "--no-collector.host" "--no-collector.roce" "--state.directory=/state") (include "webFlags" $component | fromJsonArray) .Values.fabric.args | toJson }}
+          {{- include "container" (list . .Values.fabric "fabric") | nindent 10 }}
           env:
             - name: SHARD
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
           readinessProbe:
-            httpGet: {path: /-/ready, port: metrics}
+            {{ include "probe" (list . "/-/ready") }}
           securityContext:
             privileged: {{ .Values.fabric.privileged }}
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: state, mountPath: /state}
+      {{- if .Values.web.secretName }}
+            - {name: web, mountPath: /web, readOnly: true}
+      {{- end }}
       {{- if .Values.fabric.files }}
             - {name: config, mountPath: /config}
+      {{- end }}
+      {{- if or .Values.fabric.files .Values.web.secretName }}
       volumes:
+      {{- end }}
+      {{- with .Values.web.secretName }}
+        - name: web
+          secret: {secretName: {{ . }}}
+      {{- end }}
+      {{- if .Values.fabric.files }}
         - name: config
           configMap: {name: {{ include "name" . }}-fabric}
       {{- end }}

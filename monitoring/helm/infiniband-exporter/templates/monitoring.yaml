@@ -12,6 +12,15 @@ spec:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
       scrapeTimeout: {{ .Values.serviceMonitor.scrapeTimeout }}
+      {{- if .Values.web.tls }}
+      scheme: https
+      {{- end }}
+      {{- with .Values.serviceMonitor.tlsConfig }}
+      tlsConfig: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.serviceMonitor.basicAuth }}
+      basicAuth: {{ toJson . }}
+      {{- end }}
       relabelings:
         # The rules look for jobs whose names start with "infiniband".
         - sourceLabels: [__meta_kubernetes_service_label_app_kubernetes_io_component]
