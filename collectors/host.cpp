@@ -142,7 +142,7 @@ class HostCollector final : public Collector {
       add_adapter(*device, batch);
       std::set<std::string_view> bonds;  // Both ports of an adapter can be on one.
       const state::AdapterRecord* adapter = scrape.situation.world->host->find_adapter(device->name);
-if (adapter != nullptr) add_health(*device, adapter->health, scrape.host->kernel_log.has_value(), batch);
+      if (adapter != nullptr) add_health(*device, adapter->health, scrape.host->kernel_log.has_value(), batch);
       for (const host::Port& port : device->ports) {
         add_port(device->name, port, batch);
         if (const auto* record = adapter != nullptr ? adapter->find_port(port.number) : nullptr)

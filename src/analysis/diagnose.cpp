@@ -84,7 +84,7 @@ class Diagnosis {
     }
     if (result.ran || report.findings.size() > count) {
       report.ran.insert(check.name);
-for (std::string& reason : result.left_out) report.left_out.emplace_back(check.name, std::move(reason));
+      for (std::string& reason : result.left_out) report.left_out.emplace_back(check.name, std::move(reason));
     } else {
       Skip& skip = report.skipped[check.name] = why_skipped(check, main, result);
       // No flag and no patience can add anything to a dump. A fabric that is too small to compare is so in a dump too.
@@ -126,7 +126,8 @@ for (std::string& reason : result.left_out) report.left_out.emplace_back(check.n
                                  .serial_number = scene_.world.serial_number_at(fault->place),
                                  .witness = fault->witness,
                                  .also_at = std::move(fault->also_at),
-                                 .cut_off = std::move(fault->cut_off), .command = std::move(fault->command)});
+                                 .cut_off = std::move(fault->cut_off),
+                                 .command = std::move(fault->command)});
       places.insert(key);
     }
     return places;

@@ -162,11 +162,12 @@ void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
     add(host_unread, "reads of a local adapter hang: " + join_some(host.hanging), host.hanging.front());
   if (host.kernel_log_error && host.kernel_log_error->cause != Error::Cause::unavailable)
     add(host_unread, "the kernel log cannot be read: " + host.kernel_log_error->message);
-std::vector<std::string> never = host.late;
+  std::vector<std::string> never = host.late;
   bool has_stale = is_stale(scene.world, *host.read_at);
   for (const state::AdapterRecord& adapter : host.adapters) {
     if (adapter.device) std::erase(never, adapter.name);
-    if (adapter.device && adapter.is_vital() && !adapter.device->reporters && !adapter.health.reporters.empty() && !host.is_unread(adapter.name))
+    if (adapter.device && adapter.is_vital() && !adapter.device->reporters && !adapter.health.reporters.empty() &&
+        !host.is_unread(adapter.name))
       add(host_unread, fmt::format("the health reporters of {} no longer answer", adapter.name), adapter.name);
     has_stale |= adapter.device && is_stale(scene.world, adapter.seen_at);
   }

@@ -21,7 +21,8 @@ Blow blow_of(std::string_view check_name) {
   };
   using namespace checks;
   if (is_among({link_flapping, link_errors, link_ber, cable_alarm, roce_pause_storm})) return Blow::weakens_link;
-  if (is_among({partition_mismatch, route_broken, sm_missing, duplicate_address, roce_no_v2_gid, arp_ambiguous})) return Blow::blocks;
+  if (is_among({partition_mismatch, route_broken, sm_missing, duplicate_address, roce_no_v2_gid, arp_ambiguous}))
+    return Blow::blocks;
   if (is_among({link_down, device_unresponsive, port_down})) return Blow::breaks_link;
   return is_among({adapter_missing, adapter_unusable, adapter_fault, pcie_errors}) ? Blow::breaks_adapter : Blow::none;
 }

@@ -29,7 +29,8 @@ std::string advice_for(std::string_view check) {
 }
 
 std::string advice_for(const Finding& finding) {
-  return advice_for(finding.check) + (finding.command.empty() ? "" : fmt::format(" On this host, run `{}`.", finding.command));
+  return advice_for(finding.check) +
+         (finding.command.empty() ? "" : fmt::format(" On this host, run `{}`.", finding.command));
 }
 
 }  // namespace ibx::analysis

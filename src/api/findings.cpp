@@ -45,7 +45,7 @@ Json finding_json(const Finding& finding) {
                {"summary", finding.summary()},
                {"brief", finding.brief()},
                {"advice", analysis::advice_for(finding)}});
-if (!finding.command.empty()) json["command"] = finding.command;
+  if (!finding.command.empty()) json["command"] = finding.command;
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
   if (analysis::is_of(finding, analysis::checks::port_down)) json["lacks_link"] = true;
@@ -124,8 +124,9 @@ std::string findings_json(const analysis::Situation& situation, const analysis::
                          {"flag", skip->second.flag}});
   }
   Json left_out = Json::array();
-for (const auto& [check, reason] : report.left_out) left_out.push_back({{"check", check}, {"reason", reason}});
-json.update({{"skipped", skipped}, {"skipped_in_part", left_out},
+  for (const auto& [check, reason] : report.left_out) left_out.push_back({{"check", check}, {"reason", reason}});
+  json.update({{"skipped", skipped},
+               {"skipped_in_part", left_out},
                {"notes", report.notes},
                {"checked", scope_json(*situation.world)},
                {"age_seconds", age_in_seconds(*situation.world, now)},

@@ -2,16 +2,16 @@
 
 #include <fcntl.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <poll.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <array>
+#include <csignal>
 #include <cstdio>
 
 namespace ibx::app {

@@ -90,7 +90,8 @@ Result<pid_t> spawn(const Command& command, int out, int err) {
   std::vector<std::string> additions = command.environment;
   std::vector<char*> envp = pointers_to(additions);
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (std::ranges::none_of(command.hidden_variables, [&](std::string_view start) { return std::string_view(*entry).starts_with(start); }))
+    if (std::ranges::none_of(command.hidden_variables,
+                             [&](std::string_view start) { return std::string_view(*entry).starts_with(start); }))
       envp.push_back(*entry);
   }
   envp.push_back(nullptr);

@@ -58,8 +58,8 @@ std::string group_as_text(std::span<const Json> findings, std::size_t check_widt
   text += indent + painted(kDim, "Next: " + text_at(findings.front(), "advice")) + '\n';
   std::set<std::string> commands{"", printable(findings.front().value("command", ""))};
   for (const Json& finding : findings) {
-    if (commands.insert(printable(finding.value("command", ""))).second)
-      text += indent + painted(kDim, fmt::format("Also run `{}`.", text_at(finding, "command"))) + '\n';
+    const std::string command = printable(finding.value("command", ""));
+    if (commands.insert(command).second) text += indent + painted(kDim, fmt::format("Also run `{}`.", command)) + '\n';
   }
   return text;
 }
@@ -103,7 +103,8 @@ std::string skipped_as_text(const Json& report) {
   for (const auto& [reason, checks] : by_reason)
     text += painted(kDim, fmt::format("Skipped, as {} ({})", reason, join(checks, ", "))) + '\n';
   for (const Json& part : report.value("skipped_in_part", Json::array()))
-    text += painted(kDim, fmt::format("Skipped in part, as {} ({})", text_at(part, "reason"), text_at(part, "check"))) + '\n';
+    text += painted(kDim, fmt::format("Skipped in part, as {} ({})", text_at(part, "reason"), text_at(part, "check"))) +
+            '\n';
   return text;
 }
 

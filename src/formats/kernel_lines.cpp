@@ -74,12 +74,13 @@ std::optional<KernelLine> parse_kernel_line(std::string_view record) {
   if (parse_decimal(header[0]).value_or(kFirstOfPrograms) >= kFirstOfPrograms || !sequence || !microseconds)
     return std::nullopt;
   // mlx5 goes on with "function:line:(pid N): ".
-  if (const auto pid = text.find(":(pid "); pid != std::string_view::npos && text.find("): ", pid) != std::string_view::npos)
+  if (const auto pid = text.find(":(pid ");
+      pid != std::string_view::npos && text.find("): ", pid) != std::string_view::npos)
     text.remove_prefix(text.find("): ", pid) + 3);
   const std::string_view subject = subject_of_prefix(record.substr(header_end + 1, prefix_end - header_end - 1));
   const auto since_boot = std::min<std::uint64_t>(*microseconds, kLongestDuration / 1us);
-  return KernelLine{*sequence, Time(std::chrono::microseconds(since_boot)), valid_utf8(subject.substr(0, kLongestText)), known->second,
-                    valid_utf8(trim(text).substr(0, kLongestText))};
+  return KernelLine{*sequence, Time(std::chrono::microseconds(since_boot)), valid_utf8(subject.substr(0, kLongestText)),
+                    known->second, valid_utf8(trim(text).substr(0, kLongestText))};
 }
 
 }  // namespace ibx::formats

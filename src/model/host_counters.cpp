@@ -21,7 +21,7 @@ constexpr auto kDriverCounters = std::to_array<DriverCounter>({
   {"sq_num_to", timeouts}, {"sq_num_tree", abandoned},
   // bnxt_re and efa; mana has the bytes too.
   {"tx_bytes", bytes_sent}, {"rx_bytes", bytes_received}, {"tx_pkts", packets_sent}, {"rx_pkts", packets_received},
-  // efa, from Linux 6.15.
+  // efa, in newer drivers.
   {"retrans_pkts", retransmissions}, {"retrans_timeout_events", timeouts}, {"unresponsive_remote_events", abandoned},
   // bnxt_re
   {"tx_roce_only_bytes", bytes_sent, true}, {"rx_roce_only_bytes", bytes_received, true},

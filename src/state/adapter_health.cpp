@@ -32,7 +32,8 @@ bool AdapterHealth::take(const host::Device& device, Duration window) {
   }
   for (auto& [name, reporter] : next) {
     const auto earlier = reporters.find(name);
-    changed |= earlier == reporters.end() || earlier->second.errors != reporter.errors || earlier->second.is_in_error != reporter.is_in_error;
+    changed |= earlier == reporters.end() || earlier->second.errors != reporter.errors ||
+               earlier->second.is_in_error != reporter.is_in_error;
     if (earlier == reporters.end() || reporter.errors < earlier->second.errors) continue;
     reporter.rose_at = reporter.errors > earlier->second.errors ? device.time : earlier->second.rose_at;
   }
@@ -49,7 +50,8 @@ bool AdapterHealth::take(const host::KernelLog& log, const std::string& pci_addr
       Logged& kept = logged[event];
       for (const host::KernelLog::Line& line : lines.latest) {
         if (kept.count > 0 && line.sequence <= kept.sequence) continue;
-        kept = {kept.count + 1, line.sequence, line.time, lines.text, kept.count > 0 ? std::optional(kept.time) : std::nullopt};
+        kept = {kept.count + 1, line.sequence, line.time, lines.text,
+                kept.count > 0 ? std::optional(kept.time) : std::nullopt};
         changed |= event != host::KernelEvent::harmless;
       }
     }
@@ -70,7 +72,8 @@ const AdapterHealth::Logged* AdapterHealth::find_open(host::KernelEvent event) c
   const auto is_followed_by = [&](host::KernelEvent end) {
     return logged.contains(end) && logged.at(end).sequence > found->second.sequence;
   };
-  const bool is_over = is_followed_by(recovered) || is_followed_by(loaded) || (event == module_error && is_followed_by(module_plugged));
+  const bool is_over =
+      is_followed_by(recovered) || is_followed_by(loaded) || (event == module_error && is_followed_by(module_plugged));
   return is_over ? nullptr : &found->second;
 }
 

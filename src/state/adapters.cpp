@@ -70,7 +70,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
   const bool has_rebooted = std::exchange(adapter.seen_at, device->time) < Time{};  // The clock starts at the boot.
   adapter.pci_address = device->pci_address;
   adapter.node_guid = device->node_guid;
-changed |= adapter.health.take(*device, watch.window);
+  changed |= adapter.health.take(*device, watch.window);
   if (device->ports.empty()) return changed;
   changed |= adapter.ports.size() != device->ports.size();
   std::vector<LocalPortRecord> ports;
@@ -150,10 +150,10 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
   const std::size_t earlier_count = host.adapters.size();
   Records earlier;
   bool changed = false;
-for (AdapterRecord& adapter : host.adapters) {
-  changed |= adapter.health.take_boot(reading.boot_id);
-  earlier[adapter.name] = std::move(adapter);
-}
+  for (AdapterRecord& adapter : host.adapters) {
+    changed |= adapter.health.take_boot(reading.boot_id);
+    earlier[adapter.name] = std::move(adapter);
+  }
 
   Records next = take_matching(earlier, reading);
   for (const auto& device : reading.devices) {
@@ -163,7 +163,7 @@ for (AdapterRecord& adapter : host.adapters) {
       changed = true;
     }
     changed |= adapter.health.take_boot(reading.boot_id);
-changed |= record_adapter(adapter, device, watch);
+    changed |= record_adapter(adapter, device, watch);
     adapter.is_missing = false;
     adapter.has_verbs = reading.with_verbs ? std::optional(reading.with_verbs->contains(device->name)) : std::nullopt;
   }
@@ -183,9 +183,9 @@ changed |= record_adapter(adapter, device, watch);
   }
   host.adapters.clear();
   for (auto& [name, adapter] : next) {
-  if (reading.kernel_log) changed |= adapter.health.take(**reading.kernel_log, adapter.pci_address, name);
-  host.adapters.push_back(std::move(adapter));
-}
+    if (reading.kernel_log) changed |= adapter.health.take(**reading.kernel_log, adapter.pci_address, name);
+    host.adapters.push_back(std::move(adapter));
+  }
   changed |= assign_roles(host.adapters, watch.lifetimes.of_hosts);
   if (changed || host.adapters.size() != earlier_count) ++host.revision;
   return host;

@@ -22,7 +22,7 @@ struct Candidate {
 bool is_in_service(const host::Port& port, const LocalPortRecord& record, Time now, Duration forget_after) {
   if (port.state != host::Port::kDown || (record.active_at && now - *record.active_at < forget_after)) return true;
   if (port.is_unused_plane) return false;  // Its counters may be those of the whole adapter.
-const PortReading counters = host::link_counters_of(port);
+  const PortReading counters = host::link_counters_of(port);
   // rxe counts a link-down when it is added to an interface that has none.
   const bool never_had_carrier =
       std::ranges::any_of(port.wires, [](const host::Wire& wire) { return wire.carrier_gains == 0U; });
@@ -90,8 +90,9 @@ void explain_unused_ethernet(std::vector<Candidate>& candidates) {
   for (Candidate& candidate : candidates) {
     if (candidate.role) continue;
     const Kind& kind = kinds[candidate.device.kind()];
-    const bool lacks_only_addresses = std::pair(kind.bytes_per_second, kind.ports) > std::pair(best.bytes_per_second, best.ports) &&
-                                      (kind.ports > kMostManagementPorts || candidate.record.role == Role::data);
+    const bool lacks_only_addresses =
+        std::pair(kind.bytes_per_second, kind.ports) > std::pair(best.bytes_per_second, best.ports) &&
+        (kind.ports > kMostManagementPorts || candidate.record.role == Role::data);
     candidate.role =
         !has_other_rails && (kind.is_used || kind == best || lacks_only_addresses) ? Role::data : Role::management;
   }
@@ -106,11 +107,13 @@ bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
       functions_with_verbs.insert(adapter.pci_address);
   }
   const bool has_infiniband = std::ranges::any_of(adapters, [&](const AdapterRecord& adapter) {
-    return adapter.device && !adapter.device->manages_nvswitches && std::ranges::any_of(adapter.device->ports, [&](const host::Port& port) {
-      return port.link_layer == "InfiniBand" && is_in_service(port, *adapter.find_port(port.number), adapter.seen_at, forget_after);
-    });
+    return adapter.device && !adapter.device->manages_nvswitches &&
+           std::ranges::any_of(adapter.device->ports, [&](const host::Port& port) {
+             return port.link_layer == "InfiniBand" &&
+                    is_in_service(port, *adapter.find_port(port.number), adapter.seen_at, forget_after);
+           });
   });
-std::vector<Candidate> candidates;
+  std::vector<Candidate> candidates;
   for (AdapterRecord& adapter : adapters) {
     if (!adapter.device || adapter.device->ports.empty()) continue;
     // ConnectX-8 has a second device on its function, for subnet management alone.
@@ -125,11 +128,13 @@ std::vector<Candidate> candidates;
   explain_unused_ethernet(candidates);
   const bool has_data_port = std::ranges::count(candidates, Role::data, &Candidate::role) > 0;
   const bool has_rail = has_data_port || std::ranges::any_of(candidates, is_rail_of_a_guest);
-bool changed = false;
+  bool changed = false;
   for (const Candidate& candidate : candidates) {
     // A guest whose hypervisor has not given it a GUID has a link, and nothing else to work with.
-    const bool awaits_guid = !has_rail && candidate.device.is_in_guest && candidate.port.state == host::Port::kInitializing;
-const bool is_vital = candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_guid;
+    const bool awaits_guid =
+        !has_rail && candidate.device.is_in_guest && candidate.port.state == host::Port::kInitializing;
+    const bool is_vital =
+        candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_guid;
     changed |= std::exchange(candidate.record.role, *candidate.role) != candidate.role;
     changed |= std::exchange(candidate.record.is_vital, is_vital) != is_vital;
   }

@@ -67,7 +67,7 @@ void Store::forget_on_host(const formats::Places& places) {
     return adapter.is_missing && places.touches({.device = adapter.name});
   });
   for (AdapterRecord& adapter : host.adapters) {
-if (places.touches({.device = adapter.name})) adapter.health.forget();
+    if (places.touches({.device = adapter.name})) adapter.health.forget();
     for (LocalPortRecord& port : adapter.ports) {
       if (!places.touches({.port = port.number, .device = adapter.name})) continue;
       port.link.start_afresh();

@@ -59,7 +59,10 @@ TlsSettings read_tls(const YAML::Node& node, const FileReader& read) {
                    {"key", pem(tls.key, false)},
                    {"client_ca_file", pem(tls.client_ca, true)},
                    {"client_ca", pem(tls.client_ca, false)},
-                   {"client_auth_type", [&](const YAML::Node& type) { if (!type.IsScalar() || !type.Scalar().empty()) into(tls.client_auth_type)(type); }},
+                   {"client_auth_type",
+                    [&](const YAML::Node& type) {
+                      if (!type.IsScalar() || !type.Scalar().empty()) into(tls.client_auth_type)(type);
+                    }},
                    {"client_allowed_sans", into(tls.client_allowed_sans)},
                    {"min_version", into(tls.min_version)},
                    {"max_version", into(tls.max_version)},

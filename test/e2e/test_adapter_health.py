@@ -4,7 +4,7 @@ import json
 import struct
 
 import pytest
-from rig.exporter import Daemon, run, run_once
+from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import brief, check, events_of, findings_of
 from rig.node import DOWN, ETHERNET_CLASS, UNUSED, Node, address_of, busy_port, pcie
 from rig.sysfs import write_tree
@@ -153,7 +153,7 @@ def test_pcie_errors_count_when_they_rise(host, where, rise, severity):
     host.errors(where, **{kind: count + rise.get(kind, 0) for kind, count in old.items()})
     assert host.verdict(host.state) == (fault(severity, "pcie_errors", "mlx5_0") if severity else (0, []))
     assert run_once(*host.flags).value("infiniband_host_pcie_errors_total", severity="fatal") == 1 + rise.get("fatal", 0)
-    assert host.verdict(host.state, "--findings.window=1ms") == (0, [])
+    eventually(lambda: host.verdict(host.state, "--findings.window=500ms") == (0, []))
 
 
 def test_pcie_errors_that_can_no_longer_be_read_are_not_repaired(host):

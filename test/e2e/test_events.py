@@ -109,7 +109,10 @@ def test_the_command_filters_by_time_and_place(fabric):
             assert events(f"--match={place}") == [trunk]
         assert events(f"--match={hca_guid(9, port=0)}") == events("--match=leaf0002/2") == [to_host]
         assert events("--match=leaf0002") == [trunk, to_host] and events("--match=leaf0001") == events("--until=1h") == ["No events."]
-        assert events("--since=1h") == events(f"--since={lines[0][:16]}") == events(f"--since={lines[0][11:16]}") == lines
+        *told, gap = events("--since=1h")
+        assert told == lines and gap.startswith("Nobody was watching from ") and gap.endswith(f" to {lines[0][:19]}.")
+        by_minute = events(f"--since={lines[0][:16]}")
+        assert by_minute[:3] == lines and events(f"--since={lines[0][11:16]}") == by_minute
         assert events(f"--since={events_of(daemon)[-1]['time']}") == [to_host]
         assert run("events", f"--url=http://127.0.0.1:{daemon.port}", "--format=json").stdout.encode() == daemon.get("/api/v1/events")[1]
 

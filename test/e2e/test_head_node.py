@@ -48,6 +48,12 @@ def test_a_healthy_fabric_has_no_warning(head_node):
     assert [finding["check"] for finding in json.loads(head_node("service.findings"))["findings"]] == ["sm_no_standby"]
 
 
+def test_the_kernel_log_is_read_only_with_the_drop_in(head_node):
+    confined, granted = (json.loads(head_node(f"{step}.findings")) for step in ("service", "granted"))
+    assert confined["conclusive"] and "/dev/kmsg" in json.dumps(confined["skipped"] + confined["skipped_in_part"])
+    assert granted["conclusive"] and "/dev/kmsg" not in json.dumps(granted["skipped"] + granted["skipped_in_part"])
+
+
 def test_the_host_collector_reads_an_infiniband_port(head_node):
     samples = Samples(head_node("service.prom"))
     assert samples.value("infiniband_host_port_info", device="sim_0", link_layer="InfiniBand", lid=1) == 1

@@ -125,7 +125,7 @@ def test_the_plugin_of_node_problem_detector(host):
     assert plugin() == (0, "OK: 8 of 8 ports")
     assert plugin("--mistyped") == (2, "UNKNOWN: infiniband_exporter check ended with status 3 and no verdict")
     unusable = f"--state.directory={host.bin}/nhc.conf"
-    assert plugin(unusable)[0] == 2 and plugin(unusable)[1].startswith("UNKNOWN: the state directory's memory is incomplete")
+    assert plugin(unusable)[0] == 2 and plugin(unusable)[1].startswith("UNKNOWN: the state directory’s memory is incomplete")
     host.node.set("mlx5_4", DOWN)
     assert plugin() == (1, BROKEN) and plugin(unusable)[0] == 1 and plugin(unusable)[1].startswith(BROKEN)
     host.node.set("mlx5_4", UP | {"rate": "200 Gb/sec (4X HDR)"})

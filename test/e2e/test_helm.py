@@ -4,12 +4,14 @@ import json
 import shutil
 import subprocess
 
+import bcrypt
 import pytest
 import yaml
-from rig import CACHE, ROOT
-from rig.exporter import Daemon
+from rig import CACHE, ROOT, kubernetes
+from rig.exporter import Daemon, eventually
 
 CHART = ROOT / "monitoring/helm/infiniband-exporter"
+HASH_OF_SECRET = bcrypt.hashpw(b"secret", bcrypt.gensalt(4)).decode()
 EVERYTHING = "serviceMonitor.enabled=true,rules.enabled=true,dashboards.enabled=true,fabric.shards=2,fabric.files.names=# none"
 
 
@@ -54,3 +56,41 @@ def test_the_rendered_flags_start_the_binary(helm, fabric, tmp_path):
         with Daemon(*flags, fabric=fabric) as daemon:
             reads_the_fabric.append(bool(daemon.scrape().select("infiniband_hca_info")))
     assert reads_the_fabric == [False, True]
+
+
+@pytest.fixture(scope="module")
+def api_server(helm, tmp_path_factory):
+    with kubernetes.api_server(tmp_path_factory.mktemp("kubernetes")) as kubeconfig:
+        yield f"--kubeconfig={kubeconfig}"
+
+
+@pytest.mark.parametrize(
+    "name, values, web",
+    [
+        ("plain", "hosts.privileged=true,fabric.hostNetwork=true", {}),
+        ("tls", "web.secretName=web,web.tls=true", {"tls_server_config": {"cert_file": "tls.crt", "key_file": "tls.key"}}),
+        ("password", "web.secretName=web,web.authentication=true,web.probeCredentials=ada:secret", {"basic_auth_users": {"ada": HASH_OF_SECRET}}),
+    ],
+)
+def test_an_api_server_accepts_the_chart_and_its_probes_get_200(helm, api_server, fabric, tmp_path, name, values, web):
+    helm("install", name, CHART, api_server, "--set", f"dashboards.enabled=true,fabric.shards=1,{values}")
+    stored = yaml.safe_load_all(helm("get", "manifest", name, api_server))
+    containers = [item["spec"]["template"]["spec"]["containers"][0] for item in stored if "template" in item.get("spec", {})]
+    (tmp_path / "host/sys").mkdir(parents=True)
+    (tmp_path / "web").mkdir()
+    (tmp_path / "web/web.yml").write_text(json.dumps(web))
+    kubernetes.make_certificate(tmp_path / "web")
+    asked = []
+    for container in containers:
+        flags = [flag.replace("$(SHARD)", "1").replace("=/", f"={tmp_path}/") for flag in container["args"] if "listen-address" not in flag]
+        with Daemon(*flags, fabric=fabric) as daemon:
+            for probe in (container[key]["httpGet"] for key in container if key.endswith("Probe")):
+                eventually(lambda: kubernetes.ask_as_the_kubelet(probe, daemon.port) == 200)
+                asked.append(probe["path"])
+    assert asked.count("/-/healthy") == 2
+
+
+def test_the_api_server_can_refuse(helm, api_server):
+    with pytest.raises(subprocess.CalledProcessError) as refusal:
+        helm("install", "wrong", CHART, api_server, "--set", "hosts.resources.limits.memory=1Ki")
+    assert "must be less than or equal to memory limit" in refusal.value.stderr

@@ -99,7 +99,7 @@ def test_what_cannot_be_read_is_all_that_is_missing(tmp_path):
     flag = write_tree(tmp_path, files | {"class/infiniband/bare/ports/1/rate/fails_to_read": 1})
     (tmp_path / "class/infiniband/dangling").symlink_to("nowhere")
     (tmp_path / "class/infiniband/bare/device").symlink_to("nowhere")
-    samples = run_once(HOST_ONLY, flag)
+    samples = run_once(HOST_ONLY, flag, "--no-collector.kernel-log")
     assert [name for name in samples.series if name.endswith("_total")] == ["infiniband_host_port_transmit_wait_total"]
     assert samples.by("infiniband_host_rate_bytes_per_second", "device") == {"mlx5_0": 0}
     assert samples.by("infiniband_host_state_id", "device") == {"mlx5_0": 4, "bare": 1}

@@ -43,6 +43,13 @@ def test_a_job_is_hurt_by_its_own_links_and_by_the_paths_between_them(fabric, sl
     assert result.returncode == 3 and "no job 999 is running" in result.stderr
 
 
+def test_the_callers_squeue_settings_hide_no_job(fabric, slurm):
+    job = slurm.allocate("node00004")
+    env = {**fabric.env, **slurm.env, "SQUEUE_USERS": "nobody", "SQUEUE_PARTITION": "again"}
+    assert check_json(f"--job={job}", fabric=fabric, env=env)[0] == 0
+    assert "PrivateData=jobs" in run("check", "--interval=0", "--job=999", fabric=fabric, env=env).stderr
+
+
 def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm, tmp_path):
     name = 'a|b"\x1b[31m\n999|root|node00012|forged'
     job = slurm.allocate("node[00004,00008,00017]", name)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+import re
 import time
 from collections import Counter
 
@@ -234,10 +235,15 @@ def test_any_bytes_in_a_vendors_strings_stay_text(fabric):
     assert_parses(run_once(*ALL, fabric=fabric, env=env).text)
     assert len(json.loads(run("cables", "--format=json", fabric=fabric, env=env).stdout)["cables"]) == 32
     assert "\x1b" not in run("cables", fabric=fabric, env=env).stdout + run("check", "--interval=0", *ALL, fabric=fabric, env=env).stdout
+
+    def is_formula(cell):
+        """Light is a negative number of dBm, and a spreadsheet should read it as one."""
+        return cell.strip().startswith(tuple("=+-@")) and not re.fullmatch(r"-\d+(\.\d+)?", cell)
+
     table = run("cables", "--format=csv", fabric=fabric, env=env).stdout
     assert [len(cells) for cells in csv.reader(io.StringIO(table))] == [21] * 33 and "'=cmd" in table
     for delimiter in ",;\t":
-        assert not [cell for cells in csv.reader(io.StringIO(table), delimiter=delimiter) for cell in cells if cell.strip().startswith(tuple("=+-@"))]
+        assert not [cell for cells in csv.reader(io.StringIO(table), delimiter=delimiter) for cell in cells if is_formula(cell)]
 
 
 def test_hardware_serves_the_series_of_ibswinfo_and_both_are_judged(fabric, tmp_path):

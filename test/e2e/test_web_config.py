@@ -211,6 +211,15 @@ def test_a_spelling_that_would_hide_the_passwords_stops_the_start(tmp_path, text
     assert result.returncode == 1 and cause in result.stderr
 
 
+@pytest.mark.parametrize("empty", ["", '""', "null"])
+def test_empty_values_that_promtool_accepts_are_the_defaults(home, empty):
+    text = yaml.safe_dump({"tls_server_config": {**TLS, "client_auth_type": "EMPTY"}, "http_server_config": {"http2": None}})
+    (home / "empty.yml").write_text(text.replace("EMPTY", empty).replace("http2: null", "http2:"))
+    assert subprocess.run(["promtool", "check", "web-config", home / "empty.yml"], capture_output=True).returncode == 0
+    with Daemon("--no-collector.switch", f"--web.config.file={home}/empty.yml") as daemon:
+        assert https(home, daemon.port) == 200
+
+
 def test_ipv6_and_several_addresses(home):
     try:
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()

@@ -14,6 +14,7 @@
 #include "infiniband_exporter/collectors/host_counters.h"
 #include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/ibswinfo.h"
+#include "infiniband_exporter/formats/kernel_lines.h"
 #include "infiniband_exporter/formats/name_map.h"
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/places.h"
@@ -114,6 +115,7 @@ void tool_output(const std::string& input) {
   std::ignore = sources::parse_squeue(input, "#");
   formats::parse_perfquery(input);
   formats::parse_ibswinfo(input);
+  if (const auto line = formats::parse_kernel_line(input)) require(valid_utf8(line->text) == line->text);
 }
 
 void web_config(const std::string& input) {

@@ -39,7 +39,7 @@ class CheckResult {
     Guid witness = 0;
     std::vector<Guid> also_at{};
     std::vector<std::pair<Guid, std::string>> cut_off{};
-std::string command{};
+    std::string command{};
   };
 
   explicit CheckResult(const Standing& earlier) : standing(earlier) {}
@@ -71,9 +71,9 @@ std::string command{};
 
   const Standing& standing;  // This check's findings until now.
   bool ran = false;
-  std::optional<Skip> skip{};  // In place of the table's reason, if it ends up judging nothing.
+  std::optional<Skip> skip{};           // In place of the table's reason, if it ends up judging nothing.
   std::vector<std::string> left_out{};  // What it ran without, and why.
-std::vector<Fault> faults{};
+  std::vector<Fault> faults{};
   std::map<Place::Key, EndReason> ends{};
 };
 

@@ -29,7 +29,7 @@ struct Report {
   std::set<std::string_view> ran{};
   std::map<std::string_view, Skip> skipped{};
 
-std::vector<std::pair<std::string_view, std::string>> left_out{};  // What some checks ran without, and why.
+  std::vector<std::pair<std::string_view, std::string>> left_out{};  // What some checks ran without, and why.
   Gaps gaps{};
   std::vector<std::string> notes{};  // Worth knowing, and no doubt.
   std::shared_ptr<const Audit> audit{};

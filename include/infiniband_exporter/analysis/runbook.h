@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+
 #include "infiniband_exporter/model/finding.h"
 
 namespace ibx::analysis {

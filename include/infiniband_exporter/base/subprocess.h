@@ -13,10 +13,10 @@
 namespace ibx {
 
 struct Command {
-  std::vector<std::string> argv;           // No shell. argv[0] is looked up in PATH, then in /usr/sbin.
-  std::vector<std::string> environment{};  // NAME=value, added to our own.
+  std::vector<std::string> argv;                     // No shell. argv[0] is looked up in PATH, then in /usr/sbin.
+  std::vector<std::string> environment{};            // NAME=value, added to our own.
   std::vector<std::string_view> hidden_variables{};  // Of our own, it does not get those that start with one of these.
-bool sudo = false;
+  bool sudo = false;
   Duration timeout = 10s;
   Duration extended_timeout{};  // Up to this, output earns it `timeout` more, or as long again as it has run.
   std::size_t output_limit = kMebibyte;

@@ -109,9 +109,10 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off, command] =
-      finding;
-  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at, cut_off, command);
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off,
+         command] = finding;
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at,
+                  cut_off, command);
 }
 
 inline auto fields(Error& error) {

@@ -59,7 +59,7 @@ struct Finding {
   std::vector<TouchedJob> jobs{};
   std::optional<Exposure> exposure{};                   // In a verdict on less than everything.
   std::vector<std::pair<Guid, std::string>> cut_off{};  // The adapters of a dead switch, with their names.
-std::string command{};  // For a shell on this host. It mends the fault, or shows more of it.
+  std::string command{};  // For a shell on this host. It mends the fault, or shows more of it.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

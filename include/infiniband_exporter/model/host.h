@@ -191,9 +191,9 @@ struct Port {
   std::optional<Roce> roce{};
   std::vector<Wire> wires{};
   std::optional<std::uint64_t> lanes{};
-  bool is_representor = false;  // In switchdev mode: it stands for a virtual function.
-bool is_unused_plane = false;  // Of an adapter with several planes: one of the ports that are down by design.
-std::vector<InterfaceAddress> addresses{};
+  bool is_representor = false;   // In switchdev mode: it stands for a virtual function.
+  bool is_unused_plane = false;  // Of an adapter with several planes: one of the ports that are down by design.
+  std::vector<InterfaceAddress> addresses{};
 };
 
 struct PcieLink {
@@ -207,7 +207,7 @@ struct PcieBridge {
   std::string address;
   PcieLink current{};
   PcieLink maximum{};
-PcieErrors errors{};
+  PcieErrors errors{};
 };
 
 // A network function on the PCI bus that shows no RDMA device.
@@ -218,7 +218,7 @@ struct BareFunction {
   bool is_infiniband = false;
   bool is_virtual = false;
   bool is_given_away = false;  // To a guest, a container or a driver in user space.
-bool is_given_to_guest = false;
+  bool is_given_to_guest = false;
 };
 
 struct Device {
@@ -247,9 +247,9 @@ struct Device {
   bool is_in_guest = false;           // A virtual function whose physical one is out of sight.
   bool serves_virtual_functions = false;
   bool manages_nvswitches = false;
-PcieErrors pcie_errors{};
-std::optional<std::vector<HealthReporter>> reporters{};
-std::optional<GpuPath> gpu_path{};  // Set if it shares a PCIe switch with a GPU.
+  PcieErrors pcie_errors{};
+  std::optional<std::vector<HealthReporter>> reporters{};
+  std::optional<GpuPath> gpu_path{};  // Set if it shares a PCIe switch with a GPU.
 };
 
 inline constexpr std::string_view kAllDevices = "all of them";  // In `late`, when not even their names were read.
@@ -265,9 +265,9 @@ struct HostReading {
 
   // False for a device that the flags leave out, whether it is there or not. It lives as long as its source.
   std::function<bool(const std::string&)> is_wanted = [](const std::string& /*device*/) { return true; };
-std::string boot_id{};
-// The error is `unavailable` where the log is not asked for, or was never ours to read.
-Result<std::shared_ptr<const KernelLog>> kernel_log = fail(Error::Cause::unavailable, "it is switched off");
+  std::string boot_id{};
+  // The error is `unavailable` where the log is not asked for, or was never ours to read.
+  Result<std::shared_ptr<const KernelLog>> kernel_log = fail(Error::Cause::unavailable, "it is switched off");
 
   unsigned timeouts() const { return static_cast<unsigned>(hanging.size() + late.size()); }
 };

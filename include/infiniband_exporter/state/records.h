@@ -7,8 +7,8 @@
 
 #include "infiniband_exporter/model/host_counters.h"
 #include "infiniband_exporter/model/reading.h"
-#include "infiniband_exporter/state/trend.h"
 #include "infiniband_exporter/state/adapter_health.h"
+#include "infiniband_exporter/state/trend.h"
 
 // What the store keeps of each device and port.
 namespace ibx::state {
@@ -121,7 +121,7 @@ struct AdapterRecord {
   std::string node_guid{};
   std::optional<bool> has_verbs{};
   bool is_missing = false;  // This process has looked for it, and it is gone.
-AdapterHealth health{};
+  AdapterHealth health{};
 };
 
 }  // namespace ibx::state

@@ -84,8 +84,8 @@ struct HostRecord {
   std::vector<std::string> hanging{};
   std::vector<std::string> late{};
   std::vector<host::BareFunction> bare_functions{};
-std::optional<Error> kernel_log_error{};
-std::optional<Time> kernel_log_overflowed_at{};
+  std::optional<Error> kernel_log_error{};
+  std::optional<Time> kernel_log_overflowed_at{};
 };
 
 // All that is known at one moment. The store makes one for each update, and it never changes.

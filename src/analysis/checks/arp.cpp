@@ -24,7 +24,9 @@ std::vector<SubnetMembers> group_by_subnet(const Scene& scene) {
                ((first.address ^ address.address) & first.mask() & address.mask()) == 0;
       });
       SubnetMembers& members = subnet != subnets.end() ? *subnet : subnets.emplace_back();
-      const auto is_listed = [&](const SubnetMember& member) { return member.end == &end || member.address->netdev == address.netdev; };
+      const auto is_listed = [&](const SubnetMember& member) {
+        return member.end == &end || member.address->netdev == address.netdev;
+      };
       if (std::ranges::none_of(members, is_listed)) members.push_back({&end, &address});
     }
   }
@@ -39,7 +41,8 @@ struct ArpFault {
 // With a source rule for each address, a packet leaves by its own address's interface. Both filters then let only that
 // interface answer. Without the rules they let only the interface of the subnet's first route answer.
 ArpFault find_arp_fault(const SubnetMembers& members) {
-  const bool has_rules = std::ranges::all_of(members, [](const SubnetMember& member) { return member.address->has_source_rule; });
+  const bool has_rules =
+      std::ranges::all_of(members, [](const SubnetMember& member) { return member.address->has_source_rule; });
   bool answers = false;
   bool is_mute = false;
   bool asks = false;
@@ -82,10 +85,12 @@ void judge_subnet(const SubnetMembers& members, CheckResult& result) {
   const auto& [end, first] = members.front();
   const std::uint32_t subnet = first->address & first->mask();
   // InfiniBand's verbs go by LID, so there it hurts only IP and RDMA CM.
-  result.fault(end->place(),
-               fmt::format("{} share the subnet {}.{}.{}.{}/{}, and {}", join_some(names, 4), subnet >> 24U, subnet >> 16U & 0xffU,
-                           subnet >> 8U & 0xffU, subnet & 0xffU, first->prefix_length, fault.effect),
-               end->port.is_ethernet() ? Severity::warning : Severity::info)
+  result
+      .fault(
+          end->place(),
+          fmt::format("{} share the subnet {}.{}.{}.{}/{}, and {}", join_some(names, 4), subnet >> 24U,
+                      subnet >> 16U & 0xffU, subnet >> 8U & 0xffU, subnet & 0xffU, first->prefix_length, fault.effect),
+          end->port.is_ethernet() ? Severity::warning : Severity::info)
       .command = "sysctl -w " + join(fault.settings, " ");
 }
 
@@ -94,7 +99,8 @@ void judge_subnet(const SubnetMembers& members, CheckResult& result) {
 void arp_ambiguous(const Scene& scene, CheckResult& result) {
   std::set<const LocalEnd*> unread;
   for (const SubnetMembers& members : group_by_subnet(scene)) {
-    if (members.size() > 1 && std::ranges::any_of(members, [](const SubnetMember& member) { return !member.address->arp; })) {
+    if (members.size() > 1 &&
+        std::ranges::any_of(members, [](const SubnetMember& member) { return !member.address->arp; })) {
       result.skip = {.reason = "the settings of ARP in /proc/sys are hidden from this process"};
       for (const SubnetMember& member : members) unread.insert(member.end);
       continue;
@@ -105,7 +111,8 @@ void arp_ambiguous(const Scene& scene, CheckResult& result) {
   if (!unread.empty()) result.left_out.push_back(result.skip->reason);
   for (const LocalEnd& end : scene.local_ports) {
     if (end.port.state && !unread.contains(&end) && !scene.world.host->is_unread(end.device.name))
-      result.end(end.place().key(), end.port.state == host::Port::kActive ? EndReason::repaired : EndReason::superseded);
+      result.end(end.place().key(),
+                 end.port.state == host::Port::kActive ? EndReason::repaired : EndReason::superseded);
   }
 }
 

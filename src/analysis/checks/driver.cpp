@@ -11,14 +11,16 @@ using host::KernelEvent;
 constexpr Duration kLesserFaultLife = 1h;
 
 void judge_kernel_log(const state::AdapterRecord& adapter, Time now, CheckResult& result) {
-  for (const KernelEvent event : {KernelEvent::fatal, KernelEvent::reset, KernelEvent::degraded, KernelEvent::module_error, KernelEvent::transmit_timeout}) {
+  for (const KernelEvent event : {KernelEvent::fatal, KernelEvent::reset, KernelEvent::degraded,
+                                  KernelEvent::module_error, KernelEvent::transmit_timeout}) {
     const state::AdapterHealth::Logged* lines = adapter.health.find_open(event);
     if (lines == nullptr) continue;
     // The driver mends one timeout by itself.
     const auto since = event == KernelEvent::transmit_timeout ? lines->time_before : lines->time;
     if (event != KernelEvent::fatal && (!since || now - *since >= kLesserFaultLife)) continue;
-    result.fault({.device = adapter.name}, fmt::format("its driver logged \"{}\"", lines->text),
-                 event == KernelEvent::fatal ? Severity::critical : Severity::warning)
+    result
+        .fault({.device = adapter.name}, fmt::format("its driver logged \"{}\"", lines->text),
+               event == KernelEvent::fatal ? Severity::critical : Severity::warning)
         .command = "dmesg | grep -F " + shell_word(adapter.pci_address.empty() ? adapter.name : adapter.pci_address);
   }
 }
@@ -28,9 +30,11 @@ void judge_reporters(const state::AdapterRecord& adapter, Time now, CheckResult&
     // Nothing takes mlx5's `fw` out of its error state, so that alone can be months old.
     const bool is_history = name == "fw" && (!reporter.rose_at || now - *reporter.rose_at >= kLesserFaultLife);
     if (!reporter.is_in_error || is_history) continue;
-    result.fault({.device = adapter.name},
-                 fmt::format("its health reporter {} has counted {}, and has not recovered", name, counted(reporter.errors, "error", "errors")),
-                 name == "fw_fatal" ? Severity::critical : Severity::warning)
+    result
+        .fault({.device = adapter.name},
+               fmt::format("its health reporter {} has counted {}, and has not recovered", name,
+                           counted(reporter.errors, "error", "errors")),
+               name == "fw_fatal" ? Severity::critical : Severity::warning)
         .command = "devlink health show";
   }
 }
@@ -39,7 +43,8 @@ void judge_reporters(const state::AdapterRecord& adapter, Time now, CheckResult&
 
 void adapter_fault(const Scene& scene, CheckResult& result) {
   const state::HostRecord& host = *scene.world.host;
-  const std::string no_log = host.kernel_log_error ? fmt::format("the kernel log is not read ({})", host.kernel_log_error->message) : "";
+  const std::string no_log =
+      host.kernel_log_error ? fmt::format("the kernel log is not read ({})", host.kernel_log_error->message) : "";
   if (!no_log.empty()) result.left_out.push_back(no_log);
   if (host.kernel_log_overflowed_at && scene.world.time - *host.kernel_log_overflowed_at < kLesserFaultLife)
     result.left_out.emplace_back("the kernel has overwritten some lines of its log before they were read");

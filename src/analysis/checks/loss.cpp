@@ -100,7 +100,8 @@ void judge_pauses(const Scene& scene, const LocalEnd& end, const host::RoceLink&
 void roce_retransmitting(const Scene& scene, CheckResult& result) {
   for (const LocalEnd& end : scene.local_ports) {
     // EFA's link layer has no name. InfiniBand is lossless, and has the checks of its links.
-    const bool is_efa = end.record.is_vital && end.port.state == host::Port::kActive && !end.port.is_ethernet() && end.port.link_layer != "InfiniBand" && !end.port.link_layer.empty();
+    const bool is_efa = end.record.is_vital && end.port.state == host::Port::kActive && !end.port.is_ethernet() &&
+                        end.port.link_layer != "InfiniBand" && !end.port.link_layer.empty();
     if (is_efa || end.carries_rdma_on_ethernet()) judge_loss(scene, end, result);
   }
 }

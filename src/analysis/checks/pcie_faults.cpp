@@ -12,7 +12,8 @@ struct PcieRise {
 };
 
 // A link corrects a few errors now and then. One a second for minutes is a fault.
-void add_pcie_rise(const state::AdapterRecord& adapter, const std::string& address, Duration window, bool stands, PcieRise& found) {
+void add_pcie_rise(const state::AdapterRecord& adapter, const std::string& address, Duration window, bool stands,
+                   PcieRise& found) {
   const double correctable = to_seconds(std::max<Duration>(window, 2min)) / (stands ? 4 : 1);
   const state::NamedTrend& counts = adapter.health.pcie;
   for (std::size_t severity = host::kPcieSeverities.size(); severity-- > 0;) {
@@ -27,7 +28,8 @@ void add_pcie_rise(const state::AdapterRecord& adapter, const std::string& addre
 }
 
 bool has_guests(const state::HostRecord& host) {
-  return std::ranges::any_of(host.bare_functions, [](const host::BareFunction& function) { return function.is_given_to_guest; });
+  return std::ranges::any_of(host.bare_functions,
+                             [](const host::BareFunction& function) { return function.is_given_to_guest; });
 }
 
 }  // namespace
@@ -49,7 +51,8 @@ void pcie_errors(const Scene& scene, CheckResult& result) {
         add_pcie_rise(adapter, address, scene.world.watch.window, result.standing_at(place.key()) != nullptr, found);
     }
     if (!found.parts.empty())
-      result.fault(place, join_some(found.parts, 3), found.severity).command = "lspci -vv -s " + shell_word(found.address);
+      result.fault(place, join_some(found.parts, 3), found.severity).command =
+          "lspci -vv -s " + shell_word(found.address);
   }
 }
 
@@ -70,12 +73,15 @@ void gpudirect_blocked(const Scene& scene, CheckResult& result) {
       std::vector<std::string> commands;
       for (const std::string& bridge : path->redirecting)
         commands.push_back(fmt::format("setpci -s {} ECAP_ACS+0x6.w=0000:000c", shell_word(bridge)));
-      result.fault(place, fmt::format("ACS at {} sends its traffic with the GPU {} through the CPU", join_some(path->redirecting, 3), join_some(path->gpus, 2)))
+      result
+          .fault(place, fmt::format("ACS at {} sends its traffic with the GPU {} through the CPU",
+                                    join_some(path->redirecting, 3), join_some(path->gpus, 2)))
           .command = join(commands, "; ");
     } else {
       result.examined(place.key());
       if (path->is_translated && !std::exchange(has_told_of_iommu, true))
-        result.fault(place, "the IOMMU translates its addresses, which can slow GPUDirect; iommu=pt turns that off", Severity::info);
+        result.fault(place, "the IOMMU translates its addresses, which can slow GPUDirect; iommu=pt turns that off",
+                     Severity::info);
     }
   }
 }

@@ -34,11 +34,13 @@ std::optional<std::vector<InterfaceAddress>> read_ipv4_addresses() {
     if (!source || header.action != FR_ACT_TO_TBL) return;
     const InterfaceAddress from{"", ntohl(*source), header.src_len};
     for (InterfaceAddress& own : addresses)
-      own.has_source_rule |= from.prefix_length > own.prefix_length && ((own.address ^ from.address) & from.mask()) == 0;
+      own.has_source_rule |=
+          from.prefix_length > own.prefix_length && ((own.address ^ from.address) & from.mask()) == 0;
   };
   if (!dump_ipv4<ifaddrmsg>(RTM_GETADDR, add_address)) return std::nullopt;
   // A kernel without policy routing refuses, and has no rules.
-  if (!dump_ipv4<fib_rule_hdr>(RTM_GETRULE, add_rule) && errno != EOPNOTSUPP && errno != EAFNOSUPPORT) return std::nullopt;
+  if (!dump_ipv4<fib_rule_hdr>(RTM_GETRULE, add_rule) && errno != EOPNOTSUPP && errno != EAFNOSUPPORT)
+    return std::nullopt;
   return addresses;
 }
 

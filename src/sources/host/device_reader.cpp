@@ -115,10 +115,11 @@ std::optional<Device> DeviceReader::read() {
       gate_.pass(ReadGate::Key("resources"), resources, ReadGate::Retry::with_back_off).value_or(Counters{});
   if (!device.pci_model.empty()) read_reporters(identity, device);
   auto addresses = gate_.pass(ReadGate::Key("addresses"), [&] { return kernel_->ipv4_addresses(); });
-  const Context context{root, directory, identity, AdapterInterfaces(adapter / "net"), std::move(addresses).value_or(std::vector<InterfaceAddress>())};
+  const Context context{root, directory, identity, AdapterInterfaces(adapter / "net"),
+                        std::move(addresses).value_or(std::vector<InterfaceAddress>())};
   device.serves_virtual_functions = device.serves_virtual_functions || context.interfaces.has_representors();
   for (const unsigned number : (directory / "ports").list_numbers()) device.ports.push_back(read_port(context, number));
-find_unused_planes(device);
+  find_unused_planes(device);
   if (!root.has("class/infiniband/" + name_))
     return std::nullopt;  // It went while it was read, and has no fault of its own.
   return device;
@@ -204,8 +205,8 @@ Port DeviceReader::read_port(const Context& context, unsigned number) {
   read_pkeys(directory / "pkeys", memory.pkey_slots, port);
   if (!port.gids.empty()) port.netdev = port.gids.front().netdev;
   port.is_representor = lacks_interface && !context.interfaces.has(port.netdev);
-if (is_our_namespace) read_network(context, port);
-if (is_our_namespace) read_addresses(context, port);
+  if (is_our_namespace) read_network(context, port);
+  if (is_our_namespace) read_addresses(context, port);
   if (!memory.mtu_was_read || memory.netdev_mtu != port.netdev_mtu) {
     memory.mtu =
         gate_.pass(ReadGate::Key("mtu") / std::to_string(number), [&] { return kernel_->rdma_mtu(name_, number); });
@@ -220,8 +221,12 @@ if (is_our_namespace) read_addresses(context, port);
 
 void DeviceReader::read_addresses(const Context& context, Port& port) {
   for (const InterfaceAddress& address : context.addresses) {
-    if (std::ranges::count(port.gids, address.netdev, &Gid::netdev) + std::ranges::count(port.ipoib, address.netdev, &IpoibInterface::netdev) == 0) continue;
-    read_arp_settings(context.root / "class/net", Directory(options_.procfs + "/sys/net/ipv4/conf", gate_), port.addresses.emplace_back(address));
+    if (std::ranges::count(port.gids, address.netdev, &Gid::netdev) +
+            std::ranges::count(port.ipoib, address.netdev, &IpoibInterface::netdev) ==
+        0)
+      continue;
+    read_arp_settings(context.root / "class/net", Directory(options_.procfs + "/sys/net/ipv4/conf", gate_),
+                      port.addresses.emplace_back(address));
   }
 }
 

@@ -20,7 +20,8 @@ std::optional<std::vector<HealthReporter>> read_health_reporters(const std::stri
     const auto state = netlink::find(reporter, DEVLINK_ATTR_HEALTH_REPORTER_STATE).as<std::uint8_t>();
     const auto errors = netlink::find(reporter, DEVLINK_ATTR_HEALTH_REPORTER_ERR_COUNT).as<std::uint64_t>();
     if (state && errors)
-      reporters.push_back({valid_utf8(netlink::find(reporter, DEVLINK_ATTR_HEALTH_REPORTER_NAME).text()), *state != 0, *errors});
+      reporters.push_back(
+          {valid_utf8(netlink::find(reporter, DEVLINK_ATTR_HEALTH_REPORTER_NAME).text()), *state != 0, *errors});
   });
   return reporters.empty() ? std::nullopt : std::optional(reporters);
 }

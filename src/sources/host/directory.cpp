@@ -1,6 +1,7 @@
 #include "infiniband_exporter/sources/host/directory.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -8,7 +9,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <endian.h>
 
 #include "infiniband_exporter/base/text.h"
 

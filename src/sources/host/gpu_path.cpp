@@ -65,17 +65,20 @@ std::optional<bool> is_guest_or_not_x86(const Directory& proc) {
 
 }  // namespace
 
-std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vector<std::string>& bridges, const Directory& proc) {
+std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vector<std::string>& bridges,
+                                     const Directory& proc) {
   GpuPath path;
   std::string upwards;
-  // The last bridge is the root port, where the traffic has left the switch. NCCL pairs the nearest GPUs with an adapter.
+  // The last bridge is the root port, where the traffic has left the switch. NCCL pairs the nearest GPUs with an
+  // adapter.
   std::size_t turn = 0;
   for (; turn + 1 < bridges.size(); ++turn) {
     if (add_gpus_below(function / (upwards += "../"), turn > 0 ? bridges[turn - 1] : "", path)) break;
   }
   if (path.gpus.empty()) return std::nullopt;
   upwards.clear();
-  for (const std::string& address : std::span(bridges).first(turn)) add_bridge(function / (upwards += "../"), address, path);
+  for (const std::string& address : std::span(bridges).first(turn))
+    add_bridge(function / (upwards += "../"), address, path);
   if (!path.may_need_acs) path.may_need_acs = is_guest_or_not_x86(proc);
   path.is_translated = function.text("iommu_group/type").starts_with("DMA");
   return path;

@@ -181,7 +181,7 @@ Result<std::unique_ptr<Host>> Host::create(HostOptions options, const Clock& clo
            !(excludes && std::regex_search(name, exclude));
   };
   if (options.reads_kernel_log != false) host->kernel_log_.emplace(options.kmsg, options.reads_kernel_log == true);
-host->options_ = std::move(options);
+  host->options_ = std::move(options);
   host->kernel_ = std::move(kernel);
   return host;
 }
@@ -208,8 +208,8 @@ Host::Pending Host::start() {
     jobs.emplace_back(name, worker, worker->start());
   }
   start.boot_id = boot_id_;
-if (kernel_log_) start.kernel_log = kernel_log_->read(started);
-std::erase_if(start.bare_functions, [&](const BareFunction& function) { return !is_wanted_(function.address); });
+  if (kernel_log_) start.kernel_log = kernel_log_->read(started);
+  std::erase_if(start.bare_functions, [&](const BareFunction& function) { return !is_wanted_(function.address); });
   start.is_wanted = [this](const std::string& name) { return is_wanted_(name); };
   return [this, jobs, start](Time deadline) {
     const Time waiting_since = Steady::now();

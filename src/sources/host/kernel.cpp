@@ -82,13 +82,14 @@ class RealKernel final : public Kernel {
     return read_ethtool_statistics(netdev);
   }
 
- std::optional<std::vector<HealthReporter>> health_reporters(const std::string& bus, const std::string& device) override {
+  std::optional<std::vector<HealthReporter>> health_reporters(const std::string& bus,
+                                                              const std::string& device) override {
     return read_health_reporters(bus, device);
   }
 
   std::optional<std::vector<InterfaceAddress>> ipv4_addresses() override { return read_ipv4_addresses(); }
 
-private:
+ private:
   // Devices are addressed by an index that changes when a driver is reloaded, so each reply's name is checked.
   void ask_rdma(const std::string& device, unsigned command, std::optional<unsigned> port,
                 const std::function<void(netlink::Bytes)>& on_reply) {

@@ -21,7 +21,8 @@ void KernelLogReader::take(std::string_view record, bool is_dated, Time now) {
   auto line = formats::parse_kernel_line(record);
   if (!line || (log_->by_subject.size() >= kMostSubjects && !log_->by_subject.contains(line->subject))) return;
   KernelLog::Lines& lines = edit().by_subject[line->subject][line->event];
-  if (lines.latest.size() >= kMostLines) lines.latest.erase(lines.latest.begin(), lines.latest.begin() + kMostLines / 2);
+  if (lines.latest.size() >= kMostLines)
+    lines.latest.erase(lines.latest.begin(), lines.latest.begin() + kMostLines / 2);
   lines.latest.push_back({line->sequence, is_dated ? std::min(line->time, now) : now});
   lines.text = std::move(line->text);
 }
@@ -31,7 +32,7 @@ Result<std::shared_ptr<const KernelLog>> KernelLogReader::read(Time now) {
   constexpr std::size_t kLargestLog = 64 * kMebibyte;
   const bool is_first = !file_;
   if (is_first) file_ = Descriptor(::open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY));
-  struct stat status {};
+  struct stat status{};
   if (!file_ || ::fstat(file_.get(), &status) != 0)
     return fail(is_demanded_ ? Error::Cause::failed : Error::Cause::unavailable, "{}: {}", path_, errno_text(errno));
   if (S_ISREG(status.st_mode) && status.st_size < ::lseek(file_.get(), 0, SEEK_CUR)) ::lseek(file_.get(), 0, SEEK_SET);

@@ -1,11 +1,11 @@
 #include "infiniband_exporter/sources/host/netlink.h"
 
+#include <linux/genetlink.h>
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <memory>
-#include <linux/genetlink.h>
 #include <map>
+#include <memory>
 #include <mutex>
 
 namespace ibx::host::netlink {
@@ -23,7 +23,7 @@ int on_message(const nlmsghdr* message, void* callback) {
 std::uint16_t id_of_family(const char* name) {
   // Never destroyed: a read that hung may come back while the process exits.
   static auto& mutex = *new std::mutex;
-static auto& ids = *new std::map<std::string, std::uint16_t>{{"nlctrl", GENL_ID_CTRL}};
+  static auto& ids = *new std::map<std::string, std::uint16_t>{{"nlctrl", GENL_ID_CTRL}};
   if (const std::scoped_lock lock(mutex); ids.contains(name)) return ids[name];
   Message message("nlctrl", CTRL_CMD_GETFAMILY, 0);
   mnl_attr_put_strz(message.header(), CTRL_ATTR_FAMILY_NAME, name);
@@ -82,8 +82,7 @@ bool Message::send(int bus, const std::function<void(Bytes)>& on_reply) {
   for (int status = MNL_CB_OK; status != MNL_CB_STOP;) {
     const ssize_t length = mnl_socket_recvfrom(socket.get(), reply.data(), reply.size());
     if (length <= 0) return false;
-    status = mnl_cb_run(reply.data(), static_cast<std::size_t>(length), 0, 0, on_message,
-                        &on_payload);
+    status = mnl_cb_run(reply.data(), static_cast<std::size_t>(length), 0, 0, on_message, &on_payload);
     if (status == MNL_CB_ERROR) return false;
   }
   return true;

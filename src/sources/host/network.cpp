@@ -119,7 +119,7 @@ AdapterInterfaces::AdapterInterfaces(const Directory& adapter_net) {
     const Name name{directory.has("parent"), netdev};
     const auto guid = guid_in_address(directory.text("address"));
     if (guid) by_guid_.emplace(*guid, name);
-own_.insert(netdev);
+    own_.insert(netdev);
     by_port_.emplace(directory.number("dev_port").value_or(0) + 1, std::pair(name, guid.has_value()));
   }
 }

@@ -79,11 +79,12 @@ std::vector<std::string> bridges_above(const std::filesystem::path& function) {
 
 void read_pcie_links(const Directory& function, const std::vector<std::string>& bridges, Device& device) {
   device.pcie = read_link(function, "current");
-device.pcie_errors = read_pcie_errors(function);
+  device.pcie_errors = read_pcie_errors(function);
   std::string upwards;
   for (const std::string& address : bridges) {
     const Directory bridge = function / (upwards += "../");
-    device.bridges.push_back({address, read_link(bridge, "current"), read_link(bridge, "max"), read_pcie_errors(bridge)});
+    device.bridges.push_back(
+        {address, read_link(bridge, "current"), read_link(bridge, "max"), read_pcie_errors(bridge)});
   }
 }
 
@@ -125,11 +126,10 @@ std::vector<BareFunction> FunctionScanner::scan(const Directory& root) {
     if (!devices.list().empty()) continue;
     const std::string driver = function.link_target("driver");
     const bool is_given_to_guest = driver.find("vfio") != std::string::npos;
-const bool is_given_away = is_given_to_guest ||
-                               std::ranges::count(kGuestDrivers, driver) > 0 ||
+    const bool is_given_away = is_given_to_guest || std::ranges::count(kGuestDrivers, driver) > 0 ||
                                devices.subdirectory_count() > 0;  // They are hidden, in a container's namespace.
-    bare.push_back(
-        {address, model_of(function), driver, is_for_infiniband(function, *code), is_virtual(function), is_given_away, is_given_to_guest});
+    bare.push_back({address, model_of(function), driver, is_for_infiniband(function, *code), is_virtual(function),
+                    is_given_away, is_given_to_guest});
   }
   classes_ = std::move(classes);
   return bare;

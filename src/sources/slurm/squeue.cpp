@@ -40,14 +40,18 @@ Result<std::vector<Job>> parse_squeue(std::string_view text, std::string_view ma
 static std::vector<std::string_view> users_defaults() { return {"SQUEUE_", "SINFO_", "SACCT_"}; }
 
 std::string describe_missing_job(std::string_view id) {
-  return fmt::format("no job {} is running, or Slurm's PrivateData=jobs hides it from this user; for one that has ended, try events --job={}", id, id);
+  return fmt::format(
+      "no job {} is running, or Slurm's PrivateData=jobs hides it from this user; for one that has ended, try events "
+      "--job={}",
+      id, id);
 }
 
 Result<std::vector<Job>> running_jobs(const SlurmOptions& options, const Cancelled& cancelled) {
   std::random_device chance;
   const std::string mark = fmt::format("{:08x}{:08x}:", chance(), chance());
   const CommandOutput output =
-      run_command({.argv = {options.squeue, "-h", "-a", "-t", "R", "-o", mark + "%A %i|%u|%N|%j"}, .hidden_variables = users_defaults(),
+      run_command({.argv = {options.squeue, "-h", "-a", "-t", "R", "-o", mark + "%A %i|%u|%N|%j"},
+                   .hidden_variables = users_defaults(),
                    .timeout = options.timeout,
                    .output_limit = 16 * kMebibyte,
                    .cancelled = cancelled});
@@ -61,7 +65,8 @@ static CommandOutput run_beside_squeue(const SlurmOptions& options, std::string_
                                           ? options.squeue
                                           : options.squeue.substr(0, options.squeue.rfind('/') + 1).append(tool));
   return run_command({.argv = std::move(arguments),
-                      .environment = {"SLURM_TIME_FORMAT=standard"}, .hidden_variables = users_defaults(),
+                      .environment = {"SLURM_TIME_FORMAT=standard"},
+                      .hidden_variables = users_defaults(),
                       .timeout = options.timeout,
                       .output_limit = 16 * kMebibyte});
 }

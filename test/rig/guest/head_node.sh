@@ -60,6 +60,16 @@ is_renamed() { fetch metrics reloaded.prom && grep -q renamed /mnt/reloaded.prom
 wait_until is_renamed
 stop infiniband_exporter
 
+drop_in=/etc/systemd/system/infiniband_exporter.service.d/host-checks.conf
+install -D -m 0644 /usr/share/doc/infiniband-exporter/examples/host-checks.conf $drop_in
+systemctl daemon-reload
+systemctl start infiniband_exporter
+fetch metrics granted.prom
+fetch api/v1/findings granted.findings
+stop infiniband_exporter
+rm $drop_in
+systemctl daemon-reload
+
 systemctl start infiniband_exporter@nobody
 fetch metrics template.prom
 stop infiniband_exporter@nobody

@@ -16,9 +16,9 @@ struct HostOptions {
   std::string exclude{};
   std::optional<unsigned> roce_priority{};
   bool roce = true;
-std::string procfs = "/proc";
-std::string kmsg = "/dev/kmsg";
-std::optional<bool> reads_kernel_log{};  // Unset: where it can be read.
+  std::string procfs = "/proc";
+  std::string kmsg = "/dev/kmsg";
+  std::optional<bool> reads_kernel_log{};  // Unset: where it can be read.
 };
 
 // Applications choose their own traffic class, so this is the best evidence, not a certainty.
@@ -53,7 +53,7 @@ class DeviceReader {
     Device device{};
     bool iwarp = false;
     std::vector<std::string> bridges{};
-std::vector<std::string> ethernet_parts{};  // mlx5 has the reporters of its queues on these auxiliary devices.
+    std::vector<std::string> ethernet_parts{};  // mlx5 has the reporters of its queues on these auxiliary devices.
   };
 
   // What the ports of one reading share.
@@ -62,15 +62,15 @@ std::vector<std::string> ethernet_parts{};  // mlx5 has the reporters of its que
     const Directory& directory;
     const Identity& identity;
     AdapterInterfaces interfaces;
-std::vector<InterfaceAddress> addresses;  // Of the whole host.
+    std::vector<InterfaceAddress> addresses;  // Of the whole host.
   };
 
   Identity identify(const Directory& root, const Directory& directory);
   Port read_port(const Context& context, unsigned number);
   bool read_counters(const Directory& directory, Port& port);
   void read_network(const Context& context, Port& port);
-void read_addresses(const Context& context, Port& port);
-void read_reporters(const Identity& identity, Device& device);
+  void read_addresses(const Context& context, Port& port);
+  void read_reporters(const Identity& identity, Device& device);
   Roce read_roce(const Directory& root, const Directory& device, const Port& port);
   RoceLink read_roce_link(const Directory& net, const std::string& netdev);
   PortMemory recall(const Port& port);

@@ -36,7 +36,7 @@ class Directory {
   // Four bytes of a binary file, lowest first.
   std::optional<std::uint32_t> word_at(const std::string& name, std::size_t offset) const;
 
-// Every file, with a back-off for those that keep failing. `first` is read before the others.
+  // Every file, with a back-off for those that keep failing. `first` is read before the others.
   Counters counters(OpenFiles& open_files, std::string_view first = {}) const;
 
  private:

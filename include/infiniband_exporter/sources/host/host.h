@@ -7,8 +7,8 @@
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/sources/host/device_reader.h"
-#include "infiniband_exporter/sources/host/pci.h"
 #include "infiniband_exporter/sources/host/kernel_log.h"
+#include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::host {
 
@@ -36,8 +36,8 @@ class Host {
   std::function<bool(const std::string&)> is_wanted_;
   std::mutex mutex_;
   FunctionScanner scanner_;
-std::optional<KernelLogReader> kernel_log_;
-std::string boot_id_ = clock_.boot_id();
+  std::optional<KernelLogReader> kernel_log_;
+  std::string boot_id_ = clock_.boot_id();
   std::map<std::string, std::shared_ptr<Worker>> workers_;
   log::Condition hanging_{"reads of some RDMA devices hang", "no read hangs any more"};
 };

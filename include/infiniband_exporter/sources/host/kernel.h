@@ -19,7 +19,8 @@ class Kernel {
   virtual std::optional<Dcb> dcb(const std::string& netdev) = 0;
   virtual std::optional<Counters> ethtool_statistics(const std::string& netdev) = 0;
   // None if there is no such devlink device. It can hang while the driver recovers.
-  virtual std::optional<std::vector<HealthReporter>> health_reporters(const std::string& bus, const std::string& device) = 0;
+  virtual std::optional<std::vector<HealthReporter>> health_reporters(const std::string& bus,
+                                                                      const std::string& device) = 0;
   // Without their VRF and their settings of ARP, which are in files.
   virtual std::optional<std::vector<InterfaceAddress>> ipv4_addresses() = 0;
 };

@@ -42,7 +42,7 @@ class Message {
   Message(std::uint16_t type, std::uint16_t flags);
   // For a family of generic netlink. Its replies come without their generic header.
   Message(const char* family, std::uint8_t command, std::uint16_t flags);
-Message(const Message&) = delete;
+  Message(const Message&) = delete;
 
   nlmsghdr* header() { return header_; }
 
@@ -52,7 +52,7 @@ Message(const Message&) = delete;
  private:
   alignas(nlmsghdr) std::array<char, 256> buffer_{};
   nlmsghdr* header_;
-std::size_t reply_header_size_ = 0;
+  std::size_t reply_header_size_ = 0;
 };
 
 }  // namespace ibx::host::netlink

@@ -30,10 +30,10 @@ class AdapterInterfaces {
   // In switchdev mode every port but the uplink's stands for a function.
   bool has_representors() const { return has_representors_; }
 
- bool has(const std::string& netdev) const { return own_.contains(netdev); }  // And it is no representor.
+  bool has(const std::string& netdev) const { return own_.contains(netdev); }  // And it is no representor.
 
-private:
-std::set<std::string> own_;
+ private:
+  std::set<std::string> own_;
   using Name = std::pair<bool, std::string>;  // Whether it is a child, and its name.
 
   std::multimap<std::uint64_t, Name> by_guid_;

@@ -26,7 +26,8 @@ void read_pcie_links(const Directory& function, const std::vector<std::string>& 
 bool manages_nvswitches(const std::string& sysfs, const std::string& device, ReadGate& gate);
 
 // None unless a GPU hangs on the same PCIe switch as the function. `proc` is procfs.
-std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vector<std::string>& bridges, const Directory& proc);
+std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vector<std::string>& bridges,
+                                     const Directory& proc);
 
 // Finds the network functions that show no RDMA device.
 class FunctionScanner {
