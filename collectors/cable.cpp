@@ -23,14 +23,14 @@ const PortFamily kLaneBias(catalogue, gauge, "cable_lane_bias_amperes", {"lane"}
 
 constexpr auto kRecords = &state::PhysicalRecord::modules;
 
-void write_info(const ModuleRecord& module, std::string_view guid, std::string_view port, metrics::TextWriter& writer) {
+void write_info(const ModuleRecord& module, const PortWriter& writer) {
   if (module.type == PortModule::Type::unplugged) return;
-  writer.sample({guid, port, module.vendor, module.part_number, module.serial_number, to_string(module.type)}, 1);
+  writer.sample(1, module.vendor, module.part_number, module.serial_number, to_string(module.type));
 }
 
 auto lowest_of(Monitor PortModule::* monitor) {
   return [monitor](const ModuleRecord& module) {
-    const std::vector<double> values = (module.*monitor).values();
+    const std::vector<double> values = (module.*monitor).values_in_use();
     return values.empty() ? std::nullopt : std::optional(std::ranges::min(values));
   };
 }
@@ -46,12 +46,11 @@ std::optional<double> receive_limit_of(const ModuleRecord& module) {
 
 class CableCollector final : public Collector {
  public:
-  explicit CableCollector(const Settings& settings) : has_lanes_(settings.has("cable.lanes")) {}
+  explicit CableCollector(Settings settings) : settings_(std::move(settings)) {}
 
-  void declare(state::Parts& needs) const override { needs.fabric = true; }
+  void declare(state::Parts& needs) const override { declare_surveyed(settings_, needs); }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    if (!scrape.situation.world->fabric_is_current()) return {.errors = 1};
     kInfo.stream<ModuleRecord>(scrape, kRecords, write_info, batch);
     kLength.stream_values(scrape, kRecords, std::mem_fn(&ModuleRecord::meters), batch);
     kTemperature.stream_values(scrape, kRecords, lowest_of(&PortModule::celsius), batch);
@@ -63,7 +62,7 @@ class CableCollector final : public Collector {
       return module.light.days_to_limit(now);
     };
     kDaysLeft.stream_values(scrape, kRecords, days_left, batch);
-    if (has_lanes_) {
+    if (settings_.has("cable.lanes")) {
       kLaneReceive.stream_lists(scrape, kRecords, lanes_of(&PortModule::receive_watts), batch);
       kLaneTransmit.stream_lists(scrape, kRecords, lanes_of(&PortModule::transmit_watts), batch);
       kLaneBias.stream_lists(scrape, kRecords, lanes_of(&PortModule::bias_amperes), batch);
@@ -72,14 +71,14 @@ class CableCollector final : public Collector {
   }
 
  private:
-  bool has_lanes_;
+  const Settings settings_;
 };
 
 }  // namespace
 
 Spec cable_collector() {
   return {.name = "cable",
-          .help = "Cables and optics of the links that switch and hca cover",
+          .help = "Cables and optics of the links that switch and hca cover, and of this host's",
           .options = {{"lanes", false, "Light and bias of each lane"}},
           .catalogue = &catalogue,
           .make = [](const Settings& settings) { return std::make_unique<CableCollector>(settings); }};

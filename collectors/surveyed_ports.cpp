@@ -5,7 +5,8 @@ namespace {
 
 metrics::Family family_of(std::string_view kind, metrics::Type type, std::string_view name,
                           const std::vector<std::string_view>& more_labels, const std::string& help) {
-  std::vector<std::string_view> labels{"guid", "port"};
+  using Labels = std::vector<std::string_view>;
+  Labels labels = kind == "host" ? Labels{"device", "port", "netdev"} : Labels{"guid", "port"};
   labels.insert(labels.end(), more_labels.begin(), more_labels.end());
   return {fmt::format("infiniband_{}_{}", kind, name), type, labels, help};
 }
@@ -15,18 +16,36 @@ metrics::Family family_of(std::string_view kind, metrics::Type type, std::string
 PortFamily::PortFamily(metrics::Catalogue& catalogue, metrics::Type type, std::string_view name,
                        const std::vector<std::string_view>& more_labels, const std::string& help)
     : of_switches_(catalogue.add(family_of("switch", type, name, more_labels, help))),
-      of_hcas_(catalogue.add(family_of("hca", type, name, more_labels, help))) {}
+      of_hcas_(catalogue.add(family_of("hca", type, name, more_labels, help))),
+      of_host_(catalogue.add(family_of("host", type, name, more_labels, help))) {}
+
+void declare_surveyed(const Settings& settings, state::Parts& needs) {
+  const bool covers_fabric = settings.has("switch") || settings.has("hca");
+  needs.fabric |= covers_fabric;
+  needs.host |= settings.has("host") || settings.has("roce") || !covers_fabric;
+}
 
 Health health_of(const state::World& world, Survey survey) {
   using enum SurveyStatus::Outcome;
   Health health;
-  for (const auto& [guid, record] : world.physical) {
-    const SurveyStatus& status = record->status(survey);
-    if (!world.topology->find(guid)) continue;
+  const auto count = [&](const SurveyStatus& status) {
     health.errors += status.outcome == wrong_device ? 1 : 0;
     health.timeouts += status.outcome == silent ? 1 : 0;
     if (status.outcome == read)
       health.oldest_reading = std::max(health.oldest_reading, std::optional(world.time - status.time));
+  };
+  bool has_own_ports = false;
+  for (const state::LocalCable& cable : state::local_cables(world)) {
+    if (!state::is_surveyed(world, cable, survey)) continue;
+    has_own_ports = true;
+    if (cable.has_link()) count(cable.physical().status(survey));
+  }
+  if (!world.fabric_is_current()) {
+    health.errors += world.watch.parts.fabric && (world.topology || !has_own_ports) ? 1 : 0;
+    return health;
+  }
+  for (const auto& [guid, record] : world.physical) {
+    if (world.topology->find(guid)) count(record->status(survey));
   }
   return health;
 }

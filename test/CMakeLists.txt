@@ -29,7 +29,7 @@ if(NOT SANITIZE)
   add_executable(madfloor rig/madfloor.c)
   add_executable(sim_cable rig/sim_cable.c)
   target_link_libraries(wire PRIVATE ibumad)
-  add_dependencies(wire registers)
+  add_dependencies(wire registers ethernet)
   target_link_libraries(madfloor PRIVATE ibumad)
   target_link_libraries(sim_cable PRIVATE ibumad)
 

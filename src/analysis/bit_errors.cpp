@@ -38,6 +38,7 @@ Limits limits_of(const PhyRecord& phy, LinkKind link, const Options& options) {
   if (link.speed == Speed::hdr && (link.model == chip::kQuantum2 || link.model == chip::kConnectX7)) limits.raw = 1e-7;
   if (link.speed == Speed::edr) limits.raw = raw_limit_of_edr(phy.fec_mode);
   if (resends && !(link.speed == Speed::hdr && is_16_nm)) limits.symbol = 1e-14;
+  if (phy.ethernet) limits = {.raw = 2.4e-4, .effective = 1e-12};
   if (options.ber) limits.symbol = limits.effective = *options.ber;
   // The table spares only NDR. A slower link whose receiver shows that codewords are sent again loses nothing by them
   // either.
@@ -67,6 +68,7 @@ double summed_ratio(const PhyRecord& phy, std::uint64_t PhyRecord::Burst::* kind
 }  // namespace
 
 std::optional<std::string> judge_bit_errors(const PhyRecord& phy, LinkKind link, const Options& options) {
+  if (phy.ethernet && !phy.ethernet->has_corrected && !phy.counts.effective_errors) return std::nullopt;
   if (phy.has_counts && !phy.rise && phy.since_clear < kTellingTime) return std::nullopt;
   const BitCounts& counts = phy.rise ? *phy.rise : phy.counts;
   // Until there are two readings, the device's own figure since it last cleared its counters has to do.

@@ -40,7 +40,7 @@ constexpr auto kTable = std::to_array<Check>({
   {"link_history", info, info, Need::topology, link_history, "too few like links have counters"},
   {"link_missing", warning, warning, Need::expected_topology, link_missing, "", rail, none, {link_down}},
   {"link_miswired", warning, warning, Need::expected_topology, link_miswired, "", place, none, {link_down}},
-  {"link_unexpected", info, info, Need::expected_topology, link_unexpected, ""},
+  {"link_unexpected", info, info, Need::expected_topology, link_unexpected, "it needs an InfiniBand fabric"},
   {"rail_mismatch", warning, warning, Need::whole_topology, rail_mismatch, kNoRails, place, none, {link_unexpected}, true},
   {"rail_missing", warning, warning, Need::whole_topology, rail_missing, kNoRails},
   {"uplinks_missing", info, warning, Need::whole_topology, uplinks_missing, "too few switches are alike"},
@@ -63,6 +63,7 @@ constexpr auto kTable = std::to_array<Check>({
   {"roce_ecn_off", warning, warning, Need::host, roce_ecn_off, kNoRoce},
   {"roce_no_v2_gid", warning, warning, Need::host, roce_no_v2_gid, kNoRoce},
   {"roce_mtu", info, warning, Need::host, roce_mtu, kNoRoce},
+  {"roce_switch_mismatch", warning, warning, Need::neighbors, roce_switch_mismatch, "no switch announces its PFC or its largest frame"},
   {"roce_retransmitting", info, warning, Need::host, roce_retransmitting, kNoRoce},
   {"roce_pause_storm", info, warning, Need::host, roce_pause_storm, kNoRoce},
 });

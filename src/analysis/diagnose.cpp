@@ -19,6 +19,19 @@ Barrier barrier_of(const Gate& gate, Skip::Code if_off) {
   return Skip{gate.state == Gate::State::off ? if_off : Skip::Code::unread, gate.reason};
 }
 
+bool is_of_host_alone(Need need) { return need == Need::host || need == Need::neighbors || need == Need::expectation; }
+bool is_of_both_sides(Need need) {
+  return need == Need::links || need == Need::phy || need == Need::cable || need == Need::expected_topology;
+}
+
+// The flags that a check needs on either side.
+Barrier lacking_flag(Need need, const state::World& world) {
+  if (need == Need::expected_topology && !world.cabling_plan) return lacks("--fabric.expected-topology");
+  if (need == Need::phy && !world.watch.surveys.interval(Survey::phy)) return lacks("--collector.phy");
+  if (need == Need::cable && !world.watch.surveys.interval(Survey::cable)) return lacks("--collector.cable");
+  return std::nullopt;
+}
+
 Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
   using enum Skip::Code;
   const state::World& world = scene.world;
@@ -30,13 +43,10 @@ Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
     return Skip{switched_off, "the first shard checks this"};
   if (check.need == Need::managers && !world.agenda.subnet_managers)
     return Skip{switched_off, "the sm collector is off, as it always is with the tools backend"};
-  if (check.need == Need::expected_topology && !world.cabling_plan) return lacks("--fabric.expected-topology");
+  if (Barrier flag = lacking_flag(check.need, world)) return flag;
   if (check.need == Need::partitions && !world.watch.reads_partitions) return lacks("--collector.partitions");
   if (check.need == Need::routes && !world.watch.reads_routes) return lacks("--collector.routing");
-  const SurveyAgenda& surveys = world.watch.surveys;
-  if (check.need == Need::phy && !surveys.interval(Survey::phy)) return lacks("--collector.phy");
-  if (check.need == Need::cable && !surveys.interval(Survey::cable)) return lacks("--collector.cable");
-  if (check.need == Need::hardware && !surveys.interval(Survey::hardware) && !world.watch.runs_ibswinfo)
+  if (check.need == Need::hardware && !world.watch.surveys.interval(Survey::hardware) && !world.watch.runs_ibswinfo)
     return lacks("--collector.hardware", "--collector.ibswinfo");
   if (!scene.fabric.is_open()) return barrier_of(scene.fabric, unread);
   if (check.need == Need::managers && !world.managers.complete)
@@ -50,6 +60,9 @@ Barrier barrier_on_fabric(const Check& check, const Scene& scene) {
 Barrier barrier_on_host(const Check& check, const Scene& scene) {
   if (check.need == Need::expectation && !scene.options.has_expectation())
     return lacks("--findings.expect-ports", "--findings.expect-rate");
+  if (Barrier flag = lacking_flag(check.need, scene.world)) return flag;
+  if ((check.need == Need::neighbors || check.need == Need::expected_topology) && !scene.world.watch.reads_neighbors)
+    return lacks("--collector.lldp");
   return barrier_of(scene.host, Skip::Code::switched_off);
 }
 
@@ -72,10 +85,12 @@ class Diagnosis {
     const Barrier fabric =
         is_ignored ? Skip{Skip::Code::switched_off, "named by --findings.ignore"} : barrier_on_fabric(check, scene_);
     const Barrier host = is_ignored ? fabric : barrier_on_host(check, scene_);
-    const Barrier& main = check.need == Need::host || check.need == Need::expectation ? host : fabric;
+    const bool has_only_host = scene_.fabric.state == Gate::State::off && !scene_.local_ports.empty();
+    const Barrier& main =
+        is_of_host_alone(check.need) || (is_of_both_sides(check.need) && has_only_host) ? host : fabric;
 
     CheckResult result(standing_[check.name]);
-    if (!main || (check.need == Need::links && !host)) check.rule(scene_, result);
+    if (!main || (is_of_both_sides(check.need) && !host)) check.rule(scene_, result);
 
     const std::size_t count = report.findings.size();
     const std::set<Place::Key> found = add_faults(check, result);
@@ -90,9 +105,8 @@ class Diagnosis {
       // No flag and no patience can add anything to a dump. A fabric that is too small to compare is so in a dump too.
       if (scene_.world.watch.dump && !is_ignored && check.need != Need::expected_topology &&
           check.need != Need::whole_topology)
-        skip = {.reason = check.need == Need::host || check.need == Need::expectation
-                              ? "a dump says nothing of this host"
-                              : "the dump does not tell that"};
+        skip = {.reason =
+                    is_of_host_alone(check.need) ? "a dump says nothing of this host" : "the dump does not tell that"};
     }
   }
 
@@ -120,7 +134,7 @@ class Diagnosis {
       const Finding* earlier = result.standing_at(key);
       report.findings.push_back({.check = std::string(check.name),
                                  .severity = fault->severity.value_or(check.highest),
-                                 .place = fault->place,
+                                 .place = scene_.world.with_neighbor(fault->place),
                                  .evidence = std::move(fault->evidence),
                                  .since = earlier != nullptr ? earlier->since : scene_.world.wall_time,
                                  .serial_number = scene_.world.serial_number_at(fault->place),
@@ -158,9 +172,7 @@ class Diagnosis {
 
   Skip why_skipped(const Check& check, const Barrier& barrier, const CheckResult& result) const {
     if (result.skip) return *result.skip;
-    const bool ran_on_host =
-        check.need == Need::links && scene_.fabric.state == Gate::State::off && !scene_.local_ports.empty();
-    if (barrier && !ran_on_host) return *barrier;
+    if (barrier) return *barrier;
     return {.reason =
                 std::string(check.need == Need::host && scene_.local_ports.empty() ? "this host has no RDMA device"
                                                                                    : check.idle_reason)};

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "infiniband_exporter/analysis/own_plan.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::analysis {
@@ -151,6 +152,39 @@ Doubt doubt_about(const state::MemoryTrouble& trouble) {
   return {code, {}, "the state directory's memory is incomplete: " + trouble.message};
 }
 
+// What was never ours to read is no doubt. The checks tell of that among what they have left out.
+void add_cable_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
+  const state::World& world = scene.world;
+  std::map<std::pair<DoubtCode, std::string>, std::vector<Place>> by_cause;
+  for (const state::LocalCable& cable : scene.own_cables) {
+    for (const Survey survey : kSurveys) {
+      if (!state::is_surveyed(world, cable, survey) || !cable.has_link()) continue;
+      const std::string_view cause = why_unsurveyed(world, survey, cable.physical().status(survey), false);
+      const std::string& failure = cable.record->failures.at(static_cast<std::size_t>(survey));
+      if (!cause.empty())
+        by_cause[{registers_unread, fmt::format("for {}, {}", to_string(survey), failure.empty() ? cause : failure)}]
+            .push_back(cable.place);
+    }
+  }
+  if (world.watch.reads_neighbors && (world.host->neighbors_error || !world.host->neighbors_read_at)) {
+    doubts.push_back({host_unread,
+                      {.is_whole_host = true},
+                      world.host->neighbors_error
+                          ? "the neighbours cannot be read: " + world.host->neighbors_error->message
+                          : "the neighbours are not read yet"});
+  } else {
+    for (const PlannedNeighbor& planned : planned_neighbors(world)) {
+      if (planned.cable.has_link() && !planned.cable.record->neighbor_is_current)
+        by_cause[{plan_unusable, "the plan cannot be checked where no switch is heard"}].push_back(planned.cable.place);
+    }
+  }
+  for (const auto& [cause, places] : by_cause) {
+    std::vector<std::string> names;
+    for (const Place& place : places) names.push_back(place.near_end().describe());
+    doubts.push_back({cause.first, places.front(), fmt::format("{}: {}", cause.second, join_some(names))});
+  }
+}
+
 void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
   const auto add = [&](DoubtCode code, std::string message, const std::string& adapter = "") {
     doubts.push_back({code, {.device = adapter, .is_whole_host = adapter.empty()}, std::move(message)});
@@ -158,6 +192,7 @@ void add_host_doubts(const Scene& scene, std::vector<Doubt>& doubts) {
   const state::HostRecord& host = *scene.world.host;
   if (scene.host.state == Gate::State::blocked) add(host_unread, scene.host.reason);
   if (!scene.host.is_open()) return;
+  add_cable_doubts(scene, doubts);
   if (!host.hanging.empty())
     add(host_unread, "reads of a local adapter hang: " + join_some(host.hanging), host.hanging.front());
   if (host.kernel_log_error && host.kernel_log_error->cause != Error::Cause::unavailable)

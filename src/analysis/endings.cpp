@@ -24,7 +24,6 @@ bool is_on_fabric(const Topology& topology, const Place& place) {
 
 std::optional<EndReason> end_on_fabric(const Finding& finding, const World& world) {
   const Place& place = finding.place;
-  if (has_new_cable(finding, world) && !check_of(finding).outlasts_cable) return EndReason::replaced;
   if (is_on_fabric(*world.topology, place) || lists(*world.departures, place)) return std::nullopt;
   if (lists(world.transitions.expired, place)) return EndReason::expired;
   // Nothing can be said of the ports of a device that has vanished, nor of a place that a damaged memory has lost.
@@ -73,6 +72,7 @@ bool was_replaced(const Finding& finding, const Scene& scene) {
 }
 
 std::optional<EndReason> end_by_place(const Finding& finding, const Scene& scene) {
+  if (has_new_cable(finding, scene.world) && !check_of(finding).outlasts_cable) return EndReason::replaced;
   return finding.place.is_local() ? end_on_host(finding.place, scene.world) : end_on_fabric(finding, scene.world);
 }
 

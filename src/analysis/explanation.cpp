@@ -7,6 +7,8 @@
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
+#include "infiniband_exporter/state/local_cables.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::analysis {
 namespace {
@@ -20,7 +22,8 @@ Blow blow_of(std::string_view check_name) {
     return check != nullptr && std::ranges::count(rules, check->rule) > 0;
   };
   using namespace checks;
-  if (is_among({link_flapping, link_errors, link_ber, cable_alarm, roce_pause_storm})) return Blow::weakens_link;
+  if (is_among({link_flapping, link_errors, link_ber, cable_alarm, roce_pause_storm, roce_switch_mismatch}))
+    return Blow::weakens_link;
   if (is_among({partition_mismatch, route_broken, sm_missing, duplicate_address, roce_no_v2_gid, arp_ambiguous}))
     return Blow::blocks;
   if (is_among({link_down, device_unresponsive, port_down})) return Blow::breaks_link;
@@ -70,6 +73,7 @@ class Explainer {
       result_.summary += fmt::format(" {} hosts name this peer.", count);
     gather_evidence();
     if (crash_.reading.is_open || meaning.cause == Cause::unreachable) conclude();
+    tell_own_view();
     if (result_.suspects.empty()) name_suspects_of_the_log();
     return std::move(result_);
   }
@@ -104,6 +108,10 @@ class Explainer {
   void find_ends() {
     own_ = end_of(error_->host, error_->device);
     peer_ = end_of(result_.peer, error_->device);
+    if (const std::vector<Guid> exact = guids_of(error_->local_gid); exact.size() == 1) {
+      own_.used = exact;
+      if (own_.adapters.empty()) own_.adapters = exact;
+    }
     for (const std::string& address :
          {error_->remote_gid, error_->peer_lid ? fmt::format("lid:{}", *error_->peer_lid) : ""}) {
       const std::vector<Guid> exact = guids_of(address);
@@ -124,7 +132,12 @@ class Explainer {
     return !own_.adapters.empty() && (!peer_.adapters.empty() || crash_.reading.meaning.cause == Cause::link);
   }
 
-  static bool has(const std::vector<Guid>& adapters, const Place& place) {
+  bool has(const std::vector<Guid>& adapters, const Place& place) const {
+    const state::AdapterRecord* own = place.is_local() ? world_.host->find_adapter(place.device) : nullptr;
+    for (const host::Port& port :
+         own != nullptr && own->device ? std::span(own->device->ports) : std::span<const host::Port>()) {
+      if (place.port.value_or(port.number) == port.number && std::ranges::count(adapters, port.guid) > 0) return true;
+    }
     return std::ranges::count(adapters, place.guid) + std::ranges::count(adapters, place.peer_guid) > 0;
   }
 
@@ -144,7 +157,9 @@ class Explainer {
                          Blow::none,
                          is_at_an_end,
                          !is_at_an_end && has(own_.adapters, place)};
-    return evidence_.try_emplace(place.key(), fresh).first->second;
+    Evidence& evidence = evidence_.try_emplace(place.key(), fresh).first->second;
+    if (place.is_local()) evidence.suspect.place.name = state::own_host_name();
+    return evidence;
   }
 
   void add_event(const Event& event, const Reach::Hosts& hosts) {
@@ -186,13 +201,35 @@ class Explainer {
     if (!knows_both_ends()) {
       add_doubt(world_.topology ? DoubtCode::unknown_place : DoubtCode::fabric_unread,
                 world_.topology ? "not both ends of the connection were found on the fabric" : "no fabric was read");
-    } else if (!was_watched()) {
+    }
+    if ((knows_both_ends() || !own_ports_in_use().empty()) && !was_watched()) {
       add_doubt(DoubtCode::not_watched, "nobody was watching the fabric at " + format_local(crash_.time));
     }
     const Reach::Hosts hosts = judge_.reach().prepare(adapters_in_question(/*on_every_rail=*/false));
     for (const Event& event : places.empty() ? std::span<const Event>() : past_.events) add_event(event, hosts);
     for (const Finding& finding : result_.verdict.findings) add_finding(finding);
     for (const SilencedFinding& silenced : result_.verdict.silenced) add_finding(silenced.finding);
+  }
+
+  // Without a fabric, this host's own ports are all that can be seen of the connection.
+  std::vector<std::string> own_ports_in_use() const {
+    std::vector<std::string> ports;
+    for (const state::LocalCable& cable :
+         world_.topology ? std::vector<state::LocalCable>() : state::local_cables(world_)) {
+      if (cable.port_record->is_vital && (has(own_.used, cable.place) || has(peer_.used, cable.place)))
+        ports.push_back(cable.place.brief());
+    }
+    return ports;
+  }
+
+  void tell_own_view() {
+    const std::vector<std::string> ports = own_ports_in_use();
+    if (ports.empty()) return;
+    result_.own_view = fmt::format("On {}, {} {}.", state::own_host_name(), join_some(ports),
+                                   !was_watched()                            ? "was not watched at that time"
+                                   : result_.has_proof || !evidence_.empty() ? "is among the suspects"
+                                                                             : "did not fall, and had no errors");
+    if (!result_.has_proof && result_.cause == Cause::no_answer) result_.summary += " " + result_.own_view;
   }
 
   void add_doubt(DoubtCode code, std::string message) {
@@ -235,6 +272,7 @@ class Explainer {
     if (by_log == Cause::unreachable && !crash_.reading.is_open && proof != nullptr &&
         proof->blow == Blow::weakens_link)
       proof = nullptr;
+    result_.has_proof = has_peer_gone || proof != nullptr;
     if (has_peer_gone && (proof == nullptr || !is_dead_switch(proof))) {
       std::tie(result_.cause, result_.confidence) = std::pair(Cause::peer_process, Confidence::high);
       result_.summary =
@@ -270,12 +308,15 @@ class Explainer {
           "It was the network: the link {}{}{} was seen to go down at {}.", suspect.place.brief(), cable,
           suspect.exposure == Exposure::path ? ", on a path between the two hosts," : "", format_local(fall->time));
       result_.advice = fmt::format(
-          "Reseat that cable, and replace it if it has fallen before; `infiniband_exporter links --match={}/{}` tells.",
-          format_guid(suspect.place.guid), suspect.place.port.value_or(0));
+          "Reseat that cable, and replace it if it has fallen before; `infiniband_exporter links --match={}/{}`{} "
+          "tells.",
+          suspect.place.is_local() ? suspect.place.device : format_guid(suspect.place.guid),
+          suspect.place.port.value_or(0), suspect.place.is_local() ? " on " + suspect.place.name : "");
     } else {
       result_.summary =
           fmt::format("It was {}the network: {}.", result_.confidence == Confidence::high ? "" : "probably ",
-                      finding != nullptr ? finding->summary() : suspect.events.front().summary + cable);
+                      (suspect.place.is_local() ? suspect.place.name + " " : "") +
+                          (finding != nullptr ? finding->summary() : suspect.events.front().summary + cable));
       const std::string& check = finding != nullptr ? finding->check : suspect.events.front().check;
       result_.advice = advice_for(check.empty() ? check_of(checks::device_unresponsive).name : check);
     }

@@ -68,6 +68,9 @@ Scene::Scene(const World& judged, const state::History& past, const Options& thr
     for (const host::Port& port : adapter.device->ports)
       local_ports.push_back({*adapter.device, port, *adapter.find_port(port.number)});
   }
+  own_cables = state::local_cables(world);
+  std::erase_if(own_cables,
+                [](const state::LocalCable& cable) { return cable.port == nullptr || !cable.port_record->is_vital; });
   add_local_cables();
 }
 

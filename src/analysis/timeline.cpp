@@ -4,6 +4,7 @@
 
 #include "infiniband_exporter/analysis/falls.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/state/local_cables.h"
 
 namespace ibx::analysis {
 namespace {
@@ -77,6 +78,7 @@ class Chronicle {
 
  private:
   void add(std::string_view type, Place place, const std::string& what) {
+    place = after_.with_neighbor(std::move(place));
     std::string summary = fmt::format("{} {}", place.brief(), what);
     events_.push_back({after_.wall_time, std::string(type), "", std::move(place), std::move(summary)});
   }
@@ -346,9 +348,33 @@ class Chronicle {
       note(place, {.errors = errors});
     if (sighting.is_down || sighting.counted_downs() > 0 || history_.links.contains(place.key()))
       follow(place, sighting);
+    for (const auto& [netdev, wire] : record.wires) {
+      if (!port.bond || !known.wires.contains(netdev) || sighting.is_down) continue;
+      const Sighting of_member{port.has_down_member(netdev), {}, &known.wires.at(netdev), &wire, true};
+      const Place member = place_of(device, port, netdev);
+      if (const std::uint64_t errors = errors_between(of_member.earlier, of_member.later); errors > 0)
+        note(member, {.errors = errors});
+      if (of_member.is_down || of_member.counted_downs() > 0 || history_.links.contains(member.key()))
+        follow(member, of_member);
+    }
+  }
+
+  void add_own_cable_events() {
+    for (const state::LocalCable& cable : state::local_cables(after_)) {
+      const state::LocalCableRecord* earlier = before_.host->find_cable(cable.place);
+      const state::ModuleRecord* was = earlier != nullptr ? earlier->physical.find_module(*cable.place.port) : nullptr;
+      if (was == nullptr || cable.module() == nullptr || was->last_serial_number.empty() ||
+          was->last_serial_number == cable.module()->last_serial_number)
+        continue;
+      if (const auto link = history_.links.find(cable.place.key()); link != history_.links.end())
+        excuse_falls(link->second);
+      add(event_type::kCableChanged, cable.place,
+          fmt::format("has the cable {}, and had {}", cable.module()->last_serial_number, was->last_serial_number));
+    }
   }
 
   void add_host_events() {
+    add_own_cable_events();
     for (const std::string& name : after_.transitions.replaced_adapters)
       add(event_type::kDeviceReplaced, {.device = name},
           "is another card, with the GUID " + after_.host->find_adapter(name)->node_guid);

@@ -129,14 +129,14 @@ class Recabling {
 };
 
 Action action_for(const Finding& finding) {
-  const bool is_of_one_cable = !finding.place.is_local() && finding.place.port && finding.lost_host.empty();
+  const bool is_of_one_cable = finding.place.port && finding.lost_host.empty();
   return is_of_one_cable ? check_of(finding).repair : Action::none;
 }
 
 // "Mellanox MFS1S00-H020V (20 m, optical)", as one of its ends last told it. Empty if none has.
 std::string describe_spare(const state::World& world, const Place& place) {
   for (const Place& end : {place.near_end(), place.far_end()}) {
-    const state::ModuleRecord* module = world.find_module(end.guid, end.port.value_or(0));
+    const state::ModuleRecord* module = world.find_module(end);
     if (module == nullptr || module->part_number.empty()) continue;
     return fmt::format("{} ({}{})", trim(module->vendor + " " + module->part_number),
                        module->meters ? fmt::format("{} m, ", *module->meters) : "", to_string(module->type));
@@ -161,14 +161,16 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
       if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
       const Place far_end = place.far_end();
       const Place at = place.near_end();
-      chores.push_back({action,
-                        at,
-                        far_end,
-                        {},
-                        labels[place.key()],
-                        finding.serial_number,
-                        fmt::format("{} to {}: {}", at.brief(), far_end.brief(), finding.evidence),
-                        action == Action::replace ? describe_spare(world, place) : ""});
+      chores.push_back(
+          {action,
+           at,
+           far_end,
+           {},
+           labels[place.key()],
+           finding.serial_number,
+           fmt::format("{}{}: {}", at.brief(), place.is_local() && place.peer.empty() ? "" : " to " + far_end.brief(),
+                       finding.evidence),
+           action == Action::replace ? describe_spare(world, place) : ""});
     }
   }
 }
@@ -185,7 +187,7 @@ std::vector<Chore> work_list(const state::World& world, const Report& report) {
         std::tie(chore.fixed_end.guid, chore.fixed_end.port, chore.fixed_end.name);
     return world.silence_of(finding) != nullptr;
   });
-  std::ranges::move(layout_chores(world, report), std::back_inserter(chores));
+  if (world.topology) std::ranges::move(layout_chores(world, report), std::back_inserter(chores));
   add_repairs(world, report, chores);
   std::ranges::sort(chores, [](const Chore& a, const Chore& b) {
     if (a.place.name != b.place.name) return is_naturally_before(a.place.name, b.place.name);

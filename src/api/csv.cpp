@@ -1,5 +1,7 @@
 #include "infiniband_exporter/api/csv.h"
 
+#include <ranges>
+
 #include "infiniband_exporter/formats/csv.h"
 
 namespace ibx::api {
@@ -36,7 +38,11 @@ std::string ratio_cell(const Json& end, const char* key) {
 }  // namespace
 
 std::optional<double> weakest_light_at(const Json& end) {
-  const auto watts = end.value("receive_watts", Json::object()).value("values", std::vector<double>());
+  const Json light = end.value("receive_watts", Json::object());
+  auto watts = light.value("values", std::vector<double>());
+  const auto idle = light.value("idle_lanes", std::vector<std::ptrdiff_t>());
+  for (const std::ptrdiff_t lane : idle | std::views::reverse)
+    if (lane >= 0 && lane < std::ssize(watts)) watts.erase(watts.begin() + lane);
   return watts.empty() ? std::nullopt : std::optional(std::ranges::min(watts));
 }
 
@@ -99,7 +105,7 @@ std::string cables_csv(const Json& list) {
         {near.at("name"),
          near.at("port").dump(),
          far.at("name"),
-         far.at("port").dump(),
+         far.at("port").is_null() ? far.value("port_label", "") : far.at("port").dump(),
          cable.at("rate"),
          cable.at("type"),
          cable.at("length_meters").is_null() ? "" : fmt::format("{}", cable.at("length_meters").get<double>()),

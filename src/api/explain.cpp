@@ -45,6 +45,8 @@ std::string explanation_json(const analysis::Crash& crash, const analysis::Expla
       {"time", format_rfc3339(crash.time)},
       {"time_source", analysis::kTimeSourceNames.at(static_cast<std::size_t>(crash.time_source))},
       {"first_error", crash.reading.first != nullptr ? error_json(*crash.reading.first, explanation.peer) : Json()},
+      {"has_proof", explanation.has_proof},
+      {"own_view", explanation.own_view},
       {"suspects", Json::array()}};
   for (const analysis::Suspect& suspect : explanation.suspects) json["suspects"].push_back(suspect_json(suspect));
   add_status(json, explanation.verdict.status, explanation.verdict.doubts);

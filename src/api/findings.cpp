@@ -4,6 +4,7 @@
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 #include "infiniband_exporter/base/calendar.h"
+#include "infiniband_exporter/state/local_cables.h"
 #include "infiniband_exporter/state/names.h"
 
 namespace ibx::api {
@@ -35,6 +36,19 @@ Json scope_json(const state::World& world) {
           {"active_data_ports", active}};
 }
 
+// For `check` over many daemons, which compares the hosts' rails.
+Json neighbors_json(const state::World& world) {
+  Json neighbors = Json::array();
+  for (const state::LocalCable& cable : state::local_cables(world)) {
+    if (!cable.record->neighbor_is_current || !cable.port_record->is_vital) continue;
+    const Finding mismatch{std::string(analysis::check_of(analysis::checks::rail_mismatch).name), {}, cable.place};
+    add_place(neighbors.emplace_back(
+                  Json{{"is_member", cable.place.is_member}, {"silenced", world.silence_of(mismatch) != nullptr}}),
+              cable.place);
+  }
+  return neighbors;
+}
+
 }  // namespace
 
 Json finding_json(const Finding& finding) {
@@ -48,7 +62,9 @@ Json finding_json(const Finding& finding) {
   if (!finding.command.empty()) json["command"] = finding.command;
   json["jobs"] = Json::array();
   for (const TouchedJob& job : finding.jobs) json["jobs"].push_back(job.id);
-  if (analysis::is_of(finding, analysis::checks::port_down)) json["lacks_link"] = true;
+  if (analysis::is_of(finding, analysis::checks::port_down) ||
+      analysis::is_of(finding, analysis::checks::bond_degraded))
+    json["lacks_link"] = true;
   for (const auto& [guid, name] : finding.cut_off)
     json["cut_off"].push_back({{"guid", format_guid(guid)}, {"name", name}});
   if (!finding.lost_host.empty()) json["lost_host"] = finding.lost_host;
@@ -133,6 +149,7 @@ std::string findings_json(const analysis::Situation& situation, const analysis::
                {"host", state::own_host_name()},
                {"recent_event_count", recent_events.size()},
                {"recent_events", Json::array()}});
+  if (situation.world->watch.reads_neighbors) json["neighbors"] = neighbors_json(*situation.world);
   for (const Event& event : recent_events.last(std::min(recent_events.size(), kMostEvents)))
     json["recent_events"].push_back(event_json(event));
   return dump(json) + '\n';

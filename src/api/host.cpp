@@ -1,3 +1,4 @@
+#include "infiniband_exporter/api/cable_list.h"
 #include "infiniband_exporter/api/json.h"
 #include "infiniband_exporter/api/values.h"
 
@@ -73,7 +74,13 @@ std::string host_json(const state::World& world) {
   for (const state::AdapterRecord& adapter : world.host->adapters) {
     if (adapter.device) devices.push_back(device_json(adapter));
   }
-  return dump(Json::object({{"devices", devices}})) + '\n';
+  Json cables = Json::array();
+  for (const ListedCable& cable : list_own_cables(world)) {
+    if (cable.own->port != nullptr &&
+        (cable.own->module() != nullptr || !cable.own->physical().phy.empty() || cable.own->record->neighbor))
+      cables.push_back(cable_json(world, cable));
+  }
+  return dump(Json::object({{"devices", devices}, {"cables", cables}})) + '\n';
 }
 
 }  // namespace ibx::api

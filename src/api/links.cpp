@@ -18,7 +18,7 @@ using state::LinkValues;
 struct LinkEntry {
   state::LinkNote now{};                // Its place and its numbers, and the values of the period.
   const state::World* world = nullptr;  // Null for one that only the records know.
-  std::optional<ListedCable> cable{};   // None for those, and for a port of this host.
+  std::optional<ListedCable> cable{};   // None for those, and for a bond or a virtual port of this host.
   std::optional<double> days_to_limit{};
   std::vector<const LinkRecord*> records{};
   bool was_replaced = false;  // Its port has another cable now.
@@ -108,11 +108,11 @@ class LinkList {
     add_place(json, entry.now.place);
     add_values(json, entry.now.values);
     if (!entry.is_counted) json["downs"] = json["reboot_downs"] = json["errors"] = nullptr;
-    const char* state = entry.was_replaced       ? "replaced"
-                        : entry.world == nullptr ? "gone"
-                        : !entry.cable           ? ""
-                        : entry.cable->is_down   ? "down"
-                                                 : "up";
+    const char* state = entry.was_replaced                                                        ? "replaced"
+                        : entry.world == nullptr                                                  ? "gone"
+                        : !entry.cable || (entry.cable->own && entry.cable->own->port == nullptr) ? ""
+                        : entry.cable->is_down                                                    ? "down"
+                                                                                                  : "up";
     json.update({{"days_to_limit", entry.days_to_limit ? Json(std::round(*entry.days_to_limit * 10) / 10) : Json()},
                  {"serial_number", entry.now.serial_number},
                  {"part_number", entry.now.part_number},
@@ -173,9 +173,12 @@ class LinkList {
       if (is_new) known->second = &entries_.emplace_back();
       *known->second = {std::move(note), &world, cable};
     }
+    for (const ListedCable& cable : list_own_cables(world))
+      at_port_[cable.place().key()] =
+          &entries_.emplace_back(LinkEntry{state::make_link_note(world, cable.place(), {}, {}), &world, cable});
     for (const state::AdapterRecord& adapter : world.host->adapters) {
       for (const state::LocalPortRecord& port : adapter.ports) {
-        if (!port.active_at) continue;
+        if (!port.active_at || port.cables.contains("")) continue;
         const Place place{.port = port.number, .device = adapter.name};
         at_port_[place.key()] = &entries_.emplace_back(LinkEntry{{place}, &world});
       }
@@ -224,12 +227,13 @@ class LinkList {
   static void add_present_values(LinkEntry& entry) {
     if (!entry.cable) return;
     const state::World& world = *entry.world;
-    for (const ListedCable::End& end : entry.cable->ends) {
-      const state::ModuleRecord* module = world.find_module(end.guid, end.port);
+    for (const state::ModuleRecord* module :
+         {world.find_module(entry.now.place), world.find_module(entry.now.place.far_end())}) {
       const auto days = module != nullptr ? module->light.days_to_limit(world.time) : std::nullopt;
       if (days) entry.days_to_limit = std::min(*days, entry.days_to_limit.value_or(*days));
     }
-    if (entry.cable->is_down || !world.fabric_is_current()) return;
+    if (entry.cable->own) entry.now.values.add(present_values(*entry.cable->own));
+    if (entry.cable->own || entry.cable->is_down || !world.fabric_is_current()) return;
     const auto end_at = [&](const ListedCable::End& end) {
       const DeviceIndex index = *world.topology->find(end.guid);
       return End{index, &world.topology->devices[index], world.topology->find_port(end.guid, end.port)};
@@ -263,7 +267,9 @@ class LinkList {
 Result<> add_details(Json& json, const LinkList& list, const LinkEntry& entry, const Past& past, WallTime since) {
   constexpr std::ptrdiff_t kMostEvents = 200;
   if (entry.cable)
-    json.update(cable_json(*entry.world, *entry.cable, /*with_last_known=*/!entry.world->fabric_is_current()));
+    json.update(cable_json(*entry.world, *entry.cable, /*with_last_known=*/entry.cable->own
+                                                           ? entry.cable->own->port == nullptr
+                                                           : !entry.world->fabric_is_current()));
   if (auto read = past.read([&](state::Database& database) { list.add_history(json, entry, database); }); !read)
     return read;
   std::set<Place::Key> ports{entry.now.place.key(), entry.now.place.far_end().key()};

@@ -30,7 +30,8 @@ state::Watch watch_of(const Config& config, const state::Parts& parts) {
           .resumes = !config.tools && parts.agenda.switches.has(Group::base),
           .is_daemon = is_daemon,
           .repeat_window = config.repeat_window,
-          .dump = config.dump ? std::optional(config.dump->info) : std::nullopt};
+          .dump = config.dump ? std::optional(config.dump->info) : std::nullopt,
+          .reads_neighbors = config.collectors.has("lldp")};
 }
 
 state::ArchiveOptions archive_options_of(const Config& config, const state::Parts& parts) {

@@ -4,7 +4,7 @@ namespace ibx::app {
 
 using MakeSource = std::unique_ptr<Source>(const Wiring&);
 MakeSource make_job_source, make_register_source, make_ibswinfo_source, make_dump_source, make_partition_source,
-    make_routing_source, make_own_readings;
+    make_routing_source, make_neighbor_source, make_own_cable_source, make_own_readings;
 
 // A process that reads each only once does so in this order.
 std::span<const SourceSpec> all_sources() {
@@ -15,6 +15,8 @@ std::span<const SourceSpec> all_sources() {
       {make_dump_source},
       {make_partition_source},
       {make_routing_source},
+      {make_neighbor_source},
+      {make_own_cable_source},
       {make_own_readings},
   });
   return kSources;

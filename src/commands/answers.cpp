@@ -75,9 +75,12 @@ Result<int> ask_and_print(const Config& config, const std::string& route, const 
 std::string describe_end(const api::Json& object, bool is_peer) {
   const std::string prefix = is_peer ? "peer_" : "";
   std::string text = object.value(prefix + "display_name", object.at(is_peer ? "peer" : "name").get<std::string>());
-  if (const api::Json& port = object.at(prefix + "port"); !port.is_null()) text += "/" + port.dump();
-  if (const std::string label = object.value(prefix + "port_label", ""); !label.empty())
-    text += fmt::format(" (label {})", label);
+  if (const std::string device = is_peer ? "" : object.value("device", ""); object.contains("peer") && !device.empty())
+    text += (text.empty() ? "" : " ") + device;
+  const api::Json& port = object.at(prefix + "port");
+  const std::string label = object.value(prefix + "port_label", "");
+  if (!port.is_null()) text += "/" + port.dump();
+  if (!label.empty()) text += port.is_null() ? "/" + label : fmt::format(" (label {})", label);
   return printable(text);
 }
 

@@ -81,7 +81,8 @@ void prepare_cables(Config& config, CommandSpec::Collectors& given, bool is_nati
   if (lists_work) config.check_interval = 1s;
   if (!is_native) return;
   given.emplace("cable", true);
-  if (!lists_work) config.surveys.spares_managers = given.emplace("hca", true).second;
+  const bool is_host_only = given.contains("switch") && !given["switch"];
+  if (!lists_work && !is_host_only) config.surveys.spares_managers = given.emplace("hca", true).second;
 }
 
 }  // namespace

@@ -129,9 +129,6 @@ Result<> settle_surveys(Config& config) {
   agenda.hcas = collectors.has("hca");
   for (const Survey survey : kSurveys) {
     if (!collectors.has(to_string(survey))) agenda.interval(survey).reset();
-    if (agenda.interval(survey) && survey != Survey::hardware && !agenda.switches && !agenda.hcas)
-      config.idle_flags.push_back(
-          fmt::format("--collector.{} has no effect without --collector.switch or --collector.hca", to_string(survey)));
   }
   config.surveys.keeps_lane_errors = collectors.has("phy.lanes");
   config.surveys.keeps_histograms = collectors.has("phy.histogram");
@@ -145,7 +142,7 @@ Result<> settle_dump(Config& config, Given& given) {
   if (given.collectors.contains("switch") && !given.collectors["switch"])
     return fail("--fabric.dump needs --collector.switch");
   given.collectors.emplace("hca", true);
-  given.collectors["host"] = given.collectors["roce"] = given.collectors["ibswinfo"] = false;
+  given.collectors["host"] = given.collectors["roce"] = given.collectors["lldp"] = given.collectors["ibswinfo"] = false;
   given.backend = BackendChoice::native;
   config.state_directory.clear();
   config.check_interval = Duration::zero();

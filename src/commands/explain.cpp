@@ -12,6 +12,7 @@
 #include "infiniband_exporter/commands/answers.h"
 #include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/commands/directory.h"
+#include "infiniband_exporter/commands/fleet.h"
 #include "infiniband_exporter/commands/remote.h"
 #include "infiniband_exporter/commands/terminal.h"
 
@@ -62,6 +63,40 @@ Result<Parameters> parameters_for(const Config& config, const analysis::LogReadi
   return parameters;
 }
 
+// Each host of a RoCE cluster sees only its own end. The answer with the best proof stands, and the others add to it.
+Result<std::string> merge_explanations(const std::vector<Result<std::string>>& answers) {
+  std::vector<Json> told;
+  for (const Result<std::string>& answer : answers) {
+    Json json = Json::parse(answer.value_or(""), nullptr, /*allow_exceptions=*/false);
+    if (json.contains("own_view")) told.push_back(std::move(json));
+  }
+  if (told.empty())
+    return fail("no daemon has answered: {}",
+                answers.front() ? "the first is too old" : answers.front().error().message);
+  try {
+    const auto most_telling = std::ranges::max_element(told, {}, [](const Json& json) {
+      return std::tuple(json.at("has_proof") == true, json.at("confidence") == "high", json.at("conclusive") == true,
+                        json.at("own_view") != "");
+    });
+    std::rotate(told.begin(), most_telling, most_telling + 1);
+    Json& best = told.front();
+    const bool has_proof = best.at("has_proof");
+    for (const Json& other : std::span(told).subspan(1)) {
+      const std::string view = other.at("own_view");
+      if (view.empty()) continue;
+      if (!has_proof) best["summary"] = fmt::format("{} {}", best.at("summary").get<std::string>(), view);
+      std::ranges::copy_if(other.at("suspects"), std::back_inserter(best.at("suspects")),
+                           [](const Json& suspect) { return suspect.at("exposure") != ""; });
+    }
+    if (const std::size_t silent = answers.size() - told.size(); silent > 0 && !has_proof)
+      best["summary"] = fmt::format("{} {} not answer.", best.at("summary").get<std::string>(),
+                                    counted(silent, "daemon did", "daemons did"));
+    return api::dump(best);
+  } catch (const Json::exception& exception) {
+    return fail("an answer is not this exporter's: {}", exception.what());
+  }
+}
+
 Result<std::string> ask_for_explanation(const Config& config, const formats::JobLog& log,
                                         const Parameters& parameters) {
   const auto parameter = [&](std::string_view name) {
@@ -74,7 +109,11 @@ Result<std::string> ask_for_explanation(const Config& config, const formats::Job
     if (!log.errors.empty()) answers->read();
     return explain_log(log, parameter, config, answers->own_observer());
   }
-  auto answer = fetch(config.remote, "/api/v1/explain", parameters, Method::post, log.as_text());
+  const auto ask = [parameters, text = std::make_shared<const std::string>(log.as_text())](const Config& /*config*/,
+                                                                                           const Remote& remote) {
+    return fetch(remote, "/api/v1/explain", parameters, Method::post, *text);
+  };
+  auto answer = config.urls.size() > 1 ? merge_explanations(ask_daemons(config, ask)) : ask(config, config.remote);
   if (answer) return answer;
   log::warn("going by the log alone", {{"err", answer.error().message}});
   return explain_log(log, parameter, config, nullptr);
@@ -95,9 +134,9 @@ std::string with_origin_of_error(const std::string& answer, const formats::JobLo
 
 std::string suspect_as_text(const Json& suspect) {
   const std::string serial_number = text_at(suspect, "serial_number");
-  std::string text = suspect.at("port").is_null()
-                         ? std::string(trim(describe_end(suspect) + " " + text_at(suspect, "device")))
-                         : fmt::format("{} - {}", describe_end(suspect), describe_end(suspect, true));
+  std::string text = describe_end(suspect);
+  if (!suspect.at("peer_port").is_null() || suspect.contains("peer_port_label"))
+    text += " - " + describe_end(suspect, true);
   text = fmt::format("Suspect: {}{}\n", text, serial_number.empty() ? "" : ", cable " + serial_number);
   for (const Json& event : suspect.at("events")) {
     if (text_at(event, "check").empty())
@@ -144,25 +183,30 @@ Result<int> run_explain(const Config& config) {
       parameters_for(config, reading, file_times->at(reading.first != nullptr ? reading.first->file : 0))
           .and_then([&](const Parameters& parameters) { return ask_for_explanation(config, log, parameters); })
           .map([&](const std::string& json) { return with_origin_of_error(json, log, paths); });
-  return print(config, answer,
-               {explanation_as_text, [](const Json& json) { return json.at("cause") == "unknown" ? 3 : 0; }});
+  Result<int> status = print(
+      config, answer, {explanation_as_text, [](const Json& json) { return json.at("cause") == "unknown" ? 3 : 0; }});
+  if (fleet_has_stragglers()) std::_Exit(status.value_or(3));
+  return status;
 }
 
 }  // namespace
 
 CommandSpec explain_command() {
-  return {.name = "explain",
-          .summary = "Read a crashed job's log, and say whether it was the network; exit 0 with a cause, else 3",
-          .examples =
-              "  infiniband_exporter explain slurm-4711.out --job=4711 --url=http://head:9315\n"
-              "  infiniband_exporter explain rank*.log --at='2026-12-24 03:00' --url=http://head:9315\n"
-              "  kubectl logs trainer-3 | infiniband_exporter explain        what the log alone shows\n",
-          .audience = kReading | kAsking,
-          .operands = "[FILE...]",
-          .flags = {kJobFlag, {"at", "TIME", "When the job failed, if the log does not say"}},
-          .formats = {Format::json},
-          .exits_with_status = true,
-          .run = run_explain};
+  return {
+      .name = "explain",
+      .summary = "Read a crashed job's log, and say whether it was the network; exit 0 with a cause, else 3",
+      .examples =
+          "  infiniband_exporter explain slurm-4711.out --job=4711 --url=http://head:9315\n"
+          "  infiniband_exporter explain rank*.log --at='2026-12-24 03:00' --url=http://head:9315\n"
+          "  infiniband_exporter explain slurm-4711.out --url='http://gpu[01-64]:9315'    on RoCE, the job's hosts\n"
+          "  kubectl logs trainer-3 | infiniband_exporter explain        what the log alone shows\n",
+      .audience = kReading | kAsking,
+      .operands = "[FILE...]",
+      .flags = {kJobFlag, {"at", "TIME", "When the job failed, if the log does not say"}},
+      .formats = {Format::json},
+      .exits_with_status = true,
+      .takes_several_urls = true,
+      .run = run_explain};
 }
 
 }  // namespace ibx::app

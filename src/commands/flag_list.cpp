@@ -47,6 +47,7 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
                  "How often the daemon reads each adapter");
   flags.duration("collector.routing.interval", config.routing_interval,
                  "How often the daemon reads all tables, if nothing changes");
+  flags.duration("collector.lldp.interval", config.lldp_interval, "How often it asks lldpd for the neighbours");
   flags.duration("collector.slurm.interval", config.slurm.interval, "How often it asks for the running jobs");
   flags.audience(kReaders);
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
@@ -199,7 +200,7 @@ void add_command_flags(Flags& flags, Config& config) {
       "Format of the output; line and hostlist are for check, and fit scontrol; csv is for cables, links and events");
   flags.group("Asking a daemon", kAsking);
   flags.value(
-      "url", "URL", "Ask this daemon, such as http://head:9315; check takes several, or a hostlist in one",
+      "url", "URL", "Ask this daemon, such as http://head:9315; check and explain take several, or a hostlist in one",
       [&](const std::string& url) -> Result<> {
         if (url.empty()) return fail("it is empty");
         // Brackets at the start of the host hold an IPv6 address.
@@ -227,6 +228,7 @@ void add_tool_flags(Flags& flags, Config& config, Given& given) {
   flags.boolean("sudo", given.sudo, "Run the tools under sudo; selects the tools backend");
   flags.text("ibnetdiscover.path", given.ibnetdiscover, "PATH", "Selects the tools backend");
   flags.text("perfquery.path", given.perfquery, "PATH", "Selects the tools backend");
+  flags.text("lldp.lldpcli-path", config.lldpcli_path, "PATH", "Lists the neighbours that lldpd has heard [lldpcli]");
   flags.text("slurm.squeue-path", config.slurm.squeue, "PATH", "Lists the running jobs [squeue]");
   flags.duration("slurm.timeout", config.slurm.timeout, "Limit on one squeue");
   flags.text("ibswinfo.path", ibswinfo.path, "PATH", "The ibswinfo script [ibswinfo]");

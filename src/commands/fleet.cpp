@@ -5,6 +5,7 @@
 
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/commands/answers.h"
+#include "infiniband_exporter/commands/fleet_switches.h"
 #include "infiniband_exporter/commands/remote.h"
 #include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/commands/verdict.h"
@@ -33,7 +34,13 @@ struct FleetRound {
 
 Json member_from(const std::string& url, Result<std::string> answer) {
   try {
-    if (answer) return as_fleet_member(Json::parse(*answer), url);
+    if (answer) {
+      // One daemon's odd answer must fail here, and not where all are compared.
+      Json alone = Json::array({as_fleet_member(Json::parse(*answer), url)});
+      add_rail_mismatches(alone);
+      fold_switch_failures(alone);
+      return std::move(alone.front());
+    }
   } catch (const Json::exception& exception) {
     answer = fail("the answer is not this exporter's: {}", exception.what());
   }
@@ -55,7 +62,8 @@ struct FoldedFinding {
 
 class FleetDigest {
  public:
-  explicit FleetDigest(const Json& hosts) {
+  FleetDigest(const Json& hosts, const Json& of_switches) {
+    for (const Json& finding : of_switches) fold(finding);
     for (const Json& host : hosts) {
       for (const Json& finding : host.at("findings")) {
         if (is_of_own_host(finding)) continue;
@@ -102,7 +110,7 @@ class FleetDigest {
   void add_own(const Json& host) {
     const std::string name = host.at("host");
     for (const Json& finding : host.at("findings")) {
-      if (!is_of_own_host(finding)) continue;
+      if (!is_of_own_host(finding) || finding.value("folded", false)) continue;
       auto cause = dead_switch_of_.find(finding.value("guid", ""));
       if (cause == dead_switch_of_.end()) cause = dead_switch_of_.find(name + " " + finding.value("device", ""));
       (cause != dead_switch_of_.end() && finding.value("lacks_link", false) ? cause->second->hosts_behind
@@ -139,7 +147,7 @@ Json as_fleet_member(Json report, const std::string& url) {
   return member;
 }
 
-Json ask_fleet(const Config& config, Result<std::string> (*ask)(const Config&, const Remote&)) {
+std::vector<Result<std::string>> ask_daemons(const Config& config, const AskDaemon& ask) {
   const Duration timeout = config.remote.timeout != Duration::zero() ? config.remote.timeout : kFleetTimeout;
   const Time deadline = Steady::now() + timeout;
   const auto round = std::make_shared<FleetRound>(config, decltype(FleetRound::answers)(config.urls.size()));
@@ -169,14 +177,22 @@ Json ask_fleet(const Config& config, Result<std::string> (*ask)(const Config&, c
   }
   std::unique_lock lock(round->mutex);
   round->changed.wait_until(lock, deadline, [&] { return round->answered == round->answers.size(); });
+  std::vector<Result<std::string>> answers;
+  for (const auto& answer : round->answers)
+    answers.push_back(answer.value_or(fail("it did not answer within {}", format_duration(timeout))));
+  return answers;
+}
+
+Json ask_fleet(const Config& config, const AskDaemon& ask) {
+  std::vector<Result<std::string>> answers = ask_daemons(config, ask);
   Json hosts = Json::array();
+  for (std::size_t index = 0; index < answers.size(); ++index)
+    hosts.push_back(member_from(config.urls[index], std::move(answers[index])));
+  add_rail_mismatches(hosts);
+  Json of_switches = fold_switch_failures(hosts);
   analysis::Status status = analysis::Status::ok;
-  for (std::size_t index = 0; index < config.urls.size(); ++index) {
-    hosts.push_back(member_from(config.urls[index], round->answers[index].value_or(fail("it did not answer within {}",
-                                                                                        format_duration(timeout)))));
-    status = worse_of(status, status_of(hosts.back()));
-  }
-  return {{"status", to_string(status)}, {"hosts", std::move(hosts)}};
+  for (const Json& host : hosts) status = worse_of(status, status_of(host));
+  return {{"status", to_string(status)}, {"findings", std::move(of_switches)}, {"hosts", std::move(hosts)}};
 }
 
 bool fleet_has_stragglers() { return running_askers > 0; }
@@ -188,7 +204,7 @@ std::string fleet_as_text(const Json& fleet) {
     const auto count = std::ranges::count_if(hosts, [&](const Json& host) { return host.at("status") == status; });
     if (count > 0) counts.push_back(fmt::format("{} {}", count, status));
   }
-  const FleetDigest digest(hosts);
+  const FleetDigest digest(hosts, fleet.at("findings"));
   const std::string findings = digest.findings_as_text();
   return fmt::format("{}: the worst of {} daemons; {}\n{}{}{}", status_as_word(status_of(fleet)), hosts.size(),
                      join(counts, ", "), digest.doubts_as_text(), findings.empty() ? "" : "\n", findings);

@@ -33,7 +33,10 @@ std::string ratio_at(const Json& object, const char* key) {
 
 std::string link_end(const Json& link, bool is_peer) {
   if (text_at(link, "device").empty()) return describe_end(link, is_peer);
-  return is_peer ? "" : fmt::format("this host's {}/{}", text_at(link, "device"), link.at("port").dump());
+  if (is_peer) return text_at(link, "peer").empty() ? "" : describe_end(link, true);
+  const std::string netdev = text_at(link, "netdev");
+  return fmt::format("this host's {}/{}{}", text_at(link, "device"), link.at("port").dump(),
+                     netdev.empty() ? "" : fmt::format(" ({})", netdev));
 }
 
 std::string jobs_cell(const Json& link) {

@@ -9,8 +9,9 @@ std::string Finding::summary() const {
 
 std::string Finding::brief() const {
   if (place.is_whole_host) return evidence;
-  std::string subject = place.is_local() && place.port == 1 ? place.device : place.brief();
-  if (place.is_member) subject += fmt::format(" ({})", place.netdev);
+  Place shown = place;
+  if (place.is_local() && place.port == 1) shown.port.reset();
+  const std::string subject = shown.brief();
   const bool is_predicate = evidence.starts_with("is ") || evidence.starts_with("has ") ||
                             evidence.starts_with("runs ") || evidence.starts_with("went ");
   return fmt::format("{}{} {}", subject, is_predicate ? "" : ":", evidence);

@@ -33,6 +33,33 @@ std::optional<double> Port::usable_bytes_per_second() const {
   return bond && bond->bytes_per_second() ? bond->bytes_per_second() : bytes_per_second;
 }
 
+// The speed is unknown below EDR, whose chips have no registers for bit errors.
+LinkRate Port::infiniband_rate() const {
+  LinkRate rate{static_cast<std::uint8_t>(lanes.value_or(0))};
+  for (const Speed speed : {Speed::edr, Speed::hdr, Speed::ndr, Speed::xdr}) {
+    if (bytes_per_second && LinkRate{rate.lanes, speed}.bytes_per_second() == bytes_per_second) rate.speed = speed;
+  }
+  return rate;
+}
+
+std::vector<std::string> Port::cable_names() const {
+  if (!bond) return {""};
+  std::vector<std::string> names;
+  for (const BondMember& member : bond->members) names.push_back(member.netdev);
+  return names;
+}
+
+std::optional<double> Port::bytes_per_second_of(const std::string& cable) const {
+  if (!bond) return bytes_per_second;
+  const auto member = std::ranges::find(bond->members, cable, &BondMember::netdev);
+  return member != bond->members.end() ? member->bytes_per_second : std::nullopt;
+}
+
+const Wire* Port::wire_of(const std::string& cable) const {
+  const auto found = cable.empty() && !bond ? wires.begin() : std::ranges::find(wires, cable, &Wire::netdev);
+  return found != wires.end() ? &*found : nullptr;
+}
+
 bool Port::has_down_member(const std::string& name) const {
   return bond && std::ranges::any_of(bond->members, [&](const BondMember& member) {
            return member.netdev == name && member.link_up == false;

@@ -39,6 +39,8 @@ double Monitor::convert(std::uint16_t word) const {
       return word / 1e4;
     case Unit::microwatts:
       return word / 1e6;
+    case Unit::tenth_microwatts:
+      return word / 1e7;
     case Unit::dbm:
       return std::pow(10, std::min(with_sign, kHighestDbm) / 10.0) / 1e3;
     case Unit::two_microamperes:
@@ -51,6 +53,14 @@ std::vector<double> Monitor::values() const {
   std::vector<double> all(count);
   for (std::size_t lane = 0; lane < count; ++lane) all[lane] = (*this)[lane];
   return all;
+}
+
+std::vector<double> Monitor::values_in_use() const {
+  std::vector<double> used;
+  for (std::size_t lane = 0; lane < count; ++lane) {
+    if (!is_idle(lane)) used.push_back((*this)[lane]);
+  }
+  return used;
 }
 
 std::string_view to_string(Survey survey) {
@@ -69,7 +79,7 @@ static bool is_dark(double watts) { return watts <= 2e-7; }
 double to_dbm(double watts) { return 10 * std::log10(std::max(watts, 1e-7) * 1e3); }
 
 std::optional<double> weakest_dbm(const Monitor& light) {
-  const std::vector<double> watts = light.values();
+  const std::vector<double> watts = light.values_in_use();
   return std::ranges::all_of(watts, is_dark) ? std::nullopt : std::optional(to_dbm(std::ranges::min(watts)));
 }
 

@@ -8,7 +8,8 @@ std::string with_label(unsigned port, const std::string& label) {
 }
 
 std::string subject_of(const Place& place) {
-  if (place.is_local()) return place.is_whole_host ? "this host" : place.device;
+  if (place.is_whole_host) return "this host";
+  if (place.is_local()) return place.name.empty() ? place.device : place.name + " " + place.device;
   return place.guid == 0 && place.name.empty() ? "the fabric"
                                                : display_name(place.name, place.guid, place.has_namesake);
 }
@@ -16,7 +17,14 @@ std::string subject_of(const Place& place) {
 }  // namespace
 
 Place Place::near_end() const {
-  return {.guid = guid, .port = port, .name = name, .port_label = port_label, .has_namesake = has_namesake};
+  return {.guid = guid,
+          .port = port,
+          .name = name,
+          .device = device,
+          .netdev = netdev,
+          .is_member = is_member,
+          .port_label = port_label,
+          .has_namesake = has_namesake};
 }
 
 Place Place::far_end() const {
@@ -30,16 +38,19 @@ Place Place::far_end() const {
 std::string Place::describe() const {
   std::string text = subject_of(*this);
   if (port) text += " port " + with_label(*port, port_label);
+  if (!netdev.empty()) text += fmt::format(" ({})", netdev);
   if (peer_guid != 0 || !peer.empty()) text += " to " + subject_of(far_end());
   if (peer_is_switch && peer_port) text += " port " + with_label(*peer_port, peer_port_label);
-  if (!netdev.empty()) text += fmt::format(" ({})", netdev);
+  if (!peer_port && !peer_port_label.empty()) text += " port " + peer_port_label;
   return text;
 }
 
 std::string Place::brief() const {
   std::string text = subject_of(*this);
   if (port) text += "/" + with_label(*port, port_label);
-  if (peer_port) text += " - " + far_end().brief();
+  if (!port && !port_label.empty()) text += "/" + port_label;
+  if (is_member) text += fmt::format(" ({})", netdev);
+  if (peer_port || !peer_port_label.empty()) text += " - " + far_end().brief();
   return text;
 }
 
@@ -74,8 +85,12 @@ Place place_of(const Link& link) {
   return place_of(*link.near.device, link.near.port->number, link.far.device, link.far.port->number);
 }
 
-Place place_of(const host::Device& device, const host::Port& port) {
-  return {.guid = port.guid.value_or(0), .port = port.number, .device = device.name, .netdev = port.netdev};
+Place place_of(const host::Device& device, const host::Port& port, const std::string& member) {
+  return {.guid = port.guid.value_or(0),
+          .port = port.number,
+          .device = device.name,
+          .netdev = member.empty() ? port.netdev : member,
+          .is_member = !member.empty()};
 }
 
 }  // namespace ibx

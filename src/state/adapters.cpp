@@ -29,6 +29,15 @@ bool record_links(LocalPortRecord& record, const host::Port& port, Time now, Dur
   return changed;
 }
 
+void list_cables(LocalPortRecord& record, const host::Device& device, const host::Port& port) {
+  const bool is_virtual =
+      device.is_virtual_function == true || device.manages_nvswitches || port.is_representor || port.is_unused_plane;
+  std::map<std::string, LocalCableRecord> cables;
+  for (const std::string& name : is_virtual ? std::vector<std::string>() : port.cable_names())
+    cables[name] = std::move(record.cables[name]);
+  record.cables = std::move(cables);
+}
+
 bool record_transport(LocalPortRecord& record, const host::Device& device, const host::Port& port, Duration window) {
   NamedTrend::Reading driver;
   for (const host::DriverCounter& counter : host::driver_counters()) {
@@ -79,6 +88,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
     const LocalPortRecord* earlier = adapter.find_port(port.number);
     LocalPortRecord& record = ports.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number});
     changed |= record_links(record, port, device->time, watch.window, has_rebooted);
+    list_cables(record, *device, port);
     changed |= record_transport(record, *device, port, watch.window);
     changed |= record_use(record, port, device->time, watch.lifetimes.of_hosts);
   }

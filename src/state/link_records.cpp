@@ -37,15 +37,17 @@ class RecordFinder {
     const Place& place = note.place;
     const std::string guid = place.is_local() ? "" : format_guid(place.guid);
     const std::string peer_guid = place.is_local() ? "" : format_guid(place.peer_guid);
+    // No device's name has a slash.
+    const std::string device = place.is_member ? place.device + "/" + place.netdev : place.device;
     std::optional<std::int64_t> id;
-    if (find_.with(guid, place.port, place.device, peer_guid, note.serial_number).executeStep()) {
+    if (find_.with(guid, place.port, device, peer_guid, note.serial_number).executeStep()) {
       id = find_.getColumn(0).getInt64();
       if (find_.getColumn(1).getString() == note.serial_number) return *id;
     }
     find_.reset();
     write_
-        .with(id, guid, place.port, place.device, peer_guid, note.serial_number, note.part_number, place.name,
-              place.peer, place.peer_port)
+        .with(id, guid, place.port, device, peer_guid, note.serial_number, note.part_number, place.name, place.peer,
+              place.peer_port)
         .exec();
     return file_.getLastInsertRowid();
   }
@@ -107,6 +109,11 @@ std::vector<LinkRecord> LinkRecords::all() {
                         parse_hex(text(4)).value_or(0), peer_port, text(6), false, text(7)},
                        text(8),
                        text(9)});
+    Place& place = records.back().place;
+    if (const auto slash = place.device.find('/'); slash != std::string::npos) {
+      std::tie(place.netdev, place.is_member) = std::pair(place.device.substr(slash + 1), true);
+      place.device.resize(slash);
+    }
   }
   return records;
 }

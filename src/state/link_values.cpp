@@ -9,13 +9,26 @@ void keep_higher(std::optional<double>& kept, std::optional<double> value) { kep
 
 Time latest_survey(const World& world) {
   Time latest = Time::min();
-  for (const auto& [guid, record] : world.physical) {
+  const auto look_at = [&](const PhysicalRecord& record) {
     for (const Survey survey : {Survey::phy, Survey::cable}) {
-      if (record->status(survey).outcome == SurveyStatus::Outcome::read)
-        latest = std::max(latest, record->status(survey).time);
+      if (record.status(survey).outcome == SurveyStatus::Outcome::read)
+        latest = std::max(latest, record.status(survey).time);
     }
-  }
+  };
+  for (const auto& [guid, record] : world.physical) look_at(*record);
+  for (const LocalCable& cable : local_cables(world)) look_at(cable.physical());
   return latest;
+}
+
+void add_physical_values(const PhysicalRecord& record, unsigned port, LinkValues& values) {
+  // Ethernet does not retransmit, so what FEC leaves is what is lost.
+  if (const PhyRecord* phy = record.find_phy(port); phy != nullptr && phy->is_current)
+    keep_higher(values.symbol_ber, phy->ethernet ? phy->effective_ber : phy->symbol_ber);
+  const ModuleRecord* module = record.find_module(port);
+  if (module == nullptr || !module->is_current) return;
+  if (!module->celsius.empty()) keep_higher(values.celsius, module->celsius[0]);
+  if (const auto dbm = weakest_dbm(module->receive_watts))
+    values.first_dbm = values.last_dbm = std::min(*dbm, values.last_dbm.value_or(*dbm));
 }
 
 // In units of the smallest change that is worth a record. The first is the light, of which the latest value is kept.
@@ -47,11 +60,10 @@ void LinkValues::add(const LinkValues& later) {
 
 LinkNote make_link_note(const World& world, Place place, Time time, LinkValues values) {
   LinkNote note{.time = time, .values = std::move(values), .serial_number = world.serial_number_at(place)};
-  for (const auto& [guid, port] : {std::pair(place.peer_guid, place.peer_port), std::pair(place.guid, place.port)}) {
-    const ModuleRecord* module = world.find_module(guid, port.value_or(0));
+  for (const ModuleRecord* module : {world.find_module({place.peer_guid, place.peer_port}), world.find_module(place)}) {
     if (module != nullptr && !module->part_number.empty()) note.part_number = module->part_number;
   }
-  note.place = std::move(place);
+  note.place = world.with_neighbor(std::move(place));
   return note;
 }
 
@@ -61,16 +73,15 @@ LinkValues present_values(const World& world, const Link& link) {
   for (const End& end : {link.near, link.far}) {
     keep_higher(values.load, world.load_of(end.index, *end.port));
     keep_higher(values.wait, world.wait_share_of(end.index, *end.port));
-    const PhysicalRecord* record = world.find_physical(end.device->guid);
-    if (record == nullptr) continue;
-    if (const PhyRecord* phy = record->find_phy(end.port->number); phy != nullptr && phy->is_current)
-      keep_higher(values.symbol_ber, phy->symbol_ber);
-    const ModuleRecord* module = record->find_module(end.port->number);
-    if (module == nullptr || !module->is_current) continue;
-    if (!module->celsius.empty()) keep_higher(values.celsius, module->celsius[0]);
-    if (const auto dbm = weakest_dbm(module->receive_watts))
-      values.first_dbm = values.last_dbm = std::min(*dbm, values.last_dbm.value_or(*dbm));
+    if (const PhysicalRecord* record = world.find_physical(end.device->guid))
+      add_physical_values(*record, end.port->number, values);
   }
+  return values;
+}
+
+LinkValues present_values(const LocalCable& cable) {
+  LinkValues values;
+  if (cable.has_link()) add_physical_values(cable.physical(), cable.port->number, values);
   return values;
 }
 
@@ -78,31 +89,40 @@ bool LinkSampler::has_news(const World& world) const {
   return world.time >= rested_at_ && latest_survey(world) > surveyed_at_;
 }
 
+template <class Key>
+bool LinkSampler::keep(std::map<Key, Kept>& kept, const Key& key, const LinkValues& values, std::int64_t hour) {
+  const auto found = kept.find(key);
+  const Kept before = found != kept.end() ? found->second : Kept();
+  Kept after{hour, in_steps(values)};
+  bool has_moved = false;
+  for (std::size_t index = 0; index < after.values.size(); ++index) {
+    // An hour's record holds the peak, so a value that has sunk waits for the next hour.
+    if (index > 0 && before.hour == hour) after.values[index] = std::max(after.values[index], before.values[index]);
+    has_moved = has_moved || std::abs(after.values[index] - before.values[index]) >= 1;
+  }
+  if (has_moved) kept[key] = after;
+  return has_moved;
+}
+
 std::vector<LinkNote> LinkSampler::sample(const World& world, std::int64_t hour) {
   constexpr Duration kRestForEachLink = 2ms;
-  std::vector<LinkNote> notes;
-  if (!world.fabric_is_current()) return notes;
-  const std::vector<Link> links = links_of(*world.topology);
+  const std::vector<Link> links = world.fabric_is_current() ? links_of(*world.topology) : std::vector<Link>();
   surveyed_at_ = latest_survey(world);
   rested_at_ = world.time + kRestForEachLink * std::ssize(links);
-  std::erase_if(kept_, [&](const auto& entry) { return entry.second.hour / 24 != hour / 24; });
+  const auto is_of_another_day = [&](const auto& entry) { return entry.second.hour / 24 != hour / 24; };
+  std::erase_if(kept_, is_of_another_day);
+  std::erase_if(kept_of_host_, is_of_another_day);
+  std::vector<LinkNote> notes;
   for (const Link& link : links) {
     if (!world.watch.shard.owns(*link.near.device)) continue;
     LinkValues values = present_values(world, link);
-    const std::array<float, 5> steps = in_steps(values);
-    const PortId port{link.near.device->guid, link.near.port->number};
-    const auto found = kept_.find(port);
-    const Kept before = found != kept_.end() ? found->second : Kept();
-    Kept after{hour, steps};
-    bool has_moved = false;
-    for (std::size_t index = 0; index < steps.size(); ++index) {
-      // An hour's record holds the peak, so a value that has sunk waits for the next hour.
-      if (index > 0 && before.hour == hour) after.values[index] = std::max(steps[index], before.values[index]);
-      has_moved = has_moved || std::abs(after.values[index] - before.values[index]) >= 1;
-    }
-    if (!has_moved) continue;
-    kept_[port] = after;
-    notes.push_back(make_link_note(world, place_of(link), world.time, std::move(values)));
+    if (keep(kept_, PortId{link.near.device->guid, link.near.port->number}, values, hour))
+      notes.push_back(make_link_note(world, place_of(link), world.time, std::move(values)));
+  }
+  for (const LocalCable& cable : local_cables(world)) {
+    LinkValues values = present_values(cable);
+    if (cable.has_link() && keep(kept_of_host_, cable.place.key(), values, hour))
+      notes.push_back(make_link_note(world, cable.place, world.time, std::move(values)));
   }
   return notes;
 }

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "infiniband_exporter/state/local_cables.h"
+
 namespace ibx::state {
 
 std::string own_host_name() {
@@ -27,6 +29,16 @@ std::vector<formats::KnownDevice> known_devices(const World& world) {
   }
   for (const Identity& absent : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>())
     known.push_back({absent});
+  for (const LocalCable& cable : local_cables(world)) {
+    formats::KnownDevice device = local_adapter(cable.place.device, 0);
+    if (const ModuleRecord* module = cable.module())
+      device.aliases.emplace_back(module->last_serial_number, cable.place.port);
+    if (!cable.place.peer.empty()) {
+      device.aliases.emplace_back(cable.place.peer, cable.place.port);
+      device.aliases.emplace_back(cable.place.far_end().brief(), cable.place.port);
+    }
+    if (!device.aliases.empty()) known.push_back(std::move(device));
+  }
   for (const AdapterRecord& adapter : world.host->adapters) {
     known.push_back(local_adapter(adapter.name, 0));
     if (!adapter.device) continue;

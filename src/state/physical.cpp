@@ -40,6 +40,13 @@ void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
   if (!rise) record.bursts.clear();
   if (tells || !rise) record.rise = rise;
   if (tells || !rise || has_had_event) record.baseline = port.counts;
+  if (port.ethernet && record.rise && record.rise->received > 0) {
+    const auto ratio_of = [&](std::uint64_t errors) {
+      return static_cast<double>(errors) / static_cast<double>(record.rise->received);
+    };
+    if (port.ethernet->has_corrected) port.raw_ber = ratio_of(record.rise->corrected);
+    if (record.rise->effective_errors) port.effective_ber = ratio_of(*record.rise->effective_errors);
+  }
   static_cast<PortPhy&>(record) = std::move(port);
   record.is_current = true;
 }

@@ -14,6 +14,15 @@ inline auto fields(BitCounts& counts) {
 
 }  // namespace ibx
 
+namespace ibx::host {
+
+inline auto fields(Neighbor& neighbor) {
+  auto& [name, port, largest_frame, pfc] = neighbor;
+  return std::tie(name, port, largest_frame, pfc);
+}
+
+}  // namespace ibx::host
+
 namespace ibx::state {
 
 // The rules of formats/encoding.h apply. What a list leaves out holds only within one process.
@@ -66,11 +75,16 @@ inline auto fields(PhysicalRecord& record) {
   return std::tie(guid, phy, modules, firmware, serial_number);
 }
 
+inline auto fields(LocalCableRecord& cable) {
+  auto& [physical, neighbor, neighbor_known_at, neighbor_is_current, failures] = cable;
+  return std::tie(physical, neighbor, neighbor_known_at);
+}
+
 inline auto fields(LocalPortRecord& port) {
   auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
-         best_at, best_has_expired] = port;
+         best_at, best_has_expired, cables] = port;
   return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
-                  best_bytes_per_second, best_at);
+                  best_bytes_per_second, best_at, cables);
 }
 
 inline auto fields(AdapterHealth::Logged& logged) {
@@ -149,6 +163,21 @@ class RowReader {
   const Clock& clock_;
 };
 
+void recall_serial_numbers(PhysicalRecord& record) {
+  for (ModuleRecord& module : record.modules) module.serial_number = module.last_serial_number;
+}
+
+void read_host(RowReader& reader, World& world) {
+  auto adapters = reader.read<std::vector<AdapterRecord>>("adapters");
+  if (!adapters) return;
+  for (AdapterRecord& adapter : *adapters) {
+    for (LocalPortRecord& port : adapter.ports) {
+      for (auto& [name, cable] : port.cables) recall_serial_numbers(cable.physical);
+    }
+  }
+  world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
+}
+
 void read_fabric(RowReader& reader, World& world, bool with_counters) {
   if (auto topology = reader.read<Topology>("topology")) {
     // Only a topology that fits the stored counters has its age, and can be resumed.
@@ -164,7 +193,7 @@ void read_fabric(RowReader& reader, World& world, bool with_counters) {
   world.departures = std::make_shared<const Departures>(reader.read<Departures>("departures").value_or(Departures()));
   for (const auto& [key, value] : reader.rows) {
     if (auto physical = key.starts_with(kPhysicalPrefix) ? reader.read<PhysicalRecord>(key) : std::nullopt) {
-      for (ModuleRecord& module : physical->modules) module.serial_number = module.last_serial_number;
+      recall_serial_numbers(*physical);
       const Guid guid = physical->guid;
       world.physical[guid] = std::make_shared<const PhysicalRecord>(std::move(*physical));
     }
@@ -206,8 +235,8 @@ StoredMemory read_memory(Database& database, const Scopes& scopes) {
     if (scope == &scopes.fabric) {
       history.masters = std::move(part.masters);
       read_fabric(reader, world, /*with_counters=*/true);
-    } else if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters")) {
-      world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
+    } else {
+      read_host(reader, world);
     }
     for (std::string& key : reader.damaged) stored.damaged_rows.emplace_back(*scope, std::move(key));
   }
@@ -224,8 +253,7 @@ std::vector<std::shared_ptr<const World>> read_worlds(Database& database) {
     const auto world = std::make_shared<World>();
     world->time = database.clock().now();
     read_fabric(reader, *world, /*with_counters=*/false);
-    if (auto adapters = reader.read<std::vector<AdapterRecord>>("adapters"))
-      world->host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
+    read_host(reader, *world);
     worlds.push_back(world);
   }
   return worlds;

@@ -119,11 +119,12 @@ void StateFiles::write_records(Database& database, const World& world, const Bac
                                bool is_checkpoint) {
   LinkRecords records(database);
   std::vector<LinkNote> notes;
-  std::ranges::copy_if(backlog.notes, std::back_inserter(notes),
-                       [&](const LinkNote& note) { return !owned.of(note.place).empty(); });
+  std::vector<LinkNote> sampled;
+  if (is_checkpoint || sampler_.has_news(world)) sampled = sampler_.sample(world, records.hour_of(world.time));
+  for (const std::vector<LinkNote>* list : {&backlog.notes, &std::as_const(sampled)})
+    std::ranges::copy_if(*list, std::back_inserter(notes),
+                         [&](const LinkNote& note) { return !owned.of(note.place).empty(); });
   records.add(notes);
-  if (!owned.fabric.empty() && (is_checkpoint || sampler_.has_news(world)))
-    records.add(sampler_.sample(world, records.hour_of(world.time)));
   const std::string& scope = world.watch.parts.fabric && world.topology ? owned.fabric : owned.host;
   // That a vigil goes on is no reason to write.
   if (!scope.empty() && (is_checkpoint || has_new_vigil(backlog) || database.has_changed())) {
@@ -153,8 +154,7 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog&
   if (owned.fabric != owned_.fabric || owned.host != owned_.host || directory_.identify_database() != file_) rows_ = {};
   const bool is_checkpoint = is_last || now >= checkpoint_at_.value_or(started_at_ + kCheckpointInterval);
   const bool owns_any = !owned.fabric.empty() || !owned.host.empty();
-  const bool has_records =
-      !backlog.notes.empty() || has_new_vigil(backlog) || (!owned.fabric.empty() && sampler_.has_news(*memory.world));
+  const bool has_records = !backlog.notes.empty() || has_new_vigil(backlog) || sampler_.has_news(*memory.world);
   if (ours.empty() && !(owns_any && (is_checkpoint || has_records || rows_.has_changes(memory)))) return written;
 
   Database database(options_.directory, Database::Access::write, clock_);

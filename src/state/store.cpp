@@ -231,6 +231,20 @@ void Store::take(const host::HostReading& reading) {
       !std::ranges::equal(earlier->adapters, world_.host->adapters, {}, &AdapterRecord::name, &AdapterRecord::name);
 }
 
+// A silence can name a cable by its serial number or its switch, and a new one of either raises the revision.
+void Store::replace_host(HostRecord host) {
+  names_have_changed_ |= host.revision != world_.host->revision;
+  world_.host = std::make_shared<const HostRecord>(std::move(host));
+}
+
+void Store::take(std::vector<LocalCableReading> readings) {
+  replace_host(with_cable_readings(*world_.host, std::move(readings)));
+}
+
+void Store::take(const Result<host::Neighbors>& heard) {
+  replace_host(with_neighbors(*world_.host, heard, clock_.now()));
+}
+
 PhysicalRecord& Store::edit_physical(Guid guid) {
   const PhysicalRecord* earlier = world_.find_physical(guid);
   auto record = std::make_shared<PhysicalRecord>(earlier != nullptr ? *earlier : PhysicalRecord{guid});

@@ -72,6 +72,7 @@ void Store::forget_on_host(const formats::Places& places) {
       if (!places.touches({.port = port.number, .device = adapter.name})) continue;
       port.link.start_afresh();
       for (auto& [netdev, wire] : port.wires) wire.start_afresh();
+      for (auto& [name, cable] : port.cables) cable.physical.start_afresh(port.number);
       port.best_bytes_per_second = 0;
     }
   }

@@ -46,6 +46,15 @@ const AdapterRecord* HostRecord::find_adapter(const std::string& name) const {
   return found != adapters.end() && found->name == name ? &*found : nullptr;
 }
 
+const LocalCableRecord* HostRecord::find_cable(const Place& place) const {
+  const AdapterRecord* adapter = find_adapter(place.device);
+  const LocalPortRecord* port = adapter != nullptr && place.port ? adapter->find_port(*place.port) : nullptr;
+  if (port == nullptr) return nullptr;
+  auto found = port->cables.find(place.netdev);
+  if (found == port->cables.end()) found = port->cables.find("");
+  return found != port->cables.end() ? &found->second : nullptr;
+}
+
 bool HostRecord::is_unread(const std::string& name) const {
   return std::ranges::count(hanging, name) + std::ranges::count(late, name) +
              std::ranges::count(late, host::kAllDevices) >
@@ -64,9 +73,26 @@ bool World::has_just_forgotten(const Finding& finding) const {
   });
 }
 
-const ModuleRecord* World::find_module(Guid guid, unsigned port) const {
-  const PhysicalRecord* record = find_physical(guid);
-  return record != nullptr ? record->find_module(port) : nullptr;
+const PhysicalRecord* World::find_physical(const Place& end) const {
+  if (!end.is_local()) return find_physical(end.guid);
+  const LocalCableRecord* cable = host->find_cable(end);
+  // An InfiniBand port may be read by the survey of the fabric instead.
+  return cable != nullptr && (!cable->physical.modules.empty() || !cable->physical.phy.empty())
+             ? &cable->physical
+             : find_physical(end.guid);
+}
+
+const ModuleRecord* World::find_module(const Place& end) const {
+  const PhysicalRecord* record = end.port ? find_physical(end) : nullptr;
+  return record != nullptr ? record->find_module(*end.port) : nullptr;
+}
+
+Place World::with_neighbor(Place place) const {
+  const LocalCableRecord* cable = place.is_local() && place.peer.empty() ? host->find_cable(place) : nullptr;
+  if (cable == nullptr || !cable->neighbor) return place;
+  std::tie(place.peer, place.peer_port_label, place.peer_is_switch) =
+      std::tuple(cable->neighbor->name, cable->neighbor->port, true);
+  return place;
 }
 
 bool World::fabric_is_current() const {
@@ -109,14 +135,18 @@ const PhysicalRecord* World::find_physical(Guid guid) const {
 }
 
 std::string World::serial_number_at(const Place& place) const {
-  for (const auto& [guid, port] : {std::pair(place.guid, place.port), std::pair(place.peer_guid, place.peer_port)}) {
-    const ModuleRecord* module = port ? find_module(guid, *port) : nullptr;
+  for (const ModuleRecord* module : {find_module(place), find_module({place.peer_guid, place.peer_port})}) {
     if (module != nullptr && !module->last_serial_number.empty()) return module->last_serial_number;
   }
   return "";
 }
 
 std::string World::describe_down_reason(const Place& place, Time moment) const {
+  const AdapterRecord* adapter = place.is_local() ? host->find_adapter(place.device) : nullptr;
+  const host::Port* port =
+      adapter != nullptr && adapter->device ? find_numbered(adapter->device->ports, place.port.value_or(0)) : nullptr;
+  if (const host::Wire* wire = port != nullptr ? port->wire_of(place.is_member ? place.netdev : "") : nullptr)
+    return wire->down_reason;
   const std::array ends{place.near_end(), place.far_end()};
   std::string text;
   for (std::size_t end = 0; end < ends.size(); ++end) {

@@ -42,6 +42,7 @@ class Optic {
     return {is_coarse_ ? Monitor::Unit::dbm : Monitor::Unit::microwatts,
             1,
             2,
+            false,
             {word(4), word(dbm)},
             word(kLimitDbm),
             word(5)};

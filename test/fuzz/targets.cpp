@@ -15,6 +15,8 @@
 #include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/ibswinfo.h"
 #include "infiniband_exporter/formats/kernel_lines.h"
+#include "infiniband_exporter/formats/lldp.h"
+#include "infiniband_exporter/formats/module_memory.h"
 #include "infiniband_exporter/formats/name_map.h"
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/places.h"
@@ -115,6 +117,7 @@ void tool_output(const std::string& input) {
   std::ignore = sources::parse_squeue(input, "#");
   formats::parse_perfquery(input);
   formats::parse_ibswinfo(input);
+  std::ignore = formats::parse_lldp_neighbors(input);
   if (const auto line = formats::parse_kernel_line(input)) require(valid_utf8(line->text) == line->text);
 }
 
@@ -148,6 +151,22 @@ void registers(const std::string& input) {
     decode(contents, hardware);
   mad::decode_fan_alarms(contents, mad::decode_fans(contents), hardware);
   require(valid_utf8(hardware.psid + hardware.part_number) == hardware.psid + hardware.part_number);
+}
+
+// Every page has the same bytes.
+void module_memory(const std::string& input) {
+  const auto module = formats::decode_module_memory([&](const formats::MemoryRange& range) {
+    require(range.first <= range.last && range.first / 128 == range.last / 128 &&
+            (range.page == 0 || range.first >= 128));
+    std::string page = input;
+    page.resize(256);
+    return std::vector<std::uint8_t>(&page[range.first], &page[range.last] + 1);
+  });
+  if (!module) return;
+  require(valid_utf8(module->vendor + module->serial_number) == module->vendor + module->serial_number);
+  for (const Monitor& monitor :
+       {module->celsius, module->volts, module->receive_watts, module->transmit_watts, module->bias_amperes})
+    require(std::ranges::all_of(monitor.values(), [](double value) { return std::isfinite(value); }));
 }
 
 // The input is a list of edits to the replies of a healthy fabric: how many replies to let pass, where, and what.
@@ -190,7 +209,7 @@ const std::map<std::string, Target>& targets() {
       {"small_texts", small_texts}, {"name_map", name_map},     {"topology", topology},
       {"tool_output", tool_output}, {"web_config", web_config}, {"dcb", dcb},
       {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files},
-      {"dump", dump_file},          {"job_log", job_log}};
+      {"dump", dump_file},          {"job_log", job_log},       {"module_memory", module_memory}};
   return all;
 }
 

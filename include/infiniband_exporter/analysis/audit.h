@@ -61,6 +61,9 @@ Rails find_rails(const Topology& topology);
 Uplinks find_uplinks(const Topology& topology);
 std::vector<Outsider> find_outsiders(const Topology& topology, const Inventory& inventory);
 
+// "31 like hosts have their mlx5_3 at leaf0003".
+std::string describe_likes(const Topology& topology, const Rails::Misplaced& misplaced);
+
 // "mlx5_3" for "node00030 mlx5_3".
 std::string_view rail_of(const Identity& adapter);
 

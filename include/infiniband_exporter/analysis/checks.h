@@ -84,13 +84,14 @@ enum class Need : std::uint8_t {
   partitions,      // These two: the first shard, and that collector.
   routes,
   topology,
-  past,  // A topology, and an earlier one.
-  expected_topology,
-  phy,  // These three: a topology, and that survey.
+  past,               // A topology, and an earlier one.
+  expected_topology,  // A plan, and a topology or this host's neighbours.
+  phy,                // These two: that survey, of the fabric or of this host.
   cable,
-  hardware,
-  links,  // Of the fabric or of this host.
+  hardware,  // A topology, and that survey.
+  links,     // Of the fabric or of this host.
   host,
+  neighbors,    // This host, and --collector.lldp.
   expectation,  // This host, and --findings.expect-ports or -rate.
 };
 
@@ -149,8 +150,10 @@ Rule firmware_differs, partition_mismatch;
 Rule route_broken, credit_loop, routes_uneven;
 Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
 Rule adapter_fault, pcie_degraded, pcie_errors, gpudirect_blocked, arp_ambiguous;
-Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu;
+Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu, roce_switch_mismatch;
 Rule roce_retransmitting, roce_pause_storm;
+// The parts of link_missing and link_miswired that judge this host's Ethernet cables.
+Rule own_links_missing, own_links_miswired;
 }  // namespace checks
 
 }  // namespace ibx::analysis

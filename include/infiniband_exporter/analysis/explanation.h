@@ -37,7 +37,10 @@ struct Explanation {
   std::string advice{};
   std::string peer{};
   std::vector<Suspect> suspects{};  // Likeliest first.
-  Verdict verdict{};                // Of both ends as they are now, with a doubt if nobody watched them then.
+  bool has_proof = false;           // The likeliest suspect shows the cause.
+  // For a host that is an end of the connection, and sees no fabric: a sentence on what it saw of its own ports.
+  std::string own_view{};
+  Verdict verdict{};  // Of both ends as they are now, with a doubt if nobody watched them then.
 };
 
 // `past` has the events between the crash's earliest and latest time. Without a fabric, the situation is an empty one.

@@ -7,6 +7,7 @@
 #include "infiniband_exporter/analysis/cabling.h"
 #include "infiniband_exporter/analysis/options.h"
 #include "infiniband_exporter/model/place.h"
+#include "infiniband_exporter/state/local_cables.h"
 #include "infiniband_exporter/state/memory.h"
 #include "infiniband_exporter/state/world.h"
 
@@ -98,6 +99,7 @@ class Scene {
   std::vector<Link> links;
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
+  std::vector<state::LocalCable> own_cables;  // Of the local ports that the host relies on.
   std::vector<Cable> cables;
   std::vector<Place::Key> local_ports_in_sweep;  // The sweep reads their counters, so they are no cables of their own.
   std::optional<Cabling> cabling;                // With a plan.

@@ -64,6 +64,8 @@ struct Config {
   std::string silences_path;
   Duration partitions_interval = 15min;
   Duration routing_interval = 1h;
+  std::string lldpcli_path = "lldpcli";
+  Duration lldp_interval = 30s;
   sources::SlurmOptions slurm;
   probe::Options probe;
 

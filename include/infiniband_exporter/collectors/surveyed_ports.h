@@ -1,24 +1,54 @@
 #pragma once
 
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/state/local_cables.h"
 
 // What the collectors of access registers have in common.
 namespace ibx::collectors {
 
-// The same series for switches and for HCAs.
+// Writes samples whose first labels say which port it is.
+class PortWriter {
+ public:
+  PortWriter(metrics::TextWriter& writer, std::array<std::string_view, 3> port, bool is_local)
+      : writer_(writer), port_(port), is_local_(is_local) {}
+
+  template <class Value, class... Labels>
+  void sample(Value value, const Labels&... more) const {
+    if (is_local_) {
+      writer_.sample({port_[0], port_[1], port_[2], more...}, value);
+    } else {
+      writer_.sample({port_[0], port_[1], more...}, value);
+    }
+  }
+
+ private:
+  metrics::TextWriter& writer_;
+  std::array<std::string_view, 3> port_;
+  bool is_local_;
+};
+
+// The same series for switches, for HCAs and for this host's own ports.
 class PortFamily {
  public:
   PortFamily(metrics::Catalogue& catalogue, metrics::Type type, std::string_view name,
              const std::vector<std::string_view>& more_labels, const std::string& help);
 
-  // Writes the samples of one port, whose GUID and number come as the first labels.
   template <class Record>
-  using Write = std::function<void(const Record&, std::string_view guid, std::string_view port, metrics::TextWriter&)>;
+  using Write = std::function<void(const Record&, const PortWriter&)>;
 
   // For each port whose record is current and whose link is up.
   template <class Record>
   void stream(const Scrape& scrape, std::vector<Record> state::PhysicalRecord::* records, const Write<Record>& write,
               metrics::Batch& batch) const {
+    batch.stream(of_host_, [=, world = scrape.situation.world](metrics::TextWriter& writer) {
+      for (const state::LocalCable& cable : state::local_cables(*world)) {
+        for (const Record& record : cable.physical().*records) {
+          if (record.is_current && cable.has_link())
+            write(record, {writer, {cable.place.device, std::to_string(record.number), cable.place.netdev}, true});
+        }
+      }
+    });
+    if (!scrape.situation.world->fabric_is_current()) return;
     for (const bool switches : {true, false}) {
       batch.stream(switches ? of_switches_ : of_hcas_,
                    [=, world = scrape.situation.world](metrics::TextWriter& writer) {
@@ -29,7 +59,7 @@ class PortFamily {
                        for (const Record& record : (*physical).*records) {
                          const Port* port = world->topology->devices[*index].find_port(record.number);
                          if (record.is_current && port != nullptr && has_link(world->state_of(*index, *port)))
-                           write(record, guid_text, std::to_string(record.number), writer);
+                           write(record, {writer, {guid_text, std::to_string(record.number)}, false});
                        }
                      }
                    });
@@ -40,8 +70,8 @@ class PortFamily {
   template <class Record, class ValueOf>
   void stream_values(const Scrape& scrape, std::vector<Record> state::PhysicalRecord::* records, ValueOf value_of,
                      metrics::Batch& batch) const {
-    const auto write = [value_of](const Record& record, auto guid, auto port, metrics::TextWriter& writer) {
-      if (const auto value = std::optional(value_of(record))) writer.sample({guid, port}, *value);
+    const auto write = [value_of](const Record& record, const PortWriter& writer) {
+      if (const auto value = std::optional(value_of(record))) writer.sample(*value);
     };
     stream<Record>(scrape, records, write, batch);
   }
@@ -50,10 +80,9 @@ class PortFamily {
   template <class Record, class ListOf>
   void stream_lists(const Scrape& scrape, std::vector<Record> state::PhysicalRecord::* records, ListOf list_of,
                     metrics::Batch& batch) const {
-    const auto write = [list_of](const Record& record, auto guid, auto port, metrics::TextWriter& writer) {
+    const auto write = [list_of](const Record& record, const PortWriter& writer) {
       const auto& list = list_of(record);
-      for (std::size_t index = 0; index < list.size(); ++index)
-        writer.sample({guid, port, std::to_string(index)}, list[index]);
+      for (std::size_t index = 0; index < list.size(); ++index) writer.sample(list[index], std::to_string(index));
     };
     stream<Record>(scrape, records, write, batch);
   }
@@ -61,7 +90,11 @@ class PortFamily {
  private:
   const metrics::Family& of_switches_;
   const metrics::Family& of_hcas_;
+  const metrics::Family& of_host_;
 };
+
+// A collector of ports covers the fabric if `switch` or `hca` is on, and this host unless its collectors are off.
+void declare_surveyed(const Settings& settings, state::Parts& needs);
 
 // Counts the devices that failed, and finds the age of the oldest reading.
 Health health_of(const state::World& world, Survey survey);

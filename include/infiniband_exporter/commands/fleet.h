@@ -6,9 +6,13 @@
 // One verdict from the answers of many daemons.
 namespace ibx::app {
 
-// Asks all of `config.urls` at once. Returns `status` and `hosts[]` by the deadline, whatever hangs.
-api::Json ask_fleet(const Config& config, Result<std::string> (*ask)(const Config&, const Remote&));
-// Some threads of ask_fleet() still wait, as for the resolver. The process must then end without its destructors.
+using AskDaemon = std::function<Result<std::string>(const Config&, const Remote&)>;
+
+// Asks all of `config.urls` at once, and returns by the deadline, whatever hangs. So `ask` must own what it uses.
+std::vector<Result<std::string>> ask_daemons(const Config& config, const AskDaemon& ask);
+// The same for their findings. Returns `status`, `hosts[]`, and the `findings[]` that several hosts show together.
+api::Json ask_fleet(const Config& config, const AskDaemon& ask);
+// Some threads of ask_daemons() still wait, as for the resolver. The process must then end without its destructors.
 bool fleet_has_stragglers();
 
 std::string fleet_as_text(const api::Json& fleet);

@@ -13,6 +13,7 @@
 #include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/base/time.h"
 #include "infiniband_exporter/model/adapter_health.h"
+#include "infiniband_exporter/model/link.h"
 
 // What this host's RDMA devices say. An empty string or an empty optional is a value that could not be read.
 namespace ibx::host {
@@ -142,6 +143,7 @@ struct Wire {
   std::optional<std::uint64_t> carrier_gains{};
   std::optional<std::uint64_t> carrier_losses{};
   std::optional<std::uint64_t> crc_errors{};
+  std::string down_reason{};  // In words. Empty while it has a link, or if the driver does not tell.
 };
 
 // What a port is for. The values are stored.
@@ -166,8 +168,14 @@ struct Port {
 
   bool is_ethernet() const { return link_layer == "Ethernet"; }
   bool has_routable_gid() const;
+  LinkRate infiniband_rate() const;
   std::optional<double> usable_bytes_per_second() const;  // On a bond, of its active members together.
   bool has_down_member(const std::string& name) const;
+  // The port's cables: the members of its bond by their names, or else its only one, which is called "".
+  std::vector<std::string> cable_names() const;
+  std::optional<double> bytes_per_second_of(const std::string& cable) const;
+  const Wire* wire_of(const std::string& cable) const;  // Null on InfiniBand.
+  bool has_link_on(const std::string& cable) const { return state > kDown && !has_down_member(cable); }
 
   unsigned number = 0;
   std::optional<std::uint64_t> state{};

@@ -60,6 +60,12 @@ struct BitCounts {
 };
 
 struct PortPhy {
+  // What an Ethernet driver tells. It has no ratios, and does not say since when it has counted.
+  struct Ethernet {
+    std::string_view fec{};     // "none", "rs", "baser" or "llrs". Empty if it is not told.
+    bool has_received = false;  // Otherwise the bits are reckoned from the link's speed.
+    bool has_corrected = false;
+  };
   std::uint8_t number = 0;
   BitCounts counts{};
   Duration since_clear{};
@@ -71,17 +77,27 @@ struct PortPhy {
   std::vector<std::uint64_t> histogram{};
   bool has_counts = true;                  // A dump has only the ratios.
   std::optional<std::uint8_t> fec_mode{};  // As in PortInfoExtended. Only a dump tells it.
+  std::optional<Ethernet> ethernet{};
 };
 
 // One quantity of a module, for each of the port's lanes or once, and the module's own alarm limits. It keeps the
 // module's 16-bit words, because a large fabric has a hundred thousand of these.
 struct Monitor {
-  enum class Unit : std::uint8_t { celsius_256ths, tenth_millivolts, microwatts, dbm, two_microamperes };
+  enum class Unit : std::uint8_t {
+    celsius_256ths,
+    tenth_millivolts,
+    microwatts,
+    dbm,
+    two_microamperes,
+    tenth_microwatts
+  };
   static constexpr std::size_t kMostLanes = 8;
+  static constexpr std::uint16_t kDarkestWord = 10;  // -30 dBm, or 20 µA.
 
   Unit unit = Unit::microwatts;
   std::uint8_t multiplier = 1;
-  std::uint8_t count = 0;  // 0 if the module does not measure it.
+  std::uint8_t count = 0;            // 0 if the module does not measure it.
+  bool may_have_idle_lanes = false;  // It has all lanes of the module, and it is not known which are the port's.
   std::array<std::uint16_t, kMostLanes> words{};
   std::uint16_t low_word = 0;
   std::uint16_t high_word = 0;
@@ -92,6 +108,9 @@ struct Monitor {
   double low() const { return convert(low_word); }
   double high() const { return convert(high_word); }
   std::vector<double> values() const;
+  // A dark lane of a link that is up is unused, or belongs to the module's other port.
+  bool is_idle(std::size_t lane) const { return may_have_idle_lanes && words[lane] <= kDarkestWord; }
+  std::vector<double> values_in_use() const;
 
   bool empty() const { return count == 0; }
   bool has_limits() const { return high() > low(); }

@@ -21,8 +21,8 @@ struct Place {
   std::string netdev{};
   bool is_member = false;  // `netdev` is one of several under the port.
   bool is_whole_host = false;
-  std::string port_label{};  // On the front panel, where that does not show the port's number.
-  std::string peer_port_label{};
+  std::string port_label{};       // On the front panel, where that does not show the port's number.
+  std::string peer_port_label{};  // An Ethernet switch's port has this, and no number.
   bool has_namesake = false;
   bool peer_has_namesake = false;
 
@@ -53,6 +53,7 @@ Place place_of(const Identity& device, unsigned port, const Identity* peer = nul
 bool is_filed_at(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port);
 Place place_of_cable(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port);
 Place place_of(const Link& link);
-Place place_of(const host::Device& device, const host::Port& port);
+// `member` is one of the interfaces of the port's bond.
+Place place_of(const host::Device& device, const host::Port& port, const std::string& member = "");
 
 }  // namespace ibx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "infiniband_exporter/state/local_cables.h"
 #include "infiniband_exporter/state/world.h"
 
 namespace ibx::state {
@@ -37,6 +38,7 @@ struct LinkNote {
 LinkNote make_link_note(const World& world, Place place, Time time, LinkValues values);
 // All but the counts and the jobs.
 LinkValues present_values(const World& world, const Link& link);
+LinkValues present_values(const LocalCable& cable);
 
 // Chooses which of the links' present values are worth a record: the first of each day, and any that have moved. An
 // idle link without optics has none.
@@ -53,7 +55,12 @@ class LinkSampler {
     std::array<float, 5> values{};
   };
 
+  // Returns whether the values have moved enough for a note, and then keeps them.
+  template <class Key>
+  static bool keep(std::map<Key, Kept>& kept, const Key& key, const LinkValues& values, std::int64_t hour);
+
   std::map<PortId, Kept> kept_;
+  std::map<Place::Key, Kept> kept_of_host_;
   Time surveyed_at_ = Time::min();
   Time rested_at_ = Time::min();
 };

@@ -6,8 +6,10 @@
 #include <memory>
 
 #include "infiniband_exporter/model/host_counters.h"
+#include "infiniband_exporter/model/neighbor.h"
 #include "infiniband_exporter/model/reading.h"
 #include "infiniband_exporter/state/adapter_health.h"
+#include "infiniband_exporter/state/physical.h"
 #include "infiniband_exporter/state/trend.h"
 
 // What the store keeps of each device and port.
@@ -89,6 +91,15 @@ struct DeviceRecord {
   std::optional<std::uint8_t> tick{};
 };
 
+// A cable of one of this host's ports.
+struct LocalCableRecord {
+  PhysicalRecord physical{};                 // It has one port, which has the number of the adapter's.
+  std::optional<host::Neighbor> neighbor{};  // The last that was heard. It outlasts a link that is down.
+  Time neighbor_known_at{};
+  bool neighbor_is_current = false;
+  std::array<std::string, kSurveys.size()> failures{};  // Why the latest attempt brought nothing.
+};
+
 struct LocalPortRecord {
   Trend::Slots slots_of(host::Meaning meaning) const;  // In `driver`.
 
@@ -103,7 +114,8 @@ struct LocalPortRecord {
   bool has_carried_rdma = false;
   double best_bytes_per_second = 0;
   Time best_at{};
-  bool best_has_expired = false;  // In the latest reading, which made a lower rate the port's best.
+  bool best_has_expired = false;                     // In the latest reading, which made a lower rate the port's best.
+  std::map<std::string, LocalCableRecord> cables{};  // By host::Port::cable_names(). A virtual port has none.
 };
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);

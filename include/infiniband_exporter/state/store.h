@@ -2,6 +2,7 @@
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/formats/name_map.h"
+#include "infiniband_exporter/state/local_cables.h"
 #include "infiniband_exporter/state/world.h"
 
 namespace ibx::state {
@@ -38,6 +39,8 @@ class Store {
   void take(const host::HostReading& reading);
   void take(Guid guid, SwitchHardware hardware);  // From ibswinfo.
   void take(std::vector<RegisterReading> readings);
+  void take(std::vector<LocalCableReading> readings);
+  void take(const Result<host::Neighbors>& heard);
   void take(std::shared_ptr<const Inventory> inventory) { world_.inventory = std::move(inventory); }
   void take(RouteReport routes) { world_.routes = std::make_shared<const RouteReport>(std::move(routes)); }
   void take_down_reasons(const std::vector<RegisterReading>& readings);
@@ -51,6 +54,7 @@ class Store {
   void forget_totals(Guid guid, std::uint8_t number);
   void forget_on_fabric(const Transitions::Forgetting& forgetting);
   void forget_on_host(const formats::Places& places);
+  void replace_host(HostRecord host);
   void apply_names();
   void look_up_files();
   void expire_departures();

@@ -42,6 +42,7 @@ struct Watch {
   bool is_daemon = false;  // Its flags say what the site wants checked. A command's hold only for that run.
   Duration repeat_window = 12h;
   std::optional<DumpInfo> dump{};  // Set if all that is known comes from one.
+  bool reads_neighbors = false;
 };
 
 // Why the world may lack something that the state directory was told earlier.
@@ -76,6 +77,7 @@ struct ActiveSilence {
 
 struct HostRecord {
   const AdapterRecord* find_adapter(const std::string& name) const;
+  const LocalCableRecord* find_cable(const Place& place) const;
   bool is_unread(const std::string& name) const;  // It is there, and its latest reading hung or came late.
 
   std::vector<AdapterRecord> adapters{};  // By name.
@@ -86,6 +88,8 @@ struct HostRecord {
   std::vector<host::BareFunction> bare_functions{};
   std::optional<Error> kernel_log_error{};
   std::optional<Time> kernel_log_overflowed_at{};
+  std::optional<Time> neighbors_read_at{};
+  std::optional<Error> neighbors_error{};
 };
 
 // All that is known at one moment. The store makes one for each update, and it never changes.
@@ -138,7 +142,11 @@ struct World {
 
   const PhysicalRecord* find_physical(Guid guid) const;
 
-  const ModuleRecord* find_module(Guid guid, unsigned port) const;
+  // These two take a port of the fabric or of this host, and ignore its peer.
+  const PhysicalRecord* find_physical(const Place& end) const;
+  const ModuleRecord* find_module(const Place& end) const;
+  // A port of this host gets the switch port that it leads to, or last led to. Any other place stays as it is.
+  Place with_neighbor(Place place) const;
   // Of the cable at a place: as this end or else its peer last told it. Empty if unknown.
   std::string serial_number_at(const Place& place) const;
 

@@ -25,6 +25,11 @@ std::string describe_physical_state(const host::Port& port) {
   return name.empty() ? "" : fmt::format(" ({})", name);
 }
 
+std::string why_down(const Scene& scene, const Place& place) {
+  const std::string reason = scene.world.describe_down_reason(place, Time::max());
+  return reason.empty() ? "" : ": " + reason;
+}
+
 std::string describe_function(const host::BareFunction& function) {
   return function.driver.empty() ? "has no driver"
                                  : fmt::format("has the driver {}, but no RDMA device", function.driver);
@@ -122,7 +127,8 @@ void port_initializing(const Scene& scene, CheckResult& result) {
 
 void port_down(const Scene& scene, CheckResult& result) {
   for_each_port_with_state(scene, result, [&](const LocalEnd& end) {
-    if (end.port.state == host::Port::kDown) result.fault(end.place(), "is down" + describe_physical_state(end.port));
+    if (end.port.state == host::Port::kDown)
+      result.fault(end.place(), "is down" + describe_physical_state(end.port) + why_down(scene, end.place()));
     if (end.port.state < host::Port::kDown || end.port.state > host::Port::kActive)
       result.fault(end.place(), fmt::format("is not active (state {})", *end.port.state));
   });
@@ -138,7 +144,7 @@ void bond_degraded(const Scene& scene, CheckResult& result) {
       const Place place = end.place(member.netdev);
       if (member.link_up) result.examined(place.key());
       if (member.link_up == false) {
-        result.fault(place, fmt::format("this member of {} is down", bond.name), severity);
+        result.fault(place, fmt::format("this member of {} is down{}", bond.name, why_down(scene, place)), severity);
       } else if (bond.uses_lacp() && member.active == false) {
         result.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name),
                      severity);

@@ -77,6 +77,11 @@ unsigned told_uplinks(const Scene& scene, const Device& device) {
 
 }  // namespace
 
+std::string describe_likes(const Topology& topology, const Rails::Misplaced& misplaced) {
+  return fmt::format("{} like hosts have their {} at {}", misplaced.likes, rail_of(topology.devices[misplaced.adapter]),
+                     topology.devices[misplaced.leaf].display_name());
+}
+
 std::vector<const Rails::Lack*> untold_lacks(const state::World& world, const Rails& rails) {
   std::vector<const Rails::Lack*> untold;
   if (rails.lacks.empty()) return untold;
@@ -104,14 +109,14 @@ void checks::rail_mismatch(const Scene& scene, CheckResult& result) {
   const std::set<DeviceIndex> planned =
       rails.misplaced.empty() ? std::set<DeviceIndex>() : planned_devices(scene.world);
   std::set<Guid> wrong;
-  for (const auto& [adapter, leaf, likes, partner] : rails.misplaced) {
+  for (const Rails::Misplaced& misplaced : rails.misplaced) {
+    const auto& [adapter, leaf, likes, partner] = misplaced;
     wrong.insert(devices[adapter].guid);
     const Place cable = cable_of_adapter(scene, adapter);
     if (planned.contains(adapter) ||
         (partner && !planned.contains(*partner) && cable_of_adapter(scene, *partner).key() < cable.key()))
       continue;
-    std::string evidence = fmt::format("{} like hosts have their {} at {}", likes, rail_of(devices[adapter]),
-                                       devices[leaf].display_name());
+    std::string evidence = describe_likes(scene.topology(), misplaced);
     if (partner) evidence += "; it is crossed with " + cable_of_adapter(scene, *partner).describe();
     CheckResult::Fault& fault = result.fault(cable, std::move(evidence));
     if (partner) fault.also_at = {devices[*partner].guid};

@@ -14,10 +14,42 @@ using state::PhysicalRecord;
 
 constexpr double kUsualLimitCelsius = 105;
 
+// One end of a link that is up, on the fabric or at this host.
+struct SurveyedEnd {
+  const PhysicalRecord& record;
+  unsigned port;
+  Place::Key cable;
+  Speed speed;
+  std::uint16_t model;
+};
+
+template <class Judge>
+void judge_own_cables(const Scene& scene, Survey survey, CheckResult& result, Judge judge) {
+  for (const state::LocalCable& cable : scene.own_cables) {
+    const Place::Key key = cable.place.key();
+    if (!state::is_surveyed(scene.world, cable, survey)) {
+      if (scene.world.watch.parts.fabric && !cable.port->is_ethernet()) result.end(key, EndReason::disabled);
+      continue;
+    }
+    if (!cable.has_link()) continue;
+    const std::string& failure = cable.record->failures.at(static_cast<std::size_t>(survey));
+    if (!failure.empty()) {
+      result.skip = {.reason = failure};
+      result.left_out.push_back(fmt::format("{}: {}", cable.place.near_end().describe(), failure));
+    }
+    const auto model = parse_hex(split(cable.device->pci_model, ':').back()).value_or(0);
+    const auto evidence = judge(SurveyedEnd{cable.physical(), cable.port->number, key,
+                                            cable.port->infiniband_rate().speed, static_cast<std::uint16_t>(model)});
+    if (evidence) result.examined(key);
+    if (evidence && !evidence->empty()) result.fault(cable.place, *evidence);
+  }
+}
+
 // Calls `judge` for each end of a link that is up, if its device has that survey's registers. It returns the evidence
 // of a fault, "" for none, or nothing if it could not tell.
 template <class Judge>
 void for_each_surveyed_end(const Scene& scene, Survey survey, CheckResult& result, Judge judge) {
+  judge_own_cables(scene, survey, result, judge);
   for (const Link& link : scene.links) {
     const Place::Key key{link.near.device->guid, link.near.port->number};
     const Finding* standing = result.standing_at(key);
@@ -33,7 +65,10 @@ void for_each_surveyed_end(const Scene& scene, Survey survey, CheckResult& resul
       }
       const PhysicalRecord* record = scene.world.find_physical(end.device->guid);
       const auto outcome = record != nullptr ? record->status(survey).outcome : SurveyStatus::Outcome::not_asked;
-      const auto evidence = record != nullptr && !scene.world.is_down(link) ? judge(*record, end) : std::nullopt;
+      const auto evidence =
+          record != nullptr && !scene.world.is_down(link)
+              ? judge(SurveyedEnd{*record, end.port->number, key, end.port->rate.speed, end.device->model})
+              : std::nullopt;
       if (outcome == SurveyStatus::Outcome::ignored)
         result.skip = {.reason = "no device answers for its registers; does the fabric need --fabric.vs-key-file?"};
       // Without a witness the finding is of both ends, or from an earlier format, and every end has to show health.
@@ -56,7 +91,7 @@ void judge_monitor(std::string_view quantity, const Monitor& monitor, Format for
   const double high = monitor.high();
   for (std::size_t lane = 0; lane < monitor.count && high > low; ++lane) {
     const double value = monitor[lane];
-    if (value >= low && value <= high) continue;
+    if ((value >= low && value <= high) || monitor.is_idle(lane)) continue;
     alarms.push_back(fmt::format("{}{} is {} (limit {})", quantity,
                                  monitor.count > 1 ? fmt::format(" of lane {}", lane) : "", format(value),
                                  format(value < low ? low : high)));
@@ -120,42 +155,40 @@ std::vector<std::string> faults_of(const SwitchHardware& hardware) {
 }  // namespace
 
 void link_ber(const Scene& scene, CheckResult& result) {
-  for_each_surveyed_end(scene, Survey::phy, result, [&](const PhysicalRecord& record, const End& end) {
-    const PhyRecord* phy = record.find_phy(end.port->number);
-    if (phy != nullptr && phy->is_current) result.skip = {.reason = "the links have counted for less than ten minutes"};
-    const ModuleRecord* module = record.find_module(end.port->number);
-    const LinkKind kind{end.port->rate.speed, end.device->model,
-                        module != nullptr && module->type == PortModule::Type::copper};
+  for_each_surveyed_end(scene, Survey::phy, result, [&](const SurveyedEnd& end) {
+    const PhyRecord* phy = end.record.find_phy(end.port);
+    if (phy != nullptr && phy->is_current)
+      result.skip =
+          phy->ethernet ? kNeedsTwoReadings : Skip{.reason = "the links have counted for less than ten minutes"};
+    const ModuleRecord* module = end.record.find_module(end.port);
+    const LinkKind kind{end.speed, end.model, module != nullptr && module->type == PortModule::Type::copper};
     return phy != nullptr && phy->is_current ? judge_bit_errors(*phy, kind, scene.options) : std::nullopt;
   });
 }
 
 void cable_alarm(const Scene& scene, CheckResult& result) {
-  for_each_surveyed_end(scene, Survey::cable, result, [&](const PhysicalRecord& record, const End& end) {
-    const ModuleRecord* module = record.find_module(end.port->number);
+  for_each_surveyed_end(scene, Survey::cable, result, [&](const SurveyedEnd& end) {
+    const ModuleRecord* module = end.record.find_module(end.port);
     if (module == nullptr || !module->is_current) return std::optional<std::string>();
     // No link is up without any light. It has just gone down, and link_down will tell.
     const bool is_dark = !module->receive_watts.empty() && !weakest_dbm(module->receive_watts);
-    return is_dark ? std::nullopt : std::optional(judge_module(record, *module));
+    return is_dark ? std::nullopt : std::optional(judge_module(end.record, *module));
   });
 }
 
 void cable_fading(const Scene& scene, CheckResult& result) {
   constexpr double kWarningDays = 14;
   constexpr double kClearingDays = 28;  // A forecast wavers, and the finding must not.
-  for_each_surveyed_end(
-      scene, Survey::cable, result, [&](const PhysicalRecord& record, const End& end) -> std::optional<std::string> {
-        const ModuleRecord* module = record.find_module(end.port->number);
-        if (module == nullptr || !module->is_current || !module->light.can_tell()) return std::nullopt;
-        const auto days = module->light.days_to_limit(scene.world.time);
-        if (!days) return "";
-        const Place cable = place_of_cable(*end.device, end.port->number, scene.topology().devices[end.port->peer],
-                                           end.port->peer_port);
-        if (*days > (result.standing_at(cable.key()) != nullptr ? kClearingDays : kWarningDays)) return "";
-        return fmt::format("the received light loses {:.1f} dB a week, and reaches its limit of {} in about {}",
-                           7 * module->light.db_lost_a_day, format_light(module->receive_watts.low()),
-                           counted(std::max(1L, std::lround(*days)), "day", "days"));
-      });
+  for_each_surveyed_end(scene, Survey::cable, result, [&](const SurveyedEnd& end) -> std::optional<std::string> {
+    const ModuleRecord* module = end.record.find_module(end.port);
+    if (module == nullptr || !module->is_current || !module->light.can_tell()) return std::nullopt;
+    const auto days = module->light.days_to_limit(scene.world.time);
+    if (!days) return "";
+    if (*days > (result.standing_at(end.cable) != nullptr ? kClearingDays : kWarningDays)) return "";
+    return fmt::format("the received light loses {:.1f} dB a week, and reaches its limit of {} in about {}",
+                       7 * module->light.db_lost_a_day, format_light(module->receive_watts.low()),
+                       counted(std::max(1L, std::lround(*days)), "day", "days"));
+  });
 }
 
 void switch_hardware(const Scene& scene, CheckResult& result) {

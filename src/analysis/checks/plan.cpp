@@ -58,6 +58,8 @@ void end_at_planned_ports(const Scene& scene, CheckResult& result) {
 }  // namespace
 
 void link_miswired(const Scene& scene, CheckResult& result) {
+  own_links_miswired(scene, result);
+  if (!scene.cabling) return;
   const Cabling& cabling = *scene.cabling;
   end_at_planned_ports(scene, result);
   for (const Cabling::Planned* cable : cabling.unmet) {
@@ -82,6 +84,8 @@ void link_miswired(const Scene& scene, CheckResult& result) {
 }
 
 void link_missing(const Scene& scene, CheckResult& result) {
+  own_links_missing(scene, result);
+  if (!scene.cabling) return;
   const Cabling& cabling = *scene.cabling;
   end_at_planned_ports(scene, result);
   const std::set<std::uint32_t> absent_switches = find_absent_switches(cabling);
@@ -107,6 +111,7 @@ void link_missing(const Scene& scene, CheckResult& result) {
 }
 
 void link_unexpected(const Scene& scene, CheckResult& result) {
+  if (!scene.cabling) return;
   result.examined_everywhere();
   for (const Link& link : scene.cabling->unexpected) {
     if (scene.owns(*link.near.device)) result.fault(place_of(link), "the expected topology has no cable here");

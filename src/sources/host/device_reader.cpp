@@ -260,6 +260,11 @@ void DeviceReader::read_network(const Context& context, Port& port) {
   } else {
     port.wires.push_back(read_wire(net, base));
   }
+  for (Wire& wire : port.wires) {
+    const auto ask = [&] { return std::optional(read_down_reason(wire.netdev)); };
+    if (!port.has_link_on(wire.netdev))
+      wire.down_reason = gate_.pass(ReadGate::Key("link") / wire.netdev, ask).value_or("");
+  }
   if (options_.roce && port.is_roce) port.roce = read_roce(root, device, port);
 }
 

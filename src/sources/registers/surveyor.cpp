@@ -139,6 +139,13 @@ void Surveyor::read_what_is_due(const Topology& topology, const Departures& depa
   }
 }
 
+std::optional<RegisterReading> Surveyor::read_alone(const Topology& topology, Survey survey,
+                                                    const Cancelled& cancelled) {
+  const RegisterJob job{0, survey, {}, {}, options_.keys.key_of(topology.devices.front().guid)};
+  std::vector<RegisterReading> readings = run(topology, {&job, 1}, mad::Priority::background, cancelled);
+  return readings.empty() ? std::nullopt : std::optional(std::move(readings.front()));
+}
+
 std::vector<RegisterReading> Surveyor::read_down_reasons(const Topology& topology, const std::set<PortId>& ports) {
   std::vector<RegisterJob> jobs;
   for (auto port = ports.begin(); port != ports.end() && jobs.size() < kMostDownReasons;

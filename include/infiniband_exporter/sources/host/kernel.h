@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "infiniband_exporter/formats/module_memory.h"
 #include "infiniband_exporter/model/host.h"
 
 namespace ibx::host {
@@ -33,6 +34,12 @@ std::optional<Dcb> decode_dcb(std::span<const std::uint8_t> attributes);
 std::optional<Counters> read_ethtool_statistics(const std::string& netdev);
 std::optional<std::vector<HealthReporter>> read_health_reporters(const std::string& bus, const std::string& device);
 std::optional<std::vector<InterfaceAddress>> read_ipv4_addresses();
+
+// These three ask ethtool's netlink. An error is `unavailable` if the driver cannot tell, or we may not ask.
+Result<PortModule> read_ethernet_module(const std::string& netdev);  // It needs CAP_NET_ADMIN.
+// `bits` is how many the link would have received since the boot, for a driver that does not count them.
+Result<PortPhy> read_ethernet_phy(const std::string& netdev, std::optional<std::uint64_t> bits);
+std::string read_down_reason(const std::string& netdev);
 
 // Picks what matters for RoCE out of the statistics of mlx5, mlx4, bnxt or ice.
 Statistics normalise_statistics(const Counters& ethtool);

@@ -33,6 +33,9 @@ class Surveyor {
   void read_what_is_due(const Topology& topology, const Departures& departures, const Cancelled& cancelled,
                         const Publish& publish);
 
+  // Reads the only device of a topology now. None if its local port has failed.
+  std::optional<RegisterReading> read_alone(const Topology& topology, Survey survey, const Cancelled& cancelled);
+
   // Has the next call read this port again. Thread-safe, as are the next two.
   void hurry(PortId port);
 
