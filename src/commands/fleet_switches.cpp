@@ -98,11 +98,15 @@ void add_rail_mismatches(Json& hosts) {
                     system_clock().wall(system_clock().now())};
     if (misplaced.partner) {
       const NeighborTopology::Adapter& partner = fleet.adapters.at(*misplaced.partner);
+      // Two crossed cables of one host are one finding. Of two hosts, each must be told.
+      if (partner.host == host && !partner.is_silenced && *misplaced.partner < misplaced.adapter) continue;
       Place crossed = partner.place;
       crossed.name = partner.host->at("host");
       finding.evidence += "; it is crossed with " + crossed.describe();
     }
-    host->at("findings").push_back(api::finding_json(finding));
+    Json json = api::finding_json(finding);
+    json["advice"] = "Move the cable to the switch that the finding names, or swap the two that are crossed.";
+    host->at("findings").push_back(std::move(json));
     (*host)["status"] = to_string(worse_of(status_of(*host), analysis::Status::warning));
   }
 }

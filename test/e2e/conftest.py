@@ -11,7 +11,7 @@ from rig.topologies import fat_tree, read_topology
 
 
 # Slowest first. Tests that need one of these run on the same worker, so that it is set up once.
-COSTLY_FIXTURES = ["head_node", "probed", "dist", "saved", "driver", "selene", "demo", "chromium", "helm"]
+COSTLY_FIXTURES = ["head_node", "probed", "dist", "saved", "driver", "optics", "selene", "demo", "chromium", "helm"]
 
 
 @pytest.hookimpl(tryfirst=True)

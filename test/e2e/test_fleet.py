@@ -4,6 +4,7 @@ import json
 import socket
 from contextlib import ExitStack
 
+from rig.ethernet import named
 from rig.exporter import Daemon, eventually, free_port, run
 from rig.findings import QUIET, codes, findings_of
 from rig.sysfs import adapter, write_tree
@@ -13,9 +14,7 @@ DOWN = {"state": "1: DOWN", "counters/link_downed": 1}
 
 
 def host_daemon(home, name, files):
-    """It has a host name of its own."""
-    launcher = ["unshare", "--user", "--map-root-user", "--uts", "sh", "-c", f'echo {name} >/proc/sys/kernel/hostname || hostname {name}; exec "$@"', "sh"]
-    return Daemon("--no-collector.switch", write_tree(home / name, adapter("mlx5_0", files)), launcher=launcher)
+    return Daemon("--no-collector.switch", write_tree(home / name, adapter("mlx5_0", files)), launcher=named(name))
 
 
 def test_equal_findings_fold_and_so_do_the_hosts_of_a_dead_leaf(fabric, tmp_path):

@@ -72,8 +72,8 @@ static int fill(struct nlmsghdr* reply, int bus, const struct nlmsghdr* request)
   }
   if (request->nlmsg_type != kEthtoolFamily) return -1;
   const struct nlattr* header = attribute_of(request, ETHTOOL_A_FEC_HEADER);
-  const char* netdev = mnl_attr_get_str(
-      find(mnl_attr_get_payload(header), mnl_attr_get_payload_len(header), ETHTOOL_A_HEADER_DEV_NAME));
+  const char* netdev =
+      mnl_attr_get_str(find(mnl_attr_get_payload(header), mnl_attr_get_payload_len(header), ETHTOOL_A_HEADER_DEV_NAME));
   const unsigned command = ((const struct genlmsghdr*)mnl_nlmsg_get_payload(request))->cmd;
   if (command == ETHTOOL_MSG_MODULE_EEPROM_GET) return add_module_memory(reply, netdev, request);
   return add_attributes(reply, netdev, command == ETHTOOL_MSG_FEC_GET ? "fec" : "state");

@@ -143,7 +143,7 @@ is_stopped_while_connected() {
     prober=$!
   fi
   sleep .3
-  kill -STOP $prober && has_connections 1
+  kill -STOP "$prober" && has_connections 1
 }
 for signal in KILL STOP; do
   prober=none
