@@ -8,6 +8,7 @@ Tracker::Tracker(const state::Watch& watch, Options options, const Clock& clock,
     : options_(std::move(options)), listener_(std::move(listener)), store_(watch, clock) {
   latest_.world = store_.publish();
   latest_.report = std::make_shared<const Report>(diagnose(*latest_.world, options_));
+  publish();
 }
 
 Situation Tracker::update(const Change& change, std::vector<Event> told) {
@@ -48,6 +49,7 @@ Situation Tracker::update(const Change& change, std::vector<Event> told) {
   if (history != *memory_.history) memory_.history = std::make_shared<const state::History>(std::move(history));
   latest_.report = report;
   if (listener_) listener_(memory_, events, std::move(notes));
+  publish();
   return latest_;
 }
 
@@ -134,9 +136,15 @@ void Tracker::take(Result<std::vector<Job>> jobs) {
   });
 }
 
+void Tracker::publish() {
+  Situation next = latest_;  // It ends up with the old world, which is freed outside the lock.
+  const std::scoped_lock lock(published_mutex_);
+  std::swap(published_, next);
+}
+
 Situation Tracker::latest() const {
-  const std::scoped_lock lock(mutex_);
-  return latest_;
+  const std::scoped_lock lock(published_mutex_);
+  return published_;
 }
 
 }  // namespace ibx::analysis

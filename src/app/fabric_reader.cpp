@@ -1,5 +1,7 @@
 #include "infiniband_exporter/app/fabric_reader.h"
 
+#include "infiniband_exporter/sources/discovery/patrol.h"
+
 namespace ibx::app {
 namespace {
 
@@ -45,6 +47,12 @@ sources::Discovery::Setup setup_of(const Config& config, const Seams& seams, con
                        const std::set<PortId>& ports, const Cancelled& cancelled) mutable {
       const std::shared_ptr<const Topology> known = tracker.latest().world->topology;
       return updater.update(*known, ports, cancelled);
+    };
+  }
+  if (backend.service && config.mode == Mode::daemon) {
+    setup.patrol = [&tracker, patrol = sources::Patrol(backend.service)](const Cancelled& cancelled) mutable {
+      const std::shared_ptr<const Topology> known = tracker.latest().world->topology;
+      return patrol.walk(*known, cancelled);
     };
   }
   const auto world = tracker.latest().world;

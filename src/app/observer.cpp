@@ -46,6 +46,8 @@ state::ArchiveOptions archive_options_of(const Config& config, const state::Part
 
 bool never() { return false; }
 
+constexpr Duration kPatienceOfARoute = 1s;
+
 }  // namespace
 
 Duration Observer::RunningSource::take_turn(const Clock& clock, Time unless_after, const Cancelled& cancelled) {
@@ -209,11 +211,23 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   return batch;
 }
 
+// Requests that come meanwhile share it.
+std::shared_future<void> Observer::read_in_background(const state::Parts& parts, Time deadline) {
+  const std::scoped_lock lock(refresh_mutex_);
+  if (refresh_.valid() && refresh_.wait_for(0s) != std::future_status::ready) return refresh_;
+  return refresh_ = std::async(std::launch::async, [this, parts, deadline] {
+           store_readings(read(parts, deadline, mad::Priority::scrape, [this] { return is_stopping_.load(); }));
+         });
+}
+
 analysis::Situation Observer::observe(Duration max_age, Time deadline) {
   fetch_memory();
   const state::Parts stale =
       max_age == Duration::zero() ? all_parts_ : latest().world->not_read_since(clock().now() - max_age);
-  if (!stale.empty()) return store_readings(read(stale, deadline));
+  const bool may_answer_early = config_.mode == Mode::daemon && !seams_.is_stepped && max_age != Duration::zero() &&
+                                latest().world->not_read_since(clock().now() - config_.window / 2).empty();
+  if (!stale.empty() && !may_answer_early) return store_readings(read(stale, deadline));
+  if (!stale.empty()) read_in_background(stale, deadline).wait_for(kPatienceOfARoute);
   analysis::Situation situation = latest();
   const auto has_ended = [now = clock().wall(clock().now())](const analysis::SilencedFinding& entry) {
     return entry.rule.has_ended(now);

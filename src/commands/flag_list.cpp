@@ -203,6 +203,7 @@ void add_command_flags(Flags& flags, Config& config) {
       "url", "URL", "Ask this daemon, such as http://head:9315; check and explain take several, or a hostlist in one",
       [&](const std::string& url) -> Result<> {
         if (url.empty()) return fail("it is empty");
+        if (config.urls.size() >= formats::kMostHostlistNames) return fail("there are too many daemons");
         // Brackets at the start of the host hold an IPv6 address.
         if (url.find('[') == std::string::npos || url.starts_with('[') || url.find("//[") != std::string::npos) {
           config.urls.push_back(url);

@@ -156,10 +156,13 @@ Result<CablingPlan> CablingPlan::parse(std::string_view text, const NameMap& nam
     const auto [delimiter, table, skipped] = *header;
     TableReader reader;
     const auto is_within_limit = [&] { return reader.plan.cables.size() + reader.plan.problems.size() <= kMostCables; };
+    std::optional<std::size_t> overlong_row;
     read_csv(table, delimiter, [&, before = skipped](const auto& cells, std::size_t first, std::size_t last) {
+      if (cells.size() > kMostCsvCells) overlong_row = before + first;
       reader.take(cells, before + first, before + last);
-      return is_within_limit();
+      return is_within_limit() && !overlong_row;
     });
+    if (overlong_row) return fail("line {}: the row has more than {} cells", *overlong_row, kMostCsvCells);
     if (!is_within_limit()) return fail("has more than {} cables", kMostCables);
     return std::move(reader.plan);
   }

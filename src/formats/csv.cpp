@@ -11,7 +11,9 @@ constexpr std::string_view kFormulaStarts = "=+-@'";
 
 struct Reader {
   static void take_cell(void* bytes, std::size_t length, void* self) {
-    std::string& cell = static_cast<Reader*>(self)->cells.emplace_back();
+    std::vector<std::string>& cells = static_cast<Reader*>(self)->cells;
+    if (cells.size() > kMostCsvCells) return;
+    std::string& cell = cells.emplace_back();
     constexpr std::string_view kNoBreakSpace = "\u00a0";
     for (std::string_view text(static_cast<const char*>(bytes), length); !text.empty();) {
       const bool is_guard = text.size() > 1 && text[0] == '\'' &&

@@ -13,6 +13,10 @@ constexpr std::size_t kLongestEntry = 1024;
 
 tl::unexpected<Error> too_many_names() { return fail("the list stands for more than {} names", kMostHostlistNames); }
 
+tl::unexpected<Error> too_many_bytes() {
+  return fail("the list stands for more than {} bytes of names", kMostHostlistBytes);
+}
+
 // "08-10,12"
 Result<std::vector<std::string>> expand_ranges(std::string_view text) {
   constexpr std::size_t kMostDigits = 18;
@@ -35,17 +39,22 @@ Result<std::vector<std::string>> expand_ranges(std::string_view text) {
 Result<std::vector<std::string>> expand_entry(std::string_view entry) {
   if (entry.size() > kLongestEntry) return fail("an entry of the list is longer than {} bytes", kLongestEntry);
   std::vector<std::string> names{""};
+  std::size_t longest = 0;
   for (std::string_view rest = entry;;) {
     const auto open = rest.find('[');
     const auto close = rest.find(']');
     if ((open == std::string_view::npos) != (close == std::string_view::npos) || close < open) {
       return fail("the brackets of \"{}\" do not match", entry);
     }
+    longest += rest.substr(0, open).size();
+    if (names.size() * longest > kMostHostlistBytes) return too_many_bytes();
     for (std::string& name : names) name += rest.substr(0, open);
     if (open == std::string_view::npos) return names;
     const auto numbers = expand_ranges(rest.substr(open + 1, close - open - 1));
     if (!numbers) return fail(numbers.error());
     if (names.size() * numbers->size() > kMostHostlistNames) return too_many_names();
+    longest += std::ranges::max(*numbers, {}, &std::string::size).size();
+    if (names.size() * numbers->size() * longest > kMostHostlistBytes) return too_many_bytes();
     for (const std::string& stem : std::exchange(names, {})) {
       for (const std::string& number : *numbers) names.push_back(stem + number);
     }
@@ -57,7 +66,7 @@ Result<std::vector<std::string>> expand_entry(std::string_view entry) {
 
 Result<std::vector<std::string>> expand_hostlist(std::string_view text) {
   std::vector<std::string> names;
-  while (!text.empty()) {
+  for (std::size_t bytes = 0; !text.empty();) {
     std::size_t end = 0;
     for (bool in_brackets = false; end < text.size() && (in_brackets || text[end] != ','); ++end) {
       in_brackets = text[end] == '[' || (in_brackets && text[end] != ']');
@@ -68,6 +77,8 @@ Result<std::vector<std::string>> expand_hostlist(std::string_view text) {
     const auto more = expand_entry(entry);
     if (!more) return fail(more.error());
     if (names.size() + more->size() > kMostHostlistNames) return too_many_names();
+    for (const std::string& name : *more) bytes += name.size();
+    if (bytes > kMostHostlistBytes) return too_many_bytes();
     names.insert(names.end(), more->begin(), more->end());
   }
   return names;

@@ -136,9 +136,17 @@ NameIndex::PortMatches NameIndex::by_alias(const std::string& text) const {
 NameIndex::Matches NameIndex::by_address(const std::string& text) const {
   const auto lid = parse_lid(text);
   if (!lid) return by_guid(parse_any_guid(text).value_or(0));
+  constexpr std::uint64_t kMostLidsOfAPort = 128;
+  if (!by_first_lid_) {
+    by_first_lid_.emplace();
+    for (const KnownDevice& device : known_) (*by_first_lid_)[device.lid].push_back(&device);
+  }
   Matches matches;
-  for (const KnownDevice& device : known_) {
-    if (device.lid != 0 && *lid >= device.lid && *lid - device.lid < 1U << device.lmc) matches.push_back(&device);
+  for (std::uint64_t offset = 0; offset < std::min(*lid, kMostLidsOfAPort); ++offset) {
+    const auto found = by_first_lid_->find(*lid - offset);
+    if (found == by_first_lid_->end()) continue;
+    std::ranges::copy_if(found->second, std::back_inserter(matches),
+                         [&](const KnownDevice* device) { return offset < 1U << device->lmc; });
   }
   return matches;
 }

@@ -1,5 +1,8 @@
 #include "infiniband_exporter/formats/places.h"
 
+#include <algorithm>
+#include <unordered_set>
+
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
 
@@ -70,8 +73,10 @@ Result<Places> Places::parse_some(std::string_view text, const NameIndex& names)
   constexpr std::ptrdiff_t kMostPatterns = 64;  // Each is held against every name.
   if (std::ranges::count_if(*entries, is_pattern) > kMostPatterns)
     return fail("there are more than {} patterns", kMostPatterns);
+  std::unordered_set<std::string> seen;
   for (const std::string& entry : *entries) {
-    if (!add_entry(folded(entry))) places.unknown_.push_back(entry);
+    const auto [spelling, is_new] = seen.insert(folded(entry));
+    if (is_new && !add_entry(*spelling)) places.unknown_.push_back(entry);
   }
   return places;
 }
@@ -81,6 +86,8 @@ Result<Places> Places::parse(std::string_view text, const NameIndex& names) {
   if (!places || places->unknown_.empty()) return places;
   return fail("no device matches {}; {}", join_some(places->unknown_), names.suggest(folded(places->unknown_.front())));
 }
+
+std::size_t Places::size() const { return guids_.size() + adapters_.size() + unknown_.size(); }
 
 std::vector<Guid> Places::guids() const {
   std::vector<Guid> guids;

@@ -1,11 +1,13 @@
 #include "infiniband_exporter/formats/silences.h"
 
+#include <algorithm>
 #include <set>
 
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
+#include "infiniband_exporter/formats/name_index.h"
 #include "infiniband_exporter/formats/yaml.h"
 
 namespace ibx::formats {
@@ -57,6 +59,21 @@ std::string as_plain_yaml(std::string_view text) {
 
 }  // namespace
 
+Result<> SilenceBudget::add(const SilenceRule& rule) {
+  constexpr std::size_t kMostNames = 4 * kMostHostlistNames;
+  constexpr std::size_t kMostBytes = 2 * kMostHostlistBytes;
+  constexpr std::size_t kMostPatterns = 256;
+  for (const std::string& name : expand_hostlist(rule.match).value_or(std::vector<std::string>())) {
+    ++names_;
+    bytes_ += name.size();
+    patterns_ += is_pattern(name) ? 1 : 0;
+  }
+  if (names_ > kMostNames) return fail("the silences name more than {} places together", kMostNames);
+  if (bytes_ > kMostBytes) return fail("the silences' names have more than {} bytes together", kMostBytes);
+  if (patterns_ > kMostPatterns) return fail("the silences have more than {} patterns together", kMostPatterns);
+  return {};
+}
+
 Result<> set_silence_key(const std::string& key, std::string text, const IsCheck& is_check, SilenceRule& rule) {
   if (key == "comment") {
     rule.comment = valid_utf8(text);
@@ -81,6 +98,7 @@ Result<> set_silence_key(const std::string& key, std::string text, const IsCheck
 
 Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsCheck& is_check) {
   std::vector<SilenceRule> rules;
+  SilenceBudget budget;
   try {
     const std::vector<YAML::Node> documents = load_yaml_documents(as_plain_yaml(text));
     for (const YAML::Node& document : documents) {
@@ -94,11 +112,14 @@ Result<std::vector<SilenceRule>> parse_silences(std::string_view text, const IsC
         if (entry.IsNull()) continue;
         auto rule = parse_entry(entry, is_check);
         if (!rule) return fail(rule.error());
+        if (const auto fits = budget.add(*rule); !fits) return fail("line {}: {}", rule->line, fits.error().message);
         rules.push_back(std::move(*rule));
         if (rules.size() > kMostSilences)
           return fail("line {}: there are more than {} entries", rules.back().line, kMostSilences);
       }
     }
+  } catch (const YamlTooLarge& exception) {
+    return fail("line {}: {}", exception.mark.line + 1, exception.msg);
   } catch (const YAML::Exception& exception) {
     return fail(
         "line {}: {}; each entry starts with \"- \", its other keys are indented, and a text with \": \" needs quotes",

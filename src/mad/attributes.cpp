@@ -123,12 +123,17 @@ void decode_management_port(const std::uint8_t* management_info, Device& device)
   device.has_extended_port_info = (mask2_of(management_info) & kHasPortInfoExtended) != 0;
 }
 
+std::string decode_description(const void* description) {
+  const auto* text = static_cast<const char*>(description);
+  return {text, ::strnlen(text, kDescriptionSize)};
+}
+
 Identity decode_identity(const std::uint8_t* node_info, const char* description) {
   const std::uint32_t type = field(node_info, IB_NODE_TYPE_F);
   return {.type = type == IB_NODE_SWITCH || type == IB_NODE_ROUTER ? static_cast<NodeType>(type) : NodeType::hca,
           .guid = field64(node_info, IB_NODE_PORT_GUID_F),
           .node_guid = field64(node_info, IB_NODE_GUID_F),
-          .description = std::string(description, ::strnlen(description, kDescriptionSize))};
+          .description = decode_description(description)};
 }
 
 Capabilities Capabilities::from_masks(std::uint32_t mask, std::uint32_t mask2) {

@@ -24,6 +24,14 @@ Result<> DirectiveChange::apply_to(Directives& directives) const {
     return fail("there are {} silences and recent forgets already; end some, and name many places in one",
                 kMostDirectives);
   directives.push_back(*added);
+  formats::SilenceBudget budget;
+  for (const Directive& directive : directives) {
+    const bool counts = added->kind == Directive::Kind::silence && directive.kind == added->kind;
+    if (auto fits = counts ? budget.add(directive.rule) : Result<>(); !fits) {
+      directives.pop_back();
+      return fits;
+    }
+  }
   return {};
 }
 

@@ -310,9 +310,16 @@ void Store::look_up_files() {
   auto silences = std::make_shared<std::vector<ActiveSilence>>();
   const bool has_none = files_.silences.empty() && typed_silences_.empty();
   const formats::NameIndex names(has_none ? std::vector<formats::KnownDevice>() : known_devices(world_));
+  // One name can stand for many devices. Past this number, further silences match nothing, which is reported.
+  constexpr std::size_t kMostSilencedPlaces = 1'000'000;
+  std::size_t count = 0;
   for (const auto* rules : {&files_.silences, &typed_silences_}) {
-    for (const formats::SilenceRule& rule : *rules)
-      silences->push_back({rule, formats::Places::parse_some(rule.match, names).value_or(formats::Places())});
+    for (const formats::SilenceRule& rule : *rules) {
+      ActiveSilence& silence = silences->emplace_back(ActiveSilence{rule, {}});
+      if (count < kMostSilencedPlaces)
+        silence.places = formats::Places::parse_some(rule.match, names).value_or(formats::Places());
+      count += silence.places.size();
+    }
   }
   world_.silences = std::move(silences);
 }

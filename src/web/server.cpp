@@ -1,9 +1,12 @@
 #include "infiniband_exporter/web/server.h"
 
 #include <civetweb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <filesystem>
 
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/log.h"
@@ -20,7 +23,7 @@ constexpr bool kOwnCivetWeb = true;
 constexpr bool kOwnCivetWeb = false;
 #endif
 
-// An idle or slow client holds a worker, so each is given up on in time.
+// A slow client holds a worker, so each is given up on in time.
 constexpr const char* kIdleMilliseconds = "10000";
 constexpr const char* kRequestBytes = "16384";
 constexpr Duration kLongestBody = 1min;
@@ -29,6 +32,20 @@ constexpr Duration kLongestBody = 1min;
 thread_local std::string* start_error = nullptr;
 
 bool ipv6_works() { return kOwnCivetWeb && Descriptor(::socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)); }
+
+// The kernel then keeps a connection to itself until it has sent something, so an idle one holds no worker. CivetWeb
+// does not hand out its sockets, and this process has no others that listen.
+void defer_idle_connections() {
+  constexpr int kSeconds = 3600;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const auto descriptor = static_cast<int>(parse_decimal(entry.path().filename().string()).value_or(0));
+    int is_listening = 0;
+    socklen_t size = sizeof is_listening;
+    if (::getsockopt(descriptor, SOL_SOCKET, SO_ACCEPTCONN, &is_listening, &size) == 0 && is_listening != 0)
+      ::setsockopt(descriptor, IPPROTO_TCP, TCP_DEFER_ACCEPT, &kSeconds, sizeof kSeconds);
+  }
+}
 
 Result<std::string> read_body(mg_connection* connection, std::size_t limit) {
   const Time deadline = Steady::now() + kLongestBody;
@@ -136,9 +153,10 @@ Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& ad
   }
   const std::string listening_ports = join(listeners, ",");
   const std::string threads = std::to_string(workers);
-  auto options = std::to_array<const char*>({"listening_ports", listening_ports.c_str(), "num_threads", threads.c_str(),
-                                             "request_timeout_ms", kIdleMilliseconds, "max_request_size", kRequestBytes,
-                                             "tcp_nodelay", "1", "decode_query_string", "no", nullptr});
+  auto options =
+      std::to_array<const char*>({"listening_ports", listening_ports.c_str(), "num_threads", threads.c_str(),
+                                  "request_timeout_ms", kIdleMilliseconds, "max_request_size", kRequestBytes,
+                                  "tcp_nodelay", "1", "listen_backlog", "4096", "decode_query_string", "no", nullptr});
   mg_callbacks callbacks{};
   callbacks.begin_request = on_request;
   callbacks.log_message = on_message;
@@ -153,6 +171,7 @@ Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& ad
   server->context_ = mg_start(&callbacks, server.get(), options.data());
   start_error = nullptr;
   if (server->context_ == nullptr) return fail("cannot listen on {}: {}", join(addresses, ", "), error);
+  defer_idle_connections();
   return server;
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, cost, dumps, events, explain, fabric, host, operations, records, registers
+from . import Figures, audit, changes, cost, dumps, events, explain, fabric, host, operations, records, registers
 
 
 def selene() -> str:
@@ -20,6 +20,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "peers": lambda: fabric.beside_peers(fat_tree(109, 36), rounds=5),
     "details": lambda: fabric.details_and_silence(fat_tree(109, 36)),
     "large": cost.hundred_thousand_ports,
+    "changes": changes.on_a_large_fabric,
     "dump": dumps.hundred_thousand_ports,
     "lean": lambda: cost.profiles(selene()),
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),

@@ -49,7 +49,7 @@ def mads_for_a_swap(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
     """Two ports of one switch trade their hosts. The sweep that notices it is left out."""
 
     def sent() -> int:
-        return sum(wire.counts()[kind] for kind in ("smp", "sa"))
+        return sum(wire.counts()[kind] for kind in ("directed", "sa"))
 
     before = sent()
     daemon.get("/metrics", HEADERS)

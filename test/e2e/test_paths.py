@@ -130,9 +130,11 @@ def test_a_path_costs_one_smp_a_hop_and_one_a_switch_and_a_flood_is_refused(fabr
     wire = Wire(fabric)
     with Daemon(fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
-        before = wire.counts()["smp"]
+        before = wire.counts()
         paths = daemon.json("/api/v1/path?from=node00001&to=node00012")["paths"]
-        assert wire.counts()["smp"] - before == 3 + 3 + 2 * SMPS_OF_AN_END + len({hop["guid"] for way in paths for hop in way["hops"][1:]})
+        sent = {kind: count - before[kind] for kind, count in wire.counts().items()}
+        # Meanwhile a patrol may have asked for the devices' names.
+        assert sent["smp"] - sent["names"] == 3 + 3 + 2 * SMPS_OF_AN_END + len({hop["guid"] for way in paths for hop in way["hops"][1:]})
         with ThreadPoolExecutor(32) as clients:
             statuses = set(clients.map(lambda _: daemon.get("/api/v1/routes?switch=leaf0001")[0].status, range(600)))
         assert statuses == {200, 503} and wire.counts()["not_gets"] == 0

@@ -96,7 +96,7 @@ def test_a_moved_host_costs_as_many_mads_on_a_larger_fabric(to_port):
                 before = wire.counts()
                 ends = [{"guid": switch_guid(2), "port": to_port}, {"guid": hca_guid(6), "port": 1}]
                 eventually(lambda: ends in [[{key: end[key] for key in ("guid", "port")} for end in link["ends"]] for link in daemon.json("/api/v1/topology")["links"]], 10)
-                return sum(wire.counts()[kind] - before[kind] for kind in ("smp", "sa"))
+                return sum(wire.counts()[kind] - before[kind] for kind in ("directed", "sa"))
 
     assert cost(6) <= 12 and cost(12) <= 12
 
@@ -112,6 +112,45 @@ def test_a_host_that_comes_back_later_at_an_empty_port_is_found():
         assert samples.value(AGE) > age + time.monotonic() - started - 1  # No whole discovery.
         cables.plug((switch_id(1), 3), cables.pull((switch_id(3), 10)))  # And back to a port that is no longer watched.
         daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0001", port=3, uplink="node00006 mlx5_0"))
+
+
+def follows(daemon, fabric):
+    """Waits until the daemon has the topology that a discovery finds, and returns when it last made one itself."""
+    fabric.await_active_links()
+    samples = eventually(lambda: shape(seen := daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)) and seen, 60)
+    return time.monotonic() - samples.value(AGE)
+
+
+@pytest.mark.parametrize("switch", [2, 4], ids=["leaf", "spine"])
+def test_a_switch_that_is_new_dies_and_returns_needs_no_whole_discovery(fabric, switch):
+    cables = Cables(fabric)
+    ports = [port for port in cables.peers if port[0] == switch_id(switch)]
+    far_ends = [cables.pull(port) for port in ports]
+    fabric.await_active_links()
+    with Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon:
+        daemon.scrape()
+        discovered_by = time.monotonic()
+        for is_there in True, False, True:
+            for port, far in zip(ports, far_ends):
+                cables.plug(port, far) if is_there else cables.pull(port)
+            assert follows(daemon, fabric) < discovered_by + 2
+            # Cables.pull makes the link-down counters jump, which is flapping.
+            assert {found[0] for found in findings_of(daemon)} - {"link_flapping"} == (set() if is_there else {"device_unresponsive"})
+
+
+def test_a_cable_in_a_port_that_never_had_one_and_a_new_name(tmp_path):
+    (plan := tmp_path / "plan.csv").write_text("from,from_port,to,to_port\nleaf0001,9,leaf0002,10\n")
+    with Fabric(with_spare_ports(fat_tree())) as fabric:
+        wire = Wire(fabric)
+        with Daemon(QUIET, "--collector.hca", f"--fabric.expected-topology={plan}", fabric=fabric, env=wire.env) as daemon:
+            assert [found[0] for found in findings_of(daemon)] == ["link_missing"]
+            discovered_by = time.monotonic()
+            Cables(fabric).plug((switch_id(1), 9), (switch_id(2), 10))
+            assert follows(daemon, fabric) < discovered_by + 2 and findings_of(daemon) == []
+            wire.rename({"node00005 mlx5_0": b"gpu5 mlx5_0", "node00000 mlx5_0": b"head mlx5_0", "spine0001": b"core1"})
+            names = {"gpu5 mlx5_0", "head mlx5_0", "core1"}
+            samples = daemon.scrape_until(lambda samples: names <= {labels["uplink"] for labels in samples.labels("infiniband_switch_uplink_info")})
+            assert time.monotonic() - samples.value(AGE) < discovered_by + 2
 
 
 def test_a_silent_peer_holds_up_no_other_port(fabric):
@@ -130,7 +169,7 @@ def test_a_silent_peer_holds_up_no_other_port(fabric):
 def smps_and_samples(fabric, *flags):
     wire = Wire(fabric)
     samples = run_once(*flags, fabric=fabric, env=wire.env)
-    return wire.counts()["smp"], samples
+    return wire.counts()["directed"], samples
 
 
 def test_runonce_starts_from_the_stored_topology_while_it_is_fresh(fabric, tmp_path):
@@ -179,8 +218,8 @@ def test_a_restarted_daemon_is_ready_at_once_and_discovers_at_the_stored_age(fab
     with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
         assert daemon.get("/-/ready")[0].status == 200
         samples = daemon.scrape()
-        assert shape(samples) == shape(first) and samples.value("infiniband_findings_conclusive") == 1 and wire.counts()["smp"] < whole / 5
-        eventually(lambda: wire.counts()["smp"] > whole)
+        assert shape(samples) == shape(first) and samples.value("infiniband_findings_conclusive") == 1 and wire.counts()["directed"] < whole / 5
+        eventually(lambda: wire.counts()["directed"] > whole)
 
 
 def test_a_scrape_that_cuts_into_the_daemons_first_sweep_causes_no_discovery(fabric, tmp_path):
@@ -190,7 +229,7 @@ def test_a_scrape_that_cuts_into_the_daemons_first_sweep_causes_no_discovery(fab
     with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         time.sleep(1)
-        assert wire.counts()["smp"] < whole / 2
+        assert wire.counts()["directed"] < whole / 2
 
 
 def test_lean_exports_less_and_judges_the_same(fabric):

@@ -141,7 +141,7 @@ class Fabric:
 class Wire:
     """Hardware-like behaviour and MAD counts (see wire.c) for commands run with `env=wire.env`."""
 
-    COUNTERS = ("smp", "sa", "perf", "not_gets", "wrong_m_keys", "peak_in_flight", "peak_per_lid")
+    COUNTERS = ("smp", "sa", "perf", "not_gets", "wrong_m_keys", "peak_in_flight", "peak_per_lid", "directed", "names")
 
     def __init__(
         self,
@@ -157,8 +157,8 @@ class Wire:
         home = Path(tempfile.mkdtemp(dir=fabric.dir))
         self._stats = home / "stats"
         self._stats.write_bytes(bytes(8 * len(self.COUNTERS)))
-        pairs = (struct.pack("64s64s", old.encode(), new) for old, new in (rename or {}).items())
-        (home / "rename").write_bytes(b"".join(pairs))
+        self._renames = home / "rename"
+        self.rename(rename or {})
         self.env = {
             **fabric.env,
             "LD_PRELOAD": f"{BUILD / 'test' / 'libwire.so'}:{fabric.env['LD_PRELOAD']}",
@@ -171,6 +171,9 @@ class Wire:
             **({"WIRE_MODERN": "1"} if modern or wide_zero else {}),
             **({"WIRE_WIDE_ZERO": "1"} if wide_zero else {}),
         }
+
+    def rename(self, names: dict[str, bytes]) -> None:
+        self._renames.write_bytes(b"".join(struct.pack("64s64s", old.encode(), new) for old, new in names.items()))
 
     def counts(self) -> dict[str, int]:
         return dict(zip(self.COUNTERS, struct.unpack(f"{len(self.COUNTERS)}q", self._stats.read_bytes())))

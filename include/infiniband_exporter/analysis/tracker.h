@@ -23,6 +23,7 @@ class Tracker {
 
   // `change` hands readings to the store. `told` are events that no reading shows.
   Situation update(const Change& change, std::vector<Event> told = {});
+  // Never waits for an update that is under way.
   Situation latest() const;
 
   // Takes what the archive has read, which can come at any time, and what it could not read.
@@ -37,10 +38,11 @@ class Tracker {
   void merge(const state::Recollection& recollection);
   std::vector<std::string> obey_forgets();
   void name_jobs(Report& report);
+  void publish();
 
   const Options options_;
   const Listener listener_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   state::Store store_;
   state::Memory memory_;
   Situation latest_;
@@ -50,6 +52,8 @@ class Tracker {
   std::set<std::pair<std::string, Place::Key>> told_without_memory_;
   std::set<Finding::Key> ended_without_memory_;
   bool has_just_recalled_ = false;
+  mutable std::mutex published_mutex_;
+  Situation published_;
 };
 
 }  // namespace ibx::analysis

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <list>
 
 #include "infiniband_exporter/api/events.h"
@@ -26,6 +27,8 @@ class Observer {
   // Starts the first discovery.
   Observer(Config config, const Files& files, std::unique_ptr<host::Host> host, Seams seams = {});
 
+  ~Observer() { is_stopping_ = true; }
+
   // For the daemon: from now on each source reads at its own cadence.
   void keep_reading();
   // For a process that does not keep reading: one turn of each source that has had none.
@@ -39,7 +42,8 @@ class Observer {
 
   // Fails only for a request that makes no sense. The batch must not outlive the observer.
   Result<metrics::Batch> scrape(const ScrapeRequest& request);
-  // Reads whatever has not been read for `max_age`.
+  // Reads whatever has not been read for `max_age`. If that takes long and the last readings are recent, the daemon
+  // answers with those, and the reading goes on.
   analysis::Situation observe(Duration max_age, Time deadline);
   analysis::Situation latest() const { return tracker_.latest(); }
   // With `own_fabric_only`, without the events of others that share the state directory.
@@ -75,6 +79,7 @@ class Observer {
   collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
                           const Cancelled& cancelled = {});
   analysis::Situation store_readings(const collectors::Scrape& scrape);
+  std::shared_future<void> read_in_background(const state::Parts& parts, Time deadline);
   void store_discovery(Result<Topology> discovered, Duration took);
   std::vector<analysis::Tracker::Change> accompany(const Topology& topology,
                                                    const std::function<state::PortIds()>& ports);
@@ -97,6 +102,9 @@ class Observer {
   std::unique_ptr<host::Host> host_;
   std::optional<FabricReader> fabric_;
   std::list<Periodic> threads_;
+  std::mutex refresh_mutex_;
+  std::atomic<bool> is_stopping_ = false;
+  std::shared_future<void> refresh_;
 };
 
 }  // namespace ibx::app

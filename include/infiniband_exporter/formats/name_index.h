@@ -56,6 +56,7 @@ class NameIndex {
 
   std::vector<KnownDevice> known_;
   std::unordered_map<Guid, Matches> by_guid_;
+  mutable std::optional<std::unordered_map<std::uint64_t, Matches>> by_first_lid_;
   std::unordered_map<std::string, Matches> by_name_;
   mutable std::optional<std::unordered_map<std::string, PortMatches>> by_alias_;  // Most callers never need it.
 };

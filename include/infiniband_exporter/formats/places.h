@@ -20,6 +20,7 @@ class Places {
   static Result<Places> parse_some(std::string_view text, const NameIndex& names);
 
   const std::vector<std::string>& unknown() const { return unknown_; }
+  std::size_t size() const;  // Those that match nothing count too.
   std::vector<Guid> guids() const;
   // Each device with the port that was named, or with none if the whole device was.
   const std::set<std::pair<Guid, std::optional<unsigned>>>& entries() const { return guids_; }

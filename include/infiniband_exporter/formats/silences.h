@@ -22,6 +22,18 @@ struct SilenceRule {
   std::string by{};
 };
 
+// What silences cost together. They are looked up anew whenever the topology changes.
+class SilenceBudget {
+ public:
+  // Fails once they are too many.
+  Result<> add(const SilenceRule& rule);
+
+ private:
+  std::size_t names_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t patterns_ = 0;
+};
+
 using IsCheck = std::function<bool(std::string_view)>;
 
 // Takes the value of one of the keys match, checks, until and comment.

@@ -7,6 +7,10 @@
 
 namespace ibx::formats {
 
+struct YamlTooLarge : YAML::ParserException {
+  using ParserException::ParserException;
+};
+
 // YAML::LoadAll, but it always ends. Throws YAML::Exception.
 std::vector<YAML::Node> load_yaml_documents(const std::string& text);
 

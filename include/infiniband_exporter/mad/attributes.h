@@ -34,6 +34,7 @@ inline std::pair<Lid, std::uint8_t> decode_link_record(const std::uint8_t* recor
 
 // Type, GUIDs and description.
 Identity decode_identity(const std::uint8_t* node_info, const char* description);
+std::string decode_description(const void* description);
 
 // Which attribute feeds each base counter on one device.
 struct Capabilities {

@@ -165,7 +165,7 @@ struct DiscoveryStatus {
 // Where a sweep found the topology out of date, and how soon to look.
 struct Changes {
   std::optional<Duration> whole_in{};  // Set if it takes a whole discovery.
-  std::set<PortId> ports{};
+  std::set<PortId> ports{};            // Port 0 is a switch that has fallen silent.
   Duration ports_in{};
 
   bool empty() const { return !whole_in && ports.empty(); }

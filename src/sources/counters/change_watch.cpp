@@ -77,17 +77,17 @@ Changes ChangeWatch::observe(const FabricReading& sweep) {
 void ChangeWatch::observe_local_port(const FabricReading& sweep) {
   const Topology& topology = *sweep.topology;
   const bool has_error = sweep.error.has_value();
-  if (std::exchange(had_error_, has_error) != has_error && sweeps_ > 1) changed(kWholeFabric, 0);
+  if (std::exchange(had_error_, has_error) != has_error && sweeps_ > 1) needs_discovery(kWholeFabric);
   if (sweep.subnet_managers.complete) {
     const bool has_silent_manager = !sweep.subnet_managers.silent.empty();
-    if (!std::exchange(had_silent_manager_, has_silent_manager) && has_silent_manager) changed(kWholeFabric, 0);
+    if (!std::exchange(had_silent_manager_, has_silent_manager) && has_silent_manager) needs_discovery(kWholeFabric);
   }
   if (!sweep.local || !topology.local_device) return;
   const Device& device = topology.devices[*topology.local_device];
   const Port* own = device.is_switch() ? nullptr : device.find_port(topology.local_port.smp_number);
   const bool state_differs = own != nullptr && own->state != sweep.local->state;
   if (state_differs || device.lid != sweep.local->lid || topology.sm_lid != sweep.local->sm_lid) {
-    changed(kWholeFabric, 0);
+    needs_discovery(kWholeFabric);
   }
 }
 
@@ -95,7 +95,7 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
                                  bool topology_is_new) {
   DeviceState& state = devices_[device.guid];
   state.last_sweep = sweeps_;
-  if (reading->contact == Contact::wrong_device) changed(device.guid, 0);
+  if (reading->contact == Contact::wrong_device) needs_discovery(device.guid);
   if (reading->contact == Contact::silent && std::exchange(state.silent_at, device.lid) != device.lid) {
     if (!topology_is_new)
       changed(device.guid, device.is_switch() || device.ports.empty() ? 0 : device.ports.front().number);
@@ -111,28 +111,33 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
         port.state && *port.state != PortState::unknown && *port.state != device.find_port(port.number)->state;
     if (went_down || differs) changed(device.guid, port.number);
     // With nothing to compare with, any link-down may have come after the discovery.
-    if (sweeps_ == 1 && !topology_is_new && !downs_before && downs.value_or(0) > 0) changed(kWholeFabric, 0);
+    if (sweeps_ == 1 && !topology_is_new && !downs_before && downs.value_or(0) > 0) needs_discovery(kWholeFabric);
   }
   if (has_base_counters(*reading) || !state.last_answer || !has_base_counters(*state.last_answer)) {
     state.last_answer = reading;
   }
 }
 
-void ChangeWatch::changed(Guid guid, std::uint8_t port) {
-  const auto [entry, first] = dampers_.try_emplace({guid, port}, Damper{now_, kFirstHold});
+Duration ChangeWatch::delay_for(PortId place) {
+  const auto [entry, first] = dampers_.try_emplace(place, Damper{now_, kFirstHold});
   Damper& damper = entry->second;
   const bool still_pending = damper.refresh_at >= now_;
   if (!first && !still_pending) {
     damper.refresh_at = std::max(now_, damper.refresh_at + damper.hold);
     damper.hold = std::min(damper.hold * 2, kLongestHold);
   }
-  const Duration delay = damper.refresh_at - now_;
-  if (port == 0) {
-    changes_.whole_in = std::min(changes_.whole_in.value_or(delay), delay);
-  } else {
-    changes_.ports_in = changes_.ports.empty() ? delay : std::min(changes_.ports_in, delay);
-    changes_.ports.emplace(guid, port);
-  }
+  return damper.refresh_at - now_;
+}
+
+void ChangeWatch::changed(Guid guid, std::uint8_t port) {
+  const Duration delay = delay_for({guid, port});
+  changes_.ports_in = changes_.ports.empty() ? delay : std::min(changes_.ports_in, delay);
+  changes_.ports.emplace(guid, port);
+}
+
+void ChangeWatch::needs_discovery(Guid cause) {
+  const Duration delay = delay_for({cause, 0});
+  changes_.whole_in = std::min(changes_.whole_in.value_or(delay), delay);
 }
 
 }  // namespace ibx::sources

@@ -116,7 +116,7 @@ void Sweeper::run(Sweep& sweep) {
   if (!polled && reading->finished) reading->error = polled.error();
   const Changes changes = watch_.observe(*reading);
   reading->shows_change = !changes.empty();
-  if (reading->shows_change) on_change_(changes);
+  on_change_(changes);
   if (reading->finished) {
     failing_.report(polled ? "" : polled.error().message);
     if (polled) failing_devices_.report(reading->describe_failed_devices());

@@ -12,6 +12,8 @@ constexpr Duration kShortestRest = 1s;
 constexpr Duration kLongestRest = 5min;
 constexpr Duration kLongestRetryPause = 30s;
 constexpr Duration kSecondLook = 15s;
+constexpr Duration kRestAfterAPatrol = 3s;
+constexpr unsigned kMostPatrolsForASweep = 4;
 
 bool is_incomplete(const Topology& topology) {
   return std::ranges::any_of(topology.devices, [](const Device& device) {
@@ -30,8 +32,12 @@ Discovery::Discovery(Setup setup, const Clock& clock)
 }
 
 void Discovery::run_turns(bool waits) {
-  for (Turn turn = next_turn(waits); turn != Turn::stop; turn = next_turn(waits))
-    turn == Turn::discover ? discover() : turn == Turn::update ? update() : adopt();
+  for (Turn turn = next_turn(waits); turn != Turn::stop; turn = next_turn(waits)) {
+    if (turn == Turn::discover) discover();
+    if (turn == Turn::update) update();
+    if (turn == Turn::patrol) patrol();
+    if (turn == Turn::adopt) adopt();
+  }
 }
 
 void Discovery::run_due_turns() { run_turns(/*waits=*/false); }
@@ -66,6 +72,7 @@ void Discovery::refresh(const Changes& changes) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl == Duration::zero()) return;
   const bool can_update = setup_.update && published_ > 0;
+  if (setup_.patrol) std::tie(patrol_due_, patrols_left_) = std::pair(clock_.now(), kMostPatrolsForASweep);
   is_owed_ |= changes.whole_in.has_value();
   if (changes.whole_in) due_ = std::min(due_, clock_.now() + *changes.whole_in);
   Time& due = can_update ? update_due_ : due_;
@@ -110,6 +117,7 @@ void Discovery::end_turn(Duration pause, Duration rest) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl != Duration::zero()) due_ = std::min(due_, clock_.now() + pause);
   rested_at_ = clock_.now() + rest;
+  patrol_rested_at_ = clock_.now() + kRestAfterAPatrol;
   setup_.stored.reset();
   running_ = is_confirmed_ = false;
   ++published_;
@@ -140,6 +148,15 @@ void Discovery::update() {
   if (outcome.wants_another_look)
     update_due_ = std::min(update_due_, now + std::max(pause_before_another_look_, kShortestRest));
   update_rested_at_ = now + kShortestRest;
+  if (outcome.topology && patrols_left_ > 0) patrol_due_ = now;
+}
+
+void Discovery::patrol() {
+  const std::set<PortId> outdated = setup_.patrol([this] { return stopping_.load(); });
+  const std::scoped_lock lock(mutex_);
+  changed_ports_.insert(outdated.begin(), outdated.end());
+  if (!outdated.empty()) update_due_ = std::min(update_due_, clock_.now());
+  patrol_rested_at_ = clock_.now() + kRestAfterAPatrol;
 }
 
 Duration Discovery::pause_after(const Result<Topology>& result) {
@@ -169,9 +186,16 @@ Discovery::Turn Discovery::next_turn(bool waits) {
       update_due_ = Time::max();
       return Turn::update;
     }
+    const bool can_patrol = published_ > 0 && failures_in_a_row_ == 0;
+    const Time patrol_at = can_patrol ? std::max(patrol_due_, patrol_rested_at_) : Time::max();
+    if (clock_.now() >= patrol_at) {
+      patrol_due_ = Time::max();
+      --patrols_left_;
+      return Turn::patrol;
+    }
     if (!waits) break;
     const Time now = clock_.now();
-    changed_.wait_for(lock, std::min({discovery_at, update_at, now + 1h}) - now);
+    changed_.wait_for(lock, std::min({discovery_at, update_at, patrol_at, now + 1h}) - now);
   }
   return Turn::stop;
 }

@@ -7,7 +7,7 @@
 namespace ibx::sources {
 namespace {
 
-constexpr std::size_t kMostChangedPorts = 256;
+constexpr std::size_t kMostLostRequests = 4;  // Requests that a route did not deliver. Each takes a timeout.
 constexpr std::size_t kMostStrays = 64;
 constexpr Duration kStrayMemory = 5min;
 
@@ -24,6 +24,9 @@ void require(bool condition) {
   if (!condition) throw NeedsDiscovery();
 }
 
+// Ports are looked at one after the other, so past this number a whole discovery is quicker.
+std::size_t most_changes_in(const Topology& known) { return std::max<std::size_t>(256, known.devices.size() / 16); }
+
 // One conversation, which goes from port to port. It uses directed routes, since the tables may not be mended yet.
 class Inspection {
  public:
@@ -36,7 +39,7 @@ class Inspection {
     co_await look_at_all();
     for (auto stray = strays_.begin(); stray != strays_.end(); ++stray) co_await ask_manager_for(stray->second);
     co_await look_at_all();
-    if (topology_) drop_unlinked_hosts();
+    if (topology_) drop_what_is_cut_off();
   }
 
   std::optional<Topology>& result() { return topology_; }
@@ -59,20 +62,43 @@ class Inspection {
     if (!topology_) topology_ = known_;  // It is large, and most looks for a stray find nothing.
     const Device& found = known_.devices[*index];
     require(!found.ports.empty());
+    if (index == known_.local_device && id.second == 0) {
+      waiting_.emplace(*index, 0);
+      return;
+    }
+    if (found.is_switch() && id.second == 0) suspects_.insert(*index);
     const Spot spot =
         found.is_switch() ? Spot(*index, id.second) : Spot(found.ports.front().peer, found.ports.front().peer_port);
     require(spot.first != Port::kNoPeer && device(spot.first).is_switch());
     if (!seen_.contains(spot)) waiting_.insert(spot);
   }
 
-  // The nearest first, so that no route leads over a cable that has yet to be looked at.
+  std::size_t hops_to(DeviceIndex index) { return device(index).route ? device(index).route->size() : SIZE_MAX; }
+
+  // The port through which the device's route enters it. None for our own device and its switch.
+  std::optional<Spot> last_hop_to(DeviceIndex index) {
+    const Route route = device(index).route.value_or(Route());
+    DeviceIndex before = known_.local_device.value_or(0);
+    for (std::size_t hop = 0; hop + 1 < route.size(); ++hop) before = port_at({before, route[hop]}).peer;
+    return !route.empty() && device(before).is_switch() ? std::optional(Spot(before, route.back())) : std::nullopt;
+  }
+
+  // The nearest first, so that no route leads over a cable that has yet to be looked at. A switch that may be dead is
+  // asked only over a link that was just seen to be up. If it has none, it is left without a route.
   mad::Task<> look_at_all() {
     while (!waiting_.empty()) {
       if (std::exchange(routes_are_stale_, false)) topology_->find_routes();
-      const Spot spot = std::ranges::min(
-          waiting_, {}, [this](Spot one) { return device(one.first).route.value_or(Route(64)).size(); });
-      require(device(spot.first).route.has_value());
-      co_await look_at(spot);
+      const Spot spot = std::ranges::min(waiting_, {}, [this](Spot one) { return hops_to(one.first); });
+      if (!device(spot.first).route) co_return;
+      require(seen_.size() < 16 * most_changes_in(known_));
+      const std::optional<Spot> way_in = suspects_.contains(spot.first) ? last_hop_to(spot.first) : std::nullopt;
+      if (way_in && !seen_.contains(*way_in)) {
+        waiting_.insert(*way_in);
+      } else if (mute_.contains(spot.first)) {
+        waiting_.erase(spot);
+      } else {
+        co_await look_at(spot);
+      }
     }
   }
 
@@ -106,10 +132,25 @@ class Inspection {
     waiting_.erase(spot);
   }
 
+  mad::Task<> read_device(const Route& route, DeviceIndex index) {
+    const Attribute description = co_await get(route, IB_ATTR_NODE_DESC);
+    device(index).description = mad::decode_description(description.data());
+    if (device(index).is_switch()) {
+      const Attribute management = co_await get(route, IB_ATTR_PORT_INFO, 0);
+      mad::decode_management_port(management.data(), device(index));
+    }
+    waiting_.erase({index, 0});
+  }
+
   mad::Task<> look_at(Spot spot) {
     Route route = device(spot.first).route.value_or(Route());
-    const Attribute own = co_await get(route, IB_ATTR_NODE_INFO);
-    require(mad::field64(own.data(), IB_NODE_PORT_GUID_F) == device(spot.first).guid);
+    const mad::Reply own = co_await channel_->ask(mad::Request::directed(IB_ATTR_NODE_INFO, route, 0));
+    if (!own.ok()) {  // A cable on the way may have gone unnoticed.
+      require(++lost_requests_ <= kMostLostRequests && suspects_.insert(spot.first).second);
+      co_return;
+    }
+    require(mad::field64(own.data, IB_NODE_PORT_GUID_F) == device(spot.first).guid);
+    if (spot.second == 0) co_return co_await read_device(route, spot.first);
     co_await read_port(route, spot);
     if (!has_link(port_at(spot).state)) co_return unlink(spot);
 
@@ -117,6 +158,7 @@ class Inspection {
     const mad::Reply answer = co_await channel_->ask(mad::Request::directed(IB_ATTR_NODE_INFO, route, 0));
     if (!answer.ok()) {  // The other ports need not wait for the discovery that this one needs.
       topology_->awaits_discovery = true;
+      if (port_at(spot).has_peer()) mute_.insert(port_at(spot).peer);
       co_return;
     }
     Attribute node{};
@@ -128,23 +170,31 @@ class Inspection {
       unlink(far);
       for (const auto& [end, other] : {std::pair(spot, far), std::pair(far, spot)})
         std::tie(port_at(end).peer, port_at(end).peer_port) = other;
-      routes_are_stale_ |= device(far.first).is_switch();
+      routes_are_stale_ |= device(far.first).is_switch() && !device(far.first).route;
     }
     co_await read_port(route, far);
     strays_.erase(device(far.first).guid);
   }
 
-  // The port that answered with this NodeInfo. A host is added if it is new; a switch would bring all its cables.
+  // All ports of a new switch are then looked at.
+  DeviceIndex add_device(const Identity& identity, const Attribute& node) {
+    const auto index = static_cast<DeviceIndex>(topology_->devices.size());
+    Device& added = topology_->devices.emplace_back(Device{identity});
+    const std::uint32_t entered_at = mad::field(node.data(), IB_NODE_LOCAL_PORT_F);
+    const std::uint32_t last = identity.is_switch() ? mad::field(node.data(), IB_NODE_NPORTS_F) : entered_at;
+    for (std::uint32_t number = identity.is_switch() ? 1 : entered_at; number <= last; ++number) {
+      added.ports.push_back({.number = static_cast<std::uint8_t>(number)});
+      if (identity.is_switch()) waiting_.emplace(index, number);
+    }
+    return added_[identity.guid] = index;
+  }
+
+  // The port that answered with this NodeInfo.
   Spot place_for(const Attribute& node, const Attribute& description) {
     const Identity identity = mad::decode_identity(node.data(), reinterpret_cast<const char*>(description.data()));
     const auto number = static_cast<std::uint8_t>(mad::field(node.data(), IB_NODE_LOCAL_PORT_F));
     auto index = known_.find(identity.guid);
-    if (!index) {
-      require(!identity.is_switch() && added_.insert(identity.guid).second);
-      index = static_cast<DeviceIndex>(topology_->devices.size());
-      topology_->devices.push_back(Device{identity});
-      device(*index).ports.push_back({.number = number});
-    }
+    if (!index) index = added_.contains(identity.guid) ? added_.at(identity.guid) : add_device(identity, node);
     require(device(*index).type == identity.type && index != known_.local_device);
     static_cast<Identity&>(device(*index)) = identity;
     device(*index).model = static_cast<std::uint16_t>(mad::field(node.data(), IB_NODE_DEVID_F));
@@ -161,6 +211,7 @@ class Inspection {
     const Device& peer = device(far.first);
     if (peer.is_switch()) {
       waiting_.insert(far);
+      suspects_.insert(far.first);
     } else {
       require(peer.ports.size() == 1 && far.first != known_.local_device && !peer.runs_subnet_manager);
       if (is_unicast(peer.lid) && strays_.size() < kMostStrays)
@@ -182,14 +233,26 @@ class Inspection {
       enqueue({peer->guid, peer_port});
   }
 
-  void drop_unlinked_hosts() {
+  void drop_what_is_cut_off() {
     topology_->find_routes();
+    const auto is_in_reach = [&](const Port& port) {
+      return port.has_peer() && (device(port.peer).route || !device(port.peer).is_switch());
+    };
+    std::vector<bool> stays;
+    for (const Device& each : topology_->devices) {
+      stays.push_back(each.is_switch() ? each.route.has_value() : std::ranges::any_of(each.ports, is_in_reach));
+      // Who manages the subnet then, and what is left of an adapter with planes, takes a whole discovery.
+      require(stays.back() || !each.runs_subnet_manager);
+      require(!stays.back() ||
+              std::ranges::all_of(each.ports, [&](const Port& port) { return !port.has_peer() || is_in_reach(port); }));
+    }
+    require(stays[known_.local_device.value_or(0)]);
     std::vector<DeviceIndex> new_index;
     std::vector<Device> kept;
     for (Device& each : topology_->devices) {
+      const bool is_kept = stays[new_index.size()];
       new_index.push_back(static_cast<DeviceIndex>(kept.size()));
-      require(each.route || !each.is_switch());
-      if (std::ranges::any_of(each.ports, &Port::has_peer)) kept.push_back(std::move(each));
+      if (is_kept) kept.push_back(std::move(each));
     }
     for (Device& each : kept) {
       for (Port& port : each.ports) port.peer = port.has_peer() ? new_index[port.peer] : port.peer;
@@ -197,6 +260,7 @@ class Inspection {
     topology_->devices = std::move(kept);
     topology_->local_device = new_index[known_.local_device.value_or(0)];
     topology_->finish();
+    std::erase_if(topology_->silent_peers, [&](const SilentPeer& silent) { return !topology_->find(silent.guid); });
   }
 
   const Topology& known_;
@@ -206,7 +270,10 @@ class Inspection {
   std::optional<Topology> topology_;  // Its devices keep their indexes until the end.
   std::set<Spot> waiting_;
   std::set<Spot> seen_;
-  std::set<Guid> added_;
+  std::map<Guid, DeviceIndex> added_;
+  std::set<DeviceIndex> suspects_;  // Switches that are silent, or have lost a link.
+  std::set<DeviceIndex> mute_;      // They did not answer over a link that is up.
+  std::size_t lost_requests_ = 0;
   bool routes_are_stale_ = false;
   bool manager_is_silent_ = false;
 };
@@ -215,7 +282,7 @@ class Inspection {
 
 Updater::Outcome Updater::update(const Topology& known, const std::set<PortId>& changed, const Cancelled& cancelled) {
   const bool has_twins = !known.guid_clashes.empty() || std::ranges::any_of(known.devices, &Device::repeats_guid);
-  if (changed.size() > kMostChangedPorts || has_twins || !known.local_device)
+  if (changed.size() > most_changes_in(known) || has_twins || !known.local_device)
     return {.needs_discovery = !changed.empty()};
   std::erase_if(strays_,
                 [&](const auto& entry) { return entry.second.given_up_at < clock_.now() || known.find(entry.first); });

@@ -17,8 +17,8 @@ namespace ibx::sources {
 using Discoverer = std::function<Result<Topology>(const Cancelled&)>;
 
 // Keeps the topology up to date, on a thread of its own. It discovers the whole fabric at once, at the TTL, and with a
-// growing pause after a failure, and rests ten times as long as that took. In between it looks at the ports that it is
-// told of. Thread-safe.
+// growing pause after a failure, and rests ten times as long as that took. In between it looks at the ports that
+// sweeps and its own patrols tell of. Thread-safe.
 class Discovery {
  public:
   using Publish = std::function<void(Result<Topology>, Duration took)>;
@@ -28,6 +28,8 @@ class Discovery {
     Discoverer discover;
     // Given the ports that changed. Without it, every change takes a whole discovery.
     std::function<Updater::Outcome(const std::set<PortId>&, const Cancelled&)> update{};
+    // Returns the ports that have changed unnoticed. It needs `update`.
+    std::function<std::set<PortId>(const Cancelled&)> patrol{};
     Duration ttl{};  // With 0 there is a discovery for every await(), and no other.
     std::shared_ptr<const Topology>
         stored{};  // From before a restart. It spares the first discovery, if a sweep confirms it.
@@ -41,6 +43,7 @@ class Discovery {
   // Waits until the first discovery has been published; with a TTL of 0, a new one.
   Wait await(Time deadline, const Cancelled& cancelled = {});
 
+  // Call after each sweep.
   void refresh(const Changes& changes);
 
   // The stored topology, until it is confirmed or a discovery has begun.
@@ -50,12 +53,13 @@ class Discovery {
   void run_due_turns();
 
  private:
-  enum class Turn : std::uint8_t { stop, discover, update, adopt };
+  enum class Turn : std::uint8_t { stop, discover, update, patrol, adopt };
 
   Turn next_turn(bool waits);
   void run_turns(bool waits);
   void discover();
   void update();
+  void patrol();
   void adopt();
   void end_turn(Duration pause, Duration rest);
   Duration pause_after(const Result<Topology>& result);
@@ -74,6 +78,9 @@ class Discovery {
   std::set<PortId> changed_ports_;
   Time update_due_ = Time::max();
   Time update_rested_at_{};
+  Time patrol_due_ = Time::max();
+  Time patrol_rested_at_{};
+  unsigned patrols_left_ = 0;  // Until the next sweep. One follows each update, to see its new links become active.
   Duration pause_before_another_look_{};
   unsigned failures_in_a_row_ = 0;
   unsigned incomplete_in_a_row_ = 0;

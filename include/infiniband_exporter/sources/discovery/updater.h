@@ -14,12 +14,13 @@ class Updater {
  public:
   struct Outcome {
     std::optional<Topology> topology{};  // None if there is nothing to tell.
-    bool needs_discovery = false;        // More has changed than cables and hosts, or something did not answer.
+    bool needs_discovery = false;        // Too much has changed, or something did not answer.
     bool wants_another_look = false;     // A host has gone, and may come back at a port that no sweep watches.
   };
 
   Updater(std::shared_ptr<mad::Service> service, const Clock& clock) : service_(std::move(service)), clock_(clock) {}
 
+  // Port 0 stands for a device that is silent or has another name.
   Outcome update(const Topology& known, const std::set<PortId>& changed, const Cancelled& cancelled);
 
   // A host that lost its link. The subnet manager gives it the same LID wherever it comes back.

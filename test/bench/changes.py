@@ -1,0 +1,67 @@
+"""How soon a change is in the verdict on 2,500 switches, and how the routes answer when half of them are gone."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Callable
+
+from rig.exporter import Daemon, eventually
+from rig.findings import QUIET
+from rig.simulator import Fabric, Wire
+from rig.topologies import fat_tree, switch_id
+
+from . import Figures, timed
+from .fabric import HEADERS, SERVICE_US
+
+RADIX = 40
+ROUTES = ["/-/healthy", "/-/ready", "/", *(f"/api/v1/{name}" for name in ("findings", "topology", "host", "events", "jobs", "cables?limit=200", "cables?work_list=1", "links?worst=20", "places?match=leaf0001"))]
+
+
+def cables_of(topology: str, switch: int) -> list[str]:
+    """The simulator's commands that plug them in."""
+    record = re.search(rf'^Switch\s+\d+ "{switch_id(switch)}".*\n((?:\[.*\n)+)', topology, re.M)
+    assert record
+    return [f'Link "{switch_id(switch)}"[{port}] {far}' for port, far in re.findall(r'^\[(\d+)\]\s+("[^"]+"\[\d+\])', record[1], re.M)]
+
+
+def on_a_large_fabric(switches: int = 2500) -> Figures:
+    topology = fat_tree(switches, RADIX)
+    with Fabric(topology, timeout_s=1800) as fabric:
+        fabric.console(f'Unlink "{switch_id(7)}"', f'Unlink "{switch_id(3)}"[2]')
+        (fabric.dir / "plan.csv").write_text(f"from,from_port,to,to_port\nleaf0003,2,node{3 * RADIX // 2 + 1:05d},1\nleaf0007,1,node{7 * RADIX // 2:05d},1\n")
+        flags = [QUIET, "--state.directory=state", "--fabric.expected-topology=plan.csv", "--ibnetdiscover.cache-ttl=1h"]
+        with Daemon(*flags, fabric=fabric, env=Wire(fabric, service_us=SERVICE_US).env) as daemon:
+            eventually(lambda: daemon.get("/-/ready")[0].status == 200, 900)
+            discovered_at = time.monotonic()
+            daemon.get("/metrics", HEADERS)
+
+            def names(text: str) -> bool:
+                time.sleep(0.1)
+                return any(text in finding["summary"] for finding in daemon.json("/api/v1/findings")["findings"])
+
+            def seconds_until(commands: list[str], is_told: Callable[[], bool]) -> float:
+                """From the start of the next reading. The subnet manager gets its time first."""
+                assert not is_told()
+                fabric.console(*commands)
+                time.sleep(45)
+                started = time.perf_counter()
+                daemon.get("/metrics", HEADERS)
+                eventually(is_told, 120)
+                return time.perf_counter() - started
+
+            figures = {
+                "new_cable_s": seconds_until(cables_of(topology, 3)[1:2], lambda: not names("leaf0003")),
+                "new_switch_s": seconds_until(cables_of(topology, 7), lambda: not names("leaf0007")),
+                "dead_switch_s": seconds_until([f'Unlink "{switch_id(9)}"'], lambda: names("leaf0009")),
+            }
+            since = time.monotonic() - discovered_at
+            figures["whole_discoveries"] = int((daemon.scrape(timeout_s=300).value("infiniband_exporter_topology_age_seconds") or 0) < since)
+            figures["peak_mb"] = daemon.memory_kb("VmHWM") / 1024
+            fabric.console(*(f'Unlink "{switch_id(switch)}"' for switch in range(11, switches, 2)))
+            until = time.monotonic() + 120
+            while time.monotonic() < until:
+                for route in ROUTES:
+                    figures[route] = max(figures.get(route, 0), timed(lambda: daemon.get(route, HEADERS))())
+                time.sleep(1)
+            return figures | {"findings": len(daemon.json("/api/v1/findings")["findings"]), "peak_mb_half_gone": daemon.memory_kb("VmHWM") / 1024}
