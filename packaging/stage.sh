@@ -14,7 +14,9 @@ stage() {
   DESTDIR=$2 cmake --install "$1" --prefix /usr --strip >/dev/null
   install -Dm644 "$root/systemd/infiniband_exporter.sysconfig" "$2/etc/sysconfig/infiniband_exporter"
   install -Dm644 "$cache/civetweb/LICENSE.md" "$2/$licenses/civetweb"
-  install -m644 "$cache/mithril/usr/share/doc/node-mithril/copyright" "$2/$licenses/mithril"
+  for package in node-mithril libjs-marked libjs-chart.js; do
+    install -m644 "$cache/page-libraries/usr/share/doc/$package/copyright" "$2/$licenses/${package#*-}"
+  done
   for package in "${@:4}"; do install -m644 "$3/usr/share/doc/$package/copyright" "$2/$licenses/$package"; done
   gzip -9n "$2/usr/share/man/man1/infiniband_exporter.1"
 }

@@ -12,19 +12,30 @@ groups:
 
   - name: infiniband-findings
     rules:
+      # One cause pages once. A dead switch stands for its hosts' ports, and a port that is down for the count that it lowers.
       - alert: InfiniBandCritical
-        expr: infiniband_finding_info{severity="critical"}
+        expr: >-
+          infiniband_finding_info{severity="critical"}
+          unless (infiniband_finding_info{check="port_down"}
+            and on (guid) label_replace(max by (adapter_guid) (infiniband_cut_off_info), "guid", "$1", "adapter_guid", "(.+)"))
+          unless (infiniband_finding_info{check="ports_missing"}
+            and on (job, instance) infiniband_finding_info{check="port_down", severity="critical"})
         for: 1m
         annotations: &finding
           summary: >-
             {{ $labels.check }}:
-            {{ if $labels.device }}{{ $labels.instance }} {{ $labels.device }}{{ else }}{{ or $labels.name $labels.guid "the fabric" }}{{ end }}
+            {{ if $labels.device }}{{ $labels.instance }} {{ $labels.device }}
+            {{- else if eq $labels.check "ports_missing" }}{{ $labels.instance }}
+            {{- else }}{{ or $labels.name $labels.guid "the fabric" }}{{ end }}
             {{- with $labels.port }} port {{ . }}{{ end }}
             {{- with $labels.peer }} to {{ . }}{{ end }}
             {{- with $labels.netdev }} ({{ . }}){{ end }}
+            {{- with printf "count by (host) (infiniband_cut_off_info{guid=%q, host!=''})" $labels.guid | query | sortByLabel "host" }}; behind it are
+            {{- range . }} {{ .Labels.host }}{{ end }}{{ end }}
           page_url: >-
             http://{{ $labels.instance }}/#/
             {{- if $labels.device }}host?device={{ $labels.device | urlquery }}
+            {{- else if eq $labels.check "ports_missing" }}host
             {{- else if and $labels.guid $labels.port }}cable/{{ $labels.guid }}/{{ $labels.port }}
             {{- else if $labels.guid }}device/{{ $labels.guid }}{{ end }}
           runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
@@ -55,14 +66,22 @@ groups:
         expr: increase(infiniband_switch_phy_corrected_bits_total[30m]) / (increase(infiniband_switch_phy_received_bits_total[30m]) > 0)
       - record: infiniband:switch_cable_receive_margin:decibels
         expr: 10 * log10(clamp_min(infiniband_switch_cable_receive_power_min_watts, 1e-7) / (infiniband_switch_cable_receive_power_low_limit_watts > 0))
+      # From 14 days on, the finding cable_fading takes over.
       - alert: InfiniBandLightFades
         expr: >-
-          (infiniband_switch_cable_days_to_limit > 0 < 30)
+          (infiniband_switch_cable_days_to_limit > 14 < 30)
           * on (job, instance, guid, port) group_left (switch, uplink) infiniband_switch_uplink_info
+          or infiniband_hca_cable_days_to_limit > 14 < 30
+          or infiniband_host_cable_days_to_limit > 14 < 30
         for: 30m
         labels: {severity: info}
         annotations:
-          summary: '{{ $labels.switch }} port {{ $labels.port }} to {{ $labels.uplink }}: the light is fading, and reaches its limit in {{ printf "%.0f" $value }} days'
+          summary: >-
+            {{ if $labels.device }}{{ $labels.instance }} {{ $labels.device }}{{ else }}{{ or $labels.switch $labels.guid }}{{ end }}
+            port {{ $labels.port }}{{ with $labels.uplink }} to {{ . }}{{ end }}:
+            the light is fading, and reaches its limit in {{ printf "%.0f" $value }} days
+          page_url: >-
+            http://{{ $labels.instance }}/#/links?since=30d&match={{ or $labels.device $labels.guid | urlquery }}/{{ $labels.port }}
           runbook_url: "http://{{ $labels.instance }}/#/runbook/cable_fading"
 
   # An adapter is compared with those of the same name, since a host's adapters can serve different networks.
@@ -128,7 +147,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the exporter cannot be scraped"
-          runbook_url: &installed_copy file:///usr/share/doc/infiniband-exporter/docs/findings.md#no_data
+          # Its page is down too, so the advice is here.
+          description: >-
+            Faults may go unseen. See whether the host is up, and then run `systemctl status infiniband_exporter` there.
+            If the exporter runs, the error of this target in Prometheus says why the scrape fails.
       - alert: InfiniBandFabricUnreadable
         expr: infiniband_up == 0
         for: 5m
@@ -163,7 +185,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: the InfiniBand textfile was last written {{ $value | humanizeDuration }} ago"
-          runbook_url: *installed_copy # This instance is node_exporter.
+          # This instance is node_exporter, which has no runbook.
+          description: >-
+            Faults may go unseen. Check the timer or the cron job that runs `infiniband_exporter --exporter.runonce`,
+            and whether an earlier run still holds its lock.
 
   # The labels from, to and rail come from probe-targets.sh.
   - name: rdma-probe
@@ -182,7 +207,10 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.host }}: RDMA with each of its peers fails on rail {{ $labels.rail }}"
-          runbook_url: &probe_fails file:///usr/share/doc/infiniband-exporter/docs/findings.md#probe_fails
+          # This alert joins the probes of several exporters, and so has no instance to link to.
+          description: >-
+            Begin with that host's own findings, from `infiniband_exporter check` there. Then run
+            `infiniband_exporter probe PEER-ADDRESS`, which names the stage that fails and its likely cause.
       # Only what neither end is to blame for, so that a host that was just mended leaves no alerts for its paths.
       - record: infiniband:probe_path_success
         expr: >-
@@ -197,7 +225,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "RDMA from {{ $labels.from }} to {{ $labels.to }} fails on rail {{ $labels.rail }}, and both reach other hosts"
-          runbook_url: *probe_fails
+          runbook_url: &probe_fails "http://{{ $labels.instance }}/#/runbook/probe_fails"
       - alert: RDMAProbeNotRunning
         expr: max by (job, instance) (up{job=~"rdma-probe.*"} == 0 or infiniband_probe_conclusive == 0) unless on (instance) up{job=~"infiniband.*"} == 0
         for: 10m

@@ -38,6 +38,37 @@ tests:
               page_url: http://gpu1:9315/#/host?device=mlx5_0
               runbook_url: http://gpu1:9315/#/runbook/port_down
 
+  - name: a dead leaf pages once, and another host's faults still do
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_info{job="fabric", instance="head", check="device_unresponsive", severity="critical", guid="0x1", name="leaf3"}', values: 1x5}
+      - {series: 'infiniband_cut_off_info{job="fabric", instance="head", guid="0x1", adapter_guid="0xb", host="gpu2"}', values: 1x5}
+      - {series: 'infiniband_cut_off_info{job="fabric", instance="head", guid="0x1", adapter_guid="0xa", host="gpu1"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu1", check="port_down", severity="critical", guid="0xa", port="1", device="mlx5_0"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu1", check="ports_missing", severity="critical"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu2", check="port_down", severity="critical", guid="0xb", port="1", device="mlx5_0"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu3", check="port_down", severity="critical", guid="0xc", port="1", device="mlx5_0"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu4", check="ports_missing", severity="critical"}', values: 1x5}
+    alert_rule_test:
+      - eval_time: 3m
+        alertname: InfiniBandCritical
+        exp_alerts:
+          - exp_labels: {job: fabric, instance: head, check: device_unresponsive, severity: critical, guid: "0x1", name: leaf3}
+            exp_annotations:
+              summary: "device_unresponsive: leaf3; behind it are gpu1 gpu2"
+              page_url: http://head/#/device/0x1
+              runbook_url: http://head/#/runbook/device_unresponsive
+          - exp_labels: {instance: gpu3, check: port_down, severity: critical, guid: "0xc", port: "1", device: mlx5_0}
+            exp_annotations:
+              summary: "port_down: gpu3 mlx5_0 port 1"
+              page_url: http://gpu3/#/host?device=mlx5_0
+              runbook_url: http://gpu3/#/runbook/port_down
+          - exp_labels: {instance: gpu4, check: ports_missing, severity: critical}
+            exp_annotations:
+              summary: "ports_missing: gpu4"
+              page_url: http://gpu4/#/host
+              runbook_url: http://gpu4/#/runbook/ports_missing
+
   - name: fleet
     interval: 1m
     input_series:
@@ -125,6 +156,8 @@ tests:
     input_series:
       - {series: 'infiniband_switch_cable_days_to_limit{instance="bad"}', values: 40x10 20x30}
       - {series: 'infiniband_switch_cable_days_to_limit{instance="always_weak"}', values: 90x40}
+      - {series: 'infiniband_host_cable_days_to_limit{instance="bad_host", device="mlx5_0", port="1"}', values: 40x10 20x30}
+      - {series: 'infiniband_host_cable_days_to_limit{instance="has_a_finding"}', values: 10x40}
       - {series: 'infiniband_switch_uplink_info{instance="bad", switch="leaf3"}', values: 1x40}
       - {series: 'infiniband_switch_uplink_info{instance="always_weak", switch="leaf3"}', values: 1x40}
     promql_expr_test:
@@ -133,6 +166,7 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="InfiniBandLightFades", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandLightFades", instance="bad_host"}', value: 1}
 
   - name: jobs and the cap
     interval: 1m

@@ -74,6 +74,49 @@ std::vector<ListedCable> own_cables_off_the_fabric(const state::World& world) {
   return cables;
 }
 
+// Cables with a lower key come first: a number, and then a text. What is not known comes last.
+struct CableOrder {
+  using Key = std::pair<double, std::string>;
+  std::string_view name;
+  Key (*key)(const state::ModuleRecord&);
+};
+
+constexpr double kUnknown = std::numeric_limits<double>::max();
+
+CableOrder::Key text_key(const std::string& text) { return {text.empty() ? kUnknown : 0, text}; }
+
+CableOrder::Key light_key(const state::ModuleRecord& module) {
+  double weakest = kUnknown;
+  const auto watts = module.receive_watts.values();
+  for (std::size_t lane = 0; lane < watts.size(); ++lane) {
+    if (!module.receive_watts.is_idle(lane)) weakest = std::min<double>(weakest, watts[lane]);
+  }
+  return {weakest, ""};
+}
+
+constexpr auto kOrders = std::to_array<CableOrder>({
+    {"name", nullptr},
+    {"light", light_key},
+    {"length", [](const state::ModuleRecord& module) { return CableOrder::Key(module.meters ? *module.meters : kUnknown, ""); }},
+    {"vendor", [](const state::ModuleRecord& module) { return text_key(module.vendor); }},
+    {"part", [](const state::ModuleRecord& module) { return text_key(module.part_number); }},
+    {"serial", [](const state::ModuleRecord& module) { return text_key(module.serial_number); }},
+});
+
+// Like cables keep their order.
+void sort_by(const CableOrder& order, const state::World& world, std::vector<ListedCable>& cables) {
+  if (order.key == nullptr) return;
+  std::multimap<CableOrder::Key, ListedCable> sorted;
+  for (ListedCable& cable : cables) {
+    CableOrder::Key key(kUnknown, "");
+    for (const state::ModuleRecord* module : {module_at(world, cable, 0), module_at(world, cable, 1)}) {
+      if (module != nullptr) key = std::min(key, order.key(*module));
+    }
+    sorted.emplace(std::move(key), std::move(cable));
+  }
+  std::ranges::transform(sorted, cables.begin(), [](auto& entry) { return std::move(entry.second); });
+}
+
 // A host that has never seen a fabric can still list its own cables.
 Result<> require_cables(const state::World& world) {
   return !world.topology && !own_cables_off_the_fabric(world).empty() ? Result<>() : require_fabric(world);
@@ -131,7 +174,9 @@ Json cable_json(const state::World& world, const ListedCable& cable, bool with_l
           {"ends", Json::array({end_json(world, shown, 0), end_json(world, shown, 1)})}};
 }
 
-Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit) {
+Result<std::string> cables_json(const state::World& world, const std::string& match, const Paging& paging) {
+  const auto order = paging.order_in<CableOrder>(kOrders);
+  if (!order) return fail(order.error());
   if (const auto known = require_cables(world); !known) return fail(known.error());
   std::vector<ListedCable> links = world.topology ? list_cables(world) : std::vector<ListedCable>();
   std::ranges::sort(links, [](const ListedCable& one, const ListedCable& other) {
@@ -148,13 +193,11 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
     if (!places) return fail(places.error());
     std::erase_if(links, [&](const ListedCable& link) { return !places->touches(link.place()); });
   }
+  sort_by(**order, world, links);
   std::string text = R"({"cables":[)";
-  std::size_t unread = 0;
-  for (const ListedCable& link : links) {
-    if (std::cmp_less(&link - links.data(), limit))
-      text.append(&link == links.data() ? "" : ",").append(dump(cable_json(world, link)));
-    unread += either_module(world, link) == nullptr ? 1 : 0;
-  }
+  const std::span<const ListedCable> shown = paging.part_of(links);
+  for (const ListedCable& link : shown) text.append(&link == shown.data() ? "" : ",").append(dump(cable_json(world, link)));
+  const auto unread = std::ranges::count_if(links, [&](const ListedCable& link) { return either_module(world, link) == nullptr; });
   const std::string note = !world.watch.surveys.interval(Survey::cable) && world.watch.dump
                                ? "the dump has no serial numbers or light; ibdiagnet reads them with --get_cable_info"
                            : !world.watch.surveys.interval(Survey::cable)

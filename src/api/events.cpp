@@ -16,11 +16,45 @@ Result<formats::Places> find_places(const std::string& text, const Past& source)
   if (auto places = formats::Places::parse(text, formats::NameIndex(known))) return places;
   const auto past = source.past_devices();
   if (!past) return source_failed(past.error());
+  // A device that is still there has no other ports under an earlier name.
+  std::map<std::pair<Guid, std::string>, std::pair<unsigned, unsigned>> port_ranges;
+  const auto key_of = [](const formats::KnownDevice& device) { return std::pair(device.adapter.empty() ? device.identity.guid : 0, device.adapter); };
+  for (const formats::KnownDevice& device : known) port_ranges.emplace(key_of(device), device.port_range);
   for (const Place& place : *past) {
-    known.push_back(place.is_local() ? state::local_adapter(place.device, place.guid)
+    formats::KnownDevice& device = known.emplace_back(place.is_local() ? state::local_adapter(place.device, place.guid)
                                      : formats::KnownDevice{{.guid = place.guid, .name = place.name}});
+    if (const auto range = port_ranges.find(key_of(device)); range != port_ranges.end()) device.port_range = range->second;
   }
   return formats::Places::parse(text, formats::NameIndex(known));
+}
+
+// The devices at both ends of each port that was named. When one of them vanishes, the port has no event of its own.
+std::set<Guid> devices_at_ports(const formats::Places& places, const Past& source) {
+  std::set<Guid> devices;
+  for (const auto& [guid, number] : places.entries()) {
+    if (!number) continue;
+    devices.insert(guid);
+    for (const auto& world : source.worlds) {
+      const Port* port = world->topology ? world->topology->find_port(guid, *number) : nullptr;
+      if (port != nullptr && port->has_peer()) devices.insert(world->topology->devices[port->peer].guid);
+      if (const LostLink* lost = world->departures->find_link(guid, *number)) devices.insert(lost->peer.guid);
+    }
+  }
+  return devices;
+}
+
+Result<state::EventList> events_at(const std::string& match, state::EventQuery query, const Past& source) {
+  if (match.empty()) return source.events(query).or_else([](const Error& error) -> Result<state::EventList> { return source_failed(error); });
+  const auto places = find_places(match, source);
+  if (!places) return fail(places.error());
+  const std::set<Guid> ends = devices_at_ports(*places, source);
+  query.matches = [&](const Place& place) { return places->touches(place) || (!place.port && ends.contains(place.guid)); };
+  auto list = source.events(query);
+  if (!list) return source_failed(list.error());
+  std::erase_if(list->events, [&](const Event& event) {
+    return !places->touches(event.place) && event.type != event_type::kDeviceVanished && event.type != event_type::kDeviceReturned;
+  });
+  return list;
 }
 
 Result<std::vector<std::string>> parse_types(std::string_view text) {
@@ -77,19 +111,16 @@ Result<state::EventQuery> query_for(const EventFilter& filter, WallTime now) {
 }
 
 Result<std::string> events_json(const EventFilter& filter, const Past& source, WallTime now) {
-  auto query = query_for(filter, now);
+  const auto query = query_for(filter, now);
   if (!query) return fail(query.error());
-  if (!filter.match.empty()) {
-    auto places = find_places(filter.match, source);
-    if (!places) return fail(places.error());
-    query->matches = [places = std::move(*places)](const Place& place) { return places.touches(place); };
-  }
-  const auto list = source.events(*query);
-  if (!list) return source_failed(list.error());
+  const auto list = events_at(filter.match, *query, source);
+  if (!list) return fail(list.error());
   std::string text = R"({"events":[)";
   for (const Event& event : list->events)
     text.append(&event == list->events.data() ? "" : ",").append(dump(event_json(event)));
-  Json rest{{"truncated", list->truncated}};
+  Json rest{{"truncated", list->truncated},
+            {"since", query->since == WallTime::min() ? Json() : Json(format_rfc3339(query->since))},
+            {"until", format_rfc3339(std::min(query->until, now))}};
   add_vigils(rest, list->vigils, query->since, std::min(query->until, now));
   return text += fmt::format("],{}\n", dump(rest).substr(1));
 }

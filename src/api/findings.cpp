@@ -67,6 +67,7 @@ Json finding_json(const Finding& finding) {
     json["lacks_link"] = true;
   for (const auto& [guid, name] : finding.cut_off)
     json["cut_off"].push_back({{"guid", format_guid(guid)}, {"name", name}});
+  for (const Guid adapter : finding.also_at) json["also_at"].push_back(format_guid(adapter));
   if (!finding.lost_host.empty()) json["lost_host"] = finding.lost_host;
   if (finding.place.is_whole_host) json["whole_host"] = true;
   if (finding.exposure) json["exposure"] = to_string(*finding.exposure);

@@ -33,6 +33,23 @@ double badness_of(const LinkEntry& entry) {
          std::log10(std::max(values.symbol_ber.value_or(0), 1e-15) / 1e-15) + fading;
 }
 
+// Links with a higher weight come first. What is not known comes last.
+struct LinkOrder {
+  std::string_view name;
+  double (*weight)(const LinkEntry&);
+};
+
+constexpr double kUnknown = std::numeric_limits<double>::max();
+constexpr auto kOrders = std::to_array<LinkOrder>({
+    {"worst", badness_of},
+    {"name", [](const LinkEntry& /*entry*/) { return 0.0; }},
+    {"downs", [](const LinkEntry& entry) { return static_cast<double>(entry.now.values.unexcused_downs()); }},
+    {"errors", [](const LinkEntry& entry) { return static_cast<double>(entry.now.values.errors); }},
+    {"light", [](const LinkEntry& entry) { return -entry.now.values.last_dbm.value_or(kUnknown); }},
+    {"days", [](const LinkEntry& entry) { return -entry.days_to_limit.value_or(kUnknown); }},
+    {"load", [](const LinkEntry& entry) -> double { return entry.now.values.load.value_or(-1); }},
+});
+
 // Pulling a cable makes one link-down, which is no fault.
 bool shows_fault(const LinkValues& values) { return values.unexcused_downs() >= 2 || values.errors >= 10; }
 
@@ -73,8 +90,8 @@ class LinkList {
     for (LinkEntry& entry : entries_) add_present_values(entry);
   }
 
-  // Worst first. A cable that was replaced is listed only if its serial number is asked for.
-  Result<std::vector<const LinkEntry*>> choose(const std::string& match) const {
+  // A cable that was replaced is listed only if its serial number is asked for.
+  Result<std::vector<const LinkEntry*>> choose(const std::string& match, const LinkOrder& order) const {
     std::vector<const LinkEntry*> chosen;
     const auto choose_if = [&](auto is_meant) {
       for (const LinkEntry& entry : entries_) {
@@ -92,7 +109,7 @@ class LinkList {
     }
     std::vector<std::pair<double, const LinkEntry*>> ranked;
     ranked.reserve(chosen.size());
-    for (const LinkEntry* entry : chosen) ranked.emplace_back(badness_of(*entry), entry);
+    for (const LinkEntry* entry : chosen) ranked.emplace_back(order.weight(*entry), entry);
     std::ranges::sort(ranked, [](const auto& a, const auto& b) {
       if (a.first != b.first) return a.first > b.first;
       const Place& one = a.second->now.place;
@@ -120,6 +137,21 @@ class LinkList {
     return json;
   }
 
+  // For many links in one pass over the records.
+  std::map<const LinkEntry*, Json> histories_of(std::span<const LinkEntry* const> entries, state::Database& database) const {
+    std::vector<std::int64_t> ids;
+    std::map<std::int64_t, const LinkEntry*> owners;
+    std::map<const LinkEntry*, Json> histories;
+    for (const LinkEntry* entry : entries) {
+      histories[entry] = Json::array();
+      for (const LinkRecord* record : entry->records) owners[ids.emplace_back(record->id)] = entry;
+    }
+    state::LinkRecords(database).for_each_period_of(ids, since_, [&](const state::LinkRecords::Period& period) {
+      histories[owners.at(period.link)].push_back(period_json(period));
+    });
+    return histories;
+  }
+
   // `history`, `earlier` and `fault_follows`.
   void add_history(Json& json, const LinkEntry& entry, state::Database& database) const {
     std::vector<std::int64_t> ids;
@@ -133,11 +165,7 @@ class LinkList {
     Json history = Json::array();
     state::LinkRecords(database).for_each_period_of(ids, since_, [&](const state::LinkRecords::Period& period) {
       totals[period.link].add(period.values);
-      if (!owns(entry, *related.at(period.link))) return;
-      Json& row = history.emplace_back(
-          Json{{"time", format_rfc3339(std::chrono::round<std::chrono::seconds>(clock_.wall(period.start)))},
-               {"hours", period.length.count()}});
-      add_values(row, period.values);
+      if (owns(entry, *related.at(period.link))) history.push_back(period_json(period));
     });
     Json earlier = Json::array();
     bool is_faulty_here = false;
@@ -160,6 +188,13 @@ class LinkList {
   }
 
  private:
+  Json period_json(const state::LinkRecords::Period& period) const {
+    Json row{{"time", format_rfc3339(std::chrono::round<std::chrono::seconds>(clock_.wall(period.start)))},
+             {"hours", period.length.count()}};
+    add_values(row, period.values);
+    return row;
+  }
+
   static bool owns(const LinkEntry& entry, const LinkRecord& record) {
     return std::ranges::count(entry.records, &record) > 0;
   }
@@ -290,21 +325,32 @@ Result<std::string> links_json(const LinkFilter& filter, const Past& past, const
   if (!since) return fail("since: {}", since.error().message);
   const auto worst = filter.worst.empty() ? SIZE_MAX : parse_decimal(trim(filter.worst));
   if (!worst || *worst == 0) return fail("worst: \"{}\" is not a number such as 10", filter.worst);
+  constexpr std::size_t kMostHistories = 100;
+  if (filter.with_history && *worst > kMostHistories) return fail("history needs worst, of at most {}", kMostHistories);
+  const auto order = filter.paging.order_in<LinkOrder>(kOrders);
+  if (!order) return fail(order.error());
   const auto unavailable = [](const Error& error) { return fail(Error{error.message, Error::Cause::unavailable}); };
 
   const auto longest = std::chrono::floor<WallTime::duration>(kLongestDuration);
   LinkList list(past, clock, now - std::clamp(clock.wall(now) - *since, -longest, longest));
   if (const auto read = past.read([&](state::Database& database) { list.read(database); }); !read)
     return unavailable(read.error());
-  const auto chosen = list.choose(filter.match);
+  const auto chosen = list.choose(filter.match, **order);
   if (!chosen) return fail(chosen.error());
+  const auto shown = Paging{.offset = filter.paging.offset, .limit = *worst}.part_of(*chosen);
+  std::map<const LinkEntry*, Json> histories;
+  if (filter.with_history) {
+    const auto read = past.read([&](state::Database& database) { histories = list.histories_of(shown, database); });
+    if (!read) return unavailable(read.error());
+  }
   std::string text = R"({"links":[)";
-  for (const LinkEntry* entry : std::span(*chosen).first(std::min(*worst, chosen->size()))) {
+  for (const LinkEntry* entry : shown) {
     Json json = LinkList::entry_json(*entry);
+    if (filter.with_history) json["history"] = std::move(histories[entry]);
     if (chosen->size() == 1) {
       if (const auto added = add_details(json, list, *entry, past, *since); !added) return unavailable(added.error());
     }
-    text.append(entry == chosen->front() ? "" : ",").append(dump(json));
+    text.append(entry == shown.front() ? "" : ",").append(dump(json));
   }
   const auto watched = past.events({.since = WallTime::max()});
   if (!watched) return unavailable(watched.error());

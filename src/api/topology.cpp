@@ -93,6 +93,7 @@ class TopologyWriter {
     const auto describe = [](const Identity& device) -> Json {
       Json json{{"guid", format_guid(device.guid)}, {"name", device.name}, {"type", to_string(device.type)}};
       add_labels(json, place_of(device));
+      if (!device.host_name().empty()) json["host"] = device.host_name();
       return json;
     };
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {

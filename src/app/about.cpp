@@ -10,9 +10,12 @@ std::string about_json(const Config& config) {
   const analysis::Options& findings = config.findings;
   api::Json flags = api::Json::object();
   const auto add = [&](const std::string& name, const auto& value) { flags[name] = fmt::format("{}", value); };
-  for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm"})
+  for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm", "lldp"})
     add(fmt::format("collector.{}", name), config.collectors.has(name));
   add("state.directory", !config.state_directory.empty());
+  add("web.enable-admin-api", config.admin_api);
+  add("findings.repeats", findings.repeats.value_or(std::max<std::uint64_t>(3, findings.link_downs)));
+  add("findings.repeat-window", format_duration(config.repeat_window));
   add("fabric.forget-after", format_duration(config.lifetimes.of_hosts));
   add("findings.window", format_duration(config.window));
   add("findings.link-downs", findings.link_downs);
@@ -28,7 +31,12 @@ std::string about_json(const Config& config) {
   add("findings.retransmissions",
       findings.retransmissions ? std::to_string(*findings.retransmissions) : "100 a second");
   add("findings.paused-percent", findings.paused_percent.value_or(10));
-  return api::dump({{"host", state::own_host_name()}, {"version", kVersion}, {"flags", flags}}) + '\n';
+  api::Json overrides = api::Json::array();
+  if (findings.ber) overrides.push_back("findings.ber");
+  if (findings.raw_ber) overrides.push_back("findings.raw-ber");
+  if (findings.retransmissions) overrides.push_back("findings.retransmissions");
+  if (findings.wait_ticks_per_second) overrides.push_back("findings.transmit-wait");
+  return api::dump({{"host", state::own_host_name()}, {"version", kVersion}, {"flags", flags}, {"overrides", overrides}, {"state_directory", config.state_directory}}) + '\n';
 }
 
 }  // namespace ibx::app

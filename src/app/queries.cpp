@@ -29,6 +29,14 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
   return fail(Error{sources::describe_missing_job(id)});
 }
 
+// The places in a parameter, and the nodes of the job that the request names.
+Result<std::string> with_nodes_of_job(const QueryContext& context, std::string_view parameter) {
+  const std::string places = context.request.parameter(parameter);
+  const std::string job(trim(context.request.parameter("job")));
+  if (job.empty()) return places;
+  return nodes_of_job(job, context.observer).map([&](const std::string& nodes) { return places.empty() ? nodes : places + "," + nodes; });
+}
+
 // What has lately happened to the links of these places, even if it is over.
 std::vector<Event> recent_events(const QueryContext& context, const formats::Places& places) {
   using namespace event_type;
@@ -40,15 +48,11 @@ std::vector<Event> recent_events(const QueryContext& context, const formats::Pla
 }
 
 Result<std::string> findings(const QueryContext& context) {
-  std::string nodes = context.request.parameter("nodes");
-  if (const std::string job(trim(context.request.parameter("job"))); !job.empty()) {
-    const auto of_job = nodes_of_job(job, context.observer);
-    if (!of_job) return fail(of_job.error());
-    nodes += (nodes.empty() ? "" : ",") + *of_job;
-  }
+  const auto nodes = with_nodes_of_job(context, "nodes");
+  if (!nodes) return fail(nodes.error());
   const analysis::Situation situation = context.observe(kStaleAfter);
   analysis::Judge judge(situation);
-  return (nodes.empty() ? analysis::Scope() : judge.scope_of(nodes)).map([&](const analysis::Scope& scope) {
+  return (nodes->empty() ? analysis::Scope() : judge.scope_of(*nodes)).map([&](const analysis::Scope& scope) {
     return api::findings_json(situation, judge.judge(scope), context.clock.now(),
                               scope.places ? recent_events(context, *scope.places) : std::vector<Event>());
   });
@@ -77,10 +81,16 @@ Result<std::string> events(const QueryContext& context) {
                           context.observer.past(!context.is_main_observer), context.clock.wall(context.clock.now()));
 }
 
+Result<api::Paging> paging_of(const web::Request& request) {
+  return api::Paging::parse(request.parameter("sort"), request.parameter("offset"));
+}
+
 Result<std::string> links(const QueryContext& context) {
   const web::Request& request = context.request;
+  const auto paging = paging_of(request);
+  if (!paging) return fail(paging.error());
   context.observe(kOldestLoad);
-  return api::links_json({request.parameter("since"), request.parameter("worst"), request.parameter("match")},
+  return api::links_json({request.parameter("since"), request.parameter("worst"), request.parameter("match"), *paging, !request.parameter("history").empty()},
                          context.observer.past(!context.is_main_observer), context.clock);
 }
 
@@ -124,14 +134,15 @@ std::string cables_or_work_csv(const api::Json& list) {
 Result<std::string> cables(const QueryContext& context) {
   const analysis::Situation situation = context.observe(kStaleAfter);
   const std::string match = context.request.parameter("match");
-  const std::size_t limit =
-      parse_decimal(context.request.parameter("limit")).value_or(std::numeric_limits<std::size_t>::max());
-  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match, limit)
+  auto paging = paging_of(context.request);
+  if (!paging) return fail(paging.error());
+  paging->limit = parse_decimal(context.request.parameter("limit")).value_or(paging->limit);
+  return context.request.parameter("work_list").empty() ? api::cables_json(*situation.world, match, *paging)
                                                         : api::work_list_json(situation, match);
 }
 
 Result<std::string> places(const QueryContext& context) {
-  return api::places_json(context.observe(kOldestLoad), context.request.parameter("match"));
+  return with_nodes_of_job(context, "match").map([&](const std::string& match) { return api::places_json(context.observe(kOldestLoad), match); });
 }
 
 Result<std::string> path(const QueryContext& context) {

@@ -151,7 +151,7 @@ NameIndex::Matches NameIndex::by_address(const std::string& text) const {
   return matches;
 }
 
-std::string NameIndex::suggest(const std::string& text) const {
+std::vector<std::string> NameIndex::nearest(const std::string& text) const {
   constexpr std::size_t kMostNamed = 3;
   constexpr std::size_t kLettersCompared = 64;
   std::set<std::pair<std::size_t, std::string>> ranked;
@@ -163,6 +163,11 @@ std::string NameIndex::suggest(const std::string& text) const {
   for (const auto& [distance, name] : ranked) {
     if (names.size() < kMostNamed && std::ranges::count(names, name) == 0) names.push_back(name);
   }
+  return names;
+}
+
+std::string NameIndex::suggest(const std::string& text) const {
+  const std::vector<std::string> names = nearest(text);
   return (names.empty() ? "none is known yet" : "the nearest names are " + join(names, ", ")) +
          remark_on_factory_names();
 }

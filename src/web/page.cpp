@@ -6,6 +6,8 @@
 namespace ibx::web {
 namespace {
 
+using std::string_view_literals::operator""sv;
+
 struct Asset {
   std::string_view name;
   std::string_view contents;

@@ -30,9 +30,11 @@ def test_each_alert_fires_and_stays_quiet():
     assert all(rule["alert"] in tests.read_text() for rule in rules() if "alert" in rule)
 
 
-def test_each_alert_links_to_an_entry_of_the_runbook():
+def test_each_alert_links_to_an_entry_of_the_runbook_or_holds_its_advice():
     entries = {*re.findall(r"^#{3,4} (\w+)$", (ROOT / "docs/findings.md").read_text(), re.M), "{{ $labels.check }}"}
-    assert {re.split("[#/]", rule["annotations"]["runbook_url"])[-1] for rule in rules() if "alert" in rule} <= entries
+    pages = {"http://{{ $labels.instance }}/#/runbook/" + entry for entry in entries}
+    for annotations in (rule["annotations"] for rule in rules() if "alert" in rule):
+        assert annotations["runbook_url"] in pages if "runbook_url" in annotations else annotations["description"]
 
 
 def test_only_metrics_of_the_catalogue_are_named():

@@ -5,6 +5,7 @@
 #include "infiniband_exporter/analysis/verdict.h"
 #include "infiniband_exporter/metrics/text_writer.h"
 #include "infiniband_exporter/model/trace.h"
+#include "infiniband_exporter/api/paging.h"
 
 // The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
 namespace ibx::api {
@@ -16,7 +17,7 @@ bool write_topology_json(const state::World& world, Time now, const metrics::Sin
 
 // These fail with `unavailable` while the fabric cannot be read.
 Result<> require_fabric(const state::World& world);
-Result<std::string> cables_json(const state::World& world, const std::string& match, std::size_t limit);
+Result<std::string> cables_json(const state::World& world, const std::string& match, const Paging& paging);
 Result<std::string> work_list_json(const analysis::Situation& situation, const std::string& match);
 
 std::string paths_json(const analysis::Situation& situation, const Traces& traces, Time now);

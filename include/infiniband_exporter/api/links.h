@@ -1,6 +1,7 @@
 #pragma once
 
 #include "infiniband_exporter/api/events.h"
+#include "infiniband_exporter/api/paging.h"
 
 namespace ibx::api {
 
@@ -9,6 +10,8 @@ struct LinkFilter {
   std::string since{};
   std::string worst{};
   std::string match{};
+  Paging paging{};            // Its limit is `worst`.
+  bool with_history = false;  // For each link, and not just for an only one.
 };
 
 // Fails with `unavailable` if the records cannot be read, and otherwise for a filter that cannot be understood.

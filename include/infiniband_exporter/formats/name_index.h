@@ -46,6 +46,7 @@ class NameIndex {
 
   // For a name that matches nothing: "the nearest names are ...".
   std::string suggest(const std::string& text) const;
+  std::vector<std::string> nearest(const std::string& text) const;  // The names that suggest() offers.
 
   // Empty, or "; 12 adapters' descriptions hold no host name: ...".
   std::string remark_on_factory_names() const;
