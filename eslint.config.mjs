@@ -6,5 +6,10 @@ const installed = createRequire(process.env.PAGE_LINTERS ? `${process.env.PAGE_L
 
 export default [
   installed("@eslint/js").configs.recommended,
-  { files: ["page/*.js"], languageOptions: { globals: { ...installed("globals").browser, m: "readonly", marked: "readonly", Chart: "readonly" } } },
+  {
+    files: ["page/*.js"],
+    languageOptions: {
+      globals: { ...installed("globals").browser, m: "readonly", marked: "readonly", Chart: "readonly" },
+    },
+  },
 ];

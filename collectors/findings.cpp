@@ -17,8 +17,9 @@ const auto& kFinding = catalogue.gauge(
     "infiniband_finding_info", {"check", "severity", "guid", "port", "name", "peer", "device", "netdev"},
     fmt::format("A finding and its place; the worst {} of each check. Always 1.", kMostPlaces));
 
-const auto& kCutOff = catalogue.gauge("infiniband_cut_off_info", {"guid", "adapter_guid", "host"},
-    "An adapter that has lost its link because the switch with this guid is dead. Always 1.");
+const auto& kCutOff =
+    catalogue.gauge("infiniband_cut_off_info", {"guid", "adapter_guid", "host"},
+                    "An adapter that has lost its link because the switch with this guid is dead. Always 1.");
 const auto& kConclusive = catalogue.gauge(
     "infiniband_findings_conclusive", {},
     "1 if all that the checks need was read within the window. At 0, no warning does not mean that all is well.");
@@ -66,7 +67,8 @@ void add_findings(const analysis::Report& report, const analysis::Verdict& verdi
                place.port ? std::to_string(*place.port) : "", place.name, place.peer, place.device, place.netdev},
               1);
     for (const auto& [guid, name] : finding.cut_off)
-      batch.add(kCutOff, {format_guid(place.guid), format_guid(guid), Identity{.guid = guid, .name = name}.host_name()}, 1);
+      batch.add(kCutOff, {format_guid(place.guid), format_guid(guid), Identity{.guid = guid, .name = name}.host_name()},
+                1);
   }
   for (const auto& [key, count] : counts) batch.add(kCount, {key.first, to_string(key.second)}, count);
   for (const auto& [key, count] : hidden) batch.add(kHidden, {key.first, to_string(key.second)}, count);

@@ -3,6 +3,7 @@
 import { redraw } from "./navigation.js";
 
 const PATIENCE_MS = 120_000;
+const GATEWAY_ERRORS = [502, 504];
 
 /** The exporter has answered, with a reason. */
 export class Refusal extends Error {}
@@ -22,12 +23,42 @@ export function urlOf(path, parameters = {}) {
 /**
  * @param {string} path
  * @param {Record<string, string>} [parameters]
+ * @param {RequestInit} [request] For another method than GET.
  * @returns {Promise<any>}
  */
-export async function load(path, parameters) {
-  const response = await fetch(urlOf(path, parameters), { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Refusal((await response.text()).trim().slice(0, 500));
-  return path.startsWith("api/") ? response.json() : response.text();
+export async function load(path, parameters, request = {}) {
+  const response = await fetch(urlOf(path, parameters), { ...request, signal: AbortSignal.timeout(PATIENCE_MS) });
+  if (response.ok) return path.startsWith("api/") ? response.json() : response.text();
+  // The exporter gives its reasons as plain text. Any other answer comes from a proxy that cannot reach it.
+  const isReason =
+    response.headers.get("Content-Type")?.startsWith("text/plain") && !GATEWAY_ERRORS.includes(response.status);
+  throw isReason ? new Refusal((await response.text()).trim().slice(0, 500)) : new Error(`Status ${response.status}`);
+}
+
+/** @type {(error: Error) => string} */
+export const reasonOf = (error) => (error instanceof Refusal ? error.message : "The exporter does not answer.");
+
+/**
+ * Sends a request once. The result is filled in, and the page redrawn, when the answer comes.
+ * @param {string} path
+ * @param {Record<string, string>} parameters
+ * @param {RequestInit} request
+ * @param {() => void} [onSuccess]
+ * @returns {Resource<any>}
+ */
+export function send(path, parameters, request, onSuccess) {
+  /** @type {Resource<any>} */
+  const result = {};
+  load(path, parameters, request)
+    .then(
+      (data) => {
+        result.data = data;
+        onSuccess?.();
+      },
+      (error) => (result.error = error),
+    )
+    .finally(redraw);
+  return result;
 }
 
 /** @type {Map<string, Resource<any> & {ask: () => void, isInUse: boolean}>} */
@@ -47,7 +78,11 @@ export function use(path, parameters) {
       Object.assign(created, { data, error });
       redraw();
     };
-    const ask = () => void load(path, parameters).then((data) => settle({ data }), (error) => settle({ error }));
+    const ask = () =>
+      void load(path, parameters).then(
+        (data) => settle({ data }),
+        (error) => settle({ error }),
+      );
     const created = (resource = { ask, isInUse: true });
     resources.set(key, created);
     ask();

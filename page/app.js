@@ -5,6 +5,7 @@ import { cableView } from "./cable.js";
 import { cablesView } from "./cables.js";
 import { deviceView } from "./device.js";
 import { element, h, link, notice } from "./dom.js";
+import { explainView } from "./explain.js";
 import { overview } from "./fabric.js";
 import { findingsView } from "./findings.js";
 import { hostView } from "./host.js";
@@ -12,49 +13,88 @@ import { jobsView } from "./jobs.js";
 import { buildModel } from "./model.js";
 import { onRedraw, redraw, route, show } from "./navigation.js";
 import { pathView } from "./path.js";
+import { railsView } from "./rails.js";
 import { runbookView } from "./runbook.js";
 import { searchView, setUpSearch } from "./search.js";
 import { REFRESH_MS, showStatus } from "./status.js";
 import { timelineView } from "./timeline.js";
+import { worstLinksView } from "./worst-links.js";
 
 /** @type {Map<string, (model: Model, route: Route) => Child>} */
-const VIEWS = new Map(Object.entries({
-  "": overview, findings: findingsView, timeline: timelineView, path: pathView, jobs: jobsView, cables: cablesView, host: hostView,
-  device: deviceView, cable: cableView, search: searchView, runbook: runbookView,
-}));
-const TABS = { "": "Fabric", findings: "Findings", timeline: "Timeline", path: "Path", jobs: "Jobs", cables: "Cables", host: "This host" };
+const VIEWS = new Map(
+  Object.entries({
+    "": overview,
+    findings: findingsView,
+    timeline: timelineView,
+    path: pathView,
+    jobs: jobsView,
+    cables: cablesView,
+    host: hostView,
+    device: deviceView,
+    cable: cableView,
+    search: searchView,
+    runbook: runbookView,
+    links: worstLinksView,
+    rails: railsView,
+    explain: explainView,
+  }),
+);
+const TABS = {
+  "": "Fabric",
+  findings: "Findings",
+  explain: "Explain a crash",
+  links: "Worst links",
+  timeline: "Timeline",
+  path: "Path",
+  jobs: "Jobs",
+  rails: "Rails",
+  cables: "Cables",
+  host: "This host",
+};
 
 /** @type {Model | undefined} */
 let model;
-/** @type {Error | undefined} */
-let failure;
+/** @type {Connection} */
+const connection = {};
+let nextRefresh = 0;
 
 /** @returns {void} */
 function render() {
   const current = route();
-  const tabs = Object.entries(TABS).map(([view, name]) => h("a", { href: `#/${view}`, "aria-current": view === current.view && "page" }, name));
+  const tabs = Object.entries(TABS).map(([view, name]) =>
+    h("a", { href: `#/${view}`, "aria-current": view === current.view && "page" }, name),
+  );
   m.render(element("header nav"), [tabs, link(urlOf("metrics").href, "Metrics")]);
-  showStatus(model, failure);
+  showStatus(model, connection);
   const known = model;
   if (!known) return;
   element("#host").textContent = known.about.host;
   const view = VIEWS.get(current.view);
-  show(withResources(() => (view ? view(known, current) : notice("No such view", `This page has no view “${current.view}”.`))));
+  show(
+    withResources(() =>
+      view ? view(known, current) : notice("No such view", `This page has no view “${current.view}”.`),
+    ),
+  );
 }
 
 /** @returns {Promise<void>} */
 async function refresh() {
+  connection.askedAt ??= Date.now();
   try {
     // The first request starts a sweep if one is due, and the others then describe that same sweep.
     const report = await load("api/v1/findings");
-    const [topology, host, about] = await Promise.all(["topology", "host", "exporter"].map((name) => load(`api/v1/${name}`)));
-    model = buildModel(topology, report, host.devices, about);
-    failure = undefined;
+    const [topology, host, about] = await Promise.all(
+      ["topology", "host", "exporter"].map((name) => load(`api/v1/${name}`)),
+    );
+    model = buildModel(topology, report, host, about);
+    connection.failure = undefined;
     refreshResources();
   } catch (error) {
-    failure = /** @type {Error} */ (error);
+    connection.failure = /** @type {Error} */ (error);
   }
-  setTimeout(refreshWhenVisible, REFRESH_MS);
+  connection.askedAt = undefined;
+  clearTimeout(nextRefresh);
+  nextRefresh = setTimeout(refreshWhenVisible, REFRESH_MS);
   redraw();
 }
 
@@ -73,6 +113,7 @@ function setUpTheme() {
     document.documentElement.dataset.theme = isDark() ? "dark" : "light";
     button.textContent = isDark() ? "Light" : "Dark";
     button.ariaLabel = `${button.textContent} theme`;
+    redraw(); // Charts hold their colours themselves.
   };
   button.addEventListener("click", () => {
     localStorage.setItem("theme", isDark() ? "light" : "dark");
@@ -83,8 +124,8 @@ function setUpTheme() {
 }
 
 onRedraw(render);
-setInterval(() => showStatus(model, failure), 1000);
+addEventListener("exporter-changed", refresh);
+setInterval(() => showStatus(model, connection), 1000);
 setUpTheme();
 setUpSearch();
-render();
 refresh();

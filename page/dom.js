@@ -1,5 +1,6 @@
 // Building blocks, on Mithril. A string child always becomes a text node: nothing on this page is ever parsed as markup.
 
+import { reasonOf } from "./api.js";
 import { percent } from "./format.js";
 
 export const MARKS = { ok: "✓", info: "●", warning: "▲", critical: "✕", unknown: "?" };
@@ -10,7 +11,12 @@ export const MARKS = { ok: "✓", info: "●", warning: "▲", critical: "✕", 
  * @param {Child[]} children
  * @returns {VNode}
  */
-export const h = (tag, attributes, ...children) => m(tag, Object.fromEntries(Object.entries(attributes).filter(([, value]) => value != null && value !== false)), children);
+export const h = (tag, attributes, ...children) =>
+  m(
+    tag,
+    Object.fromEntries(Object.entries(attributes).filter(([, value]) => value != null && value !== false)),
+    children,
+  );
 
 /** @type {(selector: string) => HTMLElement} */
 export const element = (selector) => /** @type {HTMLElement} */ (document.querySelector(selector));
@@ -25,13 +31,17 @@ export const badge = (tone, text) => h("span", { class: `badge ${tone}` }, `${MA
 /** @type {(parts: Child[]) => Child} */
 export const listed = (parts) => parts.map((part, index) => [index > 0 && ", ", part]);
 /** @type {(title: Child, aside: Child, ...body: Child[]) => VNode} */
-export const card = (title, aside, ...body) => h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, title), aside), body);
+export const card = (title, aside, ...body) =>
+  h("section", { class: "card" }, h("div", { class: "card-head" }, h("h2", {}, title), aside), body);
 /** @type {(title: string, ...text: Child[]) => VNode} */
 export const notice = (title, ...text) => card(title, link("#/", "Back to the fabric"), muted(text));
 /** @type {(what: string, flag: string) => VNode} */
 export const switchedOff = (what, flag) => muted(`For ${what}, start the exporter with `, code(flag), ".");
 /** @type {(share?: number | null) => Child} */
-export const loadBar = (share) => (share == null ? null : [h("span", { class: "bar", style: `--share: ${percent(share)}` }), h("span", { class: "share" }, percent(share))]);
+export const loadBar = (share) =>
+  share == null
+    ? null
+    : [h("span", { class: "bar", style: `--share: ${percent(share)}` }), h("span", { class: "share" }, percent(share))];
 
 /**
  * @template Data
@@ -40,7 +50,7 @@ export const loadBar = (share) => (share == null ? null : [h("span", { class: "b
  * @returns {Child}
  */
 export function loaded({ data, error }, view) {
-  if (error) return h("p", { class: "problem warning", role: "alert" }, error.message);
+  if (error) return h("p", { class: "problem warning", role: "alert" }, reasonOf(error));
   return data === undefined ? muted("Loading…") : view(data);
 }
 
@@ -49,39 +59,44 @@ export function loaded({ data, error }, view) {
  * @returns {VNode}
  */
 export function facts(pairs) {
-  const entry = (/** @type {[string, Child]} */ [term, value]) => value != null && value !== "" && value !== false && h("div", {}, h("dt", {}, term), h("dd", {}, value));
+  const entry = (/** @type {[string, Child]} */ [term, value]) =>
+    value != null && value !== "" && value !== false && h("div", {}, h("dt", {}, term), h("dd", {}, value));
   return h("dl", { class: "facts" }, Object.entries(pairs).map(entry));
+}
+
+/**
+ * Mithril needs each key once, so one that repeats gets a number.
+ * @param {string[]} keys
+ * @returns {string[]}
+ */
+export function uniqueKeys(keys) {
+  const uses = new Map();
+  return keys.map((key) => `${key} ${uses.set(key, (uses.get(key) ?? 0) + 1).get(key)}`);
 }
 
 /**
  * On a phone each row becomes a block, with the headings beside the values. Columns without any value are left out.
  * @param {string[]} headings One that starts with "#" is that of a column of numbers.
  * @param {Child[][]} rows
+ * @param {string[]} [keys] For rows that can change places, so that the focus stays with its row.
  * @returns {Child}
  */
-export function table(headings, rows) {
+export function table(headings, rows, keys) {
   const isEmpty = (/** @type {Child} */ cell) => cell == null || cell === "" || cell === false;
-  const columns = headings.map((heading, index) => ({ index, label: heading.replace("#", ""), isNumber: heading.startsWith("#") })).filter(({ index }) => rows.some((row) => !isEmpty(row[index])));
-  const head = h("tr", {}, columns.map(({ label, isNumber }) => h("th", { scope: "col", class: isNumber && "number" }, label)));
-  const body = rows.map((row) => h("tr", {}, columns.map(({ index, label, isNumber }) =>
-    h("td", { class: `${isNumber ? "number" : ""} ${isEmpty(row[index]) ? "empty" : ""}`, "data-label": label }, isEmpty(row[index]) ? "–" : row[index]))));
+  const columns = headings
+    .map((heading, index) => ({ index, label: heading.replace(/^#/, ""), isNumber: heading.startsWith("#") }))
+    .filter(({ index }) => rows.some((row) => !isEmpty(row[index])));
+  const cells = (/** @type {Child[]} */ row) =>
+    columns.map(({ index, label, isNumber }) => {
+      const classes = [isNumber && "number", isEmpty(row[index]) && "empty"].filter(Boolean).join(" ");
+      return h("td", { class: classes, "data-label": label }, isEmpty(row[index]) ? "–" : row[index]);
+    });
+  const rowKeys = keys && uniqueKeys(keys);
+  const head = h(
+    "tr",
+    {},
+    columns.map(({ label, isNumber }) => h("th", { scope: "col", class: isNumber && "number" }, label)),
+  );
+  const body = rows.map((row, index) => h("tr", { key: rowKeys?.[index] }, cells(row)));
   return rows.length > 0 && h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
-}
-
-/**
- * A form whose fields are the view's parameters.
- * @param {Route} route
- * @param {Record<string, [string, string]>} fields The label and an example of each.
- * @param {string} action
- * @returns {Child}
- */
-export function form({ view, parameters }, fields, action) {
-  const onsubmit = (/** @type {SubmitEvent} */ event) => {
-    event.preventDefault();
-    const values = [...new FormData(/** @type {HTMLFormElement} */ (event.target))].map(([name, value]) => [name, String(value).trim()]);
-    location.hash = `#/${view}?${new URLSearchParams(values.filter(([, value]) => value))}`;
-  };
-  const inputs = Object.entries(fields).map(([name, [label, placeholder]]) =>
-    h("label", {}, label, h("input", { name, placeholder, defaultValue: parameters.get(name) ?? "", autocomplete: "off", autocapitalize: "off" })));
-  return [h("form", { key: String(parameters), onsubmit }, inputs, h("button", { type: "submit" }, action))];
 }

@@ -1,30 +1,117 @@
 // The overview.
 
-import { card, h, loadBar, muted, table } from "./dom.js";
+import { use } from "./api.js";
+import { card, h, link, loadBar, loaded, muted, table } from "./dom.js";
 import { doubtsCard, findingsCard } from "./findings.js";
-import { bitRate, count, waitShare } from "./format.js";
+import { bitRate, count, localTime, waitShare } from "./format.js";
 import { hostView } from "./host.js";
-import { cableLink, deviceLink } from "./links.js";
+import { cableLink, deviceLink, jobLinks, keyOf, linkName, placeLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
 import { findDevice, whyNoFabric } from "./model.js";
+import { FALLS, nothingSeen } from "./timeline.js";
 
-const FINDINGS_SHOWN = 6;
+const FINDINGS_SHOWN = 12;
+const FALLEN_LINKS_SHOWN = 5;
+
+/** A link that falls now and then looks healthy between its falls, and has no finding yet. @type {(answer: Events) => Child} */
+function fallsView(answer) {
+  /** @type {Map<string, FabricEvent[]>} */
+  const byLink = new Map();
+  for (const event of [...answer.events].reverse()) {
+    if (!byLink.has(keyOf(event))) byLink.set(keyOf(event), []);
+    byLink.get(keyOf(event))?.push(event);
+  }
+  const shown = [...byLink.values()].sort((a, b) => b.length - a.length).slice(0, FALLEN_LINKS_SHOWN);
+  const row = (/** @type {FabricEvent[]} */ falls) => [
+    placeLink(falls[0], linkName(falls[0])),
+    falls.length,
+    h("time", {}, localTime(falls[0].time)),
+    jobLinks([...new Set(falls.flatMap(({ jobs }) => jobs))]),
+  ];
+  return [
+    table(
+      ["Link", "#Falls", "Latest", "Jobs"],
+      shown.map(row),
+      shown.map(([latest]) => keyOf(latest)),
+    ) || nothingSeen(answer, "No link fell"),
+    byLink.size > shown.length &&
+      muted(`These fell most often, of ${count(byLink.size, "link")}${answer.truncated ? " or more" : ""}.`),
+  ];
+}
+
+/** @type {(model: Model) => Child} */
+function fallsCard({ report }) {
+  const parameters = { since: "24h", type: FALLS };
+  return (
+    !report.dump &&
+    card(
+      "Links that fell in the last 24 hours",
+      link(viewUrl("timeline", parameters), "In the timeline"),
+      loaded(use("api/v1/events", parameters), fallsView),
+    )
+  );
+}
+
+/**
+ * @param {Model} model
+ * @param {string} title
+ * @param {End[]} ends
+ * @param {Record<string, (end: End) => Child>} columns
+ * @param {number} [unknown] How many ports cannot be ranked.
+ * @returns {Child}
+ */
+function topLinksCard(model, title, ends, columns, unknown = 0) {
+  const row = (/** @type {End} */ end) => [
+    cableLink(end.device, end.port),
+    end.peer && deviceLink(end.peer.device),
+    ...Object.values(columns).map((cell) => cell(end)),
+  ];
+  const nothing = model.hasRates
+    ? "None between the last two readings."
+    : "Rates take two readings; the next comes in a moment.";
+  return card(
+    title,
+    null,
+    table(
+      ["From", "To", ...Object.keys(columns)],
+      ends.map(row),
+      ends.map(({ guid, port }) => `${guid}/${port}`),
+    ) ||
+      (!unknown && muted(nothing)),
+    unknown > 0 && muted(`Unknown for ${count(unknown, "port")}, whose counter is missing or stuck at its maximum.`),
+  );
+}
 
 /** @type {(model: Model, route: Route) => Child} */
 export function overview(model, route) {
   const verdict = [doubtsCard(model.report), findingsCard(model.report, FINDINGS_SHOWN)];
-  if (!model.devices.size) return [verdict, card("Fabric", null, muted(`There is no map, as ${whyNoFabric(model)}.`)), model.adapters.length > 0 && hostView(model, route)];
-  /** @type {(title: string, ends: End[], headings: string[], cells: (end: End) => Child[], unknown?: number) => Child} */
-  const topLinks = (title, ends, headings, cells, unknown = 0) => card(title, null,
-    table(["From", "To", ...headings], ends.map((end) => [cableLink(end.device, end.port), end.peer && deviceLink(end.peer.device), ...cells(end)]))
-    || (!unknown && muted(model.hasRates ? "None." : "Rates take two readings; the next comes in a moment.")),
-    unknown > 0 && muted(`Unknown for ${count(unknown, "port")}, whose counter is missing or stuck at its maximum.`));
+  if (!model.devices.size) {
+    return [
+      verdict,
+      card("Fabric", null, muted(`There is no map, as ${whyNoFabric(model)}.`)),
+      model.adapters.length > 0 && [fallsCard(model), hostView(model, route)],
+    ];
+  }
   const shown = findDevice(model, route.parameters.get("show") ?? "");
   return [
     verdict,
+    fallsCard(model),
     mapCard(model, "Map", new Set(shown && [shown])),
-    h("div", { class: "pair" },
-      topLinks("Busiest links", model.busiest, ["#Sending", "#Load"], (end) => [bitRate(end.sent_bytes_per_second), loadBar(end.load)]),
-      topLinks("Most congested links", model.congested, ["#Time spent waiting"], (end) => [waitShare(end.wait_share)], model.unknownWaits)),
+    !model.report.dump &&
+      h(
+        "div",
+        { class: "pair" },
+        topLinksCard(model, "Busiest links", model.busiest, {
+          "#Sending": (end) => bitRate(end.sent_bytes_per_second),
+          "#Load": (end) => loadBar(end.load),
+        }),
+        topLinksCard(
+          model,
+          "Most congested links",
+          model.congested,
+          { "#Time spent waiting": (end) => waitShare(end.wait_share) },
+          model.unknownWaits,
+        ),
+      ),
   ];
 }

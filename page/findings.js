@@ -1,33 +1,66 @@
 // Lists of findings, and of what was not checked.
 
-import { badge, card, code, h, link, listed, muted, table } from "./dom.js";
+import { inParts } from "./controls.js";
+import { badge, card, code, h, link, listed, muted, table, uniqueKeys } from "./dom.js";
 import { count, localTime } from "./format.js";
-import { jobLinks, placeLink } from "./links.js";
+import { jobLinks, keyOf, placeLink } from "./links.js";
+import { inline } from "./markdown.js";
 import { awaitsSecondReading, statusWords } from "./status.js";
 
-const MOST_LISTED = 1000;
+const FINDINGS_SHOWN = 100;
+const SILENCED_ON_THE_OVERVIEW = 3;
 
-/** @type {(findings: Finding[]) => Child} */
-export function findingRows(findings) {
-  const row = (/** @type {Finding} */ finding) => {
-    const { check, severity, silence, jobs, exposure } = finding;
-    return h("div", { class: "finding", key: [check, finding.guid, finding.port, finding.device, finding.guid || finding.device ? "" : finding.summary, "netdev" in finding && finding.netdev].join() },
-      silence ? h("span", { class: "badge unknown" }, "silenced") : badge(severity, severity),
-      placeLink(finding, finding.summary),
-      h("a", { class: "runbook", href: `#/runbook/${check}` }, "Runbook: ", code(check)),
-      muted(silence ? ["Silenced", silence.until && ` until ${localTime(silence.until)}`, silence.comment && `: ${silence.comment}`] : inline(finding.advice),
-        " ", h("small", {}, `Since ${localTime(finding.since)}`, exposure && ` · ${exposure}`, jobs?.length ? [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)] : null)));
-  };
-  return findings.length > 0 && h("div", { class: "findings" }, findings.map(row));
+/** The runbook's advice, with this finding's place in its commands. @type {(finding: Finding) => Child} */
+function adviceOf({ advice, guid, port, device }) {
+  /** @type {Record<string, string | number | null>} */
+  const values = { GUID: guid, PORT: port, DEVICE: /^[\w.-]+$/.test(device) ? device : null };
+  return inline(advice, (command) =>
+    code(command.replace(/\b(GUID|PORT|DEVICE)\b/g, (word) => String(values[word] || word))),
+  );
 }
 
-/** Markdown's code and bold text; of a link, only its words. @type {(text: string, flags?: Record<string, string>) => Child} */
-export function inline(text, flags = {}) {
-  return text.replace(/\[([^\]]+)\]\([^)]+\)/g, "$1").split(/(`[^`]+`|\*\*[^*]+\*\*)/).map((part) => {
-    if (part.startsWith("**")) return h("strong", {}, inline(part.slice(2, -2), flags));
-    if (!part.startsWith("`")) return part;
-    const value = part.startsWith("`--") && flags[part.slice(3, -1)];
-    return value && !["true", "false"].includes(value) ? [h("strong", {}, value), " (", code(part.slice(1, -1)), ")"] : code(part.slice(1, -1));
+/** @type {(silence: Silence) => Child} */
+export const silenceWords = ({ until, by, comment }) => [
+  "Silenced",
+  by && ` by ${by}`,
+  until && ` until ${localTime(until)}`,
+  comment && `: ${comment}`,
+];
+
+/** @type {(finding: Finding, key: string) => VNode} */
+function findingRow(finding, key) {
+  const { check, severity, silence, jobs = [], exposure } = finding;
+  return h(
+    "div",
+    { class: "finding", key },
+    silence ? h("span", { class: "badge unknown" }, "silenced") : badge(severity, severity),
+    placeLink(finding, finding.summary),
+    h("a", { class: "runbook", href: `#/runbook/${check}` }, "Runbook: ", code(check)),
+    h(
+      "div",
+      { class: "muted" },
+      silence ? silenceWords(silence) : adviceOf(finding),
+      " ",
+      h(
+        "small",
+        {},
+        `Since ${localTime(finding.since)}`,
+        exposure && ` · ${exposure}`,
+        jobs.length > 0 && [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)],
+      ),
+    ),
+  );
+}
+
+/** @type {(findings: Finding[], name?: string) => Child} */
+export function findingRows(findings, name = "findings") {
+  return inParts(name, findings, FINDINGS_SHOWN, (part) => {
+    const keys = uniqueKeys(part.map((finding) => `${finding.check},${keyOf(finding)}`));
+    return h(
+      "div",
+      { class: "findings" },
+      part.map((finding, index) => findingRow(finding, keys[index])),
+    );
   });
 }
 
@@ -37,33 +70,76 @@ export const statusBadge = (verdict) => badge(verdict.status, statusWords(verdic
 /** @type {(verdict: Pick<Verdict, "doubts">) => Child} */
 export const doubtRows = ({ doubts }) => doubts.map((doubt) => h("p", { class: "problem unknown" }, doubt));
 
-/** @type {(skipped: Skip[]) => Child[][]} */
-function skippedRows(skipped) {
+/** @type {(skipped: Skip[], dump?: Dump) => Child[][]} */
+function skippedRows(skipped, dump) {
   return [...new Map(skipped.map((skip) => [skip.reason, skip])).values()].map((skip) => {
     const { reason, flag } = skip;
-    const step = awaitsSecondReading(skip) ? "Wait; the second comes within half a minute." : flag && ["Start the exporter with ", code(flag)];
-    return [listed(skipped.filter((entry) => entry.reason === reason).map(({ check }) => link(`#/runbook/${check}`, code(check)))), reason, step];
+    const step =
+      awaitsSecondReading(skip) && !dump
+        ? "Wait; the second comes within half a minute."
+        : flag && ["Start the exporter with ", code(flag)];
+    return [
+      listed(
+        skipped.filter((entry) => entry.reason === reason).map(({ check }) => link(`#/runbook/${check}`, code(check))),
+      ),
+      reason,
+      step,
+    ];
   });
 }
 
 /** What keeps the verdict from being whole. @type {(report: Report) => Child} */
 export function doubtsCard(report) {
-  const waiting = skippedRows(report.skipped.filter(awaitsSecondReading));
-  return (report.doubts.length > 0 || waiting.length > 0) && card("Faults may be unseen", report.doubts.length > 0 && link("#/runbook/no_data", "What to do"),
-    doubtRows(report), table(["Not checked", "Why", "Next"], waiting));
+  const waiting = report.dump ? [] : skippedRows(report.skipped.filter(awaitsSecondReading));
+  return (
+    (report.doubts.length > 0 || waiting.length > 0) &&
+    card(
+      "Faults may be unseen",
+      report.doubts.length > 0 && link("#/runbook/no_data", "What to do"),
+      doubtRows(report),
+      table(["Not checked", "Why", "Next"], waiting),
+    )
+  );
 }
 
 /** @type {(report: Verdict, limit: number) => Child} */
 export function findingsCard({ findings, conclusive, silenced }, limit) {
-  const rest = [findings.length > limit && `All ${count(findings.length, "finding")}`, silenced.length > 0 && `${silenced.length} silenced`].filter(Boolean).join(", ");
-  return (findings.length > 0 || conclusive) && card("Findings", rest && link("#/findings", rest), findingRows(findings.slice(0, limit)) || muted("The checks that ran found nothing."));
+  const rest = [
+    findings.length > limit && `All ${count(findings.length, "finding")}`,
+    silenced.length > 0 && `${silenced.length} silenced`,
+  ]
+    .filter(Boolean)
+    .join(", ");
+  const shown = [...findings.slice(0, limit), ...silenced.slice(0, Math.min(limit, SILENCED_ON_THE_OVERVIEW))];
+  const nothing =
+    findings.length === 0 &&
+    conclusive &&
+    muted(`The checks that ran found nothing${silenced.length ? " that is not silenced" : ""}.`);
+  return (
+    (shown.length > 0 || conclusive) && card("Findings", rest && link("#/findings", rest), nothing, findingRows(shown))
+  );
 }
 
 /** @type {(model: Model) => Child} */
 export function findingsView({ report }) {
-  const skipped = table(["Checks", "Why", "Next"], skippedRows(report.skipped.filter((skip) => !awaitsSecondReading(skip))));
+  const lasting = report.skipped.filter((skip) => report.dump || !awaitsSecondReading(skip));
+  const inPart = report.skipped_in_part.map(({ check, reason }) => [
+    link(`#/runbook/${check}`, code(check)),
+    `In part: ${reason}`,
+  ]);
+  const skipped = table(["Checks", "Why", "Next"], [...skippedRows(lasting, report.dump), ...inPart]);
   const list = (/** @type {string} */ title, /** @type {Finding[]} */ findings) =>
-    findings.length > 0 && card(title, findings.length > MOST_LISTED && muted(`The first ${MOST_LISTED} of ${findings.length}`), findingRows(findings.slice(0, MOST_LISTED)));
-  return [doubtsCard(report), list("Findings", report.findings) || findingsCard(report, 0), list("Silenced", report.silenced),
-    report.notes.length > 0 && card("Notes", null, report.notes.map((note) => h("p", {}, note))), skipped && card("Checks that did not run", null, skipped)];
+    findings.length > 0 && card(title, null, findingRows(findings, title));
+  return [
+    doubtsCard(report),
+    list("Findings", report.findings) || findingsCard(report, 0),
+    list("Silenced", report.silenced),
+    report.notes.length > 0 &&
+      card(
+        "Notes",
+        null,
+        report.notes.map((note) => h("p", {}, note)),
+      ),
+    skipped && card("Checks that did not run", null, skipped),
+  ];
 }

@@ -6,12 +6,15 @@ export const count = (number, one, many = `${one}s`) => `${number.toLocaleString
 export const percent = (share) => `${Math.round(share * 100)}%`;
 /** A share of time, which is mostly tiny. @type {(share?: number | null) => string | null} */
 export const waitShare = (share) => (share == null ? null : `${Number((share * 100).toPrecision(2))}%`);
+/** @type {(watts: number) => number} */
+export const toDbm = (watts) => 10 * Math.log10(Math.max(watts, 1e-7) * 1000);
 /** @type {(watts: number) => string} */
-export const light = (watts) => (watts > 1e-7 ? `${(10 * Math.log10(watts * 1000)).toFixed(1)} dBm` : "dark");
+export const light = (watts) => (watts > 1e-7 ? `${toDbm(watts).toFixed(1)} dBm` : "dark");
 /** @type {(value?: number | null) => string | null} */
 export const ratio = (value) => (value == null ? null : value < 1e-30 ? "0" : value.toExponential(0));
 /** @type {(milliseconds: number) => string} */
-export const age = (milliseconds) => (milliseconds < 120_000 ? `${Math.round(milliseconds / 1000)} s` : `${Math.round(milliseconds / 60_000)} min`);
+export const age = (milliseconds) =>
+  milliseconds < 120_000 ? `${Math.round(milliseconds / 1000)} s` : `${Math.round(milliseconds / 60_000)} min`;
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 /** @type {(value?: number | null) => string | null} */

@@ -1,6 +1,7 @@
 // Slurm's running jobs, and what can hurt each.
 
 import { use } from "./api.js";
+import { inParts } from "./controls.js";
 import { badge, card, code, facts, h, link, loaded, muted, notice, switchedOff, table } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { count } from "./format.js";
@@ -13,43 +14,90 @@ const JOBS_SHOWN = 300;
 /** @type {Status[]} */
 const WORST_LAST = ["ok", "unknown", "warning", "critical"];
 
+/** A fault comes before a remark, and one at the job's own hosts before one on its paths. @type {(finding: Finding) => number} */
+const remoteness = ({ severity, exposure }) => (severity === "info" ? 2 : 0) + (exposure === "path" ? 1 : 0);
+
 /** @type {(job: Job) => Child} */
 function jobBadge(job) {
-  const parts = Object.entries({ direct: "direct", path: "on its paths", subnet: "in the subnet" }).map(([how, words]) => {
-    const number = job.findings.filter(({ exposure, severity }) => exposure === how && (how !== "subnet" || severity !== "info")).length;
-    return number && `${number} ${words}`;
-  });
+  const parts = Object.entries({ direct: "direct", path: "on its paths", subnet: "in the subnet" }).map(
+    ([how, words]) => {
+      const number = job.findings.filter(
+        ({ exposure, severity }) => exposure === how && (how !== "subnet" || severity !== "info"),
+      ).length;
+      return number && `${number} ${words}`;
+    },
+  );
   const words = parts.filter(Boolean).join(", ");
   return words && job.status !== "unknown" ? badge(job.status, words) : statusBadge(job);
 }
 
 /** @type {(jobs: Job[]) => Child} */
-export const jobsTable = (jobs) => table(["Job", "Name", "User", "Nodes", "Findings"], jobs.map((job) => [jobLink(job.id), h("bdi", {}, job.name), job.user, code(job.nodes), jobBadge(job)]));
+export const jobsTable = (jobs) =>
+  table(
+    ["Job", "Name", "User", "Nodes", "Findings"],
+    jobs.map((job) => [jobLink(job.id), h("bdi", {}, job.name), job.user, code(job.nodes), jobBadge(job)]),
+    jobs.map(({ id }) => id),
+  );
 
 /** @type {(model: Model, job: Job) => Child} */
 function jobView(model, job) {
   /** @type {Resource<Places>} */
-  const hosts = use("api/v1/places", { match: job.nodes });
+  const hosts = use("api/v1/places", { job: job.id });
   const ends = (hosts.data?.places ?? []).flatMap(({ guid }) => [...(model.devices.get(guid)?.ends.values() ?? [])]);
   const switches = new Set(ends.flatMap(({ peer }) => (peer ? [peer.device] : [])));
   return [
-    card(`Job ${job.id}`, link(viewUrl("timeline", { job: job.id }), "Its timeline"),
-      facts({ "Status": statusBadge(job), "Name": h("bdi", {}, job.name), "User": job.user, "Nodes": code(job.nodes), "Not on the fabric": job.missing_nodes && badge("warning", job.missing_nodes) }),
-      doubtRows(job), findingRows([...job.findings, ...job.silenced]) || (job.status === "ok" && muted("No finding touches it."))),
-    mapCard(model, `Its ${count(ends.length, "adapter")}, at ${count(switches.size, "switch", "switches")}`, switches, false),
+    card(
+      `Job ${job.id}`,
+      link(viewUrl("timeline", { job: job.id }), "Its timeline"),
+      facts({
+        Status: statusBadge(job),
+        Name: h("bdi", {}, job.name),
+        User: job.user,
+        Nodes: code(job.nodes),
+        "Not on the fabric": job.missing_nodes && badge("warning", job.missing_nodes),
+      }),
+      doubtRows(job),
+      findingRows([...[...job.findings].sort((a, b) => remoteness(a) - remoteness(b)), ...job.silenced]) ||
+        (job.status === "ok" && muted("No finding touches it.")),
+    ),
+    loaded(hosts, () =>
+      mapCard(
+        model,
+        `Its ${count(ends.length, "adapter")}, at ${count(switches.size, "switch", "switches")}`,
+        switches,
+        false,
+      ),
+    ),
   ];
 }
 
 /** @type {(model: Model, route: Route) => Child} */
 export function jobsView(model, { parameters }) {
-  if (!isOn(model, "collector.slurm")) return card("Jobs", null, switchedOff("Slurm's jobs, and the faults that touch them", "--collector.slurm"));
+  if (!isOn(model, "collector.slurm"))
+    return card("Jobs", null, switchedOff("Slurm's jobs, and the faults that touch them", "--collector.slurm"));
   const id = parameters.get("id");
   return loaded(use("api/v1/jobs"), (/** @type {Jobs} */ { jobs, jobs_known: areKnown, note }) => {
     if (!areKnown) return card("Jobs", null, doubtRows({ doubts: [note] }));
     const chosen = jobs.find((job) => job.id === id);
-    if (id) return chosen ? jobView(model, chosen) : notice(`Job ${id}`, note || "It is not running", ". ", link(viewUrl("timeline", { job: id }), "See what happened to it"));
-    const weight = (/** @type {Job} */ job) => job.findings.reduce((sum, { exposure }) => sum + (exposure === "direct" ? 1000 : 1), WORST_LAST.indexOf(job.status) * 1e9);
-    return card(count(jobs.length, "running job"), jobs.length > JOBS_SHOWN && muted(`The ${JOBS_SHOWN} that are hurt most`), note && h("p", { class: "problem unknown" }, note),
-      jobsTable([...jobs].sort((a, b) => weight(b) - weight(a)).slice(0, JOBS_SHOWN)));
+    if (id)
+      return chosen
+        ? jobView(model, chosen)
+        : notice(`Job ${id}`, "Not running. ", link(viewUrl("timeline", { job: id }), "See what happened to it"));
+    const weight = (/** @type {Job} */ job) =>
+      job.findings.reduce(
+        (sum, { exposure }) => sum + (exposure === "direct" ? 1000 : 1),
+        WORST_LAST.indexOf(job.status) * 1e9,
+      );
+    return card(
+      count(jobs.length, "running job"),
+      jobs.length > 1 && muted("Those that are hurt most come first"),
+      note && h("p", { class: "problem unknown" }, note),
+      inParts(
+        "jobs",
+        [...jobs].sort((a, b) => weight(b) - weight(a)),
+        JOBS_SHOWN,
+        jobsTable,
+      ),
+    );
   });
 }

@@ -2,8 +2,11 @@
 
 import { h, link, listed } from "./dom.js";
 
-/** @type {(view: string, parameters: Record<string, string>) => string} */
-export const viewUrl = (view, parameters) => `#/${view}?${new URLSearchParams(parameters)}`;
+const JOBS_NAMED = 8;
+
+/** Empty parameters are left out. @type {(view: string, parameters: Record<string, string>) => string} */
+export const viewUrl = (view, parameters) =>
+  `#/${view}?${new URLSearchParams(Object.entries(parameters).filter(([, value]) => value))}`;
 /** @type {(guid: string, port?: number | null) => string} */
 export const deviceUrl = (guid, port) => `#/device/${guid}${port ? `?port=${port}` : ""}`;
 /** @type {(guid: string, port: number) => string} */
@@ -15,13 +18,36 @@ export const portText = (port, label) => `port ${port}${label ? ` (label ${label
 /** @type {(device: Named, port: number) => string} */
 export const portOf = (device, port) => portText(port, device.port_labels?.[port] ?? device.port_label);
 /** @type {(device: Named, port?: number | null) => VNode} */
-export const deviceLink = (device, port) => link(deviceUrl(device.guid, port), h("bdi", {}, nameOf(device)), port ? ` ${portOf(device, port)}` : "");
+export const deviceLink = (device, port) =>
+  link(deviceUrl(device.guid, port), h("bdi", {}, nameOf(device)), port ? ` ${portOf(device, port)}` : "");
 /** @type {(device: Named, port: number) => VNode} */
-export const cableLink = (device, port) => link(cableUrl(device.guid, port), h("bdi", {}, nameOf(device)), ` ${portOf(device, port)}`);
+export const cableLink = (device, port) =>
+  link(cableUrl(device.guid, port), h("bdi", {}, nameOf(device)), ` ${portOf(device, port)}`);
 /** @type {(id: string) => VNode} */
 export const jobLink = (id) => link(viewUrl("jobs", { id }), id);
 /** @type {(ids?: string[]) => Child} */
-export const jobLinks = (ids = []) => ids.length > 0 && [listed(ids.slice(0, 8).map(jobLink)), ids.length > 8 && ` and ${ids.length - 8} more`];
+export function jobLinks(ids = []) {
+  const rest = ids.slice(JOBS_NAMED);
+  const more =
+    rest.length > 0 && h("details", {}, h("summary", {}, `and ${rest.length} more`), listed(rest.map(jobLink)));
+  return ids.length > 0 && [listed(ids.slice(0, JOBS_NAMED).map(jobLink)), more];
+}
+
+/** Names one port of a switch or an adapter, here or on the fabric. @type {(place: Place) => string} */
+export const keyOf = (place) => [place.guid, place.port, place.device, place.netdev].join();
+
+/** Both ends of a link, as in "leaf0001 port 2 to node00005 mlx5_0". @type {(place: Place) => string} */
+export function linkName(place) {
+  const near = place.device
+    ? [place.device, place.netdev].filter(Boolean).join(" ")
+    : `${nameOf(place)} ${portText(place.port, place.port_label)}`;
+  return place.peer ? `${near} to ${place.peer_display_name ?? place.peer}` : near;
+}
+
+/** Names that the exporter knows, for one that it does not. @type {(names: string[] | undefined, urlFor: (name: string) => string) => Child} */
+export const suggestions = (names = [], urlFor) =>
+  names.length > 0 &&
+  h("p", {}, "Did you mean ", listed(names.map((name) => link(urlFor(name), h("bdi", {}, name)))), "?");
 
 /**
  * The text of a finding or an event, as a link to its adapter, cable or device.

@@ -15,7 +15,8 @@ function connectedSets(members, via) {
     const reached = new Set([start]);
     for (const device of reached) {
       seen.add(device);
-      for (const peer of device.neighbours) if (peer.tier === (device.tier === via ? start.tier : via)) reached.add(peer);
+      for (const peer of device.neighbours)
+        if (peer.tier === (device.tier === via ? start.tier : via)) reached.add(peer);
     }
     return [members.filter((device) => reached.has(device))];
   });
@@ -23,8 +24,18 @@ function connectedSets(members, via) {
 
 /** The first and the last name, without what they share. @type {(members: Device[]) => string} */
 export function groupName(members) {
-  const [first, last] = [members[0], members[members.length - 1]].map((device) => nameOf(device).replace(/^MF0;([^:]+):.*/, "$1"));
-  const shared = first.slice(0, Math.max(0, [...first].findIndex((letter, index) => letter !== last[index]))).replace(/[a-z]*\d*$/i, "");
+  const [first, last] = [members[0], members[members.length - 1]].map((device) =>
+    nameOf(device).replace(/^MF0;([^:]+):.*/, "$1"),
+  );
+  const shared = first
+    .slice(
+      0,
+      Math.max(
+        0,
+        [...first].findIndex((letter, index) => letter !== last[index]),
+      ),
+    )
+    .replace(/[a-z]*\d*$/i, "");
   return first === last ? first : `${first} – ${last.slice(shared.length)}`;
 }
 
@@ -37,12 +48,15 @@ export function layoutOf(model) {
   if (known) return known;
   /** @type {Device[][]} */
   const byTier = [];
-  for (const device of [...model.switches].sort((a, b) => byName(a.name, b.name))) (byTier[device.tier] ??= []).push(device);
+  for (const device of [...model.switches].sort((a, b) => byName(a.name, b.name)))
+    (byTier[device.tier] ??= []).push(device);
   const dense = byTier.some((members) => members.length > MOST_NAMED_IN_A_TIER);
   const tiers = byTier.flatMap((members, tier) => {
     const sets = dense ? [tier - 1, tier + 1].map((via) => connectedSets(members, via)) : [];
-    const name = byTier.length === 1 ? "Switches" : ["Leaf", "Spine", "Core"][tier] ?? `Tier ${tier + 1}`;
-    return [{ name, members, groups: sets.find(({ length }) => length > 1 && length <= members.length / 2) ?? [members] }];
+    const name = byTier.length === 1 ? "Switches" : (["Leaf", "Spine", "Core"][tier] ?? `Tier ${tier + 1}`);
+    return [
+      { name, members, groups: sets.find(({ length }) => length > 1 && length <= members.length / 2) ?? [members] },
+    ];
   });
   const layout = { tiers: tiers.reverse(), dense };
   layouts.set(model, layout);

@@ -1,6 +1,7 @@
 // The switches in tiers. A small fabric shows names and every link. A large one shows a square for each switch, and draws
 // only faulty links and those of the switch that is pointed at. A phone lists the faulty links in place of any lines.
 
+import { inParts } from "./controls.js";
 import { MARKS, badge, card, h, link, muted } from "./dom.js";
 import { count } from "./format.js";
 import { cableUrl, deviceUrl, nameOf, portOf } from "./links.js";
@@ -34,7 +35,8 @@ function describe(device) {
  * @type {(model: Model, device: Device, key: string) => Device | undefined}
  */
 function step(model, device, key) {
-  const tier = (/** @type {number} */ number) => layoutOf(model).tiers.find(({ members }) => members[0].tier === number)?.members ?? [];
+  const tier = (/** @type {number} */ number) =>
+    layoutOf(model).tiers.find(({ members }) => members[0].tier === number)?.members ?? [];
   const origin = model.devices.get(cameFrom);
   if (key === "ArrowUp" || key === "ArrowDown") {
     const cabled = tier(device.tier + (key === "ArrowUp" ? 1 : -1)).filter((other) => device.neighbours.has(other));
@@ -49,19 +51,31 @@ function step(model, device, key) {
  * @type {(map: HTMLElement, lines: {from: Device, to: Device, style?: string}[], chosen?: Device) => void} */
 function drawOver(map, lines, chosen) {
   const origin = map.getBoundingClientRect();
-  const boxes = new Map([...map.querySelectorAll(".node")].map((node) => [node.getAttribute("data-guid"), node.getBoundingClientRect()]));
+  const boxes = new Map(
+    [...map.querySelectorAll(".node")].map((node) => [node.getAttribute("data-guid"), node.getBoundingClientRect()]),
+  );
   const boxOf = (/** @type {Device} */ device) => /** @type {DOMRect} */ (boxes.get(device.guid));
   const middle = (/** @type {DOMRect} */ box) => box.left + box.width / 2 - origin.left;
   /** @type {(box: DOMRect, other: DOMRect) => number} */
-  const edge = (box, other) => (other.top > box.bottom ? box.bottom : other.bottom < box.top ? box.top : box.top + box.height / 2) - origin.top;
-  m.render(/** @type {Element} */ (map.querySelector("svg")), lines.map(({ from, to, style }) => {
-    const [a, b] = [boxOf(from), boxOf(to)];
-    return h("line", { x1: middle(a), y1: edge(a, b), x2: middle(b), y2: edge(b, a), class: style });
-  }));
+  const edge = (box, other) =>
+    (other.top > box.bottom ? box.bottom : other.bottom < box.top ? box.top : box.top + box.height / 2) - origin.top;
+  m.render(
+    /** @type {Element} */ (map.querySelector("svg")),
+    lines.map(({ from, to, style }) => {
+      const [a, b] = [boxOf(from), boxOf(to)];
+      return h("line", { x1: middle(a), y1: edge(a, b), x2: middle(b), y2: edge(b, a), class: style });
+    }),
+  );
   const tooltip = /** @type {HTMLElement | null} */ (map.querySelector(".tooltip"));
   if (!chosen || !tooltip) return;
   tooltip.style.left = `${Math.max(0, Math.min(origin.width - tooltip.offsetWidth, middle(boxOf(chosen)) - tooltip.offsetWidth / 2))}px`;
   tooltip.style.top = `${boxOf(chosen).top - origin.top - tooltip.offsetHeight - 6}px`;
+}
+
+/** @type {(link: Link) => VNode} */
+function faultyLinkRow({ ends: [from, to], findings }) {
+  const name = `${nameOf(from.device)} ${portOf(from.device, from.port)} to ${nameOf(to.device)}`;
+  return h("p", {}, badge(faultOf(findings) ?? "unknown", "link"), " ", link(cableUrl(from.guid, from.port), name));
 }
 
 /**
@@ -82,36 +96,108 @@ export function mapCard(model, title, marked, reveals = true) {
   };
   const node = (/** @type {Device} */ device) => {
     const tone = faultOf(device.findings) ?? (device.state === "present" ? undefined : "unknown");
-    const note = device.state !== "present" ? device.state : hostCount(device) > 0 && count(hostCount(device), "adapter");
-    const classes = ["node", tone, device === chosen && "chosen", chosen?.neighbours.has(device) && "neighbour", marked.has(device) && "marked"];
-    return h("a", {
-      class: classes.filter(Boolean).join(" "), href: deviceUrl(device.guid), tabindex: device === stop ? 0 : -1, "aria-label": describe(device),
-      "data-guid": device.guid, "data-reveal": reveals && marked.has(device),
-      onmouseenter: () => point(device.guid), onmouseleave: () => point(""), onfocus: () => point((tabStop = device.guid)), onblur: () => point(""),
-    }, dense ? tone && MARKS[tone] : [tone && `${MARKS[tone]} `, h("bdi", {}, nameOf(device)), note && h("small", {}, note)]);
+    const note =
+      device.state !== "present" ? device.state : hostCount(device) > 0 && count(hostCount(device), "adapter");
+    const classes = [
+      "node",
+      tone,
+      device === chosen && "chosen",
+      chosen?.neighbours.has(device) && "neighbour",
+      marked.has(device) && "marked",
+    ];
+    return h(
+      "a",
+      {
+        class: classes.filter(Boolean).join(" "),
+        href: deviceUrl(device.guid),
+        tabindex: device === stop ? 0 : -1,
+        "aria-label": describe(device),
+        "data-guid": device.guid,
+        "data-reveal": reveals && marked.has(device),
+        onmouseenter: () => point(device.guid),
+        onmouseleave: () => point(""),
+        onfocus: () => point((tabStop = device.guid)),
+        onblur: () => point(""),
+      },
+      dense
+        ? tone && MARKS[tone]
+        : [tone && `${MARKS[tone]} `, h("bdi", {}, nameOf(device)), note && h("small", {}, note)],
+    );
   };
-  const group = (/** @type {Device[]} */ members) => h("div", { class: "group" }, dense && h("h4", { title: groupName(members) }, groupName(members)),
-    h("div", { class: "nodes", style: `--columns: ${Math.min(60, Math.ceil(members.length / Math.ceil(Math.sqrt(members.length / 12))))}` }, members.map(node)));
+  const group = (/** @type {Device[]} */ members) =>
+    h(
+      "div",
+      { class: "group" },
+      dense && h("h4", { title: groupName(members) }, groupName(members)),
+      h(
+        "div",
+        {
+          class: "nodes",
+          style: `--columns: ${Math.min(60, Math.ceil(members.length / Math.ceil(Math.sqrt(members.length / 12))))}`,
+        },
+        members.map(node),
+      ),
+    );
 
-  const faulty = model.links.filter((each) => (faultOf(each.findings) || each.state !== "active") && each.ends.length === 2 && each.ends.every((end) => end.device.type === "SW"));
+  const faulty = model.links.filter(
+    (each) =>
+      (faultOf(each.findings) || each.state !== "active") &&
+      each.ends.length === 2 &&
+      each.ends.every((end) => end.device.type === "SW"),
+  );
+  const rank = (/** @type {Link} */ { findings }) => ["warning", "critical"].indexOf(faultOf(findings) ?? "");
+  faulty.sort((a, b) => rank(b) - rank(a));
   const linesOf = (/** @type {Device} */ from, style = "") => [...from.neighbours].map((to) => ({ from, to, style }));
   const lines = [
     ...(dense ? [] : model.switches.flatMap((device) => linesOf(device))),
     ...(chosen ? linesOf(chosen, "chosen") : []),
-    ...faulty.slice(0, MOST_FAULTY_LINES).map(({ ends, findings }) => ({ from: ends[0].device, to: ends[1].device, style: `faulty ${faultOf(findings) ?? "unknown"}` })),
+    ...faulty
+      .slice(0, MOST_FAULTY_LINES)
+      .map(({ ends, findings }) => ({
+        from: ends[0].device,
+        to: ends[1].device,
+        style: `faulty ${faultOf(findings) ?? "unknown"}`,
+      })),
   ];
   const draw = (/** @type {VNode} */ { dom }) => drawOver(dom, lines, chosen);
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
-    const next = !event.altKey && step(model, model.devices.get(/** @type {HTMLElement} */ (event.target).dataset.guid ?? "") ?? stop, event.key);
+    const next =
+      !event.altKey &&
+      step(model, model.devices.get(/** @type {HTMLElement} */ (event.target).dataset.guid ?? "") ?? stop, event.key);
     if (!next) return;
     event.preventDefault();
     nodeIn(/** @type {HTMLElement} */ (event.currentTarget), next).focus();
   };
-  return card(title, muted(`${MARKS.warning} warning \u2003 ${MARKS.critical} critical`, h("span", { class: "wide" }, " \u2003 ╍╍ faulty link \u2003 Arrow keys follow the cables")),
-    h("div", { class: `map ${dense ? "dense" : ""} ${marked.size && !reveals ? "dimmed" : ""}`, oncreate: draw, onupdate: draw, onkeydown },
+  return card(
+    title,
+    muted(
+      `${MARKS.warning} warning \u2003 ${MARKS.critical} critical`,
+      h("span", { class: "wide" }, " \u2003 ╍╍ faulty link \u2003 Arrow keys follow the cables"),
+    ),
+    h(
+      "div",
+      {
+        class: `map ${dense ? "dense" : ""} ${marked.size && !reveals ? "dimmed" : ""}`,
+        oncreate: draw,
+        onupdate: draw,
+        onkeydown,
+      },
       h("svg", { "aria-hidden": "true", onbeforeupdate: () => false }),
-      tiers.map(({ name, members, groups }) => h("div", { class: "tier" }, h("h3", {}, name, h("span", {}, count(members.length, "switch", "switches"))), h("div", { class: "groups" }, groups.map(group)))),
-      chosen && h("p", { class: "tooltip", role: "tooltip" }, describe(chosen))),
-    h("div", { class: "narrow" }, faulty.slice(0, MOST_FAULTY_LISTED).map(({ ends: [from, to], findings }) =>
-      h("p", {}, badge(faultOf(findings) ?? "unknown", "link"), " ", link(cableUrl(from.guid, from.port), `${nameOf(from.device)} ${portOf(from.device, from.port)} to ${nameOf(to.device)}`)))));
+      tiers.map(({ name, members, groups }) =>
+        h(
+          "div",
+          { class: "tier" },
+          h("h3", {}, name, h("span", {}, count(members.length, "switch", "switches"))),
+          h("div", { class: "groups" }, groups.map(group)),
+        ),
+      ),
+      chosen && h("p", { class: "tooltip", role: "tooltip" }, describe(chosen)),
+    ),
+    h(
+      "div",
+      { class: "narrow" },
+      faulty.length > 0 && h("h3", {}, `${count(faulty.length, "faulty link")} between switches`),
+      inParts("faulty links", faulty, MOST_FAULTY_LISTED, (part) => part.map(faultyLinkRow)),
+    ),
+  );
 }

@@ -12,6 +12,8 @@ export const faultOf = (findings) => worst(findings.filter(({ severity }) => sev
 export const toneOf = (link) => worst(link.findings) ?? (link.state === "active" ? "ok" : "unknown");
 /** @type {(link: Link) => string} */
 export const stateOf = (link) => (link.state === "active" ? "up" : link.state);
+/** @type {(link: Link) => string} */
+export const stateWords = (link) => (link.silenced.length ? `${stateOf(link)}, silenced` : stateOf(link));
 /** @type {(model: Model, flag: string) => boolean} */
 export const isOn = (model, flag) => model.about.flags[flag] === "true";
 /** @type {(device: Device) => End[]} */
@@ -20,14 +22,18 @@ export const hostEnds = (device) => [...device.ends.values()].filter((end) => en
 /** It has gone, or so has every switch that leads to it. @type {(device: Device) => boolean} */
 export function isLost(device) {
   const isCutOff = (/** @type {End} */ end) => end.link.state === "down" || end.peer?.device.state !== "present";
-  return device.state !== "present" || (device.type !== "SW" && device.ends.size > 0 && [...device.ends.values()].every(isCutOff));
+  return (
+    device.state !== "present" ||
+    (device.type !== "SW" && device.ends.size > 0 && [...device.ends.values()].every(isCutOff))
+  );
 }
 
 /** Why there is no fabric to show. @type {(model: Model) => string} */
 export const whyNoFabric = ({ topology }) => topology.note;
 
 /** @type {(model: Model, guid: string) => Device | undefined} */
-export const findDevice = (model, guid) => model.devices.get(`0x${guid.toLowerCase().replace(/^0x/, "").padStart(16, "0")}`);
+export const findDevice = (model, guid) =>
+  model.devices.get(`0x${guid.toLowerCase().replace(/^0x/, "").padStart(16, "0")}`);
 
 /**
  * @param {Link} link
@@ -35,12 +41,14 @@ export const findDevice = (model, guid) => model.devices.get(`0x${guid.toLowerCa
  */
 function attach(link, devices) {
   link.findings = [];
+  link.silenced = [];
   link.ends = link.ends.filter((end) => devices.has(end.guid));
   link.ends.forEach((end, index) => {
     Object.assign(end, { device: devices.get(end.guid), link, peer: link.ends[1 - index] });
     // An end that is not read sends what its peer receives.
     end.sent_bytes_per_second ??= end.peer?.received_bytes_per_second;
-    if (end.sent_bytes_per_second != null && link.bytes_per_second) end.load = Math.min(1, end.sent_bytes_per_second / link.bytes_per_second);
+    if (end.sent_bytes_per_second != null && link.bytes_per_second)
+      end.load = Math.min(1, end.sent_bytes_per_second / link.bytes_per_second);
     if (end.recent_errors != null) link.errors = (link.errors ?? 0) + end.recent_errors;
     if (!end.device.ends.has(end.port)) end.device.ends.set(end.port, end);
   });
@@ -49,38 +57,67 @@ function attach(link, devices) {
 /**
  * @param {Topology} topology
  * @param {Report} report
- * @param {Adapter[]} adapters
+ * @param {Host} host
  * @param {About} about
  * @returns {Model}
  */
-export function buildModel(topology, report, adapters, about) {
-  const devices = new Map(topology.devices.map((device) => [device.guid, Object.assign(device, { ends: new Map(), findings: [] })]));
+export function buildModel(topology, report, host, about) {
+  const devices = new Map(
+    topology.devices.map((device) => [device.guid, Object.assign(device, { ends: new Map(), findings: [] })]),
+  );
   const { links } = topology;
   for (const link of links) attach(link, devices);
-  for (const finding of report.findings) {
+  for (const finding of [...report.findings, ...report.silenced]) {
     const device = /** @type {Device | undefined} */ (devices.get(finding.guid));
     if (finding.peer && finding.port && device && !device.ends.has(finding.port)) {
       // Only the plan knows this cable.
-      const ends = [{ guid: finding.guid, port: finding.port }, { guid: finding.peer_guid, port: finding.peer_port }];
+      const ends = [
+        { guid: finding.guid, port: finding.port },
+        { guid: finding.peer_guid, port: finding.peer_port },
+      ];
       links.push(/** @type {Link} */ ({ state: "down", ends }));
       attach(links[links.length - 1], devices);
     }
     const link = device?.ends.get(finding.port ?? 0)?.link;
+    if (finding.silence) {
+      link?.silenced.push(finding);
+      continue;
+    }
     link?.findings.push(finding);
-    for (const touched of new Set(link ? link.ends.map((end) => end.device) : [device])) touched?.findings.push(finding);
+    for (const touched of new Set(link ? link.ends.map((end) => end.device) : [device]))
+      touched?.findings.push(finding);
   }
   const switches = topology.devices.filter((device) => device.type === "SW");
-  for (const device of switches) device.neighbours = new Set([...device.ends.values()].flatMap(({ peer }) => (peer?.device.type === "SW" ? [peer.device] : [])));
+  for (const device of switches)
+    device.neighbours = new Set(
+      [...device.ends.values()].flatMap(({ peer }) => (peer?.device.type === "SW" ? [peer.device] : [])),
+    );
   for (const device of switches.filter(({ tier }) => tier === null)) {
     // A vanished switch that was cabled to a leaf stood above it; any other stood below its neighbours.
     const lowest = Math.min(...[...device.neighbours].map(({ tier }) => tier ?? Infinity));
     device.tier = hostEnds(device).length > 0 || !Number.isFinite(lowest) ? 0 : lowest === 0 ? 1 : lowest - 1;
   }
   const ends = links.flatMap((link) => link.ends);
-  const top = (/** @type {"load" | "wait_share"} */ key) => ends.filter((end) => end[key]).sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0)).slice(0, TOP_LINKS);
+  const top = (/** @type {"load" | "wait_share"} */ key) =>
+    ends
+      .filter((end) => end[key])
+      .sort((a, b) => (b[key] ?? 0) - (a[key] ?? 0))
+      .slice(0, TOP_LINKS);
   return {
-    about, report, topology, adapters, devices, switches, links,
-    busiest: top("load"), congested: top("wait_share"), hasRates: ends.some((end) => end.load != null),
-    unknownWaits: ends.filter((end) => end.link.state === "active" && end.recent_errors != null && end.wait_share == null).length, loadedAt: Date.now(),
+    about,
+    report,
+    topology,
+    adapters: host.devices,
+    ownCables: host.cables,
+    devices,
+    switches,
+    links,
+    busiest: top("load"),
+    congested: top("wait_share"),
+    hasRates: ends.some((end) => end.load != null),
+    unknownWaits: ends.filter(
+      (end) => end.link.state === "active" && end.recent_errors != null && end.wait_share == null,
+    ).length,
+    loadedAt: Date.now(),
   };
 }

@@ -39,7 +39,8 @@ function remember(root) {
   const { anchorNode, anchorOffset = 0, focusNode, focusOffset = 0, isCollapsed } = getSelection() ?? {};
   return () => {
     for (const { panel, left } of panels) panel.scrollLeft = left;
-    if (!isCollapsed && anchorNode && focusNode && root.contains(anchorNode)) getSelection()?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+    if (!isCollapsed && anchorNode && focusNode && root.contains(anchorNode))
+      getSelection()?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
     if (root.contains(focused)) focused.focus({ preventScroll: true });
     scrollTo(0, top);
   };

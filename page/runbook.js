@@ -1,24 +1,39 @@
 // One section of docs/findings.md, with this exporter's values beside its flags.
 
 import { use } from "./api.js";
-import { card, h, loaded, notice, table } from "./dom.js";
-import { findingRows, inline } from "./findings.js";
+import { card, code, h, loaded, notice } from "./dom.js";
+import { findingRows } from "./findings.js";
+import { blocks, sectionOf } from "./markdown.js";
 
-/** @type {(block: string, flags: Record<string, string>) => Child} */
-function blockView(block, flags) {
-  if (block.startsWith("- ")) return h("ul", {}, block.slice(2).split("\n- ").map((item) => h("li", {}, inline(item, flags))));
-  if (!block.startsWith("|")) return h("p", {}, inline(block, flags));
-  const [headings, , ...rows] = block.split("\n").map((line) => line.split("|").slice(1, -1).map((cell) => cell.trim()));
-  return table(headings, rows.map((row) => row.map((cell) => inline(cell, flags))));
+/** @type {(about: About, section: Token[]) => Child} */
+function sectionView({ flags, overrides }, section) {
+  const withValue = (/** @type {string} */ text) => {
+    const value = text.startsWith("--") && flags[text.slice(2)];
+    return value && !["true", "false"].includes(value) ? [h("strong", {}, value), " (", code(text), ")"] : code(text);
+  };
+  const inForce = overrides.filter((flag) => section.some(({ raw }) => raw.includes(`\`--${flag}\``)));
+  return h(
+    "div",
+    { class: "prose" },
+    inForce.map((flag) =>
+      h(
+        "p",
+        { class: "problem info" },
+        "This exporter runs with ",
+        code(`--${flag}=${flags[flag]}`),
+        ". That is the limit in force, and not the default.",
+      ),
+    ),
+    blocks(section, withValue),
+  );
 }
 
 /** @type {(model: Model, route: Route) => Child} */
 export function runbookView({ report, about }, { subject }) {
   return loaded(use("page/findings.md"), (/** @type {string} */ markdown) => {
-    const section = markdown.split(/^#+ /m).find((text) => text.startsWith(`${subject}\n`));
+    const section = sectionOf(markdown, subject);
     if (!section) return notice("Runbook", `The runbook has no entry “${subject}”.`);
-    const current = findingRows(report.findings.filter(({ check }) => check === subject).slice(0, 100));
-    return [card(`Runbook: ${subject}`, null, h("div", { class: "prose" }, section.trim().split("\n\n").slice(1).map((block) => blockView(block, about.flags)))),
-      current && card("Findings", null, current)];
+    const current = findingRows(report.findings.filter(({ check }) => check === subject));
+    return [card(`Runbook: ${subject}`, null, sectionView(about, section)), current && card("Findings", null, current)];
   });
 }

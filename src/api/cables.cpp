@@ -97,7 +97,8 @@ CableOrder::Key light_key(const state::ModuleRecord& module) {
 constexpr auto kOrders = std::to_array<CableOrder>({
     {"name", nullptr},
     {"light", light_key},
-    {"length", [](const state::ModuleRecord& module) { return CableOrder::Key(module.meters ? *module.meters : kUnknown, ""); }},
+    {"length",
+     [](const state::ModuleRecord& module) { return CableOrder::Key(module.meters ? *module.meters : kUnknown, ""); }},
     {"vendor", [](const state::ModuleRecord& module) { return text_key(module.vendor); }},
     {"part", [](const state::ModuleRecord& module) { return text_key(module.part_number); }},
     {"serial", [](const state::ModuleRecord& module) { return text_key(module.serial_number); }},
@@ -196,8 +197,10 @@ Result<std::string> cables_json(const state::World& world, const std::string& ma
   sort_by(**order, world, links);
   std::string text = R"({"cables":[)";
   const std::span<const ListedCable> shown = paging.part_of(links);
-  for (const ListedCable& link : shown) text.append(&link == shown.data() ? "" : ",").append(dump(cable_json(world, link)));
-  const auto unread = std::ranges::count_if(links, [&](const ListedCable& link) { return either_module(world, link) == nullptr; });
+  for (const ListedCable& link : shown)
+    text.append(&link == shown.data() ? "" : ",").append(dump(cable_json(world, link)));
+  const auto unread =
+      std::ranges::count_if(links, [&](const ListedCable& link) { return either_module(world, link) == nullptr; });
   const std::string note = !world.watch.surveys.interval(Survey::cable) && world.watch.dump
                                ? "the dump has no serial numbers or light; ibdiagnet reads them with --get_cable_info"
                            : !world.watch.surveys.interval(Survey::cable)

@@ -18,12 +18,16 @@ Result<formats::Places> find_places(const std::string& text, const Past& source)
   if (!past) return source_failed(past.error());
   // A device that is still there has no other ports under an earlier name.
   std::map<std::pair<Guid, std::string>, std::pair<unsigned, unsigned>> port_ranges;
-  const auto key_of = [](const formats::KnownDevice& device) { return std::pair(device.adapter.empty() ? device.identity.guid : 0, device.adapter); };
+  const auto key_of = [](const formats::KnownDevice& device) {
+    return std::pair(device.adapter.empty() ? device.identity.guid : 0, device.adapter);
+  };
   for (const formats::KnownDevice& device : known) port_ranges.emplace(key_of(device), device.port_range);
   for (const Place& place : *past) {
-    formats::KnownDevice& device = known.emplace_back(place.is_local() ? state::local_adapter(place.device, place.guid)
-                                     : formats::KnownDevice{{.guid = place.guid, .name = place.name}});
-    if (const auto range = port_ranges.find(key_of(device)); range != port_ranges.end()) device.port_range = range->second;
+    formats::KnownDevice& device =
+        known.emplace_back(place.is_local() ? state::local_adapter(place.device, place.guid)
+                                            : formats::KnownDevice{{.guid = place.guid, .name = place.name}});
+    if (const auto range = port_ranges.find(key_of(device)); range != port_ranges.end())
+      device.port_range = range->second;
   }
   return formats::Places::parse(text, formats::NameIndex(known));
 }
@@ -44,15 +48,20 @@ std::set<Guid> devices_at_ports(const formats::Places& places, const Past& sourc
 }
 
 Result<state::EventList> events_at(const std::string& match, state::EventQuery query, const Past& source) {
-  if (match.empty()) return source.events(query).or_else([](const Error& error) -> Result<state::EventList> { return source_failed(error); });
+  if (match.empty())
+    return source.events(query).or_else(
+        [](const Error& error) -> Result<state::EventList> { return source_failed(error); });
   const auto places = find_places(match, source);
   if (!places) return fail(places.error());
   const std::set<Guid> ends = devices_at_ports(*places, source);
-  query.matches = [&](const Place& place) { return places->touches(place) || (!place.port && ends.contains(place.guid)); };
+  query.matches = [&](const Place& place) {
+    return places->touches(place) || (!place.port && ends.contains(place.guid));
+  };
   auto list = source.events(query);
   if (!list) return source_failed(list.error());
   std::erase_if(list->events, [&](const Event& event) {
-    return !places->touches(event.place) && event.type != event_type::kDeviceVanished && event.type != event_type::kDeviceReturned;
+    return !places->touches(event.place) && event.type != event_type::kDeviceVanished &&
+           event.type != event_type::kDeviceReturned;
   });
   return list;
 }

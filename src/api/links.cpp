@@ -138,7 +138,8 @@ class LinkList {
   }
 
   // For many links in one pass over the records.
-  std::map<const LinkEntry*, Json> histories_of(std::span<const LinkEntry* const> entries, state::Database& database) const {
+  std::map<const LinkEntry*, Json> histories_of(std::span<const LinkEntry* const> entries,
+                                                state::Database& database) const {
     std::vector<std::int64_t> ids;
     std::map<std::int64_t, const LinkEntry*> owners;
     std::map<const LinkEntry*, Json> histories;

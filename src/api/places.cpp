@@ -41,7 +41,8 @@ std::string places_json(const analysis::Situation& situation, const std::string&
       found.push_back(port_json(situation, judge, guid, *port));
     }
   }
-  const auto nearest = places.unknown().empty() ? std::vector<std::string>() : judge.names().nearest(formats::folded(places.unknown().front()));
+  const auto nearest = places.unknown().empty() ? std::vector<std::string>()
+                                                : judge.names().nearest(formats::folded(places.unknown().front()));
   return dump({{"places", found}, {"suggestions", nearest}}) + '\n';
 }
 

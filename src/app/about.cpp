@@ -36,7 +36,12 @@ std::string about_json(const Config& config) {
   if (findings.raw_ber) overrides.push_back("findings.raw-ber");
   if (findings.retransmissions) overrides.push_back("findings.retransmissions");
   if (findings.wait_ticks_per_second) overrides.push_back("findings.transmit-wait");
-  return api::dump({{"host", state::own_host_name()}, {"version", kVersion}, {"flags", flags}, {"overrides", overrides}, {"state_directory", config.state_directory}}) + '\n';
+  return api::dump({{"host", state::own_host_name()},
+                    {"version", kVersion},
+                    {"flags", flags},
+                    {"overrides", overrides},
+                    {"state_directory", config.state_directory}}) +
+         '\n';
 }
 
 }  // namespace ibx::app

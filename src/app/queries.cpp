@@ -34,7 +34,9 @@ Result<std::string> with_nodes_of_job(const QueryContext& context, std::string_v
   const std::string places = context.request.parameter(parameter);
   const std::string job(trim(context.request.parameter("job")));
   if (job.empty()) return places;
-  return nodes_of_job(job, context.observer).map([&](const std::string& nodes) { return places.empty() ? nodes : places + "," + nodes; });
+  return nodes_of_job(job, context.observer).map([&](const std::string& nodes) {
+    return places.empty() ? nodes : places + "," + nodes;
+  });
 }
 
 // What has lately happened to the links of these places, even if it is over.
@@ -90,7 +92,8 @@ Result<std::string> links(const QueryContext& context) {
   const auto paging = paging_of(request);
   if (!paging) return fail(paging.error());
   context.observe(kOldestLoad);
-  return api::links_json({request.parameter("since"), request.parameter("worst"), request.parameter("match"), *paging, !request.parameter("history").empty()},
+  return api::links_json({request.parameter("since"), request.parameter("worst"), request.parameter("match"), *paging,
+                          !request.parameter("history").empty()},
                          context.observer.past(!context.is_main_observer), context.clock);
 }
 
@@ -142,7 +145,9 @@ Result<std::string> cables(const QueryContext& context) {
 }
 
 Result<std::string> places(const QueryContext& context) {
-  return with_nodes_of_job(context, "match").map([&](const std::string& match) { return api::places_json(context.observe(kOldestLoad), match); });
+  return with_nodes_of_job(context, "match").map([&](const std::string& match) {
+    return api::places_json(context.observe(kOldestLoad), match);
+  });
 }
 
 Result<std::string> path(const QueryContext& context) {

@@ -3,9 +3,9 @@
 #include <string>
 
 #include "infiniband_exporter/analysis/verdict.h"
+#include "infiniband_exporter/api/paging.h"
 #include "infiniband_exporter/metrics/text_writer.h"
 #include "infiniband_exporter/model/trace.h"
-#include "infiniband_exporter/api/paging.h"
 
 // The JSON of /api/v1/ and of the commands. docs/api.md describes it. All of it is ASCII, and so safe in a terminal.
 namespace ibx::api {

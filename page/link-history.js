@@ -1,0 +1,118 @@
+// One link's light, errors and falls over time.
+
+import { use } from "./api.js";
+import { chart } from "./chart.js";
+import { choices } from "./controls.js";
+import { card, h, loaded, muted, switchedOff } from "./dom.js";
+import { count, localTime, toDbm } from "./format.js";
+import { isOn } from "./model.js";
+import { weakestLane } from "./optics.js";
+import { DAY_MS, HOUR_MS, gapsNote, watchedFrom } from "./time.js";
+
+export const PERIODS = { "7d": "7 days", "24h": "24 hours", "30d": "30 days", "90d": "90 days" };
+
+const LONGEST_FORECAST_DAYS = 30;
+
+/** The time that a chart covers, and in it the middle of each period. @type {(record: LinkRecord, watch: Watch, now: number) => Timed} */
+function timed({ history = [] }, watch, now) {
+  const starts = history.map(({ time }) => Date.parse(time));
+  const from = Math.min(Date.parse(watchedFrom(watch) ?? "") || now, now - HOUR_MS, ...starts);
+  const periods = history.map((period, index) => ({
+    ...period,
+    x: (starts[index] + Math.min(now, starts[index] + period.hours * HOUR_MS)) / 2,
+  }));
+  return { from, to: now, periods: periods.sort((a, b) => a.x - b.x) };
+}
+
+/** @type {(record: LinkRecord, watch: Watch, now: number, key: "downs" | "errors") => Plot} */
+export function countPlot(record, watch, now, key) {
+  const { from, to, periods } = timed(record, watch, now);
+  const label = key === "downs" ? "Falls" : "Errors";
+  const points = periods.flatMap((period) => (period[key] ? [{ x: period.x, y: period[key] }] : []));
+  return {
+    from,
+    to,
+    description: `${label}: ${record[key]}`,
+    series: [{ label, points, style: "bars", colour: key === "downs" ? "critical" : "warning" }],
+  };
+}
+
+/** With the module's limit and the forecast, where they are known. @type {(record: LinkRecord, watch: Watch, now: number) => Plot | undefined} */
+export function lightPlot(record, watch, now) {
+  const { receive_dbm_last: latest, days_to_limit: days } = record;
+  if (latest == null) return undefined;
+  const { from, periods } = timed(record, watch, now);
+  const points = periods.flatMap(({ x, receive_dbm_last: y }) => (y == null ? [] : [{ x, y }]));
+  if (record.state === "up") points.push({ x: now, y: latest });
+  /** @type {Series[]} */
+  const series = [{ label: "Weakest lane", points, style: "line", colour: "accent" }];
+  let description = `Light: ${latest.toFixed(1)} dBm`;
+  let to = now;
+  const low = weakestLane(record.ends ?? [])?.low;
+  if (low != null) {
+    const limit = toDbm(low);
+    description += `, limit ${limit.toFixed(1)} dBm`;
+    if (days) {
+      const ahead = Math.min(days, LONGEST_FORECAST_DAYS);
+      to += ahead * DAY_MS;
+      description += `, reached in about ${count(Math.ceil(days), "day")}`;
+      series.push({
+        label: "Forecast",
+        points: [
+          { x: now, y: latest },
+          { x: to, y: latest + ((limit - latest) * ahead) / days },
+        ],
+        style: "dashes",
+        colour: "warning",
+      });
+    }
+    series.push({
+      label: "The module's limit",
+      points: [from, to].map((x) => ({ x, y: limit })),
+      style: "dashes",
+      colour: "critical",
+    });
+  }
+  return { from, to, description, series };
+}
+
+/** @type {(answer: LinkRecords, now: number) => Child} */
+export function historyView(answer, now) {
+  const [record] = answer.links;
+  if (!record) return muted("No link has been seen here.");
+  const figure = (/** @type {Plot | undefined} */ plot) =>
+    plot && h("figure", {}, h("figcaption", {}, plot.description), plot.series[0].points.length > 0 && chart(plot));
+  const counts =
+    record.errors == null
+      ? muted("Its counters are not read.")
+      : [figure(countPlot(record, answer, now, "errors")), figure(countPlot(record, answer, now, "downs"))];
+  return [
+    record.fault_follows &&
+      h(
+        "p",
+        { class: "problem warning" },
+        record.fault_follows === "cable"
+          ? "The fault has moved with the cable."
+          : "The fault has stayed with the port.",
+      ),
+    h("div", { class: "figures" }, figure(lightPlot(record, answer, now)), counts),
+    muted(
+      `Since ${localTime(watchedFrom(answer) ?? now)}.`,
+      record.reboot_downs ? ` ${count(record.reboot_downs, "fall")} in reboots left out.` : "",
+    ),
+    gapsNote(answer),
+  ];
+}
+
+/** @type {(model: Model, route: Route, match: string) => Child} */
+export function historyCard(model, route, match) {
+  if (model.report.dump) return null;
+  if (!isOn(model, "state.directory"))
+    return card("Over time", null, switchedOff("its light, errors and falls over time", "--state.directory"));
+  const records = use("api/v1/links", { match, since: route.parameters.get("since") ?? "" });
+  return card(
+    "Over time",
+    choices(route, "since", "Period", PERIODS),
+    loaded(records, (answer) => historyView(answer, model.loadedAt)),
+  );
+}
