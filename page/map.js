@@ -151,13 +151,11 @@ export function mapCard(model, title, marked, reveals = true) {
   const lines = [
     ...(dense ? [] : model.switches.flatMap((device) => linesOf(device))),
     ...(chosen ? linesOf(chosen, "chosen") : []),
-    ...faulty
-      .slice(0, MOST_FAULTY_LINES)
-      .map(({ ends, findings }) => ({
-        from: ends[0].device,
-        to: ends[1].device,
-        style: `faulty ${faultOf(findings) ?? "unknown"}`,
-      })),
+    ...faulty.slice(0, MOST_FAULTY_LINES).map(({ ends, findings }) => ({
+      from: ends[0].device,
+      to: ends[1].device,
+      style: `faulty ${faultOf(findings) ?? "unknown"}`,
+    })),
   ];
   const draw = (/** @type {VNode} */ { dom }) => drawOver(dom, lines, chosen);
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {

@@ -8,6 +8,7 @@ import math
 import os
 import random
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -119,6 +120,7 @@ def prepare(scene: Scene) -> list[str]:
     write_script(home / "squeue", f"printf {shlex.quote(JOBS)}")
     settings = " ".join(f"{name}={shlex.quote(scene.registers.env[name])}" for name in ("IBSIM_SOCKNAME", "SIM_HOST", "LD_PRELOAD", "REGISTER_TABLE", "REGISTER_KEY"))
     write_script(home / "infiniband_exporter", f'cd {home} && {settings} exec {shlex.join([BINARY, sysfs, f"--slurm.squeue-path={home}/squeue"])} "$@"')
+    write_script(home / "ibnetdiscover", f'cd {home} && {settings} exec {shutil.which("ibnetdiscover", path=os.environ["PATH"] + ":/usr/sbin")} "$@"')
     files = [f"--fabric.expected-topology={home}/plan.csv", f"--findings.silences={home}/silences.yml", f"--state.directory={home}/state", sysfs]
     return [*files, *ALL, "--collector.cable.interval=1m", "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
 

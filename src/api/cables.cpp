@@ -81,12 +81,12 @@ struct CableOrder {
   Key (*key)(const state::ModuleRecord&);
 };
 
-constexpr double kUnknown = std::numeric_limits<double>::max();
+constexpr double kLast = std::numeric_limits<double>::max();
 
-CableOrder::Key text_key(const std::string& text) { return {text.empty() ? kUnknown : 0, text}; }
+CableOrder::Key text_key(const std::string& text) { return {text.empty() ? kLast : 0, text}; }
 
 CableOrder::Key light_key(const state::ModuleRecord& module) {
-  double weakest = kUnknown;
+  double weakest = kLast;
   const auto watts = module.receive_watts.values();
   for (std::size_t lane = 0; lane < watts.size(); ++lane) {
     if (!module.receive_watts.is_idle(lane)) weakest = std::min<double>(weakest, watts[lane]);
@@ -94,11 +94,11 @@ CableOrder::Key light_key(const state::ModuleRecord& module) {
   return {weakest, ""};
 }
 
-constexpr auto kOrders = std::to_array<CableOrder>({
+constexpr auto kCableOrders = std::to_array<CableOrder>({
     {"name", nullptr},
     {"light", light_key},
     {"length",
-     [](const state::ModuleRecord& module) { return CableOrder::Key(module.meters ? *module.meters : kUnknown, ""); }},
+     [](const state::ModuleRecord& module) { return CableOrder::Key(module.meters ? *module.meters : kLast, ""); }},
     {"vendor", [](const state::ModuleRecord& module) { return text_key(module.vendor); }},
     {"part", [](const state::ModuleRecord& module) { return text_key(module.part_number); }},
     {"serial", [](const state::ModuleRecord& module) { return text_key(module.serial_number); }},
@@ -109,7 +109,7 @@ void sort_by(const CableOrder& order, const state::World& world, std::vector<Lis
   if (order.key == nullptr) return;
   std::multimap<CableOrder::Key, ListedCable> sorted;
   for (ListedCable& cable : cables) {
-    CableOrder::Key key(kUnknown, "");
+    CableOrder::Key key(kLast, "");
     for (const state::ModuleRecord* module : {module_at(world, cable, 0), module_at(world, cable, 1)}) {
       if (module != nullptr) key = std::min(key, order.key(*module));
     }
@@ -176,7 +176,7 @@ Json cable_json(const state::World& world, const ListedCable& cable, bool with_l
 }
 
 Result<std::string> cables_json(const state::World& world, const std::string& match, const Paging& paging) {
-  const auto order = paging.order_in<CableOrder>(kOrders);
+  const auto order = paging.order_in<CableOrder>(kCableOrders);
   if (!order) return fail(order.error());
   if (const auto known = require_cables(world); !known) return fail(known.error());
   std::vector<ListedCable> links = world.topology ? list_cables(world) : std::vector<ListedCable>();

@@ -40,7 +40,7 @@ struct LinkOrder {
 };
 
 constexpr double kUnknown = std::numeric_limits<double>::max();
-constexpr auto kOrders = std::to_array<LinkOrder>({
+constexpr auto kLinkOrders = std::to_array<LinkOrder>({
     {"worst", badness_of},
     {"name", [](const LinkEntry& /*entry*/) { return 0.0; }},
     {"downs", [](const LinkEntry& entry) { return static_cast<double>(entry.now.values.unexcused_downs()); }},
@@ -328,7 +328,7 @@ Result<std::string> links_json(const LinkFilter& filter, const Past& past, const
   if (!worst || *worst == 0) return fail("worst: \"{}\" is not a number such as 10", filter.worst);
   constexpr std::size_t kMostHistories = 100;
   if (filter.with_history && *worst > kMostHistories) return fail("history needs worst, of at most {}", kMostHistories);
-  const auto order = filter.paging.order_in<LinkOrder>(kOrders);
+  const auto order = filter.paging.order_in<LinkOrder>(kLinkOrders);
   if (!order) return fail(order.error());
   const auto unavailable = [](const Error& error) { return fail(Error{error.message, Error::Cause::unavailable}); };
 

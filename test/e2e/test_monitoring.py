@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import yaml
 from rig import ROOT
+from rig.ethernet import RoceHost
 from rig.exporter import Daemon, eventually, run
 from rig.prometheus import RULES, Prometheus, queries_of
 from rig.registers import ALL, At, Registers
@@ -77,16 +78,27 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
     values = {"$job": ".*", "$instance": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
     unanswered = [query for path in DASHBOARDS if path.stem != "probes" for query in queries_of(path)]
     totals = {query for query in unanswered if "switch_errors_total" in query}
-    unanswered = [query for query in unanswered if profile == "lean" or query not in totals]
+    forecasts = {query for query in unanswered if "days_to_limit" in query}  # They take days of readings, so they are only parsed.
+    unanswered = [query for query in unanswered if (profile == "lean" or query not in totals) and query not in forecasts]
+    (tmp_path / "roce").mkdir()
+    roce = RoceHost(tmp_path / "roce")
+
+    def ask(query):
+        return prometheus.query(re.sub(r"\$\w+", lambda variable: values[variable[0]], query))
 
     def ask_again():
         for query in list(unanswered):
-            if prometheus.query(re.sub(r"\$\w+", lambda variable: values[variable[0]], query)):
+            if ask(query):
                 unanswered.remove(query)
         return unanswered
 
     env = Registers(fabric, At().bit_errors(effective=20)).env
-    with Daemon(host, *ALL, f"--metrics.profile={profile}", fabric=fabric, env=env) as daemon, Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}}, [str(RULES)]) as prometheus:
+    with (
+        Daemon(host, *ALL, f"--metrics.profile={profile}", fabric=fabric, env=env) as daemon,
+        Daemon(*roce.flags, env=roce.env) as optics,
+        Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}, "optics": {"port": optics.port}}, [str(RULES)]) as prometheus,
+    ):
+        assert [ask(query) for query in forecasts] == [[], []]
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
         for burst in 1, 2:  # Of the lean profile's first, only the totals can tell.
             fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50 * burst, PortXmitWait=1000, PortXmitDiscards=20 * burst, PortRcvErrors=5 * burst, LinkErrorRecoveryCounter=burst)

@@ -1,4 +1,4 @@
-"""The status page in a real browser. test_demo.py has the views that need optics and jobs."""
+"""The status page in a real browser. test_demo.py has the views that need optics and jobs, and test_page_views.py more of the others."""
 
 import re
 import signal
@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from rig import ROOT
-from rig.browser import click, fits_the_width, is_in_view, press, start_firefox, texts, visit
+from rig.browser import click, click_button, fits_the_width, is_in_view, main_text, press, start_firefox, texts, visit
 from rig.exporter import Daemon, eventually, run
 from rig.findings import QUIET
 from rig.registers import At, Registers
@@ -84,12 +84,12 @@ def test_a_hosts_finding_lands_at_its_adapter_and_says_polling(browser, tmp_path
     with Daemon("--no-collector.switch", write_tree(tmp_path, files)) as daemon:
         visit(browser, daemon.port, "findings")
         browser.find_element(By.CSS_SELECTOR, "a.summary").click()
-        assert eventually(lambda: texts(browser, ".marked h2")) == ["mlx5_7"] and browser.current_url.endswith("#/host?device=mlx5_7")
+        assert eventually(lambda: texts(browser, ".marked h2"))[0] == "mlx5_7" and browser.current_url.endswith("#/host?device=mlx5_7")
         browser.refresh()  # As from an alert.
         eventually(lambda: texts(browser, ".marked"))
         assert is_in_view(browser, ".marked td .badge.critical") and texts(browser, ".marked td .badge") == ["✕ down, Polling"] and fits_the_width(browser)
         browser.find_element(By.ID, "search").send_keys("MLX5_3", Keys.ENTER)
-        eventually(lambda: texts(browser, ".marked h2") == ["mlx5_3"])
+        eventually(lambda: texts(browser, ".marked h2")[:1] == ["mlx5_3"])
         assert socket.gethostname() in browser.title and texts(browser, "#host") == [socket.gethostname()]
 
 
@@ -102,7 +102,7 @@ def test_a_phone_shows_the_port_the_answer_and_no_lines(browser):
         daemon.scrape()
         visit(browser, daemon.port, selector=".node")
         assert fits_the_width(browser) and not browser.find_element(By.CSS_SELECTOR, ".map svg").is_displayed()
-        assert texts(browser, ".narrow a") == ["leaf0001 port 14 to spine0001"] and browser.find_element(By.CSS_SELECTOR, ".narrow a").is_displayed()
+        assert texts(browser, ".narrow > *") == ["1 faulty link between switches", "▲ link leaf0001 port 14 to spine0001"] and browser.find_element(By.CSS_SELECTOR, ".narrow a").is_displayed()
         assert browser.execute_script("return [...document.querySelectorAll('.scroll')].every((table) => table.scrollWidth <= table.clientWidth)")
         click(browser, "SymbolErrorCounter +99")
         assert eventually(lambda: texts(browser, ".ends > a"))[0] == "leaf0001 port 14" and is_in_view(browser, ".ends > a")
@@ -194,12 +194,13 @@ def test_markup_stays_text(browser, fabric, tmp_path):
     (tmp_path / "squeue").chmod(0o755)
     for switch in 1, 2:
         fabric.set_counters(switch_id(switch), 2, SymbolErrorCounter=65535)
-    flags = ["--collector.cable", "--collector.slurm", f"--slurm.squeue-path={tmp_path}/squeue", f"--findings.silences={tmp_path}/silences"]
+    flags = ["--collector.cable", "--collector.slurm", f"--slurm.squeue-path={tmp_path}/squeue", f"--findings.silences={tmp_path}/silences", f"--state.directory={tmp_path}/state"]
     env = Registers(fabric, At().module(serial.encode()), env=Wire(fabric, rename={"leaf0001": name.encode()}).env).env
     with Daemon(*flags, fabric=fabric, env=env) as daemon:
         assert "default-src 'none'" in daemon.get("/")[0].getheader("Content-Security-Policy")
         eventually(lambda: not daemon.json("/api/v1/cables")["note"] and daemon.json("/api/v1/jobs")["jobs"])
         named = ["", "findings", f"device/{switch_guid(1)}", f"device/{switch_guid(4)}", "search?q=onerror", "timeline", "jobs", "jobs?id=7", "path?from=node00004&to=node00009"]
+        named += ["links"]
         for view, wanted in (dict.fromkeys(named, [name]) | dict.fromkeys(["cables", f"cable/{switch_guid(1)}/2", f"cable/{switch_guid(2)}/2"], [name, serial])).items():
             browser.get("about:blank")
             visit(browser, daemon.port, view)
@@ -221,16 +222,16 @@ def test_open_tabs_do_not_load_the_fabric(fabric):
     wire = Wire(fabric)
     with Daemon(fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
-        before = wire.counts()
+        before = wire.counts()["perf"]  # The patrol's SMPs follow a sweep, and may still be under way.
         for path in ["findings", "topology", "host", "exporter", "places?match=leaf0001"] * 10:
             daemon.json(f"/api/v1/{path}")
-        assert wire.counts() == before
+        assert wire.counts()["perf"] == before
 
 
 def test_a_compute_node_in_both_themes(browser, tmp_path):
     bond = under("class/net", {"bond0/bonding/mode": "802.3ad 4", "bond0/bonding/slaves": "eth0", "eth0/bonding_slave/mii_status": "down"})
     with Daemon("--no-collector.switch", write_tree(tmp_path, adapter("mlx5_0") | roce_adapter("mlx5_bond_0", "bond0") | bond)) as daemon:
-        assert visit(browser, daemon.port, "host", "h2") == ["mlx5_0", "mlx5_bond_0"]
+        assert visit(browser, daemon.port, "host", "h2") == ["mlx5_bond_0", "mlx5_0"]  # The faulty one is on top.
         assert "▲ down" in texts(browser, "td") and texts(browser, HEADLINE) == ["▲ 1 warning"]
         backgrounds = set()
         for _ in range(2):
@@ -259,6 +260,13 @@ def test_the_map_of_selene(browser, selene):
         assert {frozenset(pair) for pair in ((leaf["guid"], spine), (leaf["guid"], other), (other, core))} <= cabled and back == other != spine
         press(browser, Keys.ENTER)
         eventually(lambda: texts(browser, ".port"))
+        assert len(visit(browser, daemon.port, "rails", "tbody tr")) == 100
+        click_button(browser, "Show more")
+        eventually(lambda: len(texts(browser, "tbody tr")) == 200)
+        first = visit(browser, daemon.port, "cables", "td[data-label=From]")
+        click(browser, "Next")
+        main_text(browser, "201 to 400 of ")
+        assert len(first) == 200 and not set(first) & set(texts(browser, "td[data-label=From]"))
 
 
 def test_in_firefox(fabric):

@@ -54,6 +54,28 @@ def click(browser: Any, words: str) -> None:
     browser.execute_script(script, words).click()
 
 
+def click_button(browser: Any, words: str) -> None:
+    script = "return [...document.querySelectorAll('main button')].find((button) => button.textContent.startsWith(arguments[0]))"
+    eventually(lambda: browser.execute_script(script, words)).click()
+
+
+def main_text(browser: Any, wanted: str) -> str:
+    """The view's text, once it is loaded and has these words."""
+    try:
+        eventually(lambda: wanted in texts(browser, "main")[0] and "Loading" not in texts(browser, "main")[0])
+    except AssertionError as error:
+        raise AssertionError(f"{wanted!r} is not in {texts(browser, 'main')[0][:3000]!r}") from error
+    assert fits_the_width(browser)
+    return texts(browser, "main")[0]
+
+
+def charts(browser: Any, count: int) -> list[dict[str, Any]]:
+    """The points of each series of each chart, once that many are drawn."""
+    script = """return [...document.querySelectorAll('canvas')].flatMap((canvas) => window.Chart?.getChart(canvas) ?? [])
+        .map(({data}) => Object.fromEntries(data.datasets.map((set) => [set.label, set.data.map(({x, y}) => [x, y])])))"""
+    return list(eventually(lambda: drawn if len(drawn := browser.execute_script(script)) >= count else None))
+
+
 def press(browser: Any, *keys: str) -> None:
     for key in keys:
         browser.switch_to.active_element.send_keys(key)
