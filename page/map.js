@@ -114,7 +114,8 @@ export function mapCard(model, title, marked, reveals = true) {
         "aria-label": describe(device),
         "data-guid": device.guid,
         "data-reveal": reveals && marked.has(device),
-        onmouseenter: () => point(device.guid),
+        // Not on entering, which also happens when the map appears under a pointer that is at rest.
+        onmousemove: () => pointedAt !== device.guid && point(device.guid),
         onmouseleave: () => point(""),
         onfocus: () => point((tabStop = device.guid)),
         onblur: () => point(""),

@@ -64,6 +64,7 @@ function nothingFound(model, query, answer) {
   const device = model.topology.devices.find((each) =>
     [each.name, nameOf(each), each.guid].some((text) => text.toLowerCase() === name),
   );
+  if (answer.note) return muted(`Nothing was searched for: ${answer.note}.`);
   if (device) return muted(deviceLink(device), ` has no port ${port}.`);
   return [
     muted(

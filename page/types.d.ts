@@ -380,6 +380,7 @@ interface NamedPort extends Verdict {
 interface Places {
   places: ({ guid: string; port: number | null; device: string } & Partial<NamedPort>)[];
   suggestions: string[];
+  note: string;
 }
 interface Job extends Verdict {
   id: string;

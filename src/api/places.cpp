@@ -28,7 +28,9 @@ Json port_json(const analysis::Situation& situation, analysis::Judge& judge, Gui
 std::string places_json(const analysis::Situation& situation, const std::string& match) {
   const state::World& world = *situation.world;
   analysis::Judge judge(situation);
-  const auto places = formats::Places::parse_some(match, judge.names()).value_or(formats::Places());
+  // A search asks with each key that is typed, so text that cannot be read yet is no error.
+  const auto parsed = formats::Places::parse_some(match, judge.names());
+  const auto places = parsed.value_or(formats::Places());
   Json found = Json::array();
   for (const state::AdapterRecord& adapter : world.host->adapters) {
     if (places.touches({.device = adapter.name}))
@@ -43,7 +45,7 @@ std::string places_json(const analysis::Situation& situation, const std::string&
   }
   const auto nearest = places.unknown().empty() ? std::vector<std::string>()
                                                 : judge.names().nearest(formats::folded(places.unknown().front()));
-  return dump({{"places", found}, {"suggestions", nearest}}) + '\n';
+  return dump({{"places", found}, {"suggestions", nearest}, {"note", parsed ? "" : parsed.error().message}}) + '\n';
 }
 
 }  // namespace ibx::api

@@ -94,7 +94,7 @@ def test_check_by_url_judges_what_it_was_asked(fabric, tmp_path):
         refused = run("check", url_of(fine), "--fabric.device=mlx5_9")
         assert refused.returncode == 3 and "mlx5_9" in refused.stderr
         assert [check(url, f"--nodes={place}")[0] for place in ("leaf0003/1", "leaf0003/2", "leaf0001/99", "node00004/2")] == [1, 0, 3, 3]
-        assert faulty.json("/api/v1/places?match=leaf0001/99") == {"places": []}
+        assert faulty.json("/api/v1/places?match=leaf0001/99")["places"] == []
         status, report = check_json(url, url_of(fine), gone := f"--url=127.0.0.1:{free_port()}")
         assert (status, [host["status"] for host in report["hosts"]], codes(report["hosts"][2])) == (1, ["warning", "ok", "unknown"], ["daemon_unreachable"])
         assert run("check", gone, url_of(fine)).returncode == 3 and run("check", "--format=line", url, url_of(fine)).stdout.startswith("WARNING: leaf0003/1")

@@ -114,7 +114,8 @@ def test_the_command_filters_by_time_and_place(fabric):
         by_minute = events(f"--since={lines[0][:16]}")
         assert by_minute[:3] == lines and events(f"--since={lines[0][11:16]}") == by_minute
         assert events(f"--since={events_of(daemon)[-1]['time']}") == [to_host]
-        assert run("events", f"--url=http://127.0.0.1:{daemon.port}", "--format=json").stdout.encode() == daemon.get("/api/v1/events")[1]
+        until = events_of(daemon)[-1]["time"]
+        assert run("events", f"--url=http://127.0.0.1:{daemon.port}", f"--until={until}", "--format=json").stdout.encode() == daemon.get(f"/api/v1/events?until={until}")[1]
 
         for flag, cause in ("--match=leaf002", "nearest names are leaf0002"), ("--since=yesterday noon", "such as 2h"), ("--match=n[1-9999999]", "more than 65536"):
             result = run("events", f"--url=http://127.0.0.1:{daemon.port}", flag)

@@ -74,7 +74,7 @@ def test_the_package_starts_nothing_and_stops_its_service_when_removed(head_node
 
 def test_systemd_reloads_and_stops_the_daemon(head_node):
     assert Samples(head_node("reloaded.prom")).value("infiniband_switch_info", guid=switch_guid(1), switch="renamed") == 1
-    assert head_node("stop.results").split() == ["success"] * 3
+    assert head_node("stop.results").split() == ["success"] * 4
 
 
 def test_the_kernels_timeouts_cost_only_the_silent_switch(head_node):
@@ -91,7 +91,7 @@ def test_no_counters_while_the_adapter_is_gone(head_node, step):
 
 def test_the_unit_has_a_state_directory(head_node):
     events = json.loads(head_node("restarted.events"))["events"]
-    assert [event["type"] for event in events] == ["exporter_started", "finding_raised", "exporter_started"]
+    assert [event["type"] for event in events] == ["exporter_started", "finding_raised", "exporter_started", "exporter_started"]
 
 
 def test_the_partition_and_the_service_level_matter(head_node):

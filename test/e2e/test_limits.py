@@ -66,7 +66,7 @@ def test_no_parameter_takes_much_memory(fabric, tmp_path):
         for route in routes:
             for places in HUGE_LIST, ",".join(f"{'n' * 1000}{part}[0-4000]" for part in range(12)), "[0-99]" * 100:
                 response, body = daemon.get(f"/api/v1/{route}{places}")
-                assert response.status == 400 and b"stands for more than" in body and len(body) < 2000, route
+                assert response.status == (200 if route == "places?match=" else 400) and b"stands for more than" in body and len(body) < 2000, route
         assert daemon.memory_kb("VmHWM") - before < 50 << 10
 
 

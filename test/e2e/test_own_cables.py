@@ -93,7 +93,7 @@ def test_bit_errors_a_pulled_cable_and_a_new_one(host, tmp_path):
         assert daemon.scrape().select("infiniband_host_cable_temperature_celsius", device="mlx5_1") == []
         host.plug(1, qsfp28("NEW"))
         host.restore(1)
-        [changed] = eventually(lambda: events_of(daemon, "type=cable_changed"))
+        [changed] = eventually(lambda: daemon.scrape() and events_of(daemon, "type=cable_changed"))
         assert "MT001FT00001" in changed["summary"] and "NEW" in changed["summary"]
         assert "NEW" in run("links", f"--url=127.0.0.1:{daemon.port}").stdout
 

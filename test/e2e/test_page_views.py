@@ -95,7 +95,7 @@ def test_what_the_page_gives_to_copy_works(browser, fabric, tmp_path):
     with Daemon(fabric=fabric) as daemon:
         (tmp_path / "copied.yml").write_text(visit(browser, daemon.port, CABLE, "pre")[0])
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=65535)
-    assert "Silenced (leaf0001/2, being repaired)" in run("check", "--interval=0", f"--findings.silences={tmp_path}/copied.yml", fabric=fabric).stdout
+    assert "being repaired): counter_saturated leaf0001/2" in run("check", "--interval=0", f"--findings.silences={tmp_path}/copied.yml", fabric=fabric).stdout
 
 
 def test_a_forecast_runs_from_the_light_to_its_limit(browser, fabric, tmp_path):

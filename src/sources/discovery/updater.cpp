@@ -90,12 +90,13 @@ class Inspection {
       if (std::exchange(routes_are_stale_, false)) topology_->find_routes();
       const Spot spot = std::ranges::min(waiting_, {}, [this](Spot one) { return hops_to(one.first); });
       if (!device(spot.first).route) co_return;
-      require(seen_.size() < 16 * most_changes_in(known_));
+      require(++turns_ < 32 * most_changes_in(known_));
       const std::optional<Spot> way_in = suspects_.contains(spot.first) ? last_hop_to(spot.first) : std::nullopt;
-      if (way_in && !seen_.contains(*way_in)) {
-        waiting_.insert(*way_in);
-      } else if (mute_.contains(spot.first)) {
+      if (mute_.contains(spot.first) || (way_in && mute_.contains(way_in->first))) {
+        mute_.insert(spot.first);
         waiting_.erase(spot);
+      } else if (way_in && !seen_.contains(*way_in)) {
+        waiting_.insert(*way_in);
       } else {
         co_await look_at(spot);
       }
@@ -272,7 +273,8 @@ class Inspection {
   std::set<Spot> seen_;
   std::map<Guid, DeviceIndex> added_;
   std::set<DeviceIndex> suspects_;  // Switches that are silent, or have lost a link.
-  std::set<DeviceIndex> mute_;      // They did not answer over a link that is up.
+  std::set<DeviceIndex> mute_;      // They did not answer over a link that is up, or lie behind one that did not.
+  std::size_t turns_ = 0;
   std::size_t lost_requests_ = 0;
   bool routes_are_stale_ = false;
   bool manager_is_silent_ = false;

@@ -45,6 +45,7 @@ echo 0 >$parameters/removed
 once removed "${exporter[@]}"
 check removed_check "${exporter[@]}" --collector.host.device-include='optic0$'
 for state in off on off; do ip link set optic0 carrier $state; done
+wait_until grep -q DOWN /sys/class/infiniband/rxe_optic0/ports/1/state
 check down "${exporter[@]}" --collector.host.device-include='optic0$'
 
 switch() { lldpcli -u /tmp/switch.socket "$@"; }

@@ -36,6 +36,9 @@ addr add 198.51.100.1/24 dev bond0
 addr add 203.0.113.1/24 dev vlan7
 END
 cable v0 192.0.2.1 v1 192.0.2.2
+# Both ends are in one subnet, so each must answer ARP for its own address alone.
+echo 1 >/proc/sys/net/ipv4/conf/all/arp_ignore
+echo 2 >/proc/sys/net/ipv4/conf/all/arp_announce
 rdma link add rxe0 type rxe netdev v0
 rdma link add rxe1 type rxe netdev v1
 rdma link add rxe_bond_0 type rxe netdev bond0
