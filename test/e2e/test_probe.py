@@ -156,7 +156,7 @@ def test_the_recipe_tells_a_bad_host_from_a_bad_path(probed, tmp_path):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            source, target = re.fullmatch(r"/probe\?source=192.0.2.(\d)&target=192.0.2.(\d)", self.path).groups()
+            source, target = re.fullmatch(r"/probe\?source=192.0.2.(\d)&target=192.0.2.(\d)&tos=106", self.path).groups()
             self.send_response(200)
             self.end_headers()
             self.wfile.write(probed("firewall.prom" if "3" in (source, target) else "mtu.prom" if (source, target) == ("5", "6") else "healthy.prom").encode())
