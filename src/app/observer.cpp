@@ -207,6 +207,8 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
     read_sources_once();
     scrape.situation = latest();
   }
+  // The state and the textfile are then written side by side.
+  if (config_.mode == Mode::runonce) archive_.begin_last_write();
   registry_.collect(*selection, scrape, batch);
   return batch;
 }

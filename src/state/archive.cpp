@@ -128,10 +128,15 @@ class Archive::Worker {
     changed_.notify_all();
   }
 
-  void stop() {
-    std::unique_lock lock(mutex_);
+  void begin_to_stop() {
+    const std::scoped_lock lock(mutex_);
     stopping_ = true;
     changed_.notify_all();
+  }
+
+  void stop() {
+    begin_to_stop();
+    std::unique_lock lock(mutex_);
     if (!changed_.wait_for(lock, options_.patience, [&] { return ended_; }))
       log::warn("leaving before the state directory was written", {{"directory", options_.directory}});
   }
@@ -350,6 +355,8 @@ Result<> Archive::read(const std::function<void(Database&)>& reader) {
 bool Archive::confirm_fabric(const Topology& discovered) { return worker_->confirm_fabric(discovered); }
 
 void Archive::flush() { worker_->flush(); }
+
+void Archive::begin_last_write() { worker_->begin_to_stop(); }
 
 Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
   const std::vector<Event> stranded = worker_->stranded_events();

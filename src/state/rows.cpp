@@ -1,5 +1,6 @@
 #include "infiniband_exporter/state/rows.h"
 
+#include <future>
 #include <set>
 
 #include "infiniband_exporter/base/text.h"
@@ -147,20 +148,26 @@ class RowReader {
     if (row->second) {
       if (auto value = formats::decode<Value>(*row->second, clock_, time_unit)) return std::move(*value);
     }
-    damaged.push_back(key);
+    note_damage(key);
     return std::nullopt;
   }
 
   // For a row that every write leaves behind.
   void require(const std::string& key) {
-    if (!rows.contains(key)) damaged.push_back(key);
+    if (!rows.contains(key)) note_damage(key);
   }
 
   const Rows rows;
-  std::vector<std::string> damaged;
+  std::set<std::string> damaged;
 
  private:
+  void note_damage(const std::string& key) {
+    const std::scoped_lock lock(mutex_);
+    damaged.insert(key);
+  }
+
   const Clock& clock_;
+  std::mutex mutex_;  // Two threads may read rows at once.
 };
 
 void recall_serial_numbers(PhysicalRecord& record) {
@@ -178,7 +185,22 @@ void read_host(RowReader& reader, World& world) {
   world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
 }
 
+// The rows whose keys begin with `prefix`.
+template <class Record>
+std::vector<Record> read_records(RowReader& reader, std::string_view prefix) {
+  std::vector<Record> records;
+  for (const auto& [key, value] : reader.rows) {
+    if (auto record = key.starts_with(prefix) ? reader.read<Record>(key) : std::nullopt)
+      records.push_back(std::move(*record));
+  }
+  return records;
+}
+
 void read_fabric(RowReader& reader, World& world, bool with_counters) {
+  // The counters take as long to decode as all the rest.
+  auto counters = std::async(std::launch::async, [&] {
+    return with_counters ? read_records<DeviceRecord>(reader, kDevicePrefix) : std::vector<DeviceRecord>();
+  });
   if (auto topology = reader.read<Topology>("topology")) {
     // Only a topology that fits the stored counters has its age, and can be resumed.
     std::tie(topology->started_at, topology->discovered_at) =
@@ -191,17 +213,15 @@ void read_fabric(RowReader& reader, World& world, bool with_counters) {
   }
   if (reader.rows.contains("departures")) reader.require("topology");
   world.departures = std::make_shared<const Departures>(reader.read<Departures>("departures").value_or(Departures()));
-  for (const auto& [key, value] : reader.rows) {
-    if (auto physical = key.starts_with(kPhysicalPrefix) ? reader.read<PhysicalRecord>(key) : std::nullopt) {
-      recall_serial_numbers(*physical);
-      const Guid guid = physical->guid;
-      world.physical[guid] = std::make_shared<const PhysicalRecord>(std::move(*physical));
-    }
-    if (auto record = with_counters && key.starts_with(kDevicePrefix) ? reader.read<DeviceRecord>(key) : std::nullopt) {
-      const auto index = world.topology ? world.topology->find(record->guid) : std::nullopt;
-      (index ? world.devices[*index] : world.departed.emplace_back()) =
-          std::make_shared<const DeviceRecord>(std::move(*record));
-    }
+  for (PhysicalRecord& physical : read_records<PhysicalRecord>(reader, kPhysicalPrefix)) {
+    recall_serial_numbers(physical);
+    const Guid guid = physical.guid;
+    world.physical[guid] = std::make_shared<const PhysicalRecord>(std::move(physical));
+  }
+  for (DeviceRecord& record : counters.get()) {
+    const auto index = world.topology ? world.topology->find(record.guid) : std::nullopt;
+    (index ? world.devices[*index] : world.departed.emplace_back()) =
+        std::make_shared<const DeviceRecord>(std::move(record));
   }
 }
 
@@ -238,7 +258,7 @@ StoredMemory read_memory(Database& database, const Scopes& scopes) {
     } else {
       read_host(reader, world);
     }
-    for (std::string& key : reader.damaged) stored.damaged_rows.emplace_back(*scope, std::move(key));
+    for (const std::string& key : reader.damaged) stored.damaged_rows.emplace_back(*scope, key);
   }
   stored.memory = {std::make_shared<const World>(std::move(world)),
                    std::make_shared<const std::vector<Finding>>(std::move(findings)),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable
+from typing import Any
 
 from rig.exporter import Daemon, eventually
 from rig.findings import QUIET
@@ -25,6 +26,10 @@ def cables_of(topology: str, switch: int) -> list[str]:
     return [f'Link "{switch_id(switch)}"[{port}] {far}' for port, far in re.findall(r'^\[(\d+)\]\s+("[^"]+"\[\d+\])', record[1], re.M)]
 
 
+def sentences_of(verdict: dict[str, Any]) -> list[str]:
+    return [*verdict["doubts"], *(finding["summary"] for finding in verdict["findings"] if finding["severity"] != "info")]
+
+
 def on_a_large_fabric(switches: int = 2500) -> Figures:
     topology = fat_tree(switches, RADIX)
     with Fabric(topology, timeout_s=1800) as fabric:
@@ -38,7 +43,7 @@ def on_a_large_fabric(switches: int = 2500) -> Figures:
 
             def names(text: str) -> bool:
                 time.sleep(0.1)
-                return any(text in finding["summary"] for finding in daemon.json("/api/v1/findings")["findings"])
+                return any(text in sentence for sentence in sentences_of(daemon.json("/api/v1/findings")))
 
             def seconds_until(commands: list[str], is_told: Callable[[], bool]) -> float:
                 """From the start of the next reading. The subnet manager gets its time first."""
@@ -51,7 +56,7 @@ def on_a_large_fabric(switches: int = 2500) -> Figures:
                 return time.perf_counter() - started
 
             figures = {
-                "new_cable_s": seconds_until(cables_of(topology, 3)[1:2], lambda: not names("leaf0003")),
+                "new_cable_s": seconds_until(cables_of(topology, 3)[1:2], lambda: not names("leaf0003 port 2")),
                 "new_switch_s": seconds_until(cables_of(topology, 7), lambda: not names("leaf0007")),
                 "dead_switch_s": seconds_until([f'Unlink "{switch_id(9)}"'], lambda: names("leaf0009")),
             }

@@ -47,6 +47,8 @@ class Archive {
   bool confirm_fabric(const Topology& discovered);
   // Waits until the thread has done all that it can do for now.
   void flush();
+  // Returns at once, and the destructor waits for the write. What is kept after this may be lost.
+  void begin_last_write();
 
   // While the directory can be written, only events that are safely in it are returned.
   Result<EventList> events(EventQuery query, bool own_fabric_only);

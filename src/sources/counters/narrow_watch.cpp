@@ -27,10 +27,11 @@ NarrowWatch::Ports NarrowWatch::choose(const PortReading& sums, const std::vecto
                                        const std::vector<PortReading>& narrow) {
   const CounterSet stuck = sums.saturated & kSummed;
   const std::vector<std::uint64_t> remainders = remainders_of(sums, wide, narrow);
-  // At first, sums of zero need no closer look. Any others may hide one port's excess behind another's reset.
-  const bool is_explained =
-      remainders_.empty() ? std::ranges::all_of(remainders, [](std::uint64_t rest) { return rest == 0; }) && stuck == 0
-                          : remainders == remainders_;
+  // At first there is nothing to compare with. A sum then needs no closer look if it is zero, or that of the wide
+  // counters.
+  bool is_explained = remainders_.empty() ? stuck == 0 : remainders == remainders_;
+  for (CounterId id = 0; remainders_.empty() && id < remainders.size(); ++id)
+    is_explained = is_explained && (remainders[id] == 0 || sums.values[id] == 0);
   if (sums.present == 0 || !is_explained || (stuck != 0 && distrusted_.any())) return ~distrusted_;
   // A sum at its maximum shows nothing, and on an old fabric that of the link-downs always is. The ports then take
   // turns.
