@@ -4,6 +4,8 @@ import { h } from "./dom.js";
 import { compact, localTime } from "./format.js";
 import { DAY_MS } from "./time.js";
 
+const LEAST_MARGIN_DB = 1; // Above and below a line, so that noise does not look like a trend.
+
 /** @type {Promise<unknown> | undefined} */
 let library;
 /** What each canvas shows, so that a redraw of the page leaves an unchanged chart alone. @type {WeakMap<HTMLElement, string>} */
@@ -47,7 +49,7 @@ function configurationOf({ series, from, to, isSmall = false }) {
         y: {
           ...axis,
           beginAtZero: hasBars,
-          grace: "10%",
+          grace: hasBars ? "10%" : LEAST_MARGIN_DB,
           ticks: hasBars ? { ...ticks, precision: 0, callback: compact } : ticks,
         },
       },

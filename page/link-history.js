@@ -15,13 +15,13 @@ const LONGEST_FORECAST_DAYS = 30;
 
 /** The time that a chart covers, and in it the middle of each period. @type {(record: LinkRecord, watch: Watch, now: number) => Timed} */
 function timed({ history = [] }, watch, now) {
-  const starts = history.map(({ time }) => Date.parse(time));
-  const from = Math.min(Date.parse(watchedFrom(watch) ?? "") || now, now - HOUR_MS, ...starts);
-  const periods = history.map((period, index) => ({
-    ...period,
-    x: (starts[index] + Math.min(now, starts[index] + period.hours * HOUR_MS)) / 2,
-  }));
-  return { from, to: now, periods: periods.sort((a, b) => a.x - b.x) };
+  const watched = Date.parse(watchedFrom(watch) ?? "") || now;
+  const periods = history.map((period) => {
+    const start = Date.parse(period.time);
+    return { ...period, x: (Math.max(start, watched) + Math.min(now, start + period.hours * HOUR_MS)) / 2 };
+  });
+  periods.sort((a, b) => a.x - b.x);
+  return { from: Math.min(watched, now - HOUR_MS, periods[0]?.x ?? now), to: now, periods };
 }
 
 /** @type {(record: LinkRecord, watch: Watch, now: number, key: "downs" | "errors") => Plot} */

@@ -39,7 +39,7 @@ export const keyOf = (place) => [place.guid, place.port, place.device, place.net
 /** Both ends of a link, as in "leaf0001 port 2 to node00005 mlx5_0". @type {(place: Place) => string} */
 export function linkName(place) {
   const near = place.device
-    ? [place.device, place.netdev].filter(Boolean).join(" ")
+    ? ["This host's", place.device, place.netdev].filter(Boolean).join(" ")
     : `${nameOf(place)} ${portText(place.port, place.port_label)}`;
   return place.peer ? `${near} to ${place.peer_display_name ?? place.peer}` : near;
 }

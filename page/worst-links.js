@@ -89,7 +89,7 @@ export function worstLinksView(model, route) {
   return card(
     "Worst links",
     download,
-    form(route, { match: ["At", "leaf0003, or a serial number"] }, "Filter"),
+    form(route, { match: ["At", "A place or a serial number"] }, "Filter"),
     h(
       "div",
       { class: "card-head" },

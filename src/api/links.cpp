@@ -23,12 +23,13 @@ struct LinkEntry {
   std::vector<const LinkRecord*> records{};
   bool was_replaced = false;  // Its port has another cable now.
   bool is_counted = true;
+  bool is_dim = false;  // A lane receives less light than its module's limit.
 };
 
 // One for each link-down, and for each power of ten in its errors or in its bit error ratio above 1e-15.
 double badness_of(const LinkEntry& entry) {
   const LinkValues& values = entry.now.values;
-  const double fading = entry.days_to_limit ? 5 * 14 / (14 + *entry.days_to_limit) : 0;
+  const double fading = entry.is_dim ? 5 : entry.days_to_limit ? 5 * 14 / (14 + *entry.days_to_limit) : 0;
   return static_cast<double>(values.unexcused_downs()) + std::log10(1 + static_cast<double>(values.errors)) +
          std::log10(std::max(values.symbol_ber.value_or(0), 1e-15) / 1e-15) + fading;
 }
@@ -265,7 +266,11 @@ class LinkList {
     const state::World& world = *entry.world;
     for (const state::ModuleRecord* module :
          {world.find_module(entry.now.place), world.find_module(entry.now.place.far_end())}) {
-      const auto days = module != nullptr ? module->light.days_to_limit(world.time) : std::nullopt;
+      if (module == nullptr) continue;
+      const Monitor& light = module->receive_watts;
+      entry.is_dim |= module->is_current && light.has_limits() &&
+                      std::ranges::any_of(light.values_in_use(), [&](double watts) { return watts < light.low(); });
+      const auto days = module->light.days_to_limit(world.time);
       if (days) entry.days_to_limit = std::min(*days, entry.days_to_limit.value_or(*days));
     }
     if (entry.cable->own) entry.now.values.add(present_values(*entry.cable->own));

@@ -72,7 +72,7 @@ def test_the_worst_links_are_sorted_paged_and_lead_to_their_charts(browser, demo
     def first_link():
         return "".join(texts(browser, "tbody tr:first-child .summary"))
 
-    visit(browser, demo.port, "links")
+    assert visit(browser, demo.port, "links", "tbody .summary")[0].startswith("leaf0006 port 12")  # Its light is past its limit.
     for order, worst in ("falls", "leaf0007 port 4"), ("errors", "leaf0005 port 11"), ("light", "leaf0006 port 12"):
         eventually(lambda: browser.find_elements(By.LINK_TEXT, order))[0].click()
         eventually(lambda: first_link().startswith(worst))
