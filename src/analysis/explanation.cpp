@@ -204,7 +204,7 @@ class Explainer {
     }
     if ((knows_both_ends() || !own_ports_in_use().empty()) && !was_watched()) {
       add_doubt(DoubtCode::not_watched,
-                "nobody was watching the fabric for some or all of the minutes up to " + format_local(crash_.time));
+                "nobody was watching the fabric for some or all of the 30 s before " + format_local(crash_.time));
     }
     const Reach::Hosts hosts = judge_.reach().prepare(adapters_in_question(/*on_every_rail=*/false));
     for (const Event& event : places.empty() ? std::span<const Event>() : past_.events) add_event(event, hosts);

@@ -128,7 +128,12 @@ class Recabling {
   std::vector<Chore> chores_;
 };
 
-Action action_for(const Finding& finding) {
+Action action_for(const state::World& world, const Finding& finding) {
+  // With a fabric, the steps for these come from its topology.
+  if (finding.place.is_local() && !world.topology) {
+    if (is_of(finding, checks::link_miswired)) return Action::move;
+    if (is_of(finding, checks::port_down)) return Action::reseat;
+  }
   const bool is_of_one_cable = finding.place.port && finding.lost_host.empty();
   return is_of_one_cable ? check_of(finding).repair : Action::none;
 }
@@ -155,10 +160,10 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Ch
     if (chore.action == Action::reseat || chore.action == Action::plug)
       visited.insert({chore.place.key(), chore.fixed_end.key()});
   }
-  for (const Action action : {Action::replace, Action::reseat}) {
+  for (const Action action : {Action::replace, Action::move, Action::reseat}) {
     for (const Finding& finding : report.findings) {
       const Place& place = finding.place;
-      if (action_for(finding) != action || !visited.insert(place.key()).second) continue;
+      if (action_for(world, finding) != action || !visited.insert(place.key()).second) continue;
       const Place far_end = place.far_end();
       const Place at = place.near_end();
       chores.push_back(

@@ -91,6 +91,7 @@ def test_bit_errors_a_pulled_cable_and_a_new_one(host, tmp_path):
         down = daemon.json("/api/v1/findings")["findings"][0]
         assert (down["peer"], down["peer_port_label"]) == ("leaf1", "swp1") and down["summary"].endswith("no cable is plugged in (cable MT001FT00001)")
         assert daemon.scrape().select("infiniband_host_cable_temperature_celsius", device="mlx5_1") == []
+        assert [(step["action"], step["serial_number"]) for step in daemon.json("/api/v1/cables?work_list=1")["work"]] == [("reseat", "MT001FT00000"), ("reseat", "MT001FT00001")]
         host.plug(1, qsfp28("NEW"))
         host.restore(1)
         [changed] = eventually(lambda: daemon.scrape() and events_of(daemon, "type=cable_changed"))
@@ -103,6 +104,8 @@ def test_a_plan_is_held_against_the_switches(host, tmp_path):
     with serve(host, f"--fabric.expected-topology={tmp_path}/plan.csv") as daemon:
         eventually(lambda: findings_of(daemon) == [("link_miswired", "warning", "mlx5_1", 1)])
         assert "expected leaf1 port swp2, found leaf1 port swp1" in daemon.json("/api/v1/findings")["findings"][0]["summary"]
+        [step] = daemon.json("/api/v1/cables?work_list=1")["work"]
+        assert step["action"] == "move" and "expected leaf1 port swp2" in step["summary"]
         host.hear(1, "leaf1", "swp2")
         eventually(lambda: findings_of(daemon) == [])
 
