@@ -230,8 +230,8 @@ def test_open_tabs_do_not_load_the_fabric(fabric):
 
 def test_a_compute_node_in_both_themes(browser, tmp_path):
     bond = under("class/net", {"bond0/bonding/mode": "802.3ad 4", "bond0/bonding/slaves": "eth0", "eth0/bonding_slave/mii_status": "down"})
-    with Daemon("--no-collector.switch", write_tree(tmp_path, adapter("mlx5_0") | roce_adapter("mlx5_bond_0", "bond0") | bond)) as daemon:
-        assert visit(browser, daemon.port, "host", "h2") == ["mlx5_0", "mlx5_bond_0"]
+    with Daemon("--no-collector.switch", write_tree(tmp_path, adapter("mlx5_0") | roce_adapter("mlx5_bond_0", "bond0", {"counters/port_xmit_data": 10**9, "counters/port_xmit_packets": 10**7}) | bond)) as daemon:
+        assert visit(browser, daemon.port, "host", "h2") == ["mlx5_bond_0", "mlx5_0"]  # The faulty one is on top.
         assert "▲ down" in texts(browser, "td") and texts(browser, HEADLINE) == ["▲ 1 warning"]
         backgrounds = set()
         for _ in range(2):

@@ -56,7 +56,8 @@ def click(browser: Any, words: str) -> None:
 
 def click_button(browser: Any, words: str) -> None:
     script = "return [...document.querySelectorAll('main button')].find((button) => button.textContent.startsWith(arguments[0]))"
-    eventually(lambda: browser.execute_script(script, words)).click()
+    eventually(lambda: bool(browser.execute_script(script, words)))
+    browser.execute_script(script, words).click()
 
 
 def main_text(browser: Any, wanted: str) -> str:
@@ -73,7 +74,11 @@ def charts(browser: Any, count: int) -> list[dict[str, Any]]:
     """The points of each series of each chart, once that many are drawn."""
     script = """return [...document.querySelectorAll('canvas')].flatMap((canvas) => window.Chart?.getChart(canvas) ?? [])
         .map(({data}) => Object.fromEntries(data.datasets.map((set) => [set.label, set.data.map(({x, y}) => [x, y])])))"""
-    return list(eventually(lambda: drawn if len(drawn := browser.execute_script(script)) >= count else None))
+    def drawn() -> list[dict[str, Any]] | None:
+        found = list(browser.execute_script(script))
+        return found if len(found) >= count else None
+
+    return eventually(drawn)
 
 
 def press(browser: Any, *keys: str) -> None:
