@@ -258,6 +258,7 @@ class Explainer {
   void conclude() {
     constexpr std::size_t kMostSuspects = 5;
     std::vector<Evidence*> ranked;
+    ranked.reserve(evidence_.size());
     for (auto& [key, evidence] : evidence_) ranked.push_back(&evidence);
     // A switch that has died accounts for its links.
     const auto is_dead_switch = [](const Evidence* any) {

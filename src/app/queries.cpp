@@ -31,7 +31,7 @@ Result<std::string> nodes_of_job(const std::string& id, Observer& observer) {
 
 // The places in a parameter, and the nodes of the job that the request names.
 Result<std::string> with_nodes_of_job(const QueryContext& context, std::string_view parameter) {
-  const std::string places = context.request.parameter(parameter);
+  std::string places = context.request.parameter(parameter);
   const std::string job(trim(context.request.parameter("job")));
   if (job.empty()) return places;
   return nodes_of_job(job, context.observer).map([&](const std::string& nodes) {

@@ -76,7 +76,7 @@ Result<std::string> merge_explanations(const std::vector<Result<std::string>>& a
   try {
     const auto most_telling = std::ranges::max_element(told, {}, [](const Json& json) {
       return std::tuple(json.at("has_proof") == true, json.at("confidence") == "high", json.at("conclusive") == true,
-                        json.at("own_view") != "");
+                        !json.value("own_view", "").empty());
     });
     std::rotate(told.begin(), most_telling, most_telling + 1);
     Json& best = told.front();
@@ -86,7 +86,7 @@ Result<std::string> merge_explanations(const std::vector<Result<std::string>>& a
       if (view.empty()) continue;
       if (!has_proof) best["summary"] = fmt::format("{} {}", best.at("summary").get<std::string>(), view);
       std::ranges::copy_if(other.at("suspects"), std::back_inserter(best.at("suspects")),
-                           [](const Json& suspect) { return suspect.at("exposure") != ""; });
+                           [](const Json& suspect) { return !suspect.value("exposure", "").empty(); });
     }
     if (const std::size_t silent = answers.size() - told.size(); silent > 0 && !has_proof)
       best["summary"] = fmt::format("{} {} not answer.", best.at("summary").get<std::string>(),
