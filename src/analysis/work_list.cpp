@@ -196,6 +196,7 @@ std::vector<Chore> work_list(const state::World& world, const Report& report) {
   add_repairs(world, report, chores);
   std::ranges::sort(chores, [](const Chore& a, const Chore& b) {
     if (a.place.name != b.place.name) return is_naturally_before(a.place.name, b.place.name);
+    if (a.place.device != b.place.device) return is_naturally_before(a.place.device, b.place.device);
     return std::tuple(a.place.guid, a.place.port, to_string(b.action)) <
            std::tuple(b.place.guid, b.place.port, to_string(a.action));
   });
