@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 
@@ -26,7 +29,15 @@ Result<int> run(const Config& config) {
   }
 }
 
+// Once a process has threads, the kernel pauses them all for some milliseconds each time that it doubles their table of
+// descriptors. That was half of a node check's time, so the table gets its size first.
+void enlarge_descriptor_table() {
+  constexpr int kHighDescriptor = 1000;
+  if (const int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kHighDescriptor); copy >= 0) close(copy);
+}
+
 int run_and_tell_errors(const Config& config, int failure) {
+  enlarge_descriptor_table();
   log::configure(config.log_level, config.log_format, config.log_conditions);
   for (const std::string& remark : config.idle_flags) log::warn(remark);
   const auto result = run(config);
