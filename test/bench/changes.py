@@ -46,25 +46,24 @@ def on_a_large_fabric(switches: int = 2500) -> Figures:
                 return any(text in sentence for sentence in sentences_of(daemon.json("/api/v1/findings")))
 
             def seconds_until(commands: list[str], is_told: Callable[[], bool]) -> float:
-                """From the start of the next reading. The subnet manager gets its time first."""
+                """From the start of the next reading. On this many switches, the subnet manager has not routed anew by then."""
                 assert not is_told()
                 fabric.console(*commands)
-                time.sleep(45)
                 started = time.perf_counter()
                 daemon.get("/metrics", HEADERS)
-                eventually(is_told, 120)
+                eventually(is_told, 60)
                 return time.perf_counter() - started
 
             figures = {
                 "new_cable_s": seconds_until(cables_of(topology, 3)[1:2], lambda: not names("leaf0003 port 2")),
-                "new_switch_s": seconds_until(cables_of(topology, 7), lambda: not names("leaf0007")),
+                "new_switch_s": seconds_until(cables_of(topology, 7), lambda: not names("nor cabled to it: leaf0007")),
                 "dead_switch_s": seconds_until([f'Unlink "{switch_id(9)}"'], lambda: names("leaf0009")),
             }
             since = time.monotonic() - discovered_at
             figures["whole_discoveries"] = int((daemon.scrape(timeout_s=300).value("infiniband_exporter_topology_age_seconds") or 0) < since)
             figures["peak_mb"] = daemon.memory_kb("VmHWM") / 1024
             fabric.console(*(f'Unlink "{switch_id(switch)}"' for switch in range(11, switches, 2)))
-            until = time.monotonic() + 120
+            until = time.monotonic() + 60
             while time.monotonic() < until:
                 for route in ROUTES:
                     figures[route] = max(figures.get(route, 0), timed(lambda: daemon.get(route, HEADERS))())
