@@ -5,7 +5,7 @@ import { card, h, link, loadBar, loaded, muted, table } from "./dom.js";
 import { doubtsCard, findingsCard } from "./findings.js";
 import { bitRate, count, localTime, waitShare } from "./format.js";
 import { hostView } from "./host.js";
-import { cableLink, deviceLink, jobLinks, keyOf, linkName, placeLink, viewUrl } from "./links.js";
+import { cableLink, deviceLink, jobLinksOf, keyOf, linkName, placeLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
 import { findDevice, whyNoFabric } from "./model.js";
 import { FALLS, nothingSeen } from "./timeline.js";
@@ -26,7 +26,7 @@ function fallsView(answer) {
     placeLink(falls[0], linkName(falls[0])),
     falls.length,
     h("time", {}, localTime(falls[0].time)),
-    jobLinks([...new Set(falls.flatMap(({ jobs }) => jobs))]),
+    jobLinksOf(falls),
   ];
   return [
     table(

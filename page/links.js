@@ -33,6 +33,9 @@ export function jobLinks(ids = []) {
   return ids.length > 0 && [listed(ids.slice(0, JOBS_NAMED).map(jobLink)), more];
 }
 
+/** Each job that these events name, once. @type {(events: FabricEvent[]) => Child} */
+export const jobLinksOf = (events) => jobLinks([...new Set(events.flatMap(({ jobs }) => jobs))]);
+
 /** Names one port of a switch or an adapter, here or on the fabric. @type {(place: Place) => string} */
 export const keyOf = (place) => [place.guid, place.port, place.device, place.netdev].join();
 

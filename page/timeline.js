@@ -4,7 +4,7 @@ import { use } from "./api.js";
 import { choices, form, inParts, urlWith } from "./controls.js";
 import { card, code, h, link, loaded, muted, switchedOff, table } from "./dom.js";
 import { count, localTime } from "./format.js";
-import { jobLinks, keyOf, placeLink } from "./links.js";
+import { jobLinksOf, keyOf, placeLink } from "./links.js";
 import { isOn } from "./model.js";
 import { gapsNote, isMoment, momentOf, watchedFrom } from "./time.js";
 
@@ -57,12 +57,7 @@ function groupRow(group) {
           h("summary", {}, `${count(group.length, "event")} since ${localTime(group[group.length - 1].time)}`),
           inParts(groupKey(group), group, 50, (part) => part.map(line)),
         );
-  return [
-    h("time", {}, localTime(latest.time)),
-    code(latest.type),
-    what,
-    jobLinks([...new Set(group.flatMap(({ jobs }) => jobs))]),
-  ];
+  return [h("time", {}, localTime(latest.time)), code(latest.type), what, jobLinksOf(group)];
 }
 
 /** @type {(events: FabricEvent[], size: number) => Child} */

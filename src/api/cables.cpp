@@ -86,12 +86,8 @@ constexpr double kLast = std::numeric_limits<double>::max();
 CableOrder::Key text_key(const std::string& text) { return {text.empty() ? kLast : 0, text}; }
 
 CableOrder::Key light_key(const state::ModuleRecord& module) {
-  double weakest = kLast;
-  const auto watts = module.receive_watts.values();
-  for (std::size_t lane = 0; lane < watts.size(); ++lane) {
-    if (!module.receive_watts.is_idle(lane)) weakest = std::min<double>(weakest, watts[lane]);
-  }
-  return {weakest, ""};
+  const std::vector<double> watts = module.receive_watts.values_in_use();
+  return {watts.empty() ? kLast : std::ranges::min(watts), ""};
 }
 
 constexpr auto kCableOrders = std::to_array<CableOrder>({
