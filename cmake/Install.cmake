@@ -7,8 +7,12 @@ add_custom_command(OUTPUT "${man_page}"
   DEPENDS infiniband_exporter packaging/infiniband_exporter.1.in cmake/ManPage.cmake VERBATIM)
 add_custom_target(man_page ALL DEPENDS "${man_page}")
 
-# Where scripts/release puts the libraries that other distributions lack.
+# Where scripts/release puts the libraries that other distributions lack. It is set at once, since CMake would keep room
+# for it with empty entries, and those make the loader search the working directory.
 set_target_properties(infiniband_exporter PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/infiniband_exporter")
+if(NOT PORTABLE_ROOT)
+  set_target_properties(infiniband_exporter PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+endif()
 
 set(docs share/doc/infiniband-exporter)
 install(TARGETS infiniband_exporter DESTINATION bin)

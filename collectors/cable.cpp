@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/surveyed_ports.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_cable {
 namespace {
 
 using enum metrics::Type;
@@ -76,7 +76,7 @@ class CableCollector final : public Collector {
 
 }  // namespace
 
-Spec cable_collector() {
+Spec spec() {
   return {.name = "cable",
           .help = "Cables and optics of the links that switch and hca cover, and of this host's",
           .options = {{"lanes", false, "Light and bias of each lane"}},
@@ -84,4 +84,4 @@ Spec cable_collector() {
           .make = [](const Settings& settings) { return std::make_unique<CableCollector>(settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_cable

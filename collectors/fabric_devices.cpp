@@ -54,7 +54,7 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, st
   const Counter& counter = kCounters[id];
   const std::string lane = counter.virtual_lane < 0 ? "" : fmt::format(",vl=\"{}\"", counter.virtual_lane);
   std::string labels;
-  std::vector<std::pair<std::uint8_t, std::uint64_t>> rows;
+  std::vector<TextWriter::Row> rows;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
     if (!reading.devices[index] || !is_of_kind(reading.topology->devices[index], type)) continue;
     labels.assign("guid=\"").append(format_guid(reading.topology->devices[index].guid)).append("\"").append(lane);
@@ -62,7 +62,7 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, st
     rows.clear();
     for (const PortReading& port : reading.devices[index]->ports) {
       if (port.has(id) && port.values[id] >= lowest && (!port.state || has_link(*port.state)))
-        rows.emplace_back(port.number, port.values[id]);
+        rows.push_back({kPortTexts[port.number].label, {port.values[id], counter.scale}});
     }
     if (index + 1 < reading.devices.size() && reading.devices[index + 1]) {
       for (const PortReading& port : reading.devices[index + 1]->ports) {
@@ -70,8 +70,7 @@ void write_counter(const FabricReading& reading, NodeType type, CounterId id, st
         __builtin_prefetch(port.values.address_of(id));
       }
     }
-    for (const auto& [number, value] : rows)
-      writer.rendered_sample(labels, kPortTexts[number].label, {value, counter.scale});
+    writer.rendered_samples(labels, rows);
   }
 }
 

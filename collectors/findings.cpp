@@ -4,7 +4,7 @@
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/model/event.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_findings {
 namespace {
 
 constexpr unsigned kMostPlaces = 100;
@@ -99,7 +99,7 @@ class FindingsCollector final : public Collector {
 
 }  // namespace
 
-Spec findings_collector() {
+Spec spec() {
   return {.name = "findings",
           .help = "The diagnosis of what the other collectors read",
           .enabled = Default::unless_split,
@@ -107,4 +107,4 @@ Spec findings_collector() {
           .make = [](const Settings& settings) { return std::make_unique<FindingsCollector>(settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_findings

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/collectors/fabric_devices.h"
 
 namespace ibx::collectors {
+namespace of_hardware {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -73,7 +74,7 @@ class HardwareCollector final : public Collector {
 
 }  // namespace
 
-Spec hardware_collector() {
+Spec spec() {
   return {
       .name = "hardware",
       .help = "Power, fans and temperature of the switches, from their registers",
@@ -81,7 +82,12 @@ Spec hardware_collector() {
       .make = [](const Settings& settings) { return std::make_unique<HardwareCollector>(settings.label("hardware")); }};
 }
 
-Spec ibswinfo_collector() {
+}  // namespace of_hardware
+
+namespace of_ibswinfo {
+
+Spec spec() {
+  using namespace of_hardware;
   return {
       .name = "ibswinfo",
       .help = "Power, fans and temperature of unmanaged switches, from the ibswinfo script",
@@ -89,4 +95,5 @@ Spec ibswinfo_collector() {
       .make = [](const Settings& settings) { return std::make_unique<HardwareCollector>(settings.label("ibswinfo")); }};
 }
 
+}  // namespace of_ibswinfo
 }  // namespace ibx::collectors

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/fabric_devices.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_hca {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -8,7 +8,7 @@ const DeviceFamilies kFamilies(catalogue, NodeType::hca);
 
 }  // namespace
 
-Spec hca_collector() {
+Spec spec() {
   return {.name = "hca",
           .help = "Ports of every HCA on the fabric",
           .options = group_options(),
@@ -16,4 +16,4 @@ Spec hca_collector() {
           .make = [](const Settings& settings) { return std::make_unique<DeviceCollector>(kFamilies, settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_hca

@@ -1,7 +1,7 @@
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/collectors/host_counters.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_host {
 namespace {
 
 using metrics::Batch;
@@ -160,7 +160,7 @@ class HostCollector final : public Collector {
 
 }  // namespace
 
-Spec host_collector() {
+Spec spec() {
   return {.name = "host",
           .help = "This host's RDMA devices",
           .enabled = Default::unless_split,
@@ -169,4 +169,4 @@ Spec host_collector() {
           .make = [](const Settings& settings) { return std::make_unique<HostCollector>(settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_host

@@ -1,7 +1,7 @@
 #include "infiniband_exporter/collectors/collector.h"
 #include "infiniband_exporter/state/local_cables.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_lldp {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -29,11 +29,11 @@ class LldpCollector final : public Collector {
 
 }  // namespace
 
-Spec lldp_collector() {
+Spec spec() {
   return {.name = "lldp",
           .help = "The switch port at each RoCE port, from lldpd",
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<LldpCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_lldp

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/collector.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_partitions {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -27,11 +27,11 @@ class PartitionsCollector final : public Collector {
 
 }  // namespace
 
-Spec partitions_collector() {
+Spec spec() {
   return {.name = "partitions",
           .help = "The adapters' P_Key tables, read in the background",
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<PartitionsCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_partitions

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/surveyed_ports.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_phy {
 namespace {
 
 using enum metrics::Type;
@@ -69,7 +69,7 @@ class PhyCollector final : public Collector {
 
 }  // namespace
 
-Spec phy_collector() {
+Spec spec() {
   return {.name = "phy",
           .help = "Bit errors of the links that switch and hca cover, and of this host's",
           .options = {{"lanes", false, "Errors of each lane"}, {"histogram", false, "Codewords in each FEC bin"}},
@@ -77,4 +77,4 @@ Spec phy_collector() {
           .make = [](const Settings& settings) { return std::make_unique<PhyCollector>(settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_phy

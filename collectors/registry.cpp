@@ -7,7 +7,10 @@
 
 namespace ibx::collectors {
 
-#define COLLECTOR(function) Spec function();
+#define COLLECTOR(name) \
+  namespace of_##name { \
+    Spec spec();        \
+  }
 #include "list.inc"
 #undef COLLECTOR
 
@@ -42,7 +45,7 @@ const auto& kStateHealthy = catalogue.gauge(
 }  // namespace
 
 const std::vector<Spec>& all_specs() {
-#define COLLECTOR(function) function(),
+#define COLLECTOR(name) of_##name::spec(),
   static const std::vector<Spec> specs{
 #include "list.inc"
   };

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/collector.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_roce {
 namespace {
 
 using host::Statistic;
@@ -126,7 +126,7 @@ class RoceCollector final : public Collector {
 
 }  // namespace
 
-Spec roce_collector() {
+Spec spec() {
   return {.name = "roce",
           .help = "PFC, ECN, pause and PHY counters of RoCE ports",
           .enabled = Default::unless_split,
@@ -134,4 +134,4 @@ Spec roce_collector() {
           .make = [](const Settings& /*settings*/) { return std::make_unique<RoceCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_roce

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/collector.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_routing {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -24,11 +24,11 @@ class RoutingCollector final : public Collector {
 
 }  // namespace
 
-Spec routing_collector() {
+Spec spec() {
   return {.name = "routing",
           .help = "All forwarding tables, read slowly in the background, for dead ends and credit loops",
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<RoutingCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_routing

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/collector.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_slurm {
 namespace {
 
 constexpr std::size_t kMostSeries = 1000;
@@ -47,11 +47,11 @@ class SlurmCollector final : public Collector {
 
 }  // namespace
 
-Spec slurm_collector() {
+Spec spec() {
   return {.name = "slurm",
           .help = "The running jobs, so that findings and events name those that they touch",
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<SlurmCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_slurm

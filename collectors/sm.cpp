@@ -1,6 +1,6 @@
 #include "infiniband_exporter/collectors/collector.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_sm {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -18,7 +18,10 @@ class SubnetManagerCollector final : public Collector {
     const SubnetManagers& managers = reading.subnet_managers;
     if (!reading.shard.reports_whole_fabric()) return {};
     for (const SubnetManager& manager : managers.found) {
-      const Device& device = reading.topology->devices[*reading.topology->find(manager.guid)];
+      // A master on a host that has joined since the discovery is known only by the LID at which it was asked.
+      const Device newcomer{{.guid = manager.guid}, reading.local.value_or(LocalPortReading()).sm_lid};
+      const auto index = reading.topology->find(manager.guid);
+      const Device& device = index ? reading.topology->devices[*index] : newcomer;
       const std::string guid = format_guid(device.guid);
       batch.add(
           kInfo,
@@ -34,7 +37,7 @@ class SubnetManagerCollector final : public Collector {
 
 }  // namespace
 
-Spec sm_collector() {
+Spec spec() {
   return {.name = "sm",
           .help = "Subnet managers, whenever switch or hca runs",
           .enabled = Default::with_fabric,
@@ -42,4 +45,4 @@ Spec sm_collector() {
           .make = [](const Settings& /*settings*/) { return std::make_unique<SubnetManagerCollector>(); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_sm

@@ -2,7 +2,7 @@
 #include "infiniband_exporter/collectors/fabric_devices.h"
 #include "infiniband_exporter/model/wait_tick.h"
 
-namespace ibx::collectors {
+namespace ibx::collectors::of_switch {
 namespace {
 
 metrics::Catalogue catalogue;
@@ -96,7 +96,7 @@ class SwitchCollector final : public DeviceCollector {
 
 }  // namespace
 
-Spec switch_collector() {
+Spec spec() {
   std::vector<Option> options = group_options();
   options.push_back({"port-state", true, "The state of every port; part of base-metrics"});
   return {.name = "switch",
@@ -107,4 +107,4 @@ Spec switch_collector() {
           .make = [](const Settings& settings) { return std::make_unique<SwitchCollector>(settings); }};
 }
 
-}  // namespace ibx::collectors
+}  // namespace ibx::collectors::of_switch

@@ -1,6 +1,6 @@
 # For scripts/release, which stages the files and defines the macros in capitals.
 %global __provides_exclude_from ^/usr/lib/infiniband_exporter/
-%global __requires_exclude ^lib(mnl|isal)[.]
+%global __requires_exclude ^lib(mnl|isal|cbor)[.]
 %global _build_id_links none
 %global _binary_payload w6.xzdio
 # The files are already stripped and compressed.

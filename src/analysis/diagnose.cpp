@@ -192,7 +192,7 @@ std::vector<Finding> Report::standing() const {
 
 Report diagnose(const state::World& world, const Options& options, const std::vector<Finding>& standing,
                 std::shared_ptr<const Audit> earlier_audit, const state::History& history) {
-  const Scene scene(world, history, options, std::move(earlier_audit));
+  const Scene scene(world, history, options, standing, std::move(earlier_audit));
   Diagnosis diagnosis(scene, standing);
   for (const Check& check : all_checks()) diagnosis.run(check);
   diagnosis.end_superseded(digest(scene, diagnosis.report));

@@ -68,7 +68,7 @@ void fold_lost_hosts(const Scene& scene, std::vector<Finding>& findings, std::ve
     if (const std::string host = host_behind(finding); !host.empty() && finding.lost_host.empty())
       by_host[host].push_back(&finding);
   }
-  for (const Link& link : by_host.empty() ? std::span<const Link>() : scene.links) {
+  for (const Link& link : by_host.empty() ? std::span<const Link>() : scene.all_links()) {
     const auto host = by_host.find(link.far.device->host_name());
     if (host != by_host.end() && !scene.world.is_down(link)) by_host.erase(host);
   }

@@ -19,6 +19,7 @@ std::string not_for_a_window(const state::World& world) {
 
 bool has_unread_port(const state::World& world, DeviceIndex index) {
   return std::ranges::any_of(world.topology->devices[index].ports, [&](const Port& port) {
+    if (world.devices[index]->calm_ports[port.number]) return false;
     const state::PortRecord* record = world.find_port(index, port.number);
     const bool is_cable = !port.has_peer() || !world.topology->devices[port.peer].is_built_in;
     return is_cable && has_link(port.state) && has_link(world.state_of(index, port)) &&

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "infiniband_exporter/analysis/restless.h"
+
 namespace ibx::analysis {
 namespace {
 
@@ -49,7 +51,7 @@ Place::Key Cable::key() const {
 }
 
 Scene::Scene(const World& judged, const state::History& past, const Options& thresholds,
-             std::shared_ptr<const Audit> earlier_audit)
+             std::span<const Finding> standing, std::shared_ptr<const Audit> earlier_audit)
     : world(judged),
       history(past),
       options(thresholds),
@@ -57,7 +59,7 @@ Scene::Scene(const World& judged, const state::History& past, const Options& thr
       host(gate_of_host(world)),
       audit(audit_of(world, std::move(earlier_audit))) {
   if (fabric.is_open()) {
-    links = links_of(topology());
+    restless_links = analysis::restless_links(world, history, standing);
     find_lost_switches();
     find_dead();
     add_fabric_cables();
@@ -131,23 +133,27 @@ void Scene::find_dead() {
   }
 }
 
+void Scene::add_side(Cable& cable, std::size_t side, DeviceIndex index, std::uint8_t port) const {
+  const Device& device = topology().devices[index];
+  const state::PortRecord* record = world.find_port(index, port);
+  // What a run with more collectors has counted holds for its window.
+  if (record != nullptr && !world.follows(device) && world.time - record->trend.read_at > world.watch.window)
+    record = nullptr;
+  cable.sides[side] = {record != nullptr && record->has_counters() ? record : nullptr, &device, port};
+  cable.lacks_counters |= world.follows(device) && cable.sides[side].record == nullptr;
+  cable.has_silent_end |= is_silent(index);
+}
+
+Cable Scene::cable_of(const Link& link) const {
+  Cable cable{.is_down = world.is_down(link)};
+  add_side(cable, 0, link.near.index, link.near.port->number);
+  add_side(cable, 1, link.far.index, link.far.port->number);
+  return cable;
+}
+
 void Scene::add_fabric_cables() {
-  const auto add_side = [&](Cable& cable, std::size_t side, DeviceIndex index, std::uint8_t port) {
-    const Device& device = topology().devices[index];
-    const state::PortRecord* record = world.find_port(index, port);
-    // What a run with more collectors has counted holds for its window.
-    if (record != nullptr && !world.follows(device) && world.time - record->trend.read_at > world.watch.window)
-      record = nullptr;
-    cable.sides[side] = {record != nullptr && record->has_counters() ? record : nullptr, &device, port};
-    cable.lacks_counters |= world.follows(device) && cable.sides[side].record == nullptr;
-    cable.has_silent_end |= is_silent(index);
-  };
-  cables.reserve(links.size());
-  for (const Link& link : links) {
-    Cable& cable = cables.emplace_back(Cable{.is_down = world.is_down(link)});
-    add_side(cable, 0, link.near.index, link.near.port->number);
-    add_side(cable, 1, link.far.index, link.far.port->number);
-  }
+  cables.reserve(restless_links.size());
+  for (const Link& link : restless_links) cables.push_back(cable_of(link));
   // A link that flaps is often down when a discovery passes.
   for (const LostLink& lost : world.departures->links) {
     const auto index = topology().find(lost.guid);

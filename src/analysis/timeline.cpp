@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/analysis/falls.h"
+#include "infiniband_exporter/analysis/restless.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/local_cables.h"
 
@@ -65,7 +66,9 @@ class Chronicle {
     if (after_.topology && !after_.topology_is_remembered) {
       add_device_events();
       add_replacement_events();
-      for (const Link& link : links_of(*after_.topology)) add_link_events(link);
+      const bool is_same_topology = before_.topology == after_.topology;
+      for (const Link& link : is_same_topology ? restless_links(after_, history_) : links_of(*after_.topology))
+        add_link_events(link);
       for (const LostLink& lost : after_.departures->links) add_lost_link_events(lost);
       add_master_event();
       add_cable_events();

@@ -26,12 +26,10 @@ sources::ChangeWatch watch_since(const state::World& remembered) {
   sources::ChangeWatch watch;
   for (const auto& record : remembered.devices) {
     if (!record) continue;
-    DeviceReading reading;
-    for (const state::PortRecord& port : record->ports) {
-      if (const auto downs = port.link_downs())
-        reading.ports.emplace_back(PortReading{port.number}).set(kLinkDowned, *downs, /*stuck=*/false);
-    }
-    watch.recall(record->guid, std::move(reading));
+    std::vector<sources::LastSeen> ports;
+    ports.reserve(record->ports.size());
+    for (const state::PortRecord& port : record->ports) ports.push_back({port.number, {}, port.link_downs()});
+    watch.recall(record->guid, std::move(ports));
   }
   return watch;
 }

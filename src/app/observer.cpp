@@ -194,21 +194,21 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   }
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
   scrape.state_is_healthy = archive_.is_healthy();
+  const auto judge = [this, scrape] {
+    if (config_.mode != Mode::runonce) return store_readings(scrape);
+    store_readings(scrape);
+    read_sources_once();
+    archive_.begin_last_write();
+    return latest();
+  };
   metrics::Batch batch;
-  if (config_.mode == Mode::daemon && asked.fabric && !seams_.is_stepped) {
-    // On a large fabric the diagnosis takes about as long as sending the counters, so the two run side by side.
-    auto situation = std::async(std::launch::async, [this, scrape] { return store_readings(scrape); });
-    registry_.collect(*selection, std::move(scrape), situation.share(), batch);
+  if (asked.fabric && !seams_.is_stepped) {
+    // The counters need no diagnosis, so they are sent while it runs.
+    registry_.collect(*selection, std::move(scrape), std::async(std::launch::async, judge).share(), batch);
     return batch;
   }
-  scrape.situation = store_readings(scrape);
+  scrape.situation = judge();
   if (!asked.fabric) scrape.fabric.reset();
-  if (config_.mode == Mode::runonce) {
-    read_sources_once();
-    scrape.situation = latest();
-  }
-  // The state and the textfile are then written side by side.
-  if (config_.mode == Mode::runonce) archive_.begin_last_write();
   registry_.collect(*selection, scrape, batch);
   return batch;
 }

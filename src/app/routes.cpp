@@ -56,8 +56,8 @@ Result<web::Request> with_fields_of_body(web::Request request) {
     std::ranges::move(web::parse_query(*body), std::back_inserter(request.query));
     return request;
   }
-  const auto is_shallow = [](int depth, auto /*event*/, const nlohmann::json& /*value*/) { return depth <= 2; };
-  const auto fields = nlohmann::json::parse(*body, is_shallow, /*allow_exceptions=*/false);
+  const auto is_shallow = [](int depth, auto /*event*/, const api::Json& /*value*/) { return depth <= 2; };
+  const auto fields = api::Json::parse(*body, is_shallow, /*allow_exceptions=*/false);
   if (!fields.is_object()) return fail("the body is not valid JSON");
   for (const auto& field : fields.items()) {
     for (const auto& value : field.value()) {

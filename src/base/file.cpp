@@ -124,6 +124,8 @@ tl::unexpected<Error> AtomicFile::failure() const { return fail("cannot write {}
 Result<> AtomicFile::write(std::string_view bytes) {
   const auto written = write_all(file_.get(), bytes);
   if (!written) return fail("cannot write {}: {}", path_, written.error().message);
+  // The disk starts on it now, which leaves commit() little to wait for. That one reports any failure.
+  ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
   return {};
 }
 

@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <regex>
 
+#include "infiniband_exporter/base/pattern.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::app {
@@ -33,7 +33,8 @@ void for_each_string(api::Json& json, std::string_view key, Visit visit) {
 
 // IPv4 addresses, and IPv6 ones in their short spelling, as in the URL of a daemon that did not answer.
 std::string without_ip_addresses(const std::string& text) {
-  static const std::regex candidate(R"(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F:]{0,39}::[0-9a-fA-F:.]{1,45})");
+  static const std::regex candidate =
+      compile_pattern(R"(\d{1,3}(\.\d{1,3}){3}|[0-9a-fA-F:]{0,39}::[0-9a-fA-F:.]{1,45})");
   if (std::ranges::count(text, '.') < 3 && text.find("::") == std::string::npos) return text;
   std::string result;
   auto rest = text.begin();
@@ -86,7 +87,7 @@ void Pseudonyms::learn_word(const std::string& word, std::string_view kind) {
 
 // The adapters of one host stay together, and keep their kernel names.
 void Pseudonyms::learn_name(const std::string& name, bool is_switch) {
-  static const std::regex host_and_adapter(R"((\S+) ([a-z0-9]{3,6}_\d+|HCA-\d+|ibp\d\w*))");
+  static const std::regex host_and_adapter = compile_pattern(R"((\S+) ([a-z0-9]{3,6}_\d+|HCA-\d+|ibp\d\w*))");
   std::smatch parts;
   const bool names_host = !is_switch && std::regex_match(name, parts, host_and_adapter);
   learn_word(names_host ? parts[1].str() : name, is_switch ? "switch" : "host");
@@ -120,7 +121,7 @@ Guid Pseudonyms::hide_guid(Guid guid) {
 
 // GUIDs, and GIDs, which hold a GUID, a MAC or an IP address.
 std::string Pseudonyms::hide_addresses(const std::string& text) {
-  static const std::regex address(R"(0x[0-9a-f]{16}|[0-9a-f]{4}(:[0-9a-f]{4}){3,7})");
+  static const std::regex address = compile_pattern(R"(0x[0-9a-f]{16}|[0-9a-f]{4}(:[0-9a-f]{4}){3,7})");
   if (text.size() == format_guid(0).size() && text.starts_with("0x") && parse_hex(text))
     return format_guid(hide_guid(*parse_hex(text)));
   if (text.find("0x") == std::string::npos && std::ranges::count(text, ':') < 3) return text;

@@ -3,7 +3,6 @@
 
 #include <filesystem>
 #include <fstream>
-#include <regex>
 
 #include "infiniband_exporter/base/subprocess.h"
 #include "infiniband_exporter/base/text.h"

@@ -33,7 +33,7 @@ void Batch::write(const Entry& entry, TextWriter& writer) {
   writer.begin(entry.family);
   std::string_view labels = entry.labels;
   for (const auto& [length, value] : entry.samples) {
-    writer.rendered_sample(labels.substr(0, length), {}, value);
+    writer.rendered_sample(labels.substr(0, length), value);
     labels.remove_prefix(length);
   }
   for (const auto& [generator, on_failure] : entry.generators) {

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "infiniband_exporter/base/text.h"
 
@@ -13,13 +15,27 @@ namespace ibx::metrics {
 namespace {
 
 constexpr std::size_t kBufferSize = std::size_t{128} * 1024;
+constexpr std::size_t kPunctuation = 4;  // Of a line, and of each label in it.
 
 // Not std::ranges::copy, which GCC 12 compiles to a loop over single bytes.
 char* put(char* out, std::string_view text) { return out + text.copy(out, text.size()); }
 
+constexpr auto kNeedsCare = [] {
+  std::array<std::uint8_t, 256> table{};
+  for (unsigned byte = 0; byte < table.size(); ++byte)
+    table.at(byte) = byte >= 0x80 || byte == '\\' || byte == '"' || byte == '\n' ? 1 : 0;
+  return table;
+}();
+
+// Without a branch for each byte, since nearly all text is.
+bool is_plain(std::string_view text) {
+  unsigned found = 0;
+  for (const unsigned char byte : text) found |= kNeedsCare[byte];
+  return found == 0;
+}
+
 void append_escaped(std::string& text, std::string_view value, bool escape_quotes) {
-  const auto is_plain = [](unsigned char c) { return c < 0x80 && c != '\\' && c != '"' && c != '\n'; };
-  if (std::ranges::all_of(value, is_plain)) {
+  if (is_plain(value)) {
     text += value;
     return;
   }
@@ -64,26 +80,50 @@ void TextWriter::begin(const Family& family) {
   header_is_due_ = true;
 }
 
-void TextWriter::sample(std::initializer_list<std::string_view> values, Value value) {
-  labels_.clear();
-  append_labels(labels_, *family_, values);
-  rendered_sample(labels_, {}, value);
+// Returns where the labels go.
+char* TextWriter::start_line(std::size_t label_length) {
+  if (header_is_due_) write_header();
+  return put(reserve(family_->name.size() + label_length + Value::kLongestText + kPunctuation), family_->name);
 }
 
-void TextWriter::rendered_sample(std::string_view labels, std::string_view more_labels, Value value) {
-  if (header_is_due_) write_header();
-  constexpr std::size_t kPunctuation = 4;
-  char* out = reserve(family_->name.size() + labels.size() + more_labels.size() + Value::kLongestText + kPunctuation);
-  out = put(out, family_->name);
-  if (!labels.empty()) {
-    *out++ = '{';
-    out = put(put(out, labels), more_labels);
-    *out++ = '}';
-  }
+void TextWriter::end_line(char* out, Value value) {
   *out++ = ' ';
   out = value.write(out);
   *out++ = '\n';
   used_ = static_cast<std::size_t>(out - buffer_.data());
+}
+
+void TextWriter::sample(std::initializer_list<std::string_view> values, Value value) {
+  if (values.size() == 0 || values.size() > family_->labels.size() || !std::ranges::all_of(values, is_plain)) {
+    std::string labels;
+    append_labels(labels, *family_, values);
+    rendered_sample(labels, value);
+    return;
+  }
+  std::size_t length = 0;
+  auto name = family_->labels.begin();
+  for (const std::string_view text : values) length += (name++)->size() + text.size() + kPunctuation;
+  char* out = start_line(length);
+  name = family_->labels.begin();
+  for (char before = '{'; const std::string_view text : values) {
+    *out++ = std::exchange(before, ',');
+    out = put(put(put(put(out, *name++), "=\""), text), "\"");
+  }
+  end_line(put(out, "}"), value);
+}
+
+void TextWriter::rendered_sample(std::string_view labels, Value value) {
+  char* out = start_line(labels.size());
+  end_line(labels.empty() ? out : put(put(put(out, "{"), labels), "}"), value);
+}
+
+void TextWriter::rendered_samples(std::string_view shared, std::span<const Row> rows) {
+  if (header_is_due_ && !rows.empty()) write_header();
+  line_start_.assign(family_->name).append("{").append(shared);
+  for (const auto& [more_labels, value] : rows) {
+    char* out = reserve(line_start_.size() + more_labels.size() + Value::kLongestText + kPunctuation);
+    end_line(put(put(put(out, line_start_), more_labels), "}"), value);
+  }
 }
 
 bool TextWriter::finish() {

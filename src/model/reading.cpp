@@ -41,17 +41,6 @@ bool Shard::owns(Guid guid) const {
   return (guid ^ guid >> 31U) % count == number - 1;
 }
 
-void PortReading::set(CounterId id, std::uint64_t value, bool stuck) {
-  values.set(id, value);
-  present |= bit(id);
-  if (stuck) saturated |= bit(id);
-}
-
-void PortReading::set_wide(CounterId id, std::uint64_t value) {
-  const bool is_garbage = (kTrafficCounters & bit(id)) == 0 && value >> 63U != 0;
-  if (!is_garbage) set(id, value, /*stuck=*/false);
-}
-
 void PortReading::merge_narrow(const PortReading& narrow) {
   for (CounterSet rest = narrow.present & present & kDoubleCounted; rest != 0; rest &= rest - 1) {
     const auto id = static_cast<CounterId>(std::countr_zero(rest));

@@ -163,17 +163,21 @@ Time Topology::seen_at(DeviceIndex device, std::uint8_t port) const {
   return look != looked_at.end() ? look->second : started_at;
 }
 
+std::optional<Link> link_at(const Topology& topology, DeviceIndex index, const Port& port) {
+  if (!port.has_peer()) return std::nullopt;
+  const Device& device = topology.devices[index];
+  const Device& peer = topology.devices[port.peer];
+  const Link link{{index, &device, &port}, {port.peer, &peer, peer.find_port(port.peer_port)}};
+  if (device.is_built_in || peer.is_built_in || link.far.port == nullptr || link.far.port == &port) return std::nullopt;
+  const auto rank = [](const End& end) { return std::tuple(!end.device->is_switch(), end.index, end.port->number); };
+  return rank(link.near) < rank(link.far) ? link : link.seen_from_far_end();
+}
+
 std::vector<Link> links_of(const Topology& topology) {
   std::vector<Link> links;
-  const auto rank = [](const End& end) { return std::tuple(!end.device->is_switch(), end.index, end.port->number); };
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
-    const Device& device = topology.devices[index];
-    for (const Port& port : device.ports) {
-      if (!port.has_peer()) continue;
-      const Device& peer = topology.devices[port.peer];
-      if (device.is_built_in || peer.is_built_in) continue;
-      const Link link{{index, &device, &port}, {port.peer, &peer, peer.find_port(port.peer_port)}};
-      if (link.far.port != nullptr && rank(link.near) < rank(link.far)) links.push_back(link);
+    for (const Port& port : topology.devices[index].ports) {
+      if (const auto link = link_at(topology, index, port); link && link->near.port == &port) links.push_back(*link);
     }
   }
   return links;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <future>
-#include <regex>
 #include <set>
 
+#include "infiniband_exporter/base/pattern.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/host_counters.h"
 
@@ -134,7 +134,7 @@ std::optional<host::Port> Prober::read_port(const Outcome& outcome, Time deadlin
   std::unique_lock lock(mutex_);
   std::unique_ptr<host::Host>& reader = readers_[outcome.device];
   if (!reader) {
-    const std::string only = "^" + std::regex_replace(outcome.device, std::regex(R"(\W)"), R"(\$&)") + "$";
+    const std::string only = pattern_for_only(outcome.device);
     reader = host::Host::create({.sysfs = sysfs_, .include = only}, system_clock()).value_or(nullptr);
   }
   if (!reader) return std::nullopt;

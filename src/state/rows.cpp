@@ -49,7 +49,7 @@ inline auto fields(PortRecord& port) {
 }
 
 inline auto fields(DeviceRecord& record) {
-  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure, tick] = record;
+  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure, tick, calm_ports] = record;
   return std::tie(guid, ports);
 }
 

@@ -191,19 +191,22 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
   auto record =
       earlier ? std::make_shared<DeviceRecord>(*earlier) : std::make_shared<DeviceRecord>(DeviceRecord{device.guid});
   record->ports.reserve(reading.ports.size());
+  record->calm_ports.reset();
   for (const PortReading& port : reading.earlier ? std::span(reading.earlier->ports) : std::span<const PortReading>())
     port_of(*record, port.number)
         .record(port, /*is_down=*/false, reading.time - reading.earlier->time.time_since_epoch(), world_.watch.window);
   for (const PortReading& port : reading.ports) {
     PortRecord& kept = port_of(*record, port.number);
     const bool is_down = port.state.value_or(device.find_port(port.number)->state) == PortState::down;
-    if (has_error_counters(port) && kept.record(port, is_down, reading.time, world_.watch.window)) ++record->revision;
+    const bool has_news = has_error_counters(port) && kept.record(port, is_down, reading.time, world_.watch.window);
+    if (has_news) ++record->revision;
     const bool has_state = port.state.value_or(PortState::unknown) != PortState::unknown;
     if (has_state) {
       kept.state = *port.state;
       kept.state_at = reading.time;
     }
     kept.state_fits_counters = has_state || topology_is_new;
+    record->calm_ports[port.number] = has_error_counters(port) && !has_news && kept.is_calm();
   }
   for (PortRecord& kept : record->ports) {  // The tools backend leaves out the ports that are down.
     if (reading.contact == Contact::answered && reading.groups.has(Group::base) &&

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/metrics/relay.h"
 
 namespace ibx::web {
 namespace {
@@ -106,7 +107,7 @@ std::vector<std::pair<std::string, std::string>> parse_query(std::string_view te
 
 bool write_gzipped(const Response::Body& body, const metrics::Sink& sink) {
   const auto gzip = std::make_unique<Gzip>();
-  return body([&](std::string_view bytes) { return gzip->write(bytes, /*last=*/false, sink); }) &&
+  return metrics::relay(body, [&](std::string_view bytes) { return gzip->write(bytes, /*last=*/false, sink); }) &&
          gzip->write("", /*last=*/true, sink);
 }
 

@@ -11,6 +11,7 @@
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/metrics/relay.h"
 #include "infiniband_exporter/web/listen_address.h"
 
 namespace ibx::web {
@@ -127,7 +128,7 @@ class Reply {
       return put(fmt::format("{:x}\r\n", bytes.size())) && put(bytes) && put("\r\n");
     };
     // Without its last chunk, a client knows that the body was cut short.
-    if (gzip_ ? write_gzipped(body, sink) : body(sink)) put(chunked_ ? "0\r\n\r\n" : "");
+    if (gzip_ ? write_gzipped(body, sink) : metrics::relay(body, sink)) put(chunked_ ? "0\r\n\r\n" : "");
   }
 
   mg_connection* connection_;

@@ -32,6 +32,11 @@ def prefix(tmp_path_factory):
     return path
 
 
+def test_the_built_binary_takes_no_library_from_the_working_directory(tmp_path):
+    (tmp_path / "libsqlite3.so.0").write_text("not a library")
+    assert subprocess.run([BINARY, "--version"], cwd=tmp_path, capture_output=True).returncode == 0
+
+
 def test_the_installed_binary_works(prefix, fabric):
     assert_reads_the_fabric(fabric.run([prefix / "bin/infiniband_exporter", *RUNONCE]))
 

@@ -6,6 +6,7 @@
 
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/remote.h"
+#include "infiniband_exporter/metrics/relay.h"
 #include "infiniband_exporter/web/server.h"
 #include "rig/text_of.h"
 
@@ -44,6 +45,47 @@ TEST(WriterTest, AFamilyWithoutSamplesIsLeftOut) {
   EXPECT_EQ(text_of(batch), "");
 }
 
+TEST(WriterTest, StreamedSamplesAreWrittenLikeGatheredOnes) {
+  for (const char* name : {"plain", "", "a \"quote\"", "new\nline", "\xc3\xa9", "not \xff UTF-8"}) {
+    Batch gathered;
+    gathered.add(kFamily, {name, "1"}, 7);
+    Batch streamed;
+    streamed.stream(kFamily, [&](TextWriter& writer) { writer.sample({name, "1"}, 7); });
+    EXPECT_EQ(text_of(streamed), text_of(gathered));
+  }
+}
+
+// Numbered lines, in pieces of about 100 kB.
+Body numbered_pieces(int count, int& offered) {
+  return [count, &offered](const Sink& sink) {
+    for (offered = 0; offered < count; ++offered) {
+      if (!sink(fmt::format("{:.<100000}\n", offered))) return false;
+    }
+    return true;
+  };
+}
+
+TEST(RelayTest, BodiesOfEverySizeArriveWholeAndInOrder) {
+  for (const int count : {0, 1, 3, 4, 6, 100}) {
+    int offered = 0;
+    std::array<std::string, 2> texts;
+    const auto into = [](std::string& text) { return [&text](std::string_view bytes) { return text += bytes, true; }; };
+    EXPECT_TRUE(numbered_pieces(count, offered)(into(texts[0])));
+    EXPECT_TRUE(relay(numbered_pieces(count, offered), into(texts[1])));
+    EXPECT_TRUE(texts[0] == texts[1]) << count;
+  }
+}
+
+TEST(RelayTest, ARefusalOrAnExceptionOnEitherSideEndsBoth) {
+  int offered = 0;
+  EXPECT_FALSE(relay(numbered_pieces(1000, offered), [](std::string_view /*bytes*/) { return false; }));
+  EXPECT_LT(offered, 30);
+  const Sink throws = [](std::string_view /*bytes*/) -> bool { throw std::runtime_error("broken"); };
+  EXPECT_THROW(relay(numbered_pieces(1000, offered), throws), std::runtime_error);
+  const Body breaks_off = [&](const Sink& sink) { return numbered_pieces(50, offered)(sink) && throws(""); };
+  EXPECT_THROW(relay(breaks_off, [](std::string_view /*bytes*/) { return true; }), std::runtime_error);
+}
+
 TEST(ServerTest, AHandlerOrABodyThatThrowsGives500) {
   const auto server = web::Server::start({"127.0.0.1:0"}, [](const web::Request& request) -> web::Response {
     if (request.path == "/handler") throw std::runtime_error("broken");
@@ -55,6 +97,20 @@ TEST(ServerTest, AHandlerOrABodyThatThrowsGives500) {
   for (const char* route : {"/handler", "/body"})
     EXPECT_THAT(app::fetch(remote, route).error().message, HasSubstr("answered 500"));
   EXPECT_EQ(app::fetch(remote, "/other"), "fine\n");
+}
+
+TEST(RegistryTest, AMasterThatTheTopologyLacksIsServedWithoutAName) {
+  const auto reading = std::make_shared<FabricReading>();
+  reading->topology = std::make_shared<Topology>();
+  reading->local = {PortState::active, 1, 9};
+  reading->subnet_managers = {.found = {{0xab, SmState::master, 3}}, .silent = {}, .complete = true};
+  collectors::Settings settings;
+  settings.enabled = {"sm"};
+  const collectors::Registry registry(settings);
+  Batch batch;
+  registry.collect(*registry.select(), {.fabric = reading}, batch);
+  EXPECT_THAT(text_of(batch),
+              HasSubstr(R"(infiniband_sm_info{guid="0x00000000000000ab",lid="9",name="",priority="3")"));
 }
 
 TEST(RegistryTest, ACollectorThatThrowsFailsAlone) {

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <nlohmann/json.hpp>
+
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/formats/encoding.h"
 #include "infiniband_exporter/formats/name_map.h"
@@ -178,6 +180,11 @@ TEST(DeparturesTest, TheyAreBounded) {
   EXPECT_EQ(kept.devices.front().identity.guid, 11);
 }
 
+struct OneField {
+  std::pair<int, int> pair;
+};
+auto fields(OneField& value) { return std::tie(value.pair); }
+
 TEST(EncodingTest, EveryFieldOfADeviceSurvives) {
   const Device device{{NodeType::router, 1, 2, "not \xff UTF-8", "name"}, 3, 4, 5, true, true, true, {{6, 7}},
                       test::switch_chain(2, 2).devices[1].ports};
@@ -191,6 +198,32 @@ TEST(EncodingTest, OlderDataLacksTheLastFieldsAndDamageIsRefused) {
   EXPECT_EQ(formats::decode<GuidClash>(older).value().port, 7);
   EXPECT_FALSE(formats::decode<GuidClash>(older.substr(0, older.size() - 1)));
   EXPECT_FALSE(formats::decode<LocalPort>(older));
+}
+
+// Earlier releases wrote with that library.
+TEST(EncodingTest, AgreesWithNlohmannJson) {
+  const auto check = []<class Value>(const std::vector<Value>& values) {
+    const std::vector<std::uint8_t> bytes = nlohmann::json::to_cbor({formats::kEncodingVersion, values});
+    const std::string theirs(bytes.begin(), bytes.end());
+    EXPECT_EQ(formats::decode<std::vector<Value>>(theirs), values);
+    EXPECT_EQ(nlohmann::json::from_cbor(formats::encode(values)).at(1).template get<std::vector<Value>>(), values);
+  };
+  check(std::vector<std::uint64_t>{0, 23, 24, 255, 256, 65535, 65536, UINT32_MAX, 1ULL << 32U, UINT64_MAX});
+  check(std::vector<std::int64_t>{-1, -24, -25, -256, -257, -65536, -65537, -(1LL << 32U) - 1, INT64_MIN, INT64_MAX});
+  check(std::vector<double>{0, -3.5, 0.1, 1.5e-254, 1e300, HUGE_VAL, -HUGE_VAL});
+  check(std::vector<std::string>{"", "a", std::string(300, 'b'), std::string(70000, 'c')});
+}
+
+TEST(EncodingTest, LaterFieldsAreSkippedAndHugeSizesRefused) {
+  using Later = std::pair<std::pair<int, int>, std::vector<std::pair<std::string, double>>>;
+  const std::vector<Later> later{{{1, 2}, {{"a", 0.5}}}, {{3, 4}, {}}};
+  const auto read = formats::decode<std::vector<OneField>>(formats::encode(later)).value();
+  EXPECT_EQ(read.at(1).pair, std::pair(3, 4));
+  for (const char head : {'\x9b', '\x7b', '\x5b'}) {  // An array, a text and bytes, each with a size of 64 bits.
+    const std::string huge = "\x82\x01" + (head + std::string(8, '\xff'));
+    EXPECT_FALSE(formats::decode<std::vector<int>>(huge));
+    EXPECT_FALSE(formats::decode<std::string>(huge));
+  }
 }
 
 TEST(ShardTest, ShardsAreDisjointCompleteAndEven) {

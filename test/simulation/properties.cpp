@@ -232,7 +232,35 @@ void Properties::check_truthful(const Json& verdict) {
   ++coverage_["events added up"];
 }
 
+// The checks skip calm links. They must come to the same report when no link counts as calm.
+void Properties::check_that_calm_links_hide_nothing() {
+  const analysis::Situation situation = cluster_.exporter->main().latest();
+  state::World restless = *situation.world;
+  for (auto& record : restless.devices) {
+    if (!record || record->calm_ports.none()) continue;
+    auto copy = std::make_shared<state::DeviceRecord>(*record);
+    copy->calm_ports.reset();
+    record = std::move(copy);
+    ++coverage_["calm links were skipped"];
+  }
+  const auto outcome = [](const state::World& world, const std::vector<Finding>& standing) {
+    const analysis::Report report = analysis::diagnose(world, {}, standing);
+    Json lines{{"ran", report.ran}, {"unread", report.gaps.devices.size()}};
+    for (const Finding& finding : report.standing()) lines["findings"].push_back(api::finding_json(finding));
+    for (const auto& [finding, reason, successor] : report.ended)
+      lines["ended"].push_back({finding.check, finding.place.describe(), to_string(reason)});
+    return lines;
+  };
+  for (const std::vector<Finding>& standing : {std::vector<Finding>(), earlier_findings_}) {
+    const Json brief = outcome(*situation.world, standing);
+    if (const Json whole = outcome(restless, standing); brief != whole)
+      throw Violation("agreed", fmt::format("without calm links {}, and with them {}", brief.dump(), whole.dump()));
+  }
+  earlier_findings_ = situation.report->standing();
+}
+
 void Properties::check_reading(const std::string& metrics) {
+  check_that_calm_links_hide_nothing();
   check_sound("the first scrape", status_in_metrics(metrics), cluster_.seen,
               [&](Fault fault) { return hurts_everything(fault); });
   Json verdict;

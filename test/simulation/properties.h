@@ -40,6 +40,7 @@ class Properties {
   void check_sound(std::string_view scope, const std::string& status, const std::set<Fault>& faults,
                    const std::function<bool(Fault)>& hurts_it);
   void check_agreed(std::string_view scope, const std::map<std::string, std::string>& statuses);
+  void check_that_calm_links_hide_nothing();
   void check_job(unsigned job);
   void check_cable(std::size_t index);
   void check_path(unsigned host);
@@ -59,6 +60,7 @@ class Properties {
   std::set<std::size_t> maybe_forgotten_;  // Those of them that have been down for long enough to expire.
   std::set<std::size_t> lately_alone_;     // Host cables that have been down while the host's other one was up.
   std::set<std::string> listed_;
+  std::vector<Finding> earlier_findings_;
   std::shared_ptr<const state::World> world_;
   std::multiset<std::string> events_;
   bool is_behind_ = false;

@@ -45,18 +45,30 @@ struct Outsider {
   DeviceIndex like = 0;
 };
 
-// It is made once for each topology, so that it costs a scrape nothing.
+// A link that runs slower than it could, or than its like.
+struct SlowLink {
+  Link link{};
+  std::string evidence{};
+};
+
+// What follows from the topology alone. It is made once for each, so that it costs a scrape nothing.
 struct Audit {
   std::shared_ptr<const Topology> topology{};
   std::shared_ptr<const Inventory> inventory{};
+  std::vector<Link> links{};
+  std::vector<SlowLink> slow_links{};
+
+  // These are the first shard's, and empty in the others.
+  std::vector<std::pair<const Device*, const Device*>> shared_lids{};  // A device, and the one whose LID it has too.
   Rails rails{};
   Uplinks uplinks{};
   std::vector<Outsider> outsiders{};
 };
 
-// Returns `earlier` if that is still right, and null without a topology.
+// Returns `earlier` if that is still right, and null while the fabric cannot be read.
 std::shared_ptr<const Audit> audit_of(const state::World& world, std::shared_ptr<const Audit> earlier);
 
+std::vector<SlowLink> find_slow_links(const std::vector<Link>& links);
 Rails find_rails(const Topology& topology);
 Uplinks find_uplinks(const Topology& topology);
 std::vector<Outsider> find_outsiders(const Topology& topology, const Inventory& inventory);

@@ -76,11 +76,14 @@ struct Cable {
 class Scene {
  public:
   Scene(const state::World& judged, const state::History& past, const Options& thresholds,
-        std::shared_ptr<const Audit> earlier_audit = {});
+        std::span<const Finding> standing, std::shared_ptr<const Audit> earlier_audit);
   Scene(const Scene&) = delete;
 
   const Topology& topology() const { return *world.topology; }
   bool owns(const Device& device) const { return world.watch.shard.owns(device); }
+
+  std::span<const Link> all_links() const { return audit ? audit->links : std::span<const Link>(); }
+  Cable cable_of(const Link& link) const;
 
   // It did not answer when it was last asked, or gave no port's error counters.
   bool is_silent(DeviceIndex index) const;
@@ -93,14 +96,14 @@ class Scene {
   const Options& options;
   const Gate fabric;
   const Gate host;
-  const std::shared_ptr<const Audit> audit;  // Null unless the fabric's gate is open, in the first shard.
+  const std::shared_ptr<const Audit> audit;  // Null unless the fabric's gate is open.
 
   // These are empty while their gate is shut.
-  std::vector<Link> links;
+  std::vector<Link> restless_links;  // See restless.h. A check of state or counters need look at no others.
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
-  std::vector<state::LocalCable> own_cables;  // Of the local ports that the host relies on.
-  std::vector<Cable> cables;
+  std::vector<state::LocalCable> own_cables;     // Of the local ports that the host relies on.
+  std::vector<Cable> cables;                     // Of the restless links, of those that were lost, and of this host.
   std::vector<Place::Key> local_ports_in_sweep;  // The sweep reads their counters, so they are no cables of their own.
   std::optional<Cabling> cabling;                // With a plan.
   std::size_t switches_without_counters = 0;     // All that were asked, if each is alive and none answers PerfMgt.
@@ -109,6 +112,7 @@ class Scene {
   void find_lost_switches();
   void find_dead();
   std::vector<bool> find_reachable() const;
+  void add_side(Cable& cable, std::size_t side, DeviceIndex index, std::uint8_t port) const;
   void add_fabric_cables();
   void add_local_cables();
 

@@ -2,11 +2,10 @@
 
 #include <map>
 #include <memory>
-#include <nlohmann/json.hpp>
-#include <span>
 #include <tuple>
 
 #include "infiniband_exporter/base/time.h"
+#include "infiniband_exporter/formats/cbor.h"
 #include "infiniband_exporter/model/departures.h"
 #include "infiniband_exporter/model/finding.h"
 #include "infiniband_exporter/model/topology.h"
@@ -16,7 +15,8 @@
 //
 // A type takes part by a function `fields(Type&)`. Written with a structured binding, it stops compiling when the
 // struct gains a field, so none is dropped unnoticed. Stored values must stay readable: add new fields and new
-// enumerators at the end, where old data lacks them and leaves their defaults. Any other change needs a new kVersion.
+// enumerators at the end, where old data lacks them and leaves their defaults. Any other change needs a new
+// kEncodingVersion.
 namespace ibx {
 
 // Keeps the position of a field that is no longer stored.
@@ -127,100 +127,110 @@ auto fields(std::pair<First, Second>& pair) {
 
 namespace formats {
 
-class Codec {
+inline constexpr int kEncodingVersion = 1;
+
+// Each device is a byte string of its own, as every stored format has it.
+template <class List>
+inline constexpr bool kIsPacked = std::is_same_v<List, std::vector<Device>>;
+
+class Encoder {
  public:
-  using Json = nlohmann::json;
-  static constexpr int kVersion = 1;
-
-  // A Time is stored with the clock's offset added, as a count of `unit`. One that lies ahead is read as now.
-  explicit Codec(const Clock& clock, Duration unit = 1ns)
-      : offset_(clock.unix_offset()), now_(clock.now()), unit_(unit) {}
-
-  static std::vector<std::uint8_t> pack(const Json& json);
-  static Json unpack(std::span<const std::uint8_t> bytes);  // Throws if they are not CBOR.
+  // A Time is stored in nanoseconds, with `offset` added.
+  explicit Encoder(Duration offset) : offset_(offset) {}
 
   template <class Value>
-  Json write(const Value& value) const {
+  void write(CborWriter& out, const Value& value) const {
     if constexpr (std::is_same_v<Value, UnusedField>) {
-      return nullptr;
+      out.null();
     } else if constexpr (std::is_same_v<Value, Time>) {
-      return (value.time_since_epoch() + offset_) / unit_;
+      out.scalar((value.time_since_epoch() + offset_).count());
     } else if constexpr (std::is_same_v<Value, WallTime>) {
-      return value.time_since_epoch().count();
-    } else if constexpr (std::is_scalar_v<Value> || std::is_same_v<Value, std::string>) {
-      return value;
+      out.scalar(value.time_since_epoch().count());
+    } else if constexpr (std::is_scalar_v<Value>) {
+      out.scalar(value);
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      out.text(value);
     } else if constexpr (requires { value.has_value(); }) {
-      return value ? write(*value) : Json();
-    } else if constexpr (requires { value.begin(); }) {
-      Json::array_t array;
-      array.reserve(value.size());
+      value ? write(out, *value) : out.null();
+    } else if constexpr (kIsPacked<Value>) {
+      out.array(value.size());
       for (const auto& element : value) {
-        array.push_back(write(element));
-        if constexpr (kIsPacked<Value>) array.back() = Json::binary(pack(array.back()));
+        CborWriter packed;
+        write(packed, element);
+        out.bytes(packed.take());
       }
-      return array;
+    } else if constexpr (requires { value.begin(); }) {
+      out.array(value.size());
+      for (const auto& element : value) write(out, element);
     } else {
-      return std::apply([&](const auto&... members) { return write_all(members...); },
-                        fields(const_cast<Value&>(value)));
+      std::apply([&](const auto&... members) { write_all(out, members...); }, fields(const_cast<Value&>(value)));
     }
   }
 
   template <class First, class Second>
-  Json write(const std::pair<const First, Second>& entry) const {
-    return write_all(entry.first, entry.second);
+  void write(CborWriter& out, const std::pair<const First, Second>& entry) const {
+    write_all(out, entry.first, entry.second);
   }
 
-  // Throws if `json` has another shape.
+  template <class... Members>
+  void write_all(CborWriter& out, const Members&... members) const {
+    out.array(sizeof...(members));
+    (write(out, members), ...);
+  }
+
+ private:
+  Duration offset_;
+};
+
+class Decoder {
+ public:
+  // A Time is a count of `unit`, with the clock's offset added. One that lies ahead is read as now.
+  Decoder(const Clock& clock, Duration unit) : offset_(clock.unix_offset()), now_(clock.now()), unit_(unit) {}
+
+  // Throws CborError if the next item has another shape.
   template <class Value>
-  void read(const Json& json, Value& value) const {
+  void read(CborReader& in, Value& value) const {
     if constexpr (std::is_same_v<Value, Time>) {
-      value = std::min(now_, Time(json.get<Duration::rep>() * unit_ - offset_));
+      value = std::min(now_, Time(in.scalar<Duration::rep>() * unit_ - offset_));
     } else if constexpr (std::is_same_v<Value, WallTime>) {
-      value = WallTime(WallTime::duration(json.get<WallTime::rep>()));
-    } else if constexpr (std::is_scalar_v<Value> || std::is_same_v<Value, std::string>) {
-      json.get_to(value);
+      value = WallTime(WallTime::duration(in.scalar<WallTime::rep>()));
+    } else if constexpr (std::is_scalar_v<Value>) {
+      value = in.scalar<Value>();
+    } else if constexpr (std::is_same_v<Value, std::string>) {
+      value = in.text();
     } else if constexpr (requires { value.has_value(); }) {
-      if (!json.is_null()) read(json, value.emplace());
+      if (!in.skip_null()) read(in, value.emplace());
     } else if constexpr (requires { typename Value::mapped_type; }) {
-      for (const Json& entry : json) {
-        typename Value::key_type key{};
-        read(entry.at(0), key);
-        read(entry.at(1), value[key]);
+      for (std::size_t left = in.array(); left > 0; --left) {
+        std::pair<typename Value::key_type, typename Value::mapped_type> entry{};
+        read(in, entry);
+        value.insert(value.end(), std::move(entry));
       }
     } else if constexpr (requires { value.begin(); }) {
-      value.reserve(json.size());
-      for (const Json& element : json) {
+      value.resize(in.array());
+      for (auto& element : value) {
         if constexpr (kIsPacked<Value>) {
-          read(unpack(element.get_binary()), value.emplace_back());
+          CborReader packed(in.bytes());
+          read(packed, element);
         } else {
-          read(element, value.emplace_back());
+          read(in, element);
         }
       }
     } else {
-      std::size_t next = 0;
+      std::size_t left = in.array();
       const auto read_next = [&](auto& member) {
-        if (next < json.size()) read(json.at(next++), member);
+        if (left == 0) return;
+        --left;
+        read(in, member);
       };
       std::apply([&](auto&... members) { (read_next(members), ...); }, fields(value));
+      if (left > 0) in.skip(left);
     }
   }
 
-  static void read(const Json& /*json*/, const UnusedField& /*unused*/) {}
+  static void read(CborReader& in, const UnusedField& /*unused*/) { in.skip(1); }
 
  private:
-  // Each device is a byte string of its own. As one tree, a large fabric would take tens of megabytes.
-  template <class List>
-  static constexpr bool kIsPacked = std::is_same_v<List, std::vector<Device>>;
-
-  // A braced list would copy each member's whole tree.
-  template <class... Members>
-  Json write_all(const Members&... members) const {
-    Json::array_t array;
-    array.reserve(sizeof...(members));
-    (array.push_back(write(members)), ...);
-    return array;
-  }
-
   Duration offset_;
   Time now_;
   Duration unit_;
@@ -228,22 +238,23 @@ class Codec {
 
 template <class Value>
 std::string encode(const Value& value, const Clock& clock = system_clock()) {
-  Codec::Json envelope = Codec::Json::array({Codec::kVersion});
-  envelope.push_back(Codec(clock).write(value));
-  const std::vector<std::uint8_t> bytes = Codec::pack(envelope);
-  return {bytes.begin(), bytes.end()};
+  CborWriter out;
+  Encoder(clock.unix_offset()).write_all(out, kEncodingVersion, value);
+  return out.take();
 }
 
 template <class Value>
 Result<Value> decode(std::string_view bytes, const Clock& clock = system_clock(), Duration unit = 1ns) {
   try {
-    const Codec::Json envelope = Codec::unpack({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
-    if (envelope.at(0) != Codec::kVersion) return fail("it is in another version of the encoding");
+    CborReader in(bytes);
+    if (in.array() != 2 || in.scalar<int>() != kEncodingVersion)
+      return fail("it is in another version of the encoding");
     Value value{};
-    Codec(clock, unit).read(envelope.at(1), value);
+    Decoder(clock, unit).read(in, value);
+    if (!in.has_ended()) return fail("it goes on after its value");
     return value;
-  } catch (const Codec::Json::exception& exception) {
-    return fail("{}", exception.what());
+  } catch (const CborError& error) {
+    return fail("{}", error.what());
   }
 }
 

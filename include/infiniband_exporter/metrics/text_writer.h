@@ -51,8 +51,15 @@ class TextWriter {
 
   void sample(std::initializer_list<std::string_view> values, Value value);
 
-  // For labels that are already escaped, in two parts so that a device's part is rendered only once.
-  void rendered_sample(std::string_view labels, std::string_view more_labels, Value value);
+  // For labels that are already escaped.
+  void rendered_sample(std::string_view labels, Value value);
+
+  // The same for many samples, whose labels begin with `shared`.
+  struct Row {
+    std::string_view more_labels;
+    Value value;
+  };
+  void rendered_samples(std::string_view shared, std::span<const Row> rows);
 
   bool reader_is_gone() const { return reader_is_gone_; }
 
@@ -61,13 +68,15 @@ class TextWriter {
 
  private:
   char* reserve(std::size_t length);
+  char* start_line(std::size_t label_length);
+  void end_line(char* out, Value value);
   void write_header();
   void flush();
 
   Sink sink_;
   std::string buffer_;
   std::size_t used_ = 0;
-  std::string labels_;
+  std::string line_start_;
   const Family* family_ = nullptr;
   bool header_is_due_ = false;
   bool reader_is_gone_ = false;

@@ -62,7 +62,7 @@ class CounterValues {
   std::uint64_t operator[](CounterId id) const { return id < kBaseCount ? base_[id] : others_[id - kBaseCount]; }
   const void* address_of(CounterId id) const { return &base_[id < kBaseCount ? id : 0]; }  // For a prefetch.
   void set(CounterId id, std::uint64_t value) {
-    if (id >= kBaseCount + others_.size()) others_.resize(id + 1 - kBaseCount);
+    if (id >= kBaseCount && id - kBaseCount >= others_.size()) others_.resize(id + 1 - kBaseCount);
     (id < kBaseCount ? base_[id] : others_[id - kBaseCount]) = value;
   }
 
@@ -82,9 +82,16 @@ struct PortReading {
 
   bool has(CounterId id) const { return (present & bit(id)) != 0; }
   std::optional<std::uint64_t> get(CounterId id) const { return has(id) ? std::optional(values[id]) : std::nullopt; }
-  void set(CounterId id, std::uint64_t value, bool stuck);
+  void set(CounterId id, std::uint64_t value, bool stuck) {
+    values.set(id, value);
+    present |= bit(id);
+    if (stuck) saturated |= bit(id);
+  }
   // Leaves out an error count that no port can reach. Real adapters have shown values just under 2^64.
-  void set_wide(CounterId id, std::uint64_t value);
+  void set_wide(CounterId id, std::uint64_t value) {
+    const bool is_garbage = (kTrafficCounters & bit(id)) == 0 && value >> 63U != 0;
+    if (!is_garbage) set(id, value, /*stuck=*/false);
+  }
   // Takes each narrow counter that is ahead of the wide one here.
   void merge_narrow(const PortReading& narrow);
 };

@@ -175,6 +175,9 @@ struct Link {
   Link seen_from_far_end() const { return {far, near}; }
 };
 
+// The cable at a port, whichever of its ends that is. None without a peer, and to an aggregation node.
+std::optional<Link> link_at(const Topology& topology, DeviceIndex index, const Port& port);
+
 // Each cable once, and so not the links to aggregation nodes. They point into the topology.
 std::vector<Link> links_of(const Topology& topology);
 

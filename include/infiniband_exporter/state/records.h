@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
 #include <map>
 #include <memory>
 
@@ -55,6 +56,8 @@ struct PortRecord {
   bool has_counters() const { return trend.present != 0; }
   std::optional<std::uint64_t> link_downs() const { return trend.value(position_of(kLinkDowned)); }
 
+  // No check of counters could find anything here, and each has two readings to compare.
+  bool is_calm() const;
   std::uint64_t errors() const;  // The sum of kErrorSlots.
   // Forgets its errors, link-downs and discards so far.
   void start_afresh();
@@ -89,6 +92,8 @@ struct DeviceRecord {
   bool withholds_counters = false;  // It answers, but gives no port's error counters.
   std::string failure{};
   std::optional<std::uint8_t> tick{};
+  // The ports that this attempt read, and of whose counters of faults and of waiting none has moved in the window.
+  std::bitset<256> calm_ports{};
 };
 
 // A cable of one of this host's ports.

@@ -50,7 +50,7 @@ void judge_own_cables(const Scene& scene, Survey survey, CheckResult& result, Ju
 template <class Judge>
 void for_each_surveyed_end(const Scene& scene, Survey survey, CheckResult& result, Judge judge) {
   judge_own_cables(scene, survey, result, judge);
-  for (const Link& link : scene.links) {
+  for (const Link& link : scene.all_links()) {
     const Place::Key key{link.near.device->guid, link.near.port->number};
     const Finding* standing = result.standing_at(key);
     std::vector<std::string> faults;

@@ -50,8 +50,9 @@ std::string_view m_key_hint(const Scene& scene) {
 
 void name_hosts_behind(const Scene& scene, Guid dead_switch, CheckResult::Fault& fault) {
   std::vector<std::string> hosts;
-  for (const LostLink& link : scene.world.departures->links) {
-    if (link.guid != dead_switch || !link.peer.is_host() || scene.topology().find(link.peer.guid)) continue;
+  for (const LostLink& link :
+       std::ranges::equal_range(scene.world.departures->links, dead_switch, {}, &LostLink::guid)) {
+    if (!link.peer.is_host() || scene.topology().find(link.peer.guid)) continue;
     fault.cut_off.emplace_back(link.peer.guid, link.peer.name);
     if (!link.peer.host_name().empty()) hosts.emplace_back(link.peer.host_name());
   }
@@ -63,7 +64,7 @@ using LiveLinks = std::multimap<std::string_view, const Link*>;
 
 LiveLinks find_live_links(const Scene& scene) {
   LiveLinks live;
-  for (const Link& link : scene.links) {
+  for (const Link& link : scene.all_links()) {
     const std::string_view host = link.far.device->host_name();
     if (!host.empty() && !link.far.device->has_namesake && !scene.world.is_down(link) &&
         !scene.is_silent(link.near.index))
@@ -142,7 +143,7 @@ void device_unresponsive(const Scene& scene, CheckResult& result) {
                     m_key_hint(scene));
     name_hosts_behind(scene, guid, result.fault(place_of(links.front()->peer), evidence));
   }
-  for (const Link& link : scene.links) {
+  for (const Link& link : scene.restless_links) {
     const bool is_down = scene.world.is_down(link);
     if (!is_down && !link.far.device->is_switch() && scene.is_dead(link.far.index) &&
         !is_dead_switch(scene, link.near)) {
@@ -177,7 +178,7 @@ void link_down(const Scene& scene, CheckResult& result) {
     const bool is_same_peer = scene.topology().devices[port->peer].guid == finding->place.peer_guid;
     result.end(key, is_same_peer ? EndReason::repaired : EndReason::retired);
   }
-  for (const Link& link : scene.links) {
+  for (const Link& link : scene.restless_links) {
     if (is_dead_switch(scene, link.near) || is_dead_switch(scene, link.far) || !scene.owns(*link.near.device)) continue;
     if (scene.world.is_down(link))
       add_link_down(scene, result, live, place_of(link), *link.far.device,

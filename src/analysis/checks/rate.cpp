@@ -2,7 +2,8 @@
 
 #include "infiniband_exporter/analysis/checks.h"
 
-namespace ibx::analysis::checks {
+namespace ibx::analysis {
+namespace checks {
 namespace {
 
 // The rates of a set of comparable links.
@@ -40,41 +41,27 @@ bool is_below(LinkRate rate, LinkRate other) {
   return other.known() && (rate.lanes < other.lanes || rate.speed < other.speed);
 }
 
+LinkRate enabled_at_both(const Link& link) {
+  return link.near.port->enabled.shared_with(link.far.port->enabled).best();
+}
+
 void judge_fabric_rates(const Scene& scene, CheckResult& result) {
+  const auto is_judged = [&](const Link& link) {
+    return link.near.port->rate.known() && scene.owns(*link.near.device) && !scene.world.is_down(link);
+  };
   result.judged();
-  std::map<LinkModes, Peers<LinkRate>> by_ability;
-  std::map<decltype(models_of(Link{})), Peers<LinkRate>> by_models;
-  for (const Link& link : scene.links) {
-    if (!link.near.port->rate.known()) continue;
-    by_ability[supported_by_both(link)].add(link.near.port->rate);
-    by_models[models_of(link)].add(link.near.port->rate);
-  }
-  for (const Link& link : scene.links) {
-    const LinkRate rate = link.near.port->rate;
-    if (!rate.known() || !scene.owns(*link.near.device) || scene.world.is_down(link)) continue;
-    const LinkRate enabled = link.near.port->enabled.shared_with(link.far.port->enabled).best();
-    const Peers<LinkRate>& same_models = by_models[models_of(link)];
-    const LinkRate usual =
-        (same_models.are_enough() ? same_models : by_ability[supported_by_both(link)]).majority().value_or(rate);
-    // The tools backend cannot tell what a port is able to do; but only a plane of XDR is meant to run on one lane.
-    const bool is_never_meant = rate.lanes == 1 && rate.speed != Speed::xdr;
-    const bool comparable = supported_by_both(link).best().known() || is_never_meant;
-    // A link runs no faster than its cable. Where most of its like have the same, that is the design.
-    const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && !is_never_meant;
+  for (const Link& link : scene.restless_links) {
     // A rate that has become the usual one was not mended. Nor was one whose former rate a damaged memory may have
     // lost.
-    const bool is_mended = !is_below(rate, enabled) && !scene.world.memory_trouble;
-    const Place::Key key{link.near.device->guid, link.near.port->number};
-    const bool is_as_planned = rate.lanes > 1 && scene.cabling && scene.cabling->is_as_fast_as_planned(link);
-    result.end(key, is_mended ? EndReason::repaired : EndReason::retired);
-    if (is_as_planned) continue;
-    if (is_below(rate, enabled) && !is_by_design) {
-      result.fault(place_of(link),
-                   fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled)));
-    } else if (comparable && rate.bytes_per_second() < usual.bytes_per_second()) {
-      result.fault(place_of(link),
-                   fmt::format("runs at {}, and most links like it at {}", to_string(rate), to_string(usual)));
-    }
+    const bool is_mended = !is_below(link.near.port->rate, enabled_at_both(link)) && !scene.world.memory_trouble;
+    if (is_judged(link))
+      result.end({link.near.device->guid, link.near.port->number},
+                 is_mended ? EndReason::repaired : EndReason::retired);
+  }
+  for (const auto& [link, evidence] : scene.audit->slow_links) {
+    const bool is_as_planned =
+        link.near.port->rate.lanes > 1 && scene.cabling && scene.cabling->is_as_fast_as_planned(link);
+    if (is_judged(link) && !is_as_planned) result.fault(place_of(link), evidence);
   }
 }
 
@@ -192,4 +179,39 @@ void link_degraded(const Scene& scene, CheckResult& result) {
   judge_local_rates(scene, result);
 }
 
-}  // namespace ibx::analysis::checks
+}  // namespace checks
+
+std::vector<SlowLink> find_slow_links(const std::vector<Link>& links) {
+  using namespace checks;
+  std::map<LinkModes, Peers<LinkRate>> by_ability;
+  std::map<decltype(models_of(Link{})), Peers<LinkRate>> by_models;
+  for (const Link& link : links) {
+    if (!link.near.port->rate.known()) continue;
+    by_ability[supported_by_both(link)].add(link.near.port->rate);
+    by_models[models_of(link)].add(link.near.port->rate);
+  }
+  std::vector<SlowLink> slow;
+  for (const Link& link : links) {
+    const LinkRate rate = link.near.port->rate;
+    if (!rate.known()) continue;
+    const LinkRate enabled = enabled_at_both(link);
+    const Peers<LinkRate>& same_models = by_models[models_of(link)];
+    const LinkRate usual =
+        (same_models.are_enough() ? same_models : by_ability[supported_by_both(link)]).majority().value_or(rate);
+    // The tools backend cannot tell what a port is able to do; but only a plane of XDR is meant to run on one lane.
+    const bool is_never_meant = rate.lanes == 1 && rate.speed != Speed::xdr;
+    const bool comparable = supported_by_both(link).best().known() || is_never_meant;
+    // A link runs no faster than its cable. Where most of its like have the same, that is the design.
+    const bool is_by_design = same_models.are_enough() && same_models.majority() == rate && !is_never_meant;
+    if (is_below(rate, enabled) && !is_by_design) {
+      slow.push_back(
+          {link, fmt::format("runs at {}, and both ends have {} enabled", to_string(rate), to_string(enabled))});
+    } else if (comparable && rate.bytes_per_second() < usual.bytes_per_second()) {
+      slow.push_back(
+          {link, fmt::format("runs at {}, and most links like it at {}", to_string(rate), to_string(usual))});
+    }
+  }
+  return slow;
+}
+
+}  // namespace ibx::analysis

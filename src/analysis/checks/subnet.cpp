@@ -59,20 +59,13 @@ void duplicate_address(const Scene& scene, CheckResult& result) {
                  fmt::format("its peer has the GUID {}, and so has {} at another port", format_guid(clash.claimed),
                              name_of(scene, clash.claimed)));
   }
-  std::vector<const Device*> by_lid;
+
   for (const Device& device : scene.topology().devices) {
     if (device.repeats_guid) result.fault(place_of(device), "has the same GUID as " + name_of(scene, device.guid));
-    if (is_unicast(device.lid)) by_lid.push_back(&device);
   }
-  std::ranges::sort(by_lid, {}, [](const Device* device) { return std::pair(device->lid, device); });
-  const auto end_of_range = [](const Device* device) { return device->lid + (1U << device->lmc); };
-  const Device* holder = nullptr;  // Whose range of LIDs reaches highest so far.
-  for (const Device* device : by_lid) {
-    if (holder != nullptr && device->lid < end_of_range(holder)) {
-      result.fault(place_of(*device),
-                   fmt::format("shares LID {} with {}", device->lid, name_and_guid(scene, holder->guid)));
-    }
-    if (holder == nullptr || end_of_range(device) > end_of_range(holder)) holder = device;
+  for (const auto& [device, holder] : scene.audit->shared_lids) {
+    result.fault(place_of(*device),
+                 fmt::format("shares LID {} with {}", device->lid, name_and_guid(scene, holder->guid)));
   }
 }
 

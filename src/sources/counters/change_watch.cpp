@@ -10,14 +10,13 @@ constexpr Duration kLongestHold = 5min;
 constexpr Duration kCalm = 1min;  // After this much quiet beyond its hold, a place starts afresh.
 constexpr Guid kWholeFabric = 0;
 
-std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device, const DeviceReading* previous) {
+std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device, const LastAnswer& previous) {
   std::bitset<256> watched;
   if (!device.is_switch()) return watched;
   const bool ours = sweep.shard.owns(device) && sweep.agenda.switches.has(Group::base);
   for (const Port& port : device.ports) {
-    const PortReading* before = previous != nullptr ? previous->find_port(port.number) : nullptr;
     const bool unsettled = port.state == PortState::initializing || port.state == PortState::unknown ||
-                           (before != nullptr && before->state.value_or(port.state) != port.state);
+                           last_seen(previous, port.number).state.value_or(port.state) != port.state;
     // Another shard's switch, too, is the only place where we can see our own device come back.
     const LostLink* lost = port.has_peer() ? nullptr : sweep.departures->find_link(device.guid, port.number);
     const bool peer_is_ours = lost != nullptr && sweep.shard.owns(lost->peer.guid) &&
@@ -27,8 +26,8 @@ std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device
   return watched;
 }
 
-bool has_base_counters(const DeviceReading& reading) {
-  return std::ranges::any_of(reading.ports, [](const PortReading& port) { return port.has(kLinkDowned); });
+bool has_base_counters(const std::vector<LastSeen>& ports) {
+  return std::ranges::any_of(ports, [](const LastSeen& port) { return port.link_downs.has_value(); });
 }
 
 }  // namespace
@@ -44,7 +43,7 @@ std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
     const DeviceState& state = devices_[device.guid];
     PollJob job{.device = index,
                 .groups = wanted ? sweep.agenda.groups_for(device.type) : GroupSet{},
-                .watched_ports = ports_to_watch(sweep, device, state.last_answer.get()),
+                .watched_ports = ports_to_watch(sweep, device, state.last_answer),
                 .previous = state.last_answer,
                 .was_silent = state.silent_at == device.lid};
     if (wanted || job.watched_ports.any()) by_turn.emplace_back(state.last_sweep, std::move(job));
@@ -56,8 +55,8 @@ std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
   return jobs;
 }
 
-void ChangeWatch::recall(Guid guid, DeviceReading reading) {
-  devices_[guid].last_answer = std::make_shared<const DeviceReading>(std::move(reading));
+void ChangeWatch::recall(Guid guid, std::vector<LastSeen> ports) {
+  devices_[guid].last_answer = std::make_shared<const std::vector<LastSeen>>(std::move(ports));
 }
 
 Changes ChangeWatch::observe(const FabricReading& sweep) {
@@ -102,10 +101,12 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
   }
   if (reading->contact != Contact::answered) return;
   state.silent_at = 0;
+  std::vector<LastSeen> seen;
+  seen.reserve(reading->ports.size());
   for (const PortReading& port : reading->ports) {
-    const PortReading* before = state.last_answer ? state.last_answer->find_port(port.number) : nullptr;
     const auto downs = port.get(kLinkDowned);
-    const auto downs_before = before != nullptr ? before->get(kLinkDowned) : std::nullopt;
+    const auto downs_before = last_seen(state.last_answer, port.number).link_downs;
+    seen.push_back({port.number, port.state, downs});
     const bool went_down = downs && downs_before && *downs != *downs_before && *downs != 0;
     const bool differs =
         port.state && *port.state != PortState::unknown && *port.state != device.find_port(port.number)->state;
@@ -113,9 +114,8 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
     // With nothing to compare with, any link-down may have come after the discovery.
     if (sweeps_ == 1 && !topology_is_new && !downs_before && downs.value_or(0) > 0) needs_discovery(kWholeFabric);
   }
-  if (has_base_counters(*reading) || !state.last_answer || !has_base_counters(*state.last_answer)) {
-    state.last_answer = reading;
-  }
+  if (has_base_counters(seen) || !state.last_answer || !has_base_counters(*state.last_answer))
+    recall(device.guid, std::move(seen));
 }
 
 Duration ChangeWatch::delay_for(PortId place) {

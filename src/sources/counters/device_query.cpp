@@ -318,9 +318,9 @@ class DeviceQuery {
 
   bool may_have_changed(const PortReading& port) const {
     if (job_.watched_ports[port.number]) return true;
-    const PortReading* before = job_.previous ? job_.previous->find_port(port.number) : nullptr;
-    if (before == nullptr || !before->has(kLinkDowned) || !port.has(kLinkDowned)) return false;
-    return port.get(kLinkDowned) != before->get(kLinkDowned) || (port.saturated & bit(kLinkDowned)) != 0;
+    const auto before = last_seen(job_.previous, port.number).link_downs;
+    if (!before || !port.has(kLinkDowned)) return false;
+    return port.get(kLinkDowned) != before || (port.saturated & bit(kLinkDowned)) != 0;
   }
 
   Task<> read_port_states() {

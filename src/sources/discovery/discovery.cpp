@@ -117,6 +117,8 @@ void Discovery::end_turn(Duration pause, Duration rest) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl != Duration::zero()) due_ = std::min(due_, clock_.now() + pause);
   rested_at_ = clock_.now() + rest;
+  rested_for_a_change_at_ =
+      runs_for_a_change_ || failures_in_a_row_ > 0 ? rested_at_ : clock_.now() + std::min(rest, kShortestRest);
   patrol_rested_at_ = clock_.now() + kRestAfterAPatrol;
   setup_.stored.reset();
   running_ = is_confirmed_ = false;
@@ -172,13 +174,13 @@ Discovery::Turn Discovery::next_turn(bool waits) {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     if (is_confirmed_) return Turn::adopt;
-    const Time discovery_at = std::max(due_, rested_at_);
+    const Time discovery_at = std::max(due_, is_owed_ ? std::min(rested_at_, rested_for_a_change_at_) : rested_at_);
     const Time update_at = std::max(update_due_, update_rested_at_);
     if (clock_.now() >= discovery_at) {
       due_ = Time::max();
       if (!changed_ports_.empty()) update_due_ = Time::max();
       changed_ports_.clear();
-      is_owed_ = false;
+      runs_for_a_change_ = std::exchange(is_owed_, false);
       running_ = true;
       return Turn::discover;
     }

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <regex>
 #include <thread>
 
+#include "infiniband_exporter/base/pattern.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::host {
@@ -25,7 +25,7 @@ void warn_of_shortage() {
 
 Result<std::regex> compile(const std::string& pattern, std::string_view flag) {
   try {
-    return std::regex(pattern);
+    return compile_pattern(pattern);
   } catch (const std::regex_error& error) {
     return fail("--collector.host.device-{}: \"{}\" is not a regular expression: {}", flag, pattern, error.what());
   }

@@ -20,11 +20,11 @@ class ChangeWatch {
   Changes observe(const FabricReading& sweep);
 
   // Gives the first sweep link-down counters from before a restart to compare with.
-  void recall(Guid guid, DeviceReading reading);
+  void recall(Guid guid, std::vector<LastSeen> ports);
 
  private:
   struct DeviceState {
-    std::shared_ptr<const DeviceReading> last_answer;
+    LastAnswer last_answer;
     Lid silent_at = 0;  // The LID at which it last failed to answer.
     std::uint64_t last_sweep = 0;
   };

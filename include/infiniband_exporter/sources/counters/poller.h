@@ -5,17 +5,31 @@
 #include <memory>
 #include <vector>
 
+#include "infiniband_exporter/base/numbered.h"
 #include "infiniband_exporter/mad/service.h"
 #include "infiniband_exporter/model/backend_options.h"
 #include "infiniband_exporter/model/reading.h"
 
 namespace ibx::sources {
 
+// What the next sweep needs of a port's reading, to tell whether its link has changed.
+struct LastSeen {
+  std::uint8_t number = 0;
+  std::optional<PortState> state{};
+  std::optional<std::uint64_t> link_downs{};
+};
+using LastAnswer = std::shared_ptr<const std::vector<LastSeen>>;  // By number. Null if there was none.
+
+inline LastSeen last_seen(const LastAnswer& answer, std::uint8_t number) {
+  const LastSeen* port = answer ? find_numbered(*answer, number) : nullptr;
+  return port != nullptr ? *port : LastSeen{number};
+}
+
 struct PollJob {
   DeviceIndex device = 0;
   GroupSet groups{};
-  std::bitset<256> watched_ports{};                 // Their state is wanted too.
-  std::shared_ptr<const DeviceReading> previous{};  // Its last answer, which tells whose link-down counter moved.
+  std::bitset<256> watched_ports{};  // Their state is wanted too.
+  LastAnswer previous{};
   bool was_silent = false;
 };
 

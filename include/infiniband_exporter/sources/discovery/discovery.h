@@ -17,8 +17,9 @@ namespace ibx::sources {
 using Discoverer = std::function<Result<Topology>(const Cancelled&)>;
 
 // Keeps the topology up to date, on a thread of its own. It discovers the whole fabric at once, at the TTL, and with a
-// growing pause after a failure, and rests ten times as long as that took. In between it looks at the ports that
-// sweeps and its own patrols tell of. Thread-safe.
+// growing pause after a failure, and rests ten times as long as that took. A change that needs a whole discovery waits
+// only for the rest after one that another change had asked for. In between it looks at the ports that sweeps and its
+// own patrols tell of. Thread-safe.
 class Discovery {
  public:
   using Publish = std::function<void(Result<Topology>, Duration took)>;
@@ -75,6 +76,8 @@ class Discovery {
   bool is_owed_ = false;  // A change was seen that only a whole discovery settles.
   Time due_;
   Time rested_at_{};
+  Time rested_for_a_change_at_{};
+  bool runs_for_a_change_ = false;
   std::set<PortId> changed_ports_;
   Time update_due_ = Time::max();
   Time update_rested_at_{};
