@@ -17,7 +17,7 @@ struct Row {
 };
 
 // clang-format off
-constexpr auto kCounters = std::to_array<Row>({
+constexpr auto kSysfsCounters = std::to_array<Row>({
   {"port_rcv_data", "port_data_received_bytes", "Bytes received", 4},
   {"port_xmit_data", "port_data_transmitted_bytes", "Bytes sent", 4},
   {"port_rcv_packets", "port_packets_received", "Packets received"},
@@ -137,7 +137,7 @@ HostCounters::HostCounters(metrics::Catalogue& catalogue)
                          row.scale};
     }
   };
-  declare(counters_, "counters", kCounters);
+  declare(counters_, "counters", kSysfsCounters);
   declare(legacy_counters_, "counters_ext", kLegacyCounters);
   declare(hw_counters_, "hw_counters", kHwCounters);
   catalogue.counter("infiniband_host_hw_NAME_total", {"device", "port"},

@@ -7,13 +7,11 @@
 namespace ibx::api {
 namespace {
 
-constexpr const char* kSent = "sent_bytes_per_second";
-
 // The times behind a rate are not known to more than five digits, and further ones would not compress.
-long long rounded(double rate) {
+std::string rounded(double rate) {
   long long unit = 1;
   while (rate / static_cast<double>(unit) >= 1e5) unit *= 10;
-  return std::llround(rate / static_cast<double>(unit)) * unit;
+  return std::to_string(std::llround(rate / static_cast<double>(unit)) * unit);
 }
 
 Json hardware_json(const SwitchHardware& hardware) {
@@ -38,7 +36,8 @@ void add_facts(Json& json, const DeviceFacts& facts) {
     json["p_keys"].push_back(fmt::format("{:#06x}", key));
 }
 
-// Writes an array piece by piece: a large fabric's would take tens of megabytes as one tree.
+// Writes an array piece by piece: a large fabric's would take tens of megabytes as one tree. What every device and link
+// has is written as text, since even a small tree for each would take a second in all.
 class TopologyWriter {
  public:
   TopologyWriter(const state::World& world, const metrics::Sink& sink)
@@ -67,9 +66,9 @@ class TopologyWriter {
     text_ += ']';
   }
 
-  void add(const Json& element) {
+  void add(std::string_view element) {
     constexpr std::size_t kPiece = 65536;
-    text_.append(std::exchange(separator_, ",")).append(dump(element));
+    text_.append(std::exchange(separator_, ",")).append(element);
     if (text_.size() < kPiece) return;
     ok_ = ok_ && sink_(text_);
     text_.clear();
@@ -80,30 +79,30 @@ class TopologyWriter {
       const auto index = topology_.find(manager.guid);
       if (!index) continue;
       const Device& device = topology_.devices[*index];
-      add({{"guid", format_guid(device.guid)},
-           {"name", device.name},
-           {"lid", device.lid},
-           {"state", to_string(manager.state)},
-           {"priority", manager.priority}});
+      add(dump({{"guid", format_guid(device.guid)},
+                {"name", device.name},
+                {"lid", device.lid},
+                {"state", to_string(manager.state)},
+                {"priority", manager.priority}}));
     }
+  }
+
+  // `state` is the members from that one to the tier. `details` is an object, or null.
+  void add_device(const Identity& device, std::string_view state, const Json& details = {}) {
+    std::string text = fmt::format(R"({{"guid":"{:#018x}","name":{},"type":"{}")", device.guid, dump(device.name),
+                                   to_string(device.type));
+    if (const std::string shown = device.display_name(); !device.name.empty() && shown != device.name)
+      text.append(R"(,"display_name":)").append(dump(shown));
+    if (const std::string_view host = device.host_name(); !host.empty()) text.append(R"(,"host":)").append(dump(host));
+    add(text.append(",").append(state).append(details.empty() ? "}" : dump(details).replace(0, 1, ",")));
   }
 
   void devices() {
     const auto tiers = analysis::find_tiers(topology_);
-    const auto describe = [](const Identity& device) -> Json {
-      Json json{{"guid", format_guid(device.guid)}, {"name", device.name}, {"type", to_string(device.type)}};
-      add_labels(json, place_of(device));
-      if (!device.host_name().empty()) json["host"] = device.host_name();
-      return json;
-    };
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
       const Device& device = topology_.devices[index];
       const bool is_silent = world_.devices[index] && world_.devices[index]->contact == Contact::silent;
-      Json json = describe(device);
-      json.update({{"state", is_silent ? "silent" : "present"},
-                   {"lid", device.lid},
-                   {"ports", device.ports.empty() ? 0 : device.ports.back().number},
-                   {"tier", or_null(tiers[index])}});
+      Json json;
       for (const Port& port : device.ports) {
         if (const std::string label = device.label_of(port.number); !label.empty())
           json["port_labels"][std::to_string(port.number)] = label;
@@ -113,53 +112,73 @@ class TopologyWriter {
       if (const auto hardware = world_.hardware.find(device.guid);
           hardware != world_.hardware.end() && hardware->second->tells_health())
         json["hardware"] = hardware_json(*hardware->second);
-      add(json);
+      add_device(device,
+                 fmt::format(R"("state":"{}","lid":{},"ports":{},"tier":{})", is_silent ? "silent" : "present",
+                             device.lid, device.ports.empty() ? 0 : device.ports.back().number,
+                             tiers[index] ? std::to_string(*tiers[index]) : "null"),
+                 json);
     }
-    for (const auto& [device, since] : world_.departures->devices) {
-      Json json = describe(device);
-      json.update({{"state", "vanished"}, {"lid", nullptr}, {"ports", nullptr}, {"tier", nullptr}});
-      add(json);
-    }
+    for (const auto& [device, since] : world_.departures->devices)
+      add_device(device, R"("state":"vanished","lid":null,"ports":null,"tier":null)");
   }
 
-  Json end(DeviceIndex index, std::uint8_t port) const {
-    Json json{{"guid", format_guid(topology_.devices[index].guid)}, {"port", port}};
+  // These two give the members of one end, without the braces.
+  static std::string bare_end(Guid guid, unsigned port) {
+    return fmt::format(R"("guid":"{:#018x}","port":{})", guid, port);
+  }
+
+  std::string end(DeviceIndex index, std::uint8_t port) const {
     const Device& device = topology_.devices[index];
-    if (std::string label = device.label_of(port); !label.empty()) json["port_label"] = std::move(label);
-    const state::PortRecord* record = world_.find_port(index, port);
-    if (record == nullptr || world_.devices[index]->contact != Contact::answered) return json;
-    if (const auto bytes = record->sent_bytes_per_second()) json[kSent] = rounded(*bytes);
-    if (const auto ticks = record->wait_ticks_per_second()) json["wait_ticks_per_second"] = rounded(*ticks);
+    std::string text = bare_end(device.guid, port);
+    const auto add_member = [&](std::string_view name, const std::string& value) {
+      text.append(",\"").append(name).append("\":").append(value);
+    };
+    if (const std::string label = device.label_of(port); !label.empty()) add_member("port_label", dump(label));
+    const state::PortRecord* record = counted(index, port);
+    if (record == nullptr) return text;
+    if (const auto bytes = record->sent_bytes_per_second()) add_member("sent_bytes_per_second", rounded(*bytes));
+    if (const auto ticks = record->wait_ticks_per_second()) add_member("wait_ticks_per_second", rounded(*ticks));
     if (const auto share = world_.wait_share_of(index, *device.find_port(port)))
-      json["wait_share"] = std::round(*share * 1e5) / 1e5;
+      add_member("wait_share", fmt::format("{:#}", std::round(*share * 1e5) / 1e5));
     if (const auto errors = record->trend.average(state::kErrorSlots, world_.watch.window))
-      json["recent_errors"] = errors->amount;
-    return json;
+      add_member("recent_errors", std::to_string(errors->amount));
+    return text;
   }
 
-  void add_link(std::string_view state, LinkRate rate, Json ends) {
-    add({{"state", state},
-         {"rate", rate.known() ? Json(to_string(rate)) : Json()},
-         {"bytes_per_second", or_null(rate.bytes_per_second())},
-         {"ends", std::move(ends)}});
+  // Null unless the device has answered.
+  const state::PortRecord* counted(DeviceIndex index, std::uint8_t port) const {
+    const state::PortRecord* record = world_.find_port(index, port);
+    return record != nullptr && world_.devices[index]->contact == Contact::answered ? record : nullptr;
+  }
+
+  // `far` is empty where nothing is known of that end.
+  void add_link(std::string_view state, LinkRate rate, std::string_view near, std::string_view far) {
+    std::string& speed = speeds_[rate];
+    if (speed.empty())
+      speed = fmt::format(R"("rate":{},"bytes_per_second":{})", dump(rate.known() ? Json(to_string(rate)) : Json()),
+                          dump(or_null(rate.bytes_per_second())));
+    add(fmt::format(R"({{"state":"{}",{},"ends":[{{{}{}{}}}]}})", state, speed, near, far.empty() ? "" : "},{", far));
   }
 
   void links() {
+    const auto tells_sent = [&](const End& end) {
+      const state::PortRecord* record = counted(end.index, end.port->number);
+      return record != nullptr && record->sent_bytes_per_second();
+    };
     for (const auto& [near, far] : links_of(topology_)) {
       const auto state = std::min(world_.state_of(near.index, *near.port), world_.state_of(far.index, *far.port));
-      Json ends = Json::array({end(near.index, near.port->number), end(far.index, far.port->number)});
-      if (ends[0].contains(kSent) && !ends[1].contains(kSent)) {
+      std::string near_end = end(near.index, near.port->number);
+      if (tells_sent(near) && !tells_sent(far)) {
         if (const auto bytes = world_.find_port(near.index, near.port->number)->received_bytes_per_second())
-          ends[0]["received_bytes_per_second"] = rounded(*bytes);
+          near_end.append(R"(,"received_bytes_per_second":)").append(rounded(*bytes));
       }
-      add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{}, std::move(ends));
+      add_link(to_string(state), has_link(state) ? near.port->rate : LinkRate{}, near_end,
+               end(far.index, far.port->number));
     }
     for (const LostLink& lost : world_.departures->links) {  // Such as those of a dead leaf to its hosts.
       const bool is_told_by_peer = lost.peer.is_switch() && lost.peer.guid < lost.guid;
       if (!topology_.find(lost.guid) && !topology_.find(lost.peer.guid) && !is_told_by_peer)
-        add_link("unknown", {},
-                 Json::array({{{"guid", format_guid(lost.guid)}, {"port", lost.port}},
-                              {{"guid", format_guid(lost.peer.guid)}, {"port", lost.peer_port}}}));
+        add_link("unknown", {}, bare_end(lost.guid, lost.port), bare_end(lost.peer.guid, lost.peer_port));
     }
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
       for (const Port& port : topology_.devices[index].ports) {
@@ -174,15 +193,15 @@ class TopologyWriter {
     if ((lost == nullptr && !port.peer_is_silent) ||
         (lost != nullptr && world_.departures->is_filed_at_peer(*lost, topology_)))
       return;
-    Json ends = Json::array({end(index, port.number)});
-    if (lost != nullptr) ends.push_back({{"guid", format_guid(lost->peer.guid)}, {"port", lost->peer_port}});
     const PortState state = world_.state_of(index, port);
-    add_link(port.peer_is_silent && has_link(state) ? "silent" : to_string(state), port.rate, std::move(ends));
+    add_link(port.peer_is_silent && has_link(state) ? "silent" : to_string(state), port.rate, end(index, port.number),
+             lost != nullptr ? bare_end(lost->peer.guid, lost->peer_port) : "");
   }
 
   const state::World& world_;
   const Topology& topology_;
   const metrics::Sink& sink_;
+  std::map<LinkRate, std::string> speeds_;  // The members of a link that follow from its rate.
   std::string text_;
   std::string_view separator_;
   bool ok_ = true;

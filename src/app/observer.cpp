@@ -134,6 +134,7 @@ collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad:
 }
 
 analysis::Situation Observer::store_readings(const collectors::Scrape& scrape) {
+  if (scrape.fabric) fabric_->discovery().await_confirmed();
   fetch_memory();
   std::vector<analysis::Tracker::Change> reasons;
   if (scrape.fabric && scrape.fabric->finished)

@@ -15,7 +15,7 @@ constexpr std::size_t kMostBadLines = 100;
 constexpr auto kNone = std::string_view::npos;
 
 // One end of a cable, as a line names it.
-struct End {
+struct WrittenEnd {
   Identity identity;
   Lid lid = 0;
   std::uint8_t port = 0;
@@ -81,7 +81,7 @@ std::optional<Identity> take_node(std::string_view& text) {
 }
 
 // `[3]`, then perhaps a chassis' `[ext 5]`, and in parentheses ibdiagnet's label and an adapter's port GUID.
-bool take_port(std::string_view& text, End& end) {
+bool take_port(std::string_view& text, WrittenEnd& end) {
   const auto number = parse_port(take_enclosed(text, '[', ']').value_or(""));
   take_enclosed(text, '[', ']');
   std::optional<std::uint64_t> guid;
@@ -92,13 +92,13 @@ bool take_port(std::string_view& text, End& end) {
 }
 
 // "SW 3 4 0x0002c90300100001"
-std::optional<End> take_row_end(std::string_view& text) {
+std::optional<WrittenEnd> take_row_end(std::string_view& text) {
   const auto type = parse_type(next_word(text));
   const auto lid = parse_decimal(next_word(text));
   const auto port = parse_port(next_word(text));
   const auto guid = parse_hex(next_word(text));
   if (!type || !lid || *lid > 0xffff || !port || !guid) return std::nullopt;
-  return End{{.type = *type, .guid = *guid}, static_cast<Lid>(*lid), *port};
+  return WrittenEnd{{.type = *type, .guid = *guid}, static_cast<Lid>(*lid), *port};
 }
 
 std::string without_terminal_escapes(std::string_view line) {
@@ -195,7 +195,7 @@ class Parser {
   bool parse_node(std::string_view port_count, std::string_view line) {
     const auto identity = take_node(line);
     const auto count = parse_port(port_count);
-    node_ = End{identity.value_or(Identity{})};
+    node_ = WrittenEnd{identity.value_or(Identity{})};
     if (!identity || !count) return false;
     node_->identity.description = take_quoted(line, '"').value_or("");
     node_->lid = take_lid(line);
@@ -209,9 +209,9 @@ class Parser {
 
   // [1](guid) "S-..."[2] # lid 7 lmc 0 "name" lid 3 4xEDR, where only an HCA gives its own GUID and LID.
   bool parse_cable(std::string_view line) {
-    End near = node_.value_or(End{});
+    WrittenEnd near = node_.value_or(WrittenEnd{});
     const auto peer = take_port(line, near) ? take_node(line) : std::nullopt;
-    End far{peer.value_or(Identity{})};
+    WrittenEnd far{peer.value_or(Identity{})};
     if (!peer || !take_port(line, far)) return false;
     if (std::string_view own = line.substr(0, line.find('"')); !near.identity.is_switch()) near.lid = take_lid(own);
     far.identity.description = take_quoted(line, '"').value_or("");
@@ -221,20 +221,20 @@ class Parser {
     return true;
   }
 
-  DeviceIndex index_of(const End& end) {
+  DeviceIndex index_of(const WrittenEnd& end) {
     const auto [entry, added] = by_guid_.try_emplace(end.identity.guid, static_cast<DeviceIndex>(devices().size()));
     if (added) devices().push_back({end.identity, end.lid});
     return entry->second;
   }
 
-  Port& port_of(const End& end) {
+  Port& port_of(const WrittenEnd& end) {
     std::vector<Port>& ports = devices()[index_of(end)].ports;
     const auto place = std::ranges::lower_bound(ports, end.port, {}, &Port::number);
     if (place != ports.end() && place->number == end.port) return *place;
     return *ports.insert(place, {.number = end.port, .state = PortState::down});
   }
 
-  void connect(const End& near, const End& far, LinkRate rate) {
+  void connect(const WrittenEnd& near, const WrittenEnd& far, LinkRate rate) {
     for (const auto& [end, other] : {std::pair(&near, &far), std::pair(&far, &near)}) {
       const DeviceIndex peer = index_of(*other);
       Port& port = port_of(*end);
@@ -265,7 +265,7 @@ class Parser {
 
   ParsedTopology result_;
   std::size_t line_number_ = 0;
-  std::optional<End> node_;  // Whose cables follow.
+  std::optional<WrittenEnd> node_;  // Whose cables follow.
   std::optional<Guid> local_guid_;
   std::map<Guid, DeviceIndex> by_guid_;
   std::uint16_t model_ = 0;  // Of the next node.

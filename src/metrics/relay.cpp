@@ -43,6 +43,7 @@ class Relay {
 
   bool add(std::string_view bytes) {
     if (!filling().empty() && filling().size() + bytes.size() > kBlockBytes) hand_over();
+    filling().reserve(kBlockBytes);  // Blocks of one size leave no holes in the heap.
     filling().append(bytes);
     return !is_refused_;
   }

@@ -45,7 +45,7 @@ Result<Aim> aim_without_target(const Wish& wish) {
   return aim;
 }
 
-std::map<std::string, std::uint64_t> counters_of(const host::Port& port) {
+std::map<std::string, std::uint64_t> driver_counters_of(const host::Port& port) {
   using enum host::Meaning;
   std::map<std::string, std::uint64_t> counters;
   for (const auto& [name, meaning] :
@@ -122,8 +122,8 @@ Outcome Prober::probe_one(const Aim& aim, Time deadline) {
       outcome.device.empty() ? std::nullopt : read_port(outcome, std::min(deadline, Steady::now() + kLongestReading));
   if (before || after) outcome.gid_type = gid_type_of(after ? *after : *before, gid_index, outcome.source);
   if (!before || !after) return outcome;
-  const auto latest = counters_of(*after);
-  for (const auto& [name, earlier] : counters_of(*before)) {
+  const auto latest = driver_counters_of(*after);
+  for (const auto& [name, earlier] : driver_counters_of(*before)) {
     if (const auto later = latest.find(name); later != latest.end() && later->second >= earlier)
       outcome.counters[name] = later->second - earlier;
   }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, changes, cost, dumps, events, explain, fabric, host, operations, records, registers
+from . import Figures, audit, changes, cost, dumps, events, explain, fabric, growth, host, operations, records, registers
 
 
 def selene() -> str:
@@ -22,6 +22,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "large": cost.hundred_thousand_ports,
     "changes": changes.on_a_large_fabric,
     "dump": dumps.hundred_thousand_ports,
+    "growth": growth.at_ten_times_the_size,
     "lean": lambda: cost.profiles(selene()),
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
     "page": lambda: fabric.page(selene()),

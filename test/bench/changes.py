@@ -30,6 +30,23 @@ def sentences_of(verdict: dict[str, Any]) -> list[str]:
     return [*verdict["doubts"], *(finding["summary"] for finding in verdict["findings"] if finding["severity"] != "info")]
 
 
+def with_half_gone(fabric: Fabric, daemon: Daemon, switches: int) -> Figures:
+    """The slowest answer of each route, from the loss until 20 s after the verdict has listed the switches."""
+    fabric.stop_subnet_manager(patience_s=300)  # Its answers to so many traps would deadlock the simulator.
+    gone = range(11, switches, 2)
+    fabric.console(*(f'Unlink "{switch_id(switch)}"' for switch in gone))
+    figures: Figures = {}
+    started = time.monotonic()
+    while (elapsed := time.monotonic() - started) < figures.get("half_listed_s", 600) + 20:
+        for route in ROUTES:
+            figures[route] = max(figures.get(route, 0), timed(lambda: daemon.get(route, HEADERS))())
+        listed = sum(finding["check"] == "device_unresponsive" for finding in daemon.json("/api/v1/findings")["findings"])
+        if listed > len(gone) / 2:
+            figures.setdefault("half_listed_s", elapsed)
+        time.sleep(1)
+    return figures | {"gone": len(gone), "listed": listed, "peak_mb_half_gone": daemon.memory_kb("VmHWM") / 1024}
+
+
 def on_a_large_fabric(switches: int = 2500) -> Figures:
     topology = fat_tree(switches, RADIX)
     with Fabric(topology, timeout_s=1800) as fabric:
@@ -62,10 +79,4 @@ def on_a_large_fabric(switches: int = 2500) -> Figures:
             since = time.monotonic() - discovered_at
             figures["whole_discoveries"] = int((daemon.scrape(timeout_s=300).value("infiniband_exporter_topology_age_seconds") or 0) < since)
             figures["peak_mb"] = daemon.memory_kb("VmHWM") / 1024
-            fabric.console(*(f'Unlink "{switch_id(switch)}"' for switch in range(11, switches, 2)))
-            until = time.monotonic() + 60
-            while time.monotonic() < until:
-                for route in ROUTES:
-                    figures[route] = max(figures.get(route, 0), timed(lambda: daemon.get(route, HEADERS))())
-                time.sleep(1)
-            return figures | {"findings": len(daemon.json("/api/v1/findings")["findings"]), "peak_mb_half_gone": daemon.memory_kb("VmHWM") / 1024}
+            return figures | with_half_gone(fabric, daemon, switches)

@@ -66,6 +66,7 @@ def mads_for_a_swap(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
 
 
 def hundred_thousand_ports() -> Figures:
+    """With EARLIER_BINARY set, that one reads the large fabric too."""
     figures: Figures = {}
     with ExitStack() as stack:
         running, scrapes = {}, {}
@@ -79,9 +80,18 @@ def hundred_thousand_ports() -> Figures:
             figures[f"ports_{switches}"] = gzip.decompress(daemon.get("/metrics", HEADERS)[1]).count(b"\ninfiniband_switch_port_symbol_error_total{")
             running[switches] = fabric, wire, daemon
             scrapes[f"scrape_s_{switches}"] = timed(lambda daemon=daemon: daemon.get("/metrics", HEADERS))  # type: ignore[misc]
-        figures |= medians(5, **scrapes)
+        if binary := os.environ.get("EARLIER_BINARY"):
+            fabric, wire, _ = running[2500]
+            earlier = stack.enter_context(Daemon(QUIET, "--state.directory=earlier", fabric=fabric, env=wire.env, binary=binary))
+            scrapes["earlier_scrape_s_2500"] = timed(lambda: earlier.get("/metrics", HEADERS))
+            eventually(lambda: earlier.get("/-/ready")[0].status == 200, 900)
+            earlier.get("/metrics", HEADERS)
+        figures |= medians(7, **scrapes)
+        if binary:
+            figures["earlier_peak_mb_2500"] = earlier.memory_kb("VmHWM") / 1024
+        figures |= {f"peak_mb_{switches}": daemon.memory_kb("VmHWM") / 1024 for switches, (_, _, daemon) in running.items()}
         for switches, (fabric, wire, daemon) in running.items():
             figures[f"us_a_port_{switches}"] = figures[f"scrape_s_{switches}"] / figures[f"ports_{switches}"] * 1e6
             figures[f"swap_mads_{switches}"] = mads_for_a_swap(fabric, wire, daemon)
-            figures[f"peak_mb_{switches}"] = daemon.memory_kb("VmHWM") / 1024
+            figures[f"peak_mb_after_swap_{switches}"] = daemon.memory_kb("VmHWM") / 1024
     return figures

@@ -16,19 +16,25 @@ from . import Figures
 UNREAD_COLUMNS = 40  # A real PORTS section has about that many more, and they cost time too.
 
 
-def hundred_thousand_ports() -> Figures:
-    dump = pod(leaves=1516, hosts=32)
+def write_dump(path: Path, leaves: int) -> int:
+    """Returns how many linked ports it has. One of them has errors."""
+    dump = pod(leaves=leaves, hosts=32)
     for row in dump.sections["PORTS"]:
         row.update({f"Other{index}": 0 for index in range(UNREAD_COLUMNS)})
     for end, totals in dump.totals.items():
         totals.update(PortXmitDataExtended=3735814679863, PortRcvDataExtended=2318034968528, PortXmitPktsExtended=4150905199, LinkDownedCounter=23)
         dump.rises[end].update(PortXmitDataExtended=88366946, PortRcvDataExtended=72924865)
     dump.rises[0x1000, 1]["SymbolErrorCounter"] = 500
+    path.write_text(dump.text())
+    return len(dump.totals)
+
+
+def hundred_thousand_ports() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "ibdiagnet2.db_csv"
-        path.write_text(dump.text())
+        ports = write_dump(path, leaves=1480)  # With more, there would be too few LIDs.
         command = ["/usr/bin/time", "--format=%e %M", str(BINARY), "check", "--format=json", f"--fabric.dump={path}"]
         results = [subprocess.run(command, check=False, capture_output=True, text=True) for _ in range(5)]
-        assert all("link_errors" in [finding["check"] for finding in json.loads(result.stdout)["findings"]] for result in results)
+        assert all([finding["check"] for finding in json.loads(result.stdout)["findings"]] == ["link_errors", "sm_no_standby"] for result in results)
         seconds, kilobytes = zip(*(map(float, result.stderr.split()[-2:]) for result in results))
-        return {"ports": len(dump.totals), "file_mb": path.stat().st_size / 2**20, "check_s": statistics.median(seconds), "peak_mb": max(kilobytes) / 1024}
+        return {"ports": ports, "file_mb": path.stat().st_size / 2**20, "check_s": statistics.median(seconds), "peak_mb": max(kilobytes) / 1024}

@@ -22,15 +22,19 @@ ERROR = (
 )
 
 
+def write_log(path: Path, filler: str, size: int) -> None:
+    block, end = ("".join(text.format(rank=rank, host=rank // 8, status=status) for rank in range(RANKS)) for text, status in ((filler, 5), (ERROR, 12)))
+    with path.open("w") as log:
+        log.writelines([block] * (size // len(block) + 1) + [end])
+
+
 def a_gigabyte() -> Figures:
     """One log is mostly noise, and the other nothing but errors. The file is in the page cache."""
     figures: Figures = {}
     for name, filler in ("noise", NOISE), ("errors", ERROR):
-        block, end = ("".join(text.format(rank=rank, host=rank // 8, status=status) for rank in range(RANKS)) for text, status in ((filler, 5), (ERROR, 12)))
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "log"
-            with path.open("w") as log:
-                log.writelines([block] * (10**9 // len(block) + 1) + [end])
+            write_log(path, filler, 10**9)
             result = subprocess.run(["/usr/bin/time", "--format=%e %M", BINARY, "explain", "--format=json", str(path)], capture_output=True, text=True, check=True)
         assert json.loads(result.stdout)["first_error"]["status"] == 12
         seconds, kilobytes = result.stderr.split()[-2:]

@@ -6,6 +6,7 @@ import json
 import sqlite3
 import subprocess
 import time
+from pathlib import Path
 
 from rig import BINARY
 from rig.exporter import Daemon, eventually
@@ -21,19 +22,25 @@ FILL = """WITH RECURSIVE back(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM back W
     FROM back, links ORDER BY n DESC, id"""
 
 
+def fill_ninety_days(fabric: Fabric, state: Path) -> int:
+    """Returns how many links there are."""
+    with Daemon(*ALL, f"--state.directory={state}", fabric=fabric, env=Registers(fabric, logs=False).env) as daemon:
+        await_first_round(daemon)
+    with sqlite3.connect(state / "state.db") as database:
+        now = int(time.time() // 3600)
+        for hours, count in (24, 90), (1, 25 + now % 24):
+            database.execute(FILL, {"hours": hours, "count": count, "now": now})
+        [links] = database.execute("SELECT count(*) FROM links").fetchone()
+    database.close()
+    return int(links)
+
+
 def ninety_days(topology: str) -> Figures:
     with Fabric(topology) as fabric:
         setup = Setup(fabric)
         env = Registers(fabric, env=setup.wire.env, logs=False).env
         state = fabric.dir / "state"
-        with Daemon(*ALL, f"--state.directory={state}", fabric=fabric, env=env) as daemon:
-            await_first_round(daemon)
-        with sqlite3.connect(state / "state.db") as database:
-            now = int(time.time() // 3600)
-            for hours, count in (24, 90), (1, 25 + now % 24):
-                database.execute(FILL, {"hours": hours, "count": count, "now": now})
-            [links] = database.execute("SELECT count(*) FROM links").fetchone()
-        database.close()
+        links = fill_ninety_days(fabric, state)
 
         def worst(source: str) -> None:
             output = subprocess.check_output([BINARY, "links", "--worst=10", "--since=7d", "--format=json", source])

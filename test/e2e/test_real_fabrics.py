@@ -66,7 +66,7 @@ def test_a_partition_that_cannot_be_used_is_named(fabric, flag, cause):
 
 def test_the_binary_calls_nothing_that_glibc_2_28_lacks():
     """These got a new version since, and are older themselves. scripts/release links against glibc 2.28 itself."""
-    old = ("pthread_", "__pthread_", "dl", "__libc_start_main", "__libc_single_threaded", "stat", "fstat", "lstat", "pow", "log", "exp")
+    old = ("pthread_", "sem_", "__pthread_", "dl", "__libc_start_main", "__libc_single_threaded", "stat", "fstat", "lstat", "pow", "log", "exp")
     symbols = subprocess.run(["nm", "-Du", BINARY], check=True, capture_output=True, text=True).stdout.split()
     versions = {name: tuple(map(int, version.split("."))) for name, _, version in (symbol.partition("@GLIBC_") for symbol in symbols) if version}
     assert len(versions) > 100 and [name for name, version in versions.items() if version > (2, 28) and not name.startswith(old)] == []

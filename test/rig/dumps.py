@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -32,6 +33,7 @@ class Dump:
         self.totals: dict[End, Row] = {}
         self.rises: dict[End, Row] = {}
         self._types: dict[int, int] = {}
+        self._lids = itertools.count(1)
 
     def add_node(self, guid: int, name: str, kind: int = ADAPTER, ports: int = 1, model: int = CONNECTX_7) -> int:
         self._types[guid] = kind
@@ -68,7 +70,7 @@ class Dump:
 
     def _add_port(self, end: End, rate: str, enabled: str) -> None:
         rows = self.sections["PORTS"]
-        lid = 0 if self._types[end[0]] == SWITCH and end[1] else len(rows) % 49000 + 1
+        lid = 0 if self._types[end[0]] == SWITCH and end[1] else next(self._lids)
         widths, speeds = WIDTHS[enabled[:2]] | 1, SPEEDS[enabled[2:]] | 1
         rows.append(
             {"NodeGuid": hex(end[0]), "PortGuid": self._port_guid(end), "PortNum": end[1], "MKey": M_KEY, "LID": lid, "PortPhyState": 5, "PortState": 4}

@@ -121,11 +121,11 @@ def run_once(*flags: str, fabric: Fabric | None = None, **options: Any) -> Sampl
 class Daemon:
     """The exporter on a free loopback port. Leaving the block checks that SIGTERM ends it with status 0."""
 
-    def __init__(self, *flags: str, fabric: Fabric | None = None, launcher: Sequence[str] = (), **options: Any) -> None:
+    def __init__(self, *flags: str, fabric: Fabric | None = None, launcher: Sequence[str] = (), binary: str = BINARY, **options: Any) -> None:
         self.port = free_port()
         self._killed = False
         self._log = tempfile.NamedTemporaryFile()
-        command = [*launcher, BINARY, f"--web.listen-address=127.0.0.1:{self.port}", *flags]
+        command = [*launcher, binary, f"--web.listen-address=127.0.0.1:{self.port}", *flags]
         options["stderr"] = self._log
         self.process: subprocess.Popen[str] = fabric.spawn(command, **options) if fabric else subprocess.Popen(command, **options)
 

@@ -93,12 +93,12 @@ class Fabric:
         self._wait_for(home / "log", ready)
         return process
 
-    def stop_subnet_manager(self) -> None:
+    def stop_subnet_manager(self, patience_s: float = 15) -> None:
         """Stops the one that was started last. On the simulator, OpenSM now and then hangs on its way out."""
         process = self.subnet_managers[-1]
         process.terminate()
         try:
-            process.wait(15)
+            process.wait(patience_s)
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()

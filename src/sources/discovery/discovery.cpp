@@ -93,6 +93,13 @@ void Discovery::confirm() {
   changed_.notify_all();
 }
 
+void Discovery::await_confirmed() {
+  std::unique_lock lock(mutex_);
+  if (!is_confirmed_) return;
+  lock.unlock();
+  await(Steady::now() + kLongestDuration);
+}
+
 void Discovery::adopt() {
   setup_.publish(*setup_.stored, Duration::zero());
   end_turn(setup_.ttl, Duration::zero());  // It stays due at its own age.

@@ -49,7 +49,9 @@ class Discovery {
 
   // The stored topology, until it is confirmed or a discovery has begun.
   std::shared_ptr<const Topology> unconfirmed();
+  // The stored topology is then published in the background, and the second call waits for that.
   void confirm();
+  void await_confirmed();
   // For a simulation, whose clock no thread can wait on.
   void run_due_turns();
 
