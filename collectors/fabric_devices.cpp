@@ -147,11 +147,12 @@ void DeviceCollector::declare(state::Parts& needs) const {
 Health DeviceCollector::collect(const Scrape& scrape, metrics::Batch& batch) {
   const FabricReading& reading = *scrape.fabric;
   if (!reading.topology_is_current()) return {.errors = 1, .reading_time = reading.duration};
+  const SweepPrints prints = printer_.prints_of(reading, families_.type == NodeType::sw);
   if (has_base_metrics()) {
     add_devices(reading, batch);
-    add_links(scrape, batch);
+    for (const PortFamily& ports : port_families()) stream_ports(scrape, ports, prints.links, batch);
   }
-  add_counters(scrape, batch);
+  add_counters(scrape, prints, batch);
   return add_statuses(reading, batch);
 }
 
@@ -204,7 +205,7 @@ void DeviceCollector::add_devices(const FabricReading& reading, metrics::Batch& 
   }
 }
 
-void DeviceCollector::add_links(const Scrape& scrape, metrics::Batch& batch) const {
+std::vector<DeviceCollector::PortFamily> DeviceCollector::port_families() const {
   const PortWriter uplink = [](const PortRow& row, TextWriter& writer) {
     if (!row.port.has_peer() || row.state == PortState::down) return;
     const Device& peer = row.topology.devices[row.port.peer];
@@ -229,25 +230,27 @@ void DeviceCollector::add_links(const Scrape& scrape, metrics::Batch& batch) con
   const PortWriter raw_rate = [](const PortRow& row, TextWriter& writer) {
     kWriteRate(row, writer, &LinkRate::raw_bytes_per_second);
   };
-  stream_ports(scrape, families_.uplink, uplink, batch);
-  stream_ports(scrape, families_.rate, rate, batch);
-  if (!is_lean_) stream_ports(scrape, families_.raw_rate, raw_rate, batch);
+  std::vector<PortFamily> families{{families_.uplink, uplink}, {families_.rate, rate}};
+  if (!is_lean_) families.push_back({families_.raw_rate, raw_rate});
+  return families;
 }
 
-void DeviceCollector::add_counters(const Scrape& scrape, metrics::Batch& batch) const {
+void DeviceCollector::add_counters(const Scrape& scrape, const SweepPrints& prints, metrics::Batch& batch) const {
   for (CounterId id = 0; id < kCounters.size(); ++id) {
     const bool is_whole = !is_lean_ || id == kTransmitData || id == kReceiveData || id == kTransmitWait;
     if (!groups_.has(kCounters[id].group) || (!is_whole && (kTrafficCounters & bit(id)) != 0)) continue;
-    batch.stream(*families_.counters[id],
-                 [reading = scrape.fabric, type = families_.type, id, is_whole](TextWriter& writer) {
-                   write_counter(*reading, type, id, is_whole ? 0 : 1, writer);
-                 });
+    batch.stream(
+        *families_.counters[id],
+        [reading = scrape.fabric, type = families_.type, id, is_whole](TextWriter& writer) {
+          write_counter(*reading, type, id, is_whole ? 0 : 1, writer);
+        },
+        prints.counters[id]);
   }
 }
 
-void DeviceCollector::stream_ports(const Scrape& scrape, const metrics::Family& family, PortWriter write,
+void DeviceCollector::stream_ports(const Scrape& scrape, PortFamily ports, metrics::Fingerprint print,
                                    metrics::Batch& batch) const {
-  batch.stream(family, [reading = scrape.fabric, type = families_.type, write](TextWriter& writer) {
+  const auto generate = [reading = scrape.fabric, type = families_.type, write = ports.write](TextWriter& writer) {
     const Topology& topology = *reading->topology;
     for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
       const Device& device = topology.devices[index];
@@ -257,7 +260,8 @@ void DeviceCollector::stream_ports(const Scrape& scrape, const metrics::Family& 
         write({topology, device, port, reading->state_of(index, port), guid, kPortTexts[port.number].number}, writer);
       }
     }
-  });
+  };
+  batch.stream(ports.family, generate, print);
 }
 
 }  // namespace ibx::collectors

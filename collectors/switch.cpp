@@ -28,15 +28,21 @@ class SwitchCollector final : public DeviceCollector {
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     if (has_base_metrics() && scrape.fabric->topology_is_current()) {
-      if (port_state_ && !is_lean()) stream_ports(scrape, kPortState, write_state, batch);
       if (is_lean()) add_lean_series(*scrape.fabric, batch);
-      stream_ports(scrape, kPeerSilent, write_silent_peer, batch);
+
       add_ticks(*scrape.fabric, batch);
     }
     return DeviceCollector::collect(scrape, batch);
   }
 
  private:
+  std::vector<PortFamily> port_families() const override {
+    std::vector<PortFamily> families = DeviceCollector::port_families();
+    if (port_state_ && !is_lean()) families.push_back({kPortState, write_state});
+    families.push_back({kPeerSilent, write_silent_peer});
+    return families;
+  }
+
   static void add_ticks(const FabricReading& reading, metrics::Batch& batch) {
     std::vector<std::pair<double, std::uint8_t>> ticks;
     for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {

@@ -14,7 +14,7 @@ std::string about_json(const Config& config) {
     add(fmt::format("collector.{}", name), config.collectors.has(name));
   add("state.directory", !config.state_directory.empty());
   add("web.enable-admin-api", config.admin_api);
-  add("findings.repeats", findings.repeats.value_or(std::max<std::uint64_t>(3, findings.link_downs)));
+  add("findings.repeats", findings.repeats_in_force());
   add("findings.repeat-window", format_duration(config.repeat_window));
   add("fabric.forget-after", format_duration(config.lifetimes.of_hosts));
   add("findings.window", format_duration(config.window));

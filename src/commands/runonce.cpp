@@ -1,7 +1,6 @@
 #include "infiniband_exporter/app/exporter.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/commands/commands.h"
-#include "infiniband_exporter/metrics/relay.h"
 
 namespace ibx::app {
 
@@ -22,11 +21,10 @@ Result<> run_once(const Config& config) {
   if (!batch) return fail(batch.error());
 
   Result<> written;
-  metrics::relay([&](const metrics::Sink& sink) { return batch->write(sink); },
-                 [&](std::string_view bytes) {
-                   written = file ? file->write(bytes) : write_all(STDOUT_FILENO, bytes);
-                   return written.has_value();
-                 });
+  batch->write([&](std::string_view bytes) {
+    written = file ? file->write(bytes) : write_all(STDOUT_FILENO, bytes);
+    return written.has_value();
+  });
   if (!written && !file) return fail("cannot write to standard output: {}", written.error().message);
   return written && file ? file->commit() : written;
 }

@@ -1,5 +1,7 @@
 #include "infiniband_exporter/metrics/batch.h"
 
+#include <algorithm>
+
 namespace ibx::metrics {
 
 Batch::Entry& Batch::entry_for(const Family& family) {
@@ -18,8 +20,11 @@ void Batch::add(const Family& family, LabelValues labels, Value value) {
   entry.samples.emplace_back(entry.labels.size() - start, value);
 }
 
-void Batch::stream(const Family& family, Generator generator) {
-  entry_for(family).generators.emplace_back(std::move(generator), on_failure_);
+void Batch::stream(const Family& family, Generator generator, std::optional<Fingerprint> fingerprint) {
+  Entry& entry = entry_for(family);
+  entry.generators.emplace_back(std::move(generator), on_failure_);
+  if (!fingerprint) entry.fingerprint.reset();
+  if (entry.fingerprint) entry.fingerprint->add(*fingerprint);
 }
 
 void Batch::rename_prefix(std::string_view from, std::string_view to) {
@@ -28,44 +33,72 @@ void Batch::rename_prefix(std::string_view from, std::string_view to) {
   }
 }
 
-void Batch::write(const Entry& entry, TextWriter& writer) {
-  if (writer.reader_is_gone()) return;
-  writer.begin(entry.family);
-  std::string_view labels = entry.labels;
-  for (const auto& [length, value] : entry.samples) {
-    writer.rendered_sample(labels.substr(0, length), value);
-    labels.remove_prefix(length);
-  }
+bool Batch::run_generators(const Entry& entry, TextWriter& writer) {
+  bool is_whole = true;
   for (const auto& [generator, on_failure] : entry.generators) {
     try {
       generator(writer);
     } catch (const std::exception& exception) {
       if (!on_failure) throw;
       on_failure(exception);
+      is_whole = false;
     }
   }
+  return is_whole;
 }
 
-bool Batch::write(Sink sink) const {
+FamilyCache::Pieces Batch::compress_generators(const Entry& entry, FamilyCache& cache) {
+  if (FamilyCache::Pieces kept = cache.find(entry.family.name, *entry.fingerprint)) return kept;
+  const auto pieces = std::make_shared<std::vector<Deflated>>();
+  TextWriter writer([&](std::string_view text) {
+    pieces->push_back(Deflated::of(text));
+    return true;
+  });
+  writer.begin(entry.family);
+  const bool is_whole = run_generators(entry, writer);
+  writer.finish();
+  if (is_whole) cache.keep(entry.family.name, *entry.fingerprint, pieces);
+  return pieces;
+}
+
+bool Batch::write(const Entry& entry, TextWriter& writer, Gzip* gzip, FamilyCache* cache) {
+  if (cache != nullptr && entry.fingerprint && entry.samples.empty()) {
+    if (!writer.finish()) return false;
+    const FamilyCache::Pieces pieces = compress_generators(entry, *cache);
+    return std::ranges::all_of(*pieces, [&](const Deflated& piece) { return gzip->write(piece); });
+  }
+  writer.begin(entry.family);
+  std::string_view labels = entry.labels;
+  for (const auto& [length, value] : entry.samples) {
+    writer.rendered_sample(labels.substr(0, length), value);
+    labels.remove_prefix(length);
+  }
+  run_generators(entry, writer);
+  return !writer.reader_is_gone();
+}
+
+bool Batch::write_gzipped(Sink sink, FamilyCache& cache) const {
+  Gzip gzip(std::move(sink));
+  return write([&](std::string_view text) { return gzip.write(text); }, &gzip, &cache) && gzip.finish();
+}
+
+bool Batch::write(Sink sink, Gzip* gzip, FamilyCache* cache) const {
   TextWriter writer(sink);
-  if (add_rest_) {
-    Batch rest;
-    for (const auto& [name, entry] : entries_) {
-      if (entry.generators.empty() || name == last_) {
-        rest.entries_.emplace(name, entry);
-      } else {
-        write(entry, writer);
-      }
+  Batch rest;
+  for (const auto& [name, entry] : entries_) {
+    if (add_rest_ && (entry.generators.empty() || name == last_)) {
+      rest.entries_.emplace(name, entry);
+    } else if (name != last_ && !write(entry, writer, gzip, cache)) {
+      return false;
     }
+  }
+  if (add_rest_) {
     if (!writer.finish()) return false;
     add_rest_(rest);
-    return rest.write(std::move(sink));
+    return rest.write(std::move(sink), gzip, cache);
   }
-  for (const auto& [name, entry] : entries_) {
-    if (name != last_) write(entry, writer);
-  }
-  if (const auto last = entries_.find(last_); last != entries_.end()) write(last->second, writer);
-  return writer.finish();
+  const auto last = entries_.find(last_);
+  return (last == entries_.end() || write(last->second, writer, gzip, cache)) && writer.finish();
 }
 
 }  // namespace ibx::metrics

@@ -11,7 +11,6 @@
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/metrics/relay.h"
 #include "infiniband_exporter/web/listen_address.h"
 
 namespace ibx::web {
@@ -94,7 +93,7 @@ class Reply {
     if (request_.method == "HEAD") {
       put("");
     } else if (response.stream) {
-      stream(response.stream);
+      stream(response.stream, gzip_ && !response.is_gzipped);
     } else {
       put(response.text);
     }
@@ -120,15 +119,18 @@ class Reply {
     return (std::exchange(has_begun_, true) || write(connection_, head_)) && write(connection_, bytes);
   }
 
-  void stream(const Response::Body& body) {
+  void stream(const Response::Body& body, bool compresses) {
     const Time deadline = Steady::now() + kLongestBody;
     const metrics::Sink sink = [&](std::string_view bytes) {
       if (Steady::now() > deadline) return false;
       if (!chunked_ || bytes.empty()) return put(bytes);
       return put(fmt::format("{:x}\r\n", bytes.size())) && put(bytes) && put("\r\n");
     };
+    metrics::Gzip gzip(sink);
+    const bool is_whole =
+        compresses ? body([&](std::string_view text) { return gzip.write(text); }) && gzip.finish() : body(sink);
     // Without its last chunk, a client knows that the body was cut short.
-    if (gzip_ ? write_gzipped(body, sink) : metrics::relay(body, sink)) put(chunked_ ? "0\r\n\r\n" : "");
+    if (is_whole) put(chunked_ ? "0\r\n\r\n" : "");
   }
 
   mg_connection* connection_;

@@ -34,7 +34,7 @@ def test_routes(fabric):
         response, body = daemon.get("/metrics", {"Accept-Encoding": "br, gzip;q=0.5"})
         assert response.getheader("Content-Type").startswith("text/plain; version=0.0.4")
         assert response.getheader("Transfer-Encoding") == "chunked"
-        assert Samples(gzip.decompress(body).decode()).keys() == daemon.scrape().keys()
+        assert Samples(gzip.decompress(body).decode()).keys() == Samples(daemon.get("/metrics")[1].decode()).keys()
         assert daemon.get("/metrics", {"Accept-Encoding": "gzip;q=0"})[1].startswith(b"# HELP")
         with socket.create_connection(("127.0.0.1", daemon.port)) as old_client:
             old_client.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")

@@ -1,13 +1,15 @@
 #include <gmock/gmock.h>
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
+#include <zlib.h>
 
 #include <limits>
+#include <random>
 
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/remote.h"
-#include "infiniband_exporter/metrics/relay.h"
 #include "infiniband_exporter/web/server.h"
+#include "rig/fake_fabric.h"
 #include "rig/text_of.h"
 
 namespace ibx::metrics {
@@ -55,35 +57,94 @@ TEST(WriterTest, StreamedSamplesAreWrittenLikeGatheredOnes) {
   }
 }
 
-// Numbered lines, in pieces of about 100 kB.
-Body numbered_pieces(int count, int& offered) {
-  return [count, &offered](const Sink& sink) {
-    for (offered = 0; offered < count; ++offered) {
-      if (!sink(fmt::format("{:.<100000}\n", offered))) return false;
-    }
-    return true;
-  };
+// zlib checks the length and the checksum too.
+std::string gunzip(const std::function<bool(const Sink&)>& write) {
+  std::string bytes;
+  EXPECT_TRUE(write([&](std::string_view piece) { return !bytes.append(piece).empty(); }));
+  std::string text(std::size_t{1} << 22U, '\0');
+  z_stream stream{};
+  inflateInit2(&stream, 16 + MAX_WBITS);
+  std::tie(stream.next_in, stream.avail_in) = std::pair(reinterpret_cast<Bytef*>(bytes.data()), bytes.size());
+  std::tie(stream.next_out, stream.avail_out) = std::pair(reinterpret_cast<Bytef*>(text.data()), text.size());
+  EXPECT_EQ(inflate(&stream, Z_FINISH), Z_STREAM_END);
+  EXPECT_EQ(stream.avail_in, 0);
+  text.resize(stream.total_out);
+  inflateEnd(&stream);
+  return text;
 }
 
-TEST(RelayTest, BodiesOfEverySizeArriveWholeAndInOrder) {
-  for (const int count : {0, 1, 3, 4, 6, 100}) {
-    int offered = 0;
-    std::array<std::string, 2> texts;
-    const auto into = [](std::string& text) { return [&text](std::string_view bytes) { return text += bytes, true; }; };
-    EXPECT_TRUE(numbered_pieces(count, offered)(into(texts[0])));
-    EXPECT_TRUE(relay(numbered_pieces(count, offered), into(texts[1])));
-    EXPECT_TRUE(texts[0] == texts[1]) << count;
+TEST(GzipTest, AnyBytesOfAnyLengthComeBack) {
+  std::mt19937 chance(1);  // NOLINT(cert-msc*): the test is to be repeatable.
+  for (const std::size_t size : {0, 1, 7, 300, 65535, 65536, 262144, 262145, 1000000}) {
+    for (const unsigned letters : {1, 3, 256}) {
+      std::string text(size, '\0');
+      for (char& byte : text) byte = static_cast<char>(chance() % letters);
+      const auto write = [&](const Sink& sink) {
+        Gzip gzip(sink);
+        return gzip.write(text) && gzip.write(Deflated::of("between")) && gzip.write(text) && gzip.finish();
+      };
+      EXPECT_TRUE(gunzip(write) == fmt::format("{0}between{0}", text)) << size << " of " << letters;
+    }
   }
 }
 
-TEST(RelayTest, ARefusalOrAnExceptionOnEitherSideEndsBoth) {
-  int offered = 0;
-  EXPECT_FALSE(relay(numbered_pieces(1000, offered), [](std::string_view /*bytes*/) { return false; }));
-  EXPECT_LT(offered, 30);
-  const Sink throws = [](std::string_view /*bytes*/) -> bool { throw std::runtime_error("broken"); };
-  EXPECT_THROW(relay(numbered_pieces(1000, offered), throws), std::runtime_error);
-  const Body breaks_off = [&](const Sink& sink) { return numbered_pieces(50, offered)(sink) && throws(""); };
-  EXPECT_THROW(relay(breaks_off, [](std::string_view /*bytes*/) { return true; }), std::runtime_error);
+TEST(FamilyCacheTest, AGeneratorIsSparedOnlyAfterAWholeRunWithTheSameFingerprint) {
+  FamilyCache cache;
+  int runs = 0;
+  const auto scrape = [&](std::uint64_t value, bool fails = false) {
+    Batch batch;
+    Fingerprint print;
+    print.add(value);
+    batch.on_failure([](const std::exception& /*exception*/) {});
+    batch.add({"before", Type::gauge, {}, ""}, {}, runs);
+    const auto generate = [&](TextWriter& writer) {
+      ++runs;
+      if (fails) throw std::runtime_error("broken");
+      writer.sample({"a"}, value);
+    };
+    batch.stream(kFamily, generate, print);
+    return gunzip([&](const Sink& sink) { return batch.write_gzipped(sink, cache); });
+  };
+  EXPECT_THAT(scrape(5), testing::EndsWith("# TYPE test_total counter\ntest_total{name=\"a\"} 5\n"));
+  EXPECT_THAT(scrape(5), testing::AllOf(HasSubstr("\nbefore 1\n# HELP test_total"), testing::EndsWith("} 5\n")));
+  EXPECT_EQ(runs, 1);
+  EXPECT_THAT(scrape(6, /*fails=*/true), testing::Not(HasSubstr("test_total")));
+  EXPECT_THAT(scrape(6), testing::EndsWith("} 6\n"));
+  EXPECT_EQ(runs, 3);
+}
+
+TEST(FamilyCacheTest, AfterAnyChangeOfASweepTheCompressedBodyIsThePlainOne) {
+  collectors::Settings settings;
+  settings.enabled = {"switch", "switch.base-metrics", "switch.port-state", "hca", "hca.base-metrics"};
+  const collectors::Registry registry(settings);
+  FamilyCache cache;
+  FabricReading reading;
+  reading.topology = std::make_shared<Topology>(test::switch_chain(3, 4));
+  reading.local = {PortState::active};
+  reading.devices.resize(reading.topology->devices.size());
+  std::mt19937 chance(1);  // NOLINT(cert-msc*): the test is to be repeatable.
+  for (int step = 0; step < 600; ++step) {
+    const DeviceIndex index = chance() % reading.devices.size();
+    DeviceReading device = reading.devices[index] ? *reading.devices[index] : DeviceReading();
+    device.ports.resize(reading.topology->devices[index].ports.size());
+    for (std::size_t at = 0; at < device.ports.size(); ++at) device.ports[at].number = at + 1;
+    PortReading& port = device.ports[chance() % device.ports.size()];
+    const unsigned kind = chance() % 16;
+    if (kind == 0) port.state = static_cast<PortState>(chance() % 4);
+    if (kind == 1) port.state.reset();
+    if (kind == 2) port.present &= chance();
+    if (kind == 3) std::swap(device.ports.front().values, device.ports.back().values);
+    if (kind == 4) {
+      const auto renamed = std::make_shared<Topology>(*reading.topology);
+      renamed->devices[index].name += "x";
+      reading.topology = renamed;
+    }
+    if (kind > 5) port.set(chance() % 3, chance() % 3, /*stuck=*/false);
+    reading.devices[index] = kind == 5 ? nullptr : std::make_shared<DeviceReading>(device);
+    Batch batch;
+    registry.collect(*registry.select(), {.fabric = std::make_shared<FabricReading>(reading)}, batch);
+    ASSERT_EQ(gunzip([&](const Sink& sink) { return batch.write_gzipped(sink, cache); }), text_of(batch)) << step;
+  }
 }
 
 TEST(ServerTest, AHandlerOrABodyThatThrowsGives500) {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import http.client
 import itertools
 import json
@@ -162,9 +163,9 @@ class Daemon:
         return json.loads(body)
 
     def scrape(self, query: str = "", timeout_s: float = 60) -> Samples:
-        response, body = self.get("/metrics" + query, {"X-Prometheus-Scrape-Timeout-Seconds": str(timeout_s)})
+        response, body = self.get("/metrics" + query, {"Accept-Encoding": "gzip", "X-Prometheus-Scrape-Timeout-Seconds": str(timeout_s)})
         assert response.status == 200, body
-        return Samples(body.decode())
+        return Samples(gzip.decompress(body).decode())
 
     def scrape_until(self, condition: Callable[[Samples], object], timeout_s: float = 20) -> Samples:
         return eventually(lambda: samples if condition(samples := self.scrape()) else None, timeout_s)

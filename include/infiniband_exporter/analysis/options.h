@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -12,8 +13,10 @@ namespace ibx::analysis {
 struct Options {
   bool has_expectation() const { return expected_ports || expected_bytes_per_second; }
 
+  std::uint64_t repeats_in_force() const { return repeats.value_or(std::max<std::uint64_t>(3, link_downs)); }
+
   std::uint64_t link_downs = 3;
-  std::optional<std::uint64_t> repeats{};  // In the window for repeats. Unset: 3, or `link_downs` if that is more.
+  std::optional<std::uint64_t> repeats{};  // In the window for repeats.
   std::uint64_t link_errors = 10;
   std::optional<std::uint64_t> discards{};
   double congested_percent = 10;

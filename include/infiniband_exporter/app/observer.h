@@ -42,6 +42,7 @@ class Observer {
 
   // Fails only for a request that makes no sense. The batch must not outlive the observer.
   Result<metrics::Batch> scrape(const ScrapeRequest& request);
+  metrics::FamilyCache& family_cache() { return family_cache_; }  // For those batches.
   // Reads whatever has not been read for `max_age`. If that takes long and the last readings are recent, the daemon
   // answers with those, and the reading goes on.
   analysis::Situation observe(Duration max_age, Time deadline);
@@ -88,6 +89,7 @@ class Observer {
   const Config config_;
   const Seams seams_;
   collectors::Registry registry_;
+  metrics::FamilyCache family_cache_;
   const state::Parts all_parts_;
   state::Archive archive_;
   std::mutex memory_mutex_;

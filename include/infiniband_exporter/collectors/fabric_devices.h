@@ -3,6 +3,7 @@
 #include <array>
 
 #include "infiniband_exporter/collectors/collector.h"
+#include "infiniband_exporter/collectors/sweep_prints.h"
 
 // What the `switch` and `hca` collectors have in common.
 namespace ibx::collectors {
@@ -53,21 +54,27 @@ class DeviceCollector : public Collector {
     std::string_view number;
   };
   using PortWriter = void (*)(const PortRow&, metrics::TextWriter&);
+  // A family that follows from the topology and the states of ports.
+  struct PortFamily {
+    const metrics::Family& family;
+    PortWriter write;
+  };
 
-  void stream_ports(const Scrape& scrape, const metrics::Family& family, PortWriter write, metrics::Batch& batch) const;
+  virtual std::vector<PortFamily> port_families() const;
   bool is_lean() const { return is_lean_; }
   bool has_base_metrics() const { return groups_.has(Group::base); }
 
  private:
   Health add_statuses(const FabricReading& reading, metrics::Batch& batch) const;
   void add_devices(const FabricReading& reading, metrics::Batch& batch) const;
-  void add_links(const Scrape& scrape, metrics::Batch& batch) const;
-  void add_counters(const Scrape& scrape, metrics::Batch& batch) const;
+  void stream_ports(const Scrape& scrape, PortFamily ports, metrics::Fingerprint print, metrics::Batch& batch) const;
+  void add_counters(const Scrape& scrape, const SweepPrints& prints, metrics::Batch& batch) const;
 
   const DeviceFamilies& families_;
   GroupSet groups_;
   std::string label_;
   bool is_lean_;
+  SweepPrinter printer_;
 };
 
 }  // namespace ibx::collectors

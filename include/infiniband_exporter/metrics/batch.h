@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "infiniband_exporter/metrics/family.h"
+#include "infiniband_exporter/metrics/family_cache.h"
 #include "infiniband_exporter/metrics/text_writer.h"
 
 namespace ibx::metrics {
@@ -28,8 +29,8 @@ class Batch {
   }
 
   // For a family with a sample per port: `generator` runs while the body is sent, so those samples are never
-  // held in memory. It must own what it reads.
-  void stream(const Family& family, Generator generator);
+  // held in memory. It must own what it reads. With a fingerprint it may be spared, if the last scrape had the same.
+  void stream(const Family& family, Generator generator, std::optional<Fingerprint> fingerprint = {});
 
   // A generator that throws costs only the rest of its own samples. `handler` is told, for those added from now on.
   using OnFailure = std::function<void(const std::exception&)>;
@@ -44,7 +45,8 @@ class Batch {
   void rename_prefix(std::string_view from, std::string_view to);
 
   // In the order of their names. False if the sink refused anything.
-  bool write(Sink sink) const;
+  bool write(Sink sink) const { return write(std::move(sink), nullptr, nullptr); }
+  bool write_gzipped(Sink sink, FamilyCache& cache) const;
 
  private:
   struct Entry {
@@ -52,10 +54,14 @@ class Batch {
     std::string labels{};                                  // Of all samples, back to back.
     std::vector<std::pair<std::size_t, Value>> samples{};  // Each with the length of its labels.
     std::vector<std::pair<Generator, OnFailure>> generators{};
+    std::optional<Fingerprint> fingerprint = Fingerprint();  // Of all generators. None if one has none.
   };
 
   Entry& entry_for(const Family& family);
-  static void write(const Entry& entry, TextWriter& writer);
+  static bool run_generators(const Entry& entry, TextWriter& writer);  // False if one has failed.
+  static FamilyCache::Pieces compress_generators(const Entry& entry, FamilyCache& cache);
+  static bool write(const Entry& entry, TextWriter& writer, Gzip* gzip, FamilyCache* cache);
+  bool write(Sink sink, Gzip* gzip, FamilyCache* cache) const;
 
   std::map<std::string, Entry> entries_;
   OnFailure on_failure_;

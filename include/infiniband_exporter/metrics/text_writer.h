@@ -8,11 +8,9 @@
 #include <string_view>
 
 #include "infiniband_exporter/metrics/family.h"
+#include "infiniband_exporter/metrics/gzip.h"
 
 namespace ibx::metrics {
-
-// Takes the next piece of a body. False means that the reader is gone.
-using Sink = std::function<bool(std::string_view)>;
 
 // A sample's value. Integers are written exactly, also past 2^53 and, when scaled, past 2^64.
 class Value {
@@ -63,7 +61,7 @@ class TextWriter {
 
   bool reader_is_gone() const { return reader_is_gone_; }
 
-  // False if the sink refused anything.
+  // Sends what has been written so far. False if the sink refused anything.
   bool finish();
 
  private:

@@ -39,7 +39,8 @@ struct Response {
   std::string content_type = "text/plain; charset=utf-8";
   Headers headers{};
   std::string text{};
-  Body stream{};  // In place of `text`: sent as it is made, and compressed for clients that take gzip.
+  Body stream{};            // In place of `text`: sent as it is made, and compressed for clients that take gzip.
+  bool is_gzipped = false;  // `stream` compresses by itself.
 
   static Response plain(int status, std::string_view line) {
     return {.status = status, .text = std::string(line) + '\n'};
@@ -47,8 +48,5 @@ struct Response {
 };
 
 using Handler = std::function<Response(const Request&)>;
-
-// Passes what `body` writes on to `sink`, as one gzip stream.
-bool write_gzipped(const Response::Body& body, const metrics::Sink& sink);
 
 }  // namespace ibx::web

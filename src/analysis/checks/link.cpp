@@ -169,8 +169,7 @@ void end_congestion(const Scene& scene, const Cable& cable, CheckResult& result)
 
 void link_flapping(const Scene& scene, CheckResult& result) {
   const state::World& world = scene.world;
-  const std::uint64_t most_repeats =
-      scene.options.repeats.value_or(std::max<std::uint64_t>(3, scene.options.link_downs));
+  const std::uint64_t most_repeats = scene.options.repeats_in_force();
   for_each_counted(scene, result, [&](const Cable& cable) {
     const auto downs = worse_side(scene, cable, state::kDownSlot).rise;
     const FallCount repeats = scene.history.links.empty()
