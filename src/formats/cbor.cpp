@@ -8,7 +8,8 @@
 namespace ibx::formats {
 
 unsigned char* CborWriter::room_for(std::size_t size) {
-  if (used_ + size > buffer_.size()) buffer_.resize(2 * (used_ + size) + 128);
+  constexpr std::size_t kSpare = 256;
+  if (used_ + size > buffer_.size()) buffer_.resize(used_ + size + kSpare);
   return reinterpret_cast<unsigned char*>(buffer_.data()) + used_;
 }
 

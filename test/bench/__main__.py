@@ -29,6 +29,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "registers": lambda: registers.beside_mstlink(selene()),
     "jobs": lambda: operations.paths_and_jobs(selene()),
     "audit": lambda: audit.rails_and_routes(selene()),
+    "diagnosis": lambda: operations.measure("diagnosis", selene()),
     "records": lambda: records.ninety_days(selene()),
     "explain": explain.a_gigabyte,
     "fleet": explain.a_thousand_daemons,
@@ -37,7 +38,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "records", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "diagnosis", "records", "host", "node")
 
 
 def main() -> None:

@@ -65,7 +65,9 @@ def on_a_large_fabric(switches: int = 2500) -> Figures:
             def seconds_until(commands: list[str], is_told: Callable[[], bool]) -> float:
                 """From the start of the next reading. On this many switches, the subnet manager has not routed anew by then."""
                 assert not is_told()
-                fabric.console(*commands)
+                for command in commands:
+                    fabric.console(command)
+                    time.sleep(0.05)  # A burst of traps can deadlock the simulator and the subnet manager.
                 started = time.perf_counter()
                 daemon.get("/metrics", HEADERS)
                 eventually(is_told, 60)

@@ -94,4 +94,8 @@ def hundred_thousand_ports() -> Figures:
             figures[f"us_a_port_{switches}"] = figures[f"scrape_s_{switches}"] / figures[f"ports_{switches}"] * 1e6
             figures[f"swap_mads_{switches}"] = mads_for_a_swap(fabric, wire, daemon)
             figures[f"peak_mb_after_swap_{switches}"] = daemon.memory_kb("VmHWM") / 1024
+        if binary:
+            earlier.get("/metrics", HEADERS)
+            eventually(lambda: earlier.log().count("is a new link") == 2, 300)
+            figures["earlier_peak_mb_after_swap_2500"] = earlier.memory_kb("VmHWM") / 1024
     return figures

@@ -1,4 +1,4 @@
-// `operations jobs <TOPOLOGY` joins 2,000 jobs and 100 findings. `operations N` judges a plan of N cables.
+// `operations jobs|audit|diagnosis <TOPOLOGY` times one of these on it. `operations N` judges a plan of N cables.
 #include <sys/resource.h>
 
 #include <iostream>
@@ -52,6 +52,45 @@ void time_audit() {
              to_seconds(Steady::now() - started), judged, short_of_uplinks);
 }
 
+// Of a fabric that has been read twice and is healthy, and of the same with no link taken for calm.
+void time_diagnosis() {
+  Topology topology = formats::parse_topology(std::string(std::istreambuf_iterator<char>(std::cin), {})).topology;
+  const SweepAgenda agenda{.switches = {Group::base}};
+  state::Store store({.parts = {.fabric = true, .agenda = agenda}}, system_clock());
+  for (Device& device : topology.devices) {
+    device.lid = &device - topology.devices.data() + 1;
+    for (Port& port : device.ports) port.state = port.has_peer() ? PortState::active : PortState::down;
+  }
+  store.take(topology, {});
+  for (int round = 0; round < 2; ++round) {
+    FabricReading sweep;
+    sweep.topology = store.publish()->topology;
+    for (const Device& device : sweep.topology->devices) {
+      DeviceReading reading{Steady::now(), agenda.switches, Contact::answered};
+      for (const Port& port : device.ports) reading.ports.push_back({port.number, {}, counters_of(Group::base)});
+      sweep.devices.push_back(device.is_switch() ? std::make_shared<DeviceReading>(reading) : nullptr);
+    }
+    store.take(sweep);
+  }
+  std::array<state::World, 2> worlds{*store.publish(), *store.publish()};
+  for (auto& record : worlds[1].devices) {
+    if (!record) continue;
+    const auto restless = std::make_shared<state::DeviceRecord>(*record);
+    restless->calm_ports.reset();
+    record = restless;
+  }
+  const auto audit = analysis::diagnose(worlds[0], {}).audit;
+  std::array<Duration, 3> sums{};
+  constexpr int kRounds = 50;
+  for (int turn = 0; turn < 3 * kRounds; ++turn) {
+    const Time started = Steady::now();
+    analysis::diagnose(worlds.at(turn % 3 == 0 ? 0 : 1), {}, {}, turn % 3 < 2 ? audit : nullptr);
+    sums.at(turn % 3) += Steady::now() - started;
+  }
+  fmt::print("{{\"calm_ms\": {}, \"restless_ms\": {}, \"new_topology_ms\": {}}}\n", to_seconds(sums[0]) * 1e3 / kRounds,
+             to_seconds(sums[1]) * 1e3 / kRounds, to_seconds(sums[2]) * 1e3 / kRounds);
+}
+
 // One cable in a hundred is planned to another port.
 void judge_plan(unsigned cables) {
   const Topology topology = test::switch_chain(cables / 20, 42);
@@ -84,6 +123,8 @@ int main(int argc, char** argv) {
     ibx::judge_plan(*cables);
   } else if (argc == 2 && std::string_view(argv[1]) == "audit") {
     ibx::time_audit();
+  } else if (argc == 2 && std::string_view(argv[1]) == "diagnosis") {
+    ibx::time_diagnosis();
   } else {
     ibx::join_jobs();
   }
