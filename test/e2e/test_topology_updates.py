@@ -265,3 +265,17 @@ def test_lean_takes_no_old_errors_for_new(fabric):
         cables.plug(port, host)
         samples = lean.scrape_until(lambda samples: samples.select("infiniband_switch_port_symbol_error_total"))
         assert samples.value("infiniband_switch_errors_total", guid=switch_guid(1), counter="symbol_error") == 0
+
+
+def test_a_subnet_manager_that_falls_silent_costs_no_whole_discovery():
+    with Fabric(fat_tree()) as fabric:
+        fabric.start_subnet_manager(host=hca_id(5), ready="STANDBY")
+        with Daemon(QUIET, fabric=fabric) as daemon:
+            assert len(daemon.scrape().select("infiniband_sm_info")) == 2
+            started = time.monotonic()
+            for left in 1, 0:  # The standby on another host, and then the master on our own.
+                fabric.stop_subnet_manager()
+                fabric.subnet_managers.pop()
+                daemon.scrape_until(lambda samples: len(samples.select("infiniband_sm_info")) == left and samples.value("infiniband_exporter_collect_timeouts", collector="sm") == 0, 60)
+            since = time.monotonic() - started
+            assert daemon.scrape().value(AGE) > since

@@ -78,8 +78,11 @@ void ChangeWatch::observe_local_port(const FabricReading& sweep) {
   const bool has_error = sweep.error.has_value();
   if (std::exchange(had_error_, has_error) != has_error && sweeps_ > 1) needs_discovery(kWholeFabric);
   if (sweep.subnet_managers.complete) {
-    const bool has_silent_manager = !sweep.subnet_managers.silent.empty();
-    if (!std::exchange(had_silent_manager_, has_silent_manager) && has_silent_manager) needs_discovery(kWholeFabric);
+    // It may have been stopped, which its port tells. Or it is only busy, as it is for minutes on a large fabric.
+    const std::vector<Guid> known = std::exchange(silent_managers_, sweep.subnet_managers.silent);
+    for (const Guid guid : silent_managers_) {
+      if (std::ranges::count(known, guid) == 0) changed(guid, 0);
+    }
   }
   if (!sweep.local || !topology.local_device) return;
   const Device& device = topology.devices[*topology.local_device];

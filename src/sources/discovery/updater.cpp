@@ -133,13 +133,12 @@ class Inspection {
     waiting_.erase(spot);
   }
 
+  // For a switch, and for our own adapter.
   mad::Task<> read_device(const Route& route, DeviceIndex index) {
     const Attribute description = co_await get(route, IB_ATTR_NODE_DESC);
     device(index).description = mad::decode_description(description.data());
-    if (device(index).is_switch()) {
-      const Attribute management = co_await get(route, IB_ATTR_PORT_INFO, 0);
-      mad::decode_management_port(management.data(), device(index));
-    }
+    const Attribute management = co_await get(route, IB_ATTR_PORT_INFO, 0);
+    mad::decode_management_port(management.data(), device(index));
     waiting_.erase({index, 0});
   }
 

@@ -44,7 +44,7 @@ class ChangeWatch {
   std::map<std::pair<Guid, std::uint8_t>, Damper> dampers_;
   std::uint64_t sweeps_ = 0;
   bool had_error_ = false;
-  bool had_silent_manager_ = false;
+  std::vector<Guid> silent_managers_;
   Time now_{};
   Changes changes_;
 };
