@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from rig import BINARY
+from rig.registers import Registers
 from rig.simulator import Fabric
 from rig.topologies import fat_tree
 
@@ -49,7 +50,7 @@ def check_plan(folder: Path, scale: int) -> list[str]:
 
 def rank_links(folder: Path, scale: int) -> list[str]:
     with Fabric(fat_tree(60 * scale, 36)) as fabric:
-        records.fill_ninety_days(fabric, folder)
+        records.fill_ninety_days(fabric, folder, Registers(fabric, logs=False).env)
     return ["links", "--worst=10", "--since=90d", "--format=json", f"--state.directory={folder}"]
 
 

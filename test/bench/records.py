@@ -22,9 +22,9 @@ FILL = """WITH RECURSIVE back(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM back W
     FROM back, links ORDER BY n DESC, id"""
 
 
-def fill_ninety_days(fabric: Fabric, state: Path) -> int:
+def fill_ninety_days(fabric: Fabric, state: Path, env: dict[str, str]) -> int:
     """Returns how many links there are."""
-    with Daemon(*ALL, f"--state.directory={state}", fabric=fabric, env=Registers(fabric, logs=False).env) as daemon:
+    with Daemon(*ALL, f"--state.directory={state}", fabric=fabric, env=env) as daemon:
         await_first_round(daemon)
     with sqlite3.connect(state / "state.db") as database:
         now = int(time.time() // 3600)
@@ -40,7 +40,7 @@ def ninety_days(topology: str) -> Figures:
         setup = Setup(fabric)
         env = Registers(fabric, env=setup.wire.env, logs=False).env
         state = fabric.dir / "state"
-        links = fill_ninety_days(fabric, state)
+        links = fill_ninety_days(fabric, state, env)
 
         def worst(source: str) -> None:
             output = subprocess.check_output([BINARY, "links", "--worst=10", "--since=7d", "--format=json", source])

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include "infiniband_exporter/sources/discovery/native.h"
+
 namespace ibx::sources {
 namespace {
 
@@ -34,6 +36,18 @@ TEST_F(SlowDiscoveryTest, AGreatChangeDoesNotWaitOutTheRestAfterARoutineOneButAS
   EXPECT_EQ(discoveries_after(2s, great), 2);
   EXPECT_EQ(discoveries_after(190s, {}), 2);
   EXPECT_EQ(discoveries_after(10s, {}), 3);
+}
+
+TEST(ProgressTest, AThreadThatComputesMakesProgressAndOneThatWaitsDoesNot) {
+  std::atomic<unsigned> beats = 0;
+  {
+    const Periodic heart = beat_while_working(10ms, [&] { ++beats; });
+    while (beats < 3) continue;
+  }
+  beats = 0;
+  const Periodic heart = beat_while_working(10ms, [&] { ++beats; });
+  std::this_thread::sleep_for(200ms);
+  EXPECT_LE(beats, 1);  // Starting its thread was work.
 }
 
 }  // namespace

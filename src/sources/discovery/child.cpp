@@ -1,4 +1,7 @@
+#include <pthread.h>
+
 #include <cstdlib>
+#include <ctime>
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/subprocess.h"
@@ -51,21 +54,36 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
   return std::move(outcome->second);
 }
 
+Periodic beat_while_working(Duration tick, std::function<void()> beat) {
+  constexpr Duration kSomeWork = 1ms;
+  clockid_t clock{};
+  ::pthread_getcpuclockid(::pthread_self(), &clock);
+  const auto worked = [clock] {
+    timespec used{};
+    ::clock_gettime(clock, &used);
+    return used.tv_sec * 1s + used.tv_nsec * 1ns;
+  };
+  return Periodic([=, beat = std::move(beat), before = worked()](const Cancelled& /*cancelled*/) mutable {
+    const Duration so_far = worked();
+    if (so_far - std::exchange(before, so_far) >= kSomeWork) beat();
+    return tick;
+  });
+}
+
 int run_discovery_child(std::span<const std::string> arguments) {
   if (arguments.size() != 3) return EXIT_FAILURE;
   const char* m_key = std::getenv(kMKeyVariable);
-  // libibnetdisc tells its progress only as lines on standard output. Each buffer of them becomes one byte for the
-  // parent.
-  const auto tell_progress = [](void* /*cookie*/, const char* /*lines*/, std::size_t size) {
-    return ::write(STDOUT_FILENO, &kProgress, 1) == 1 ? static_cast<ssize_t>(size) : 0;
-  };
-  stdout = ::fopencookie(nullptr, "w", {nullptr, tell_progress, nullptr, nullptr});
-  auto topology = discover_with_libibnetdisc({.device = arguments[0],
-                                              .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
-                                              .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0,
-                                              .sysfs = arguments[2]});
+  stdout = stderr;  // What libibnetdisc prints must not get into the result.
+  // On a large fabric libibnetdisc spends most of its time on its own lists, without a request or a word. So it makes
+  // progress for as long as it uses the processor.
+  auto topology = [&] {
+    const Periodic heart = beat_while_working(1s, [] { std::ignore = write_all(STDOUT_FILENO, {&kProgress, 1}); });
+    return discover_with_libibnetdisc({.device = arguments[0],
+                                       .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
+                                       .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0,
+                                       .sysfs = arguments[2]});
+  }();
   const Outcome outcome = topology ? Outcome(std::nullopt, std::move(*topology)) : Outcome(topology.error(), {});
-  std::fflush(stdout);
   return write_all(STDOUT_FILENO, formats::encode(outcome)) ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 

@@ -95,7 +95,6 @@ Result<Topology> discover_with_libibnetdisc(const BackendOptions& options) {
   config.timeout_ms = kSmpTimeoutMilliseconds;
   config.retries = kSmpRetries;
   config.flags = IBND_CONFIG_MLX_EPI;  // Tells FDR10 from QDR.
-  config.show_progress = 1;
   config.mkey = options.m_key;
   // Never destroyed: this process is about to exit.
   const ibnd_fabric_t* fabric = ibnd_discover_fabric(port->smp_device.data(), port->smp_number, nullptr, &config);

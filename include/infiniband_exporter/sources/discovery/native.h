@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include "infiniband_exporter/base/periodic.h"
 #include "infiniband_exporter/model/backend_options.h"
 #include "infiniband_exporter/model/topology.h"
 
@@ -19,5 +20,8 @@ int run_discovery_child(std::span<const std::string> arguments);
 
 // What the child does.
 Result<Topology> discover_with_libibnetdisc(const BackendOptions& options);
+
+// Calls `beat` after each `tick` in which the calling thread has done some work, for as long as the result lives.
+Periodic beat_while_working(Duration tick, std::function<void()> beat);
 
 }  // namespace ibx::sources
