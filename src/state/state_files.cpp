@@ -119,11 +119,9 @@ void StateFiles::write_records(Database& database, const World& world, const Bac
                                bool is_checkpoint) {
   LinkRecords records(database);
   std::vector<LinkNote> notes;
-  std::vector<LinkNote> sampled;
-  if (is_checkpoint || sampler_.has_news(world)) sampled = sampler_.sample(world, records.hour_of(world.time));
-  for (const std::vector<LinkNote>* list : {&backlog.notes, &std::as_const(sampled)})
-    std::ranges::copy_if(*list, std::back_inserter(notes),
-                         [&](const LinkNote& note) { return !owned.of(note.place).empty(); });
+  if (is_checkpoint || sampler_.has_news(world)) notes = sampler_.sample(world, records.hour_of(world.time));
+  notes.insert(notes.begin(), backlog.notes.begin(), backlog.notes.end());
+  std::erase_if(notes, [&](const LinkNote& note) { return owned.of(note.place).empty(); });
   records.add(notes);
   const std::string& scope = world.watch.parts.fabric && world.topology ? owned.fabric : owned.host;
   // That a vigil goes on is no reason to write.

@@ -7,7 +7,8 @@ namespace {
 
 constexpr Duration kFirstHold = 1s;
 constexpr Duration kLongestHold = 5min;
-constexpr Duration kCalm = 1min;  // After this much quiet beyond its hold, a place starts afresh.
+constexpr Duration kCalm = 1min;           // After this much quiet beyond its hold, a place starts afresh.
+constexpr Duration kWaitForAManager = 5s;  // It is busy when cables have changed, and those are looked for first.
 constexpr Guid kWholeFabric = 0;
 
 std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device, const LastAnswer& previous) {
@@ -81,7 +82,7 @@ void ChangeWatch::observe_local_port(const FabricReading& sweep) {
     // It may have been stopped, which its port tells. Or it is only busy, as it is for minutes on a large fabric.
     const std::vector<Guid> known = std::exchange(silent_managers_, sweep.subnet_managers.silent);
     for (const Guid guid : silent_managers_) {
-      if (std::ranges::count(known, guid) == 0) changed(guid, 0);
+      if (std::ranges::count(known, guid) == 0) changed(guid, 0, kWaitForAManager);
     }
   }
   if (!sweep.local || !topology.local_device) return;
@@ -132,8 +133,8 @@ Duration ChangeWatch::delay_for(PortId place) {
   return damper.refresh_at - now_;
 }
 
-void ChangeWatch::changed(Guid guid, std::uint8_t port) {
-  const Duration delay = delay_for({guid, port});
+void ChangeWatch::changed(Guid guid, std::uint8_t port, Duration shortest_delay) {
+  const Duration delay = std::max(delay_for({guid, port}), shortest_delay);
   changes_.ports_in = changes_.ports.empty() ? delay : std::min(changes_.ports_in, delay);
   changes_.ports.emplace(guid, port);
 }

@@ -37,7 +37,7 @@ class ChangeWatch {
   void observe_local_port(const FabricReading& sweep);
   void observe_device(const Device& device, const std::shared_ptr<const DeviceReading>& reading, bool topology_is_new);
   Duration delay_for(PortId place);
-  void changed(Guid guid, std::uint8_t port);  // Port 0 is the switch itself.
+  void changed(Guid guid, std::uint8_t port, Duration shortest_delay = {});  // Port 0 is the switch itself.
   void needs_discovery(Guid cause);
 
   std::unordered_map<Guid, DeviceState> devices_;
