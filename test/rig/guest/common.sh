@@ -3,10 +3,11 @@
 PS4='+ ${SECONDS}s '
 set -eux
 
+# A guest that is starved of processor time gets few tries in 90 s, so it takes both limits to give up.
 wait_until() {
-  local deadline=$((SECONDS + 90))
+  local deadline=$((SECONDS + 90)) tries=0
   until "$@"; do
-    ((SECONDS < deadline)) || return 1
+    ((++tries < 150 || SECONDS < deadline)) || return 1
     sleep .1
   done
 }
