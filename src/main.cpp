@@ -1,4 +1,4 @@
-#include <fcntl.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,13 +27,6 @@ Result<int> run(const Config& config) {
     default:
       return run_daemon(config).map(success);
   }
-}
-
-// Once a process has threads, the kernel pauses them all for some milliseconds each time that it doubles their table of
-// descriptors. That was half of a node check's time, so the table gets its size first.
-void enlarge_descriptor_table() {
-  constexpr int kHighDescriptor = 1000;
-  if (const int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kHighDescriptor); copy >= 0) close(copy);
 }
 
 int run_and_tell_errors(const Config& config, int failure) {

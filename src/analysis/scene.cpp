@@ -158,12 +158,13 @@ void Scene::add_fabric_cables() {
   for (const LostLink& lost : world.departures->links) {
     const auto index = topology().find(lost.guid);
     if (!index || world.departures->is_filed_at_peer(lost, topology())) continue;
-    Cable& cable = cables.emplace_back(Cable{.is_down = true});
+    Cable& cable = lost_cables.emplace_back(Cable{.is_down = true});
     add_side(cable, 0, *index, lost.port);
     cable.sides[1] = {nullptr, &lost.peer, lost.peer_port};
     if (!is_filed_at(topology().devices[*index], lost.port, lost.peer, lost.peer_port))
       std::swap(cable.sides[0], cable.sides[1]);
   }
+  cables.insert(cables.end(), lost_cables.begin(), lost_cables.end());
 }
 
 void Scene::add_local_cables() {

@@ -14,12 +14,6 @@ using state::LinkHistory;
 using state::PortRecord;
 using state::World;
 
-std::string spaced(Duration duration) {
-  return duration < 1min ? fmt::format("{} s", std::max<std::int64_t>(
-                                                   1, std::chrono::round<std::chrono::seconds>(duration).count()))
-                         : format_duration(duration);
-}
-
 std::string ordinal(std::uint64_t number) {
   constexpr std::array<std::string_view, 4> kEndings{"th", "st", "nd", "rd"};
   return fmt::format("{}{}", number, kEndings[number / 10 % 10 == 1 || number % 10 > 3 ? 0 : number % 10]);
@@ -152,7 +146,7 @@ class Chronicle {
       }
       for (const auto& [device, since] : before_.departures->devices) {
         if (is_told(device) && after_.topology->find(device.guid))
-          add(event_type::kDeviceReturned, place_of(device), "is back after " + spaced(after_.time - since));
+          add(event_type::kDeviceReturned, place_of(device), "is back after " + spell_duration(after_.time - since));
       }
     }
   }
@@ -271,14 +265,14 @@ class Chronicle {
       count(link.untold_downs);
       const Duration outage = after_.time - *std::exchange(link.down_since, std::nullopt);
       add(event_type::kLinkUp, place,
-          fmt::format("went down, and was up {} later{}", spaced(outage), times_today(link)));
+          fmt::format("went down, and was up {} later{}", spell_duration(outage), times_today(link)));
       add_rate_event(place, link.rate, sighting.rate);
     } else if (link.untold_downs > 0 && (sighting.is_down || sighting.state_is_fresh)) {
       const std::string often = link.untold_downs > 1 ? fmt::format(" {} times", link.untold_downs) : "";
       count(link.untold_downs);
       add(event_type::kLinkBounced, place,
           fmt::format("went down{}{} within {}{}{}", often, sighting.is_down ? " again" : ", and was up again",
-                      spaced(link.untold_until - link.untold_since), times_today(link), reason_at(place)));
+                      spell_duration(link.untold_until - link.untold_since), times_today(link), reason_at(place)));
     }
     if (!sighting.is_down && sighting.has_new_counters()) link.awaits_count = false;
   }
@@ -389,7 +383,7 @@ class Chronicle {
       if (!adapter.device) continue;
       if (earlier->is_missing)
         add(event_type::kDeviceReturned, {.device = adapter.name},
-            "is back after " + spaced(adapter.seen_at - earlier->seen_at));
+            "is back after " + spell_duration(adapter.seen_at - earlier->seen_at));
       for (const host::Port& port : adapter.device->ports) {
         const state::LocalPortRecord* known = earlier->find_port(port.number);
         const state::LocalPortRecord& record = *adapter.find_port(port.number);
@@ -407,49 +401,11 @@ class Chronicle {
   std::vector<Event> events_;
 };
 
-std::string describe_end(const EndedFinding& ended) {
-  switch (ended.reason) {
-    case EndReason::repaired:
-      return "cleared";
-    case EndReason::superseded:
-      return "gave way to " + (ended.successor.empty() ? "another finding" : ended.successor);
-    default:
-      return fmt::format("ended ({})", to_string(ended.reason));
-  }
-}
-
 }  // namespace
 
 std::vector<Event> events_between(const World& before, const World& after, state::History& history,
                                   std::vector<state::LinkNote>& notes) {
   return Chronicle(before, after, history, notes).events();
-}
-
-std::vector<Event> events_between(const std::vector<Finding>& before, const Report& after, WallTime now) {
-  std::map<Finding::Key, const Finding*> earlier;
-  for (const Finding& finding : before) earlier.emplace(finding.key(), &finding);
-  std::vector<Event> events;
-  for (const EndedFinding& ended : after.ended) {
-    const Finding& finding = ended.finding;
-    earlier.erase(finding.key());
-    events.push_back({.time = now,
-                      .type = std::string(event_type::kFindingCleared),
-                      .check = finding.check,
-                      .place = finding.place,
-                      .summary = fmt::format("{} {} after {}: {}", finding.check, describe_end(ended),
-                                             spaced(now - finding.since), finding.place.describe()),
-                      .reason = std::string(to_string(ended.reason))});
-  }
-  const std::vector<Finding> standing = after.standing();
-  for (const Finding& finding : standing) {
-    const bool is_silenced = &finding >= standing.data() + after.findings.size();
-    const auto known = earlier.extract(finding.key());
-    if (known && known.mapped()->severity >= finding.severity) continue;
-    events.push_back({now, std::string(event_type::kFindingRaised), finding.check, finding.place,
-                      fmt::format("{} {}{}: {}", to_string(finding.severity), finding.check,
-                                  is_silenced ? " (silenced)" : "", finding.summary())});
-  }
-  return events;
 }
 
 }  // namespace ibx::analysis

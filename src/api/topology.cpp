@@ -89,8 +89,8 @@ class TopologyWriter {
 
   // `state` is the members from that one to the tier. `details` is an object, or null.
   void add_device(const Identity& device, std::string_view state, const Json& details = {}) {
-    std::string text = fmt::format(R"({{"guid":"{:#018x}","name":{},"type":"{}")", device.guid, dump(device.name),
-                                   to_string(device.type));
+    std::string text = fmt::format(R"({{"guid":"{}","name":{},"type":"{}")", format_guid(device.guid),
+                                   dump(device.name), to_string(device.type));
     if (const std::string shown = device.display_name(); !device.name.empty() && shown != device.name)
       text.append(R"(,"display_name":)").append(dump(shown));
     if (const std::string_view host = device.host_name(); !host.empty()) text.append(R"(,"host":)").append(dump(host));
@@ -124,7 +124,7 @@ class TopologyWriter {
 
   // These two give the members of one end, without the braces.
   static std::string bare_end(Guid guid, unsigned port) {
-    return fmt::format(R"("guid":"{:#018x}","port":{})", guid, port);
+    return fmt::format(R"("guid":"{}","port":{})", format_guid(guid), port);
   }
 
   std::string end(DeviceIndex index, std::uint8_t port) const {

@@ -62,6 +62,13 @@ void prepare_process() {
   shrink_thread_stacks();
 }
 
+// Once a process has threads, the kernel pauses them all for some milliseconds each time that it doubles their table of
+// descriptors. That would be half of a node check's time.
+void enlarge_descriptor_table() {
+  constexpr int kHighDescriptor = 1000;
+  if (const int copy = ::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, kHighDescriptor); copy >= 0) ::close(copy);
+}
+
 int run_in_expendable_child(const std::function<int()>& work, int status_if_killed) {
   constexpr int kPatienceMilliseconds = 1000;
   std::array<int, 2> ends{};

@@ -176,16 +176,11 @@ Response Routes::metrics(const web::Request& request) {
   if (batch && responder_ != nullptr) api::add_responder_metrics(responder_->is_listening(), *batch);
   handler_metrics_.count(batch ? 200 : 400);
   if (!batch) return Response::plain(400, printable(batch.error().message));
-  const bool is_gzipped = request.accepts_gzip();
+
   // A pair ends its second member first, so the observer outlives the batch.
   return {.content_type = kMetricsType,
-          .stream =
-              [held = std::pair(*observer, std::move(*batch)), scrape = std::move(scrape),
-               is_gzipped](const metrics::Sink& sink) {
-                return is_gzipped ? held.second.write_gzipped(sink, held.first->family_cache())
-                                  : held.second.write(sink);
-              },
-          .is_gzipped = is_gzipped};
+          .stream = [held = std::pair(*observer, std::move(*batch)), scrape = std::move(scrape)](
+                        const metrics::Sink& sink) { return held.second.write(sink, &held.first->family_cache()); }};
 }
 
 }  // namespace ibx::app

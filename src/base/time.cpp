@@ -68,4 +68,9 @@ std::string format_duration(Duration duration) {
   return text;
 }
 
+std::string spell_duration(Duration duration) {
+  if (duration >= 1min) return format_duration(duration);
+  return fmt::format("{} s", std::chrono::round<std::chrono::seconds>(std::max<Duration>(duration, 1s)).count());
+}
+
 }  // namespace ibx

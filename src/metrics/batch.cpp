@@ -61,11 +61,11 @@ FamilyCache::Pieces Batch::compress_generators(const Entry& entry, FamilyCache& 
   return pieces;
 }
 
-bool Batch::write(const Entry& entry, TextWriter& writer, Gzip* gzip, FamilyCache* cache) {
-  if (cache != nullptr && entry.fingerprint && entry.samples.empty()) {
+bool Batch::write(const Entry& entry, TextWriter& writer, const Sink& sink, FamilyCache* cache) {
+  if (cache != nullptr && sink.write_deflated && entry.fingerprint && entry.samples.empty()) {
     if (!writer.finish()) return false;
     const FamilyCache::Pieces pieces = compress_generators(entry, *cache);
-    return std::ranges::all_of(*pieces, [&](const Deflated& piece) { return gzip->write(piece); });
+    return std::ranges::all_of(*pieces, std::cref(sink.write_deflated));
   }
   writer.begin(entry.family);
   std::string_view labels = entry.labels;
@@ -77,28 +77,23 @@ bool Batch::write(const Entry& entry, TextWriter& writer, Gzip* gzip, FamilyCach
   return !writer.reader_is_gone();
 }
 
-bool Batch::write_gzipped(Sink sink, FamilyCache& cache) const {
-  Gzip gzip(std::move(sink));
-  return write([&](std::string_view text) { return gzip.write(text); }, &gzip, &cache) && gzip.finish();
-}
-
-bool Batch::write(Sink sink, Gzip* gzip, FamilyCache* cache) const {
+bool Batch::write(const Sink& sink, FamilyCache* cache) const {
   TextWriter writer(sink);
   Batch rest;
   for (const auto& [name, entry] : entries_) {
     if (add_rest_ && (entry.generators.empty() || name == last_)) {
       rest.entries_.emplace(name, entry);
-    } else if (name != last_ && !write(entry, writer, gzip, cache)) {
+    } else if (name != last_ && !write(entry, writer, sink, cache)) {
       return false;
     }
   }
   if (add_rest_) {
     if (!writer.finish()) return false;
     add_rest_(rest);
-    return rest.write(std::move(sink), gzip, cache);
+    return rest.write(sink, cache);
   }
   const auto last = entries_.find(last_);
-  return (last == entries_.end() || write(last->second, writer, gzip, cache)) && writer.finish();
+  return (last == entries_.end() || write(last->second, writer, sink, cache)) && writer.finish();
 }
 
 }  // namespace ibx::metrics

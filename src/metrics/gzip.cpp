@@ -17,6 +17,39 @@ constexpr std::size_t kBytesInAWrite = 65536;
 constexpr std::string_view kGzipHeader = "\x1f\x8b\x08\0\0\0\0\0\0\xff"sv;  // RFC 1952, without a name or a time.
 constexpr std::string_view kLastBlock = "\x03\0"sv;                         // RFC 1951: final, and empty.
 
+class Gzip {
+ public:
+  explicit Gzip(const Sink& sink) : sink_(sink) {}
+
+  bool write(std::string_view text) {
+    for (std::size_t at = 0; at < text.size(); at += kLongestPiece) {
+      if (!write(Deflated::of(text.substr(at, kLongestPiece)))) return false;
+    }
+    return true;
+  }
+
+  bool write(const Deflated& piece) {
+    whole_.crc = ::crc32_combine(whole_.crc, piece.crc, static_cast<z_off_t>(piece.length));
+    whole_.length += piece.length;
+    if (whole_.bytes.append(piece.bytes).size() < kBytesInAWrite) return true;
+    const bool is_taken = sink_(whole_.bytes);
+    whole_.bytes.clear();
+    return is_taken;
+  }
+
+  bool finish() {
+    whole_.bytes += kLastBlock;
+    for (const std::uint32_t word : {whole_.crc, static_cast<std::uint32_t>(whole_.length)}) {
+      for (const unsigned shift : {0, 8, 16, 24}) whole_.bytes += static_cast<char>(word >> shift);
+    }
+    return sink_(whole_.bytes);
+  }
+
+ private:
+  const Sink& sink_;
+  Deflated whole_{std::string(kGzipHeader)};  // Its bytes are those that the sink has yet to get.
+};
+
 }  // namespace
 
 // ISA-L compresses this text several times faster than zlib, at about the same ratio.
@@ -41,30 +74,11 @@ Deflated Deflated::of(std::string_view text) {
       {reinterpret_cast<const char*>(output), stream->total_out}, crc32_gzip_refl(0, input, text.size()), text.size()};
 }
 
-Gzip::Gzip(Sink sink) : sink_(std::move(sink)), whole_{std::string(kGzipHeader)} {}
-
-bool Gzip::write(std::string_view text) {
-  for (std::size_t at = 0; at < text.size(); at += kLongestPiece) {
-    if (!write(Deflated::of(text.substr(at, kLongestPiece)))) return false;
-  }
-  return true;
-}
-
-bool Gzip::write(const Deflated& piece) {
-  whole_.crc = ::crc32_combine(whole_.crc, piece.crc, static_cast<z_off_t>(piece.length));
-  whole_.length += piece.length;
-  if (whole_.bytes.append(piece.bytes).size() < kBytesInAWrite) return true;
-  const bool is_taken = sink_(whole_.bytes);
-  whole_.bytes.clear();
-  return is_taken;
-}
-
-bool Gzip::finish() {
-  whole_.bytes += kLastBlock;
-  for (const std::uint32_t word : {whole_.crc, static_cast<std::uint32_t>(whole_.length)}) {
-    for (const unsigned shift : {0, 8, 16, 24}) whole_.bytes += static_cast<char>(word >> shift);
-  }
-  return sink_(whole_.bytes);
+bool write_gzipped(const std::function<bool(const Sink&)>& body, const Sink& sink) {
+  Gzip gzip(sink);
+  Sink input([&](std::string_view text) { return gzip.write(text); });
+  input.write_deflated = [&](const Deflated& piece) { return gzip.write(piece); };
+  return body(input) && gzip.finish();
 }
 
 }  // namespace ibx::metrics

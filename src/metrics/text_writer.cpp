@@ -15,7 +15,7 @@ namespace ibx::metrics {
 namespace {
 
 constexpr std::size_t kBufferSize = std::size_t{128} * 1024;
-constexpr std::size_t kPunctuation = 4;  // Of a line, and of each label in it.
+constexpr std::size_t kPunctuation = 4;  // Of a line.
 
 // Not std::ranges::copy, which GCC 12 compiles to a loop over single bytes.
 char* put(char* out, std::string_view text) { return out + text.copy(out, text.size()); }
@@ -80,12 +80,6 @@ void TextWriter::begin(const Family& family) {
   header_is_due_ = true;
 }
 
-// Returns where the labels go.
-char* TextWriter::start_line(std::size_t label_length) {
-  if (header_is_due_) write_header();
-  return put(reserve(family_->name.size() + label_length + Value::kLongestText + kPunctuation), family_->name);
-}
-
 void TextWriter::end_line(char* out, Value value) {
   *out++ = ' ';
   out = value.write(out);
@@ -94,35 +88,23 @@ void TextWriter::end_line(char* out, Value value) {
 }
 
 void TextWriter::sample(std::initializer_list<std::string_view> values, Value value) {
-  if (values.size() == 0 || values.size() > family_->labels.size() || !std::ranges::all_of(values, is_plain)) {
-    std::string labels;
-    append_labels(labels, *family_, values);
-    rendered_sample(labels, value);
-    return;
-  }
-  std::size_t length = 0;
-  auto name = family_->labels.begin();
-  for (const std::string_view text : values) length += (name++)->size() + text.size() + kPunctuation;
-  char* out = start_line(length);
-  name = family_->labels.begin();
-  for (char before = '{'; const std::string_view text : values) {
-    *out++ = std::exchange(before, ',');
-    out = put(put(put(put(out, *name++), "=\""), text), "\"");
-  }
-  end_line(put(out, "}"), value);
+  scratch_.clear();
+  append_labels(scratch_, *family_, values);
+  rendered_sample(scratch_, value);
 }
 
 void TextWriter::rendered_sample(std::string_view labels, Value value) {
-  char* out = start_line(labels.size());
+  if (header_is_due_) write_header();
+  char* out = put(reserve(family_->name.size() + labels.size() + Value::kLongestText + kPunctuation), family_->name);
   end_line(labels.empty() ? out : put(put(put(out, "{"), labels), "}"), value);
 }
 
 void TextWriter::rendered_samples(std::string_view shared, std::span<const Row> rows) {
   if (header_is_due_ && !rows.empty()) write_header();
-  line_start_.assign(family_->name).append("{").append(shared);
+  scratch_.assign(family_->name).append("{").append(shared);
   for (const auto& [more_labels, value] : rows) {
-    char* out = reserve(line_start_.size() + more_labels.size() + Value::kLongestText + kPunctuation);
-    end_line(put(put(put(out, line_start_), more_labels), "}"), value);
+    char* out = reserve(scratch_.size() + more_labels.size() + Value::kLongestText + kPunctuation);
+    end_line(put(put(put(out, scratch_), more_labels), "}"), value);
   }
 }
 

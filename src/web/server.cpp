@@ -11,6 +11,7 @@
 #include "infiniband_exporter/base/descriptor.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/metrics/gzip.h"
 #include "infiniband_exporter/web/listen_address.h"
 
 namespace ibx::web {
@@ -93,7 +94,7 @@ class Reply {
     if (request_.method == "HEAD") {
       put("");
     } else if (response.stream) {
-      stream(response.stream, gzip_ && !response.is_gzipped);
+      stream(response.stream);
     } else {
       put(response.text);
     }
@@ -119,16 +120,14 @@ class Reply {
     return (std::exchange(has_begun_, true) || write(connection_, head_)) && write(connection_, bytes);
   }
 
-  void stream(const Response::Body& body, bool compresses) {
+  void stream(const Response::Body& body) {
     const Time deadline = Steady::now() + kLongestBody;
     const metrics::Sink sink = [&](std::string_view bytes) {
       if (Steady::now() > deadline) return false;
       if (!chunked_ || bytes.empty()) return put(bytes);
       return put(fmt::format("{:x}\r\n", bytes.size())) && put(bytes) && put("\r\n");
     };
-    metrics::Gzip gzip(sink);
-    const bool is_whole =
-        compresses ? body([&](std::string_view text) { return gzip.write(text); }) && gzip.finish() : body(sink);
+    const bool is_whole = gzip_ ? metrics::write_gzipped(body, sink) : body(sink);
     // Without its last chunk, a client knows that the body was cut short.
     if (is_whole) put(chunked_ ? "0\r\n\r\n" : "");
   }

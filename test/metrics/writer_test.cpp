@@ -60,7 +60,7 @@ TEST(WriterTest, StreamedSamplesAreWrittenLikeGatheredOnes) {
 // zlib checks the length and the checksum too.
 std::string gunzip(const std::function<bool(const Sink&)>& write) {
   std::string bytes;
-  EXPECT_TRUE(write([&](std::string_view piece) { return !bytes.append(piece).empty(); }));
+  EXPECT_TRUE(write_gzipped(write, [&](std::string_view piece) { return !bytes.append(piece).empty(); }));
   std::string text(std::size_t{1} << 22U, '\0');
   z_stream stream{};
   inflateInit2(&stream, 16 + MAX_WBITS);
@@ -80,8 +80,7 @@ TEST(GzipTest, AnyBytesOfAnyLengthComeBack) {
       std::string text(size, '\0');
       for (char& byte : text) byte = static_cast<char>(chance() % letters);
       const auto write = [&](const Sink& sink) {
-        Gzip gzip(sink);
-        return gzip.write(text) && gzip.write(Deflated::of("between")) && gzip.write(text) && gzip.finish();
+        return sink(text) && sink.write_deflated(Deflated::of("between")) && sink(text);
       };
       EXPECT_TRUE(gunzip(write) == fmt::format("{0}between{0}", text)) << size << " of " << letters;
     }
@@ -103,7 +102,7 @@ TEST(FamilyCacheTest, AGeneratorIsSparedOnlyAfterAWholeRunWithTheSameFingerprint
       writer.sample({"a"}, value);
     };
     batch.stream(kFamily, generate, print);
-    return gunzip([&](const Sink& sink) { return batch.write_gzipped(sink, cache); });
+    return gunzip([&](const Sink& sink) { return batch.write(sink, &cache); });
   };
   EXPECT_THAT(scrape(5), testing::EndsWith("# TYPE test_total counter\ntest_total{name=\"a\"} 5\n"));
   EXPECT_THAT(scrape(5), testing::AllOf(HasSubstr("\nbefore 1\n# HELP test_total"), testing::EndsWith("} 5\n")));
@@ -143,7 +142,7 @@ TEST(FamilyCacheTest, AfterAnyChangeOfASweepTheCompressedBodyIsThePlainOne) {
     reading.devices[index] = kind == 5 ? nullptr : std::make_shared<DeviceReading>(device);
     Batch batch;
     registry.collect(*registry.select(), {.fabric = std::make_shared<FabricReading>(reading)}, batch);
-    ASSERT_EQ(gunzip([&](const Sink& sink) { return batch.write_gzipped(sink, cache); }), text_of(batch)) << step;
+    ASSERT_EQ(gunzip([&](const Sink& sink) { return batch.write(sink, &cache); }), text_of(batch)) << step;
   }
 }
 

@@ -103,6 +103,7 @@ class Scene {
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
   std::vector<state::LocalCable> own_cables;     // Of the local ports that the host relies on.
+  std::vector<Cable> lost_cables;                // Of links that the topology no longer has.
   std::vector<Cable> cables;                     // Of the restless links, of those that were lost, and of this host.
   std::vector<Place::Key> local_ports_in_sweep;  // The sweep reads their counters, so they are no cables of their own.
   std::optional<Cabling> cabling;                // With a plan.

@@ -44,5 +44,7 @@ Result<Duration> parse_duration(std::string_view text);
 
 // For people, rounded: "5s", "4m30s", "2h5m".
 std::string format_duration(Duration duration);
+// The same within a sentence, and never less than a second: "5 s", "4m30s".
+std::string spell_duration(Duration duration);
 
 }  // namespace ibx

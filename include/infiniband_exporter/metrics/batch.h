@@ -44,9 +44,8 @@ class Batch {
   // Gives every family whose name starts with `from` the prefix `to`.
   void rename_prefix(std::string_view from, std::string_view to);
 
-  // In the order of their names. False if the sink refused anything.
-  bool write(Sink sink) const { return write(std::move(sink), nullptr, nullptr); }
-  bool write_gzipped(Sink sink, FamilyCache& cache) const;
+  // In the order of their names. False if the sink refused anything. `cache` serves only a sink that compresses.
+  bool write(const Sink& sink, FamilyCache* cache = nullptr) const;
 
  private:
   struct Entry {
@@ -60,8 +59,7 @@ class Batch {
   Entry& entry_for(const Family& family);
   static bool run_generators(const Entry& entry, TextWriter& writer);  // False if one has failed.
   static FamilyCache::Pieces compress_generators(const Entry& entry, FamilyCache& cache);
-  static bool write(const Entry& entry, TextWriter& writer, Gzip* gzip, FamilyCache* cache);
-  bool write(Sink sink, Gzip* gzip, FamilyCache* cache) const;
+  static bool write(const Entry& entry, TextWriter& writer, const Sink& sink, FamilyCache* cache);
 
   std::map<std::string, Entry> entries_;
   OnFailure on_failure_;

@@ -1,14 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <string_view>
 
-namespace ibx::metrics {
+#include "infiniband_exporter/metrics/sink.h"
 
-// Takes the next piece of a body. False means that the reader is gone.
-using Sink = std::function<bool(std::string_view)>;
+namespace ibx::metrics {
 
 // Text that is compressed already. It refers to nothing before it, so it fits anywhere in a gzip stream.
 struct Deflated {
@@ -19,18 +17,7 @@ struct Deflated {
   std::size_t length = 0;
 };
 
-// Writes one gzip stream. Each function returns false if the sink has refused something.
-class Gzip {
- public:
-  explicit Gzip(Sink sink);
-
-  bool write(std::string_view text);
-  bool write(const Deflated& piece);
-  bool finish();
-
- private:
-  Sink sink_;
-  Deflated whole_;  // Its bytes are those that the sink has yet to get.
-};
+// Sends what `body` writes to `sink`, as one gzip stream. False if either of them failed.
+bool write_gzipped(const std::function<bool(const Sink&)>& body, const Sink& sink);
 
 }  // namespace ibx::metrics

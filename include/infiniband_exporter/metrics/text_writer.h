@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "infiniband_exporter/metrics/family.h"
-#include "infiniband_exporter/metrics/gzip.h"
+#include "infiniband_exporter/metrics/sink.h"
 
 namespace ibx::metrics {
 
@@ -66,7 +66,7 @@ class TextWriter {
 
  private:
   char* reserve(std::size_t length);
-  char* start_line(std::size_t label_length);
+
   void end_line(char* out, Value value);
   void write_header();
   void flush();
@@ -74,7 +74,7 @@ class TextWriter {
   Sink sink_;
   std::string buffer_;
   std::size_t used_ = 0;
-  std::string line_start_;
+  std::string scratch_;  // Keeps its memory from one sample to the next.
   const Family* family_ = nullptr;
   bool header_is_due_ = false;
   bool reader_is_gone_ = false;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "infiniband_exporter/base/result.h"
-#include "infiniband_exporter/metrics/text_writer.h"
+#include "infiniband_exporter/metrics/sink.h"
 
 namespace ibx::web {
 
@@ -39,8 +39,7 @@ struct Response {
   std::string content_type = "text/plain; charset=utf-8";
   Headers headers{};
   std::string text{};
-  Body stream{};            // In place of `text`: sent as it is made, and compressed for clients that take gzip.
-  bool is_gzipped = false;  // `stream` compresses by itself.
+  Body stream{};  // In place of `text`: sent as it is made, and compressed for clients that take gzip.
 
   static Response plain(int status, std::string_view line) {
     return {.status = status, .text = std::string(line) + '\n'};

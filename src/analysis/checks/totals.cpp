@@ -67,12 +67,12 @@ class OldTotals {
 void link_history(const Scene& scene, CheckResult& result) {
   std::array<OldTotals, 2> kinds;  // Between switches, and to hosts.
   const auto add = [&](const Cable& cable) {
-    if (cable.local != nullptr || (cable.sides[0].record == nullptr && cable.sides[1].record == nullptr)) return;
+    if (cable.sides[0].record == nullptr && cable.sides[1].record == nullptr) return;
     if (scene.world.watch.shard.owns(cable.sides[0].device->guid))
       kinds[cable.ends_at_adapter() ? 1 : 0].add(cable, result);
   };
   for (const Link& link : scene.all_links()) add(scene.cable_of(link));
-  std::ranges::for_each(std::span(scene.cables).subspan(scene.restless_links.size()), add);  // The lost ones.
+  std::ranges::for_each(scene.lost_cables, add);
   for (OldTotals& kind : kinds) kind.compare(result);
 }
 

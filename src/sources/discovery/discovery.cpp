@@ -56,7 +56,7 @@ Discovery::Wait Discovery::await(Time deadline, const Cancelled& cancelled) {
   const std::uint64_t seen = published_;
   if (seen > 0 && setup_.ttl != Duration::zero()) return Wait::needless;
   if (!running_) {
-    due_ = rested_at_ = clock_.now();
+    due_ = rested_at_ = rested_for_a_change_at_ = clock_.now();
     changed_.notify_all();
   }
   if (!setup_.has_thread) {
@@ -181,7 +181,7 @@ Discovery::Turn Discovery::next_turn(bool waits) {
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     if (is_confirmed_) return Turn::adopt;
-    const Time discovery_at = std::max(due_, is_owed_ ? std::min(rested_at_, rested_for_a_change_at_) : rested_at_);
+    const Time discovery_at = std::max(due_, is_owed_ ? rested_for_a_change_at_ : rested_at_);
     const Time update_at = std::max(update_due_, update_rested_at_);
     if (clock_.now() >= discovery_at) {
       due_ = Time::max();
