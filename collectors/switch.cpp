@@ -29,7 +29,6 @@ class SwitchCollector final : public DeviceCollector {
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     if (has_base_metrics() && scrape.fabric->topology_is_current()) {
       if (is_lean()) add_lean_series(*scrape.fabric, batch);
-
       add_ticks(*scrape.fabric, batch);
     }
     return DeviceCollector::collect(scrape, batch);

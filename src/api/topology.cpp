@@ -91,8 +91,7 @@ class TopologyWriter {
   void add_device(const Identity& device, std::string_view state, const Json& details = {}) {
     std::string text = fmt::format(R"({{"guid":"{}","name":{},"type":"{}")", format_guid(device.guid),
                                    dump(device.name), to_string(device.type));
-    if (const std::string shown = device.display_name(); !device.name.empty() && shown != device.name)
-      text.append(R"(,"display_name":)").append(dump(shown));
+    if (const auto shown = other_display_name(device)) text.append(R"(,"display_name":)").append(dump(*shown));
     if (const std::string_view host = device.host_name(); !host.empty()) text.append(R"(,"host":)").append(dump(host));
     add(text.append(",").append(state).append(details.empty() ? "}" : dump(details).replace(0, 1, ",")));
   }

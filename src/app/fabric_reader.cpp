@@ -78,7 +78,6 @@ std::shared_ptr<const FabricReading> FabricReader::resume(sources::SweepRequest 
   if (!start.topology || !start.agenda.switches.has(Group::base)) return nullptr;
   start.departures = tracker_.latest().world->departures;
   start.agenda = start.agenda.fitted_to(*start.topology);
-
   const bool may_give_way = request.priority == mad::Priority::background;
   auto reading = sweeper_.read(std::move(request));
   if (!reading->finished && may_give_way) return reading;  // The scrape that took its place does the check.

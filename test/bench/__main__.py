@@ -33,7 +33,7 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "records": lambda: records.ninety_days(selene()),
     "explain": explain.a_gigabyte,
     "fleet": explain.a_thousand_daemons,
-    "plans": operations.plans,
+    "plans": lambda: operations.measure("100000"),
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,

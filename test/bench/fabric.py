@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import os
 import random
 import re
 import time
@@ -77,6 +78,16 @@ class Setup:
         flags = ["--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock", *more]
         self.fabric.run([BINARY, *flags], env=self.wire.env).check_returncode()
 
+    def bare_write(self) -> float:
+        """Replaces a copy of runonce's file on the disk, with the text already in memory."""
+        text, start = (self.fabric.dir / "out.prom").read_bytes(), time.perf_counter()
+        with open(self.fabric.dir / "copy.tmp", "wb") as copy:
+            copy.write(text)
+            copy.flush()
+            os.fdatasync(copy)
+        os.replace(copy.name, self.fabric.dir / "copy.prom")
+        return time.perf_counter() - start
+
     def first_scrape(self) -> float:
         """Of a daemon that starts from what runonce has just stored."""
         with self.daemon("--state.directory=kept") as daemon:
@@ -91,8 +102,10 @@ def beside_peers(topology: str, rounds: int) -> Figures:
             scrape_s=setup.scraper(daemon),
             runonce_s=timed(setup.runonce),
             resumed_runonce_s=timed(lambda: setup.runonce("--state.directory=kept")),
+            bare_write_s=setup.bare_write,
             first_scrape_s=setup.first_scrape,
             ibqueryerrors_s=setup.ibqueryerrors,
+            round_trips_beside_tools_s=setup.round_trips,
             tool_sequence_s=timed(setup.tool_sequence),
         )
         # Both are short, and vary with the cores that they wake on, so they get more rounds.
@@ -106,6 +119,8 @@ def beside_peers(topology: str, rounds: int) -> Figures:
             "times_round_trips": close["scrape_beside_round_trips_s"] / close["round_trips_s"],
             "runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["runonce_s"],
             "resumed_runonce_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["resumed_runonce_s"],
+            "round_trips_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / times["round_trips_beside_tools_s"],
+            "round_trips_and_write_faster_than_ibqueryerrors": times["ibqueryerrors_s"] / (times["round_trips_beside_tools_s"] + times["bare_write_s"]),
             "first_scrape_times_a_later": times["first_scrape_s"] / times["scrape_s"],
             "peak_mb": daemon.memory_kb("VmHWM") / 1024,
         }

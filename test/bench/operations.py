@@ -28,8 +28,3 @@ def paths_and_jobs(topology: str) -> Figures:
 
 def measure(what: str, text: str = "") -> Figures:
     return dict(json.loads(subprocess.run([BUILD / "test/operations", what], input=text, check=True, capture_output=True, text=True).stdout))
-
-
-def plans() -> Figures:
-    small, large = measure("10000"), measure("100000")
-    return {"seconds_10000": small["seconds"], **large, "growth": large["seconds"] / small["seconds"]}

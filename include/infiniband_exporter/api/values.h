@@ -29,12 +29,16 @@ inline Json dump_json(const DumpInfo& dump) {
           {"time_source", dump.is_dated ? "dump" : "file"}};
 }
 
+// Of a Place or an Identity. None where the name itself will do, or where there is no name.
+std::optional<std::string> other_display_name(const auto& device) {
+  std::string shown = display_name(device.name, device.guid, device.has_namesake);
+  return device.name.empty() || shown == device.name ? std::nullopt : std::optional(std::move(shown));
+}
+
 // What a person needs to find one end of a place, where its name and its port's number are not enough.
 inline void add_labels(Json& json, const Place& end, const std::string& prefix = "") {
   if (!end.port_label.empty()) json[prefix + "port_label"] = end.port_label;
-  if (end.name.empty()) return;
-  if (std::string shown = display_name(end.name, end.guid, end.has_namesake); shown != end.name)
-    json[prefix + "display_name"] = std::move(shown);
+  if (const auto shown = other_display_name(end)) json[prefix + "display_name"] = *shown;
 }
 
 inline void add_place(Json& json, const Place& place) {
