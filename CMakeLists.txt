@@ -78,8 +78,6 @@ module(web USES metrics formats PRIVATE civetweb OpenSSL::SSL yaml-cpp PkgConfig
 module(app COLD USES collectors api web probe sources/tools sources/registers sources/routes sources/slurm)
 module(commands COLD USES app PRIVATE CLI11::CLI11 PkgConfig::cpp-httplib OpenSSL::SSL)
 
-
-
 add_executable(infiniband_exporter src/main.cpp)
 target_precompile_headers(infiniband_exporter REUSE_FROM common_headers)
 target_link_libraries(infiniband_exporter PRIVATE ibx_commands)
