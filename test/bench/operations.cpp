@@ -1,11 +1,10 @@
 // `operations jobs|audit|diagnosis <TOPOLOGY` times one of these on it. `operations N` judges a plan of N cables.
-#include <sys/resource.h>
-
 #include <iostream>
 #include <random>
 
 #include "infiniband_exporter/analysis/tracker.h"
 #include "infiniband_exporter/analysis/work_list.h"
+#include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
@@ -108,10 +107,11 @@ void judge_plan(unsigned cables) {
     store.take(topology, {});
   });
   const std::size_t steps = analysis::work_list(*situation.world, *situation.report).size();
-  rusage usage{};
-  ::getrusage(RUSAGE_SELF, &usage);
+  // Not getrusage(), whose peak may be that of the parent process.
+  const std::string status = read_file("/proc/self/status", kMebibyte).value();
+  const int peak_kilobytes = std::stoi(status.substr(status.find_first_of("0123456789", status.find("VmHWM:"))));
   fmt::print("{{\"cables\": {}, \"seconds\": {}, \"peak_mb\": {}, \"findings\": {}, \"steps\": {}}}\n", count,
-             to_seconds(Steady::now() - started), usage.ru_maxrss / 1024, situation.report->findings.size(), steps);
+             to_seconds(Steady::now() - started), peak_kilobytes / 1024, situation.report->findings.size(), steps);
 }
 
 }  // namespace
