@@ -6,6 +6,7 @@
 #include "infiniband_exporter/app/about.h"
 #include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/json_limits.h"
 #include "infiniband_exporter/metrics/process.h"
 #include "infiniband_exporter/web/page.h"
 
@@ -56,8 +57,9 @@ Result<web::Request> with_fields_of_body(web::Request request) {
     std::ranges::move(web::parse_query(*body), std::back_inserter(request.query));
     return request;
   }
-  const auto is_shallow = [](int depth, auto /*event*/, const api::Json& /*value*/) { return depth <= 2; };
-  const auto fields = api::Json::parse(*body, is_shallow, /*allow_exceptions=*/false);
+  if (const auto within = formats::check_json_limits(*body); !within)
+    return fail("the body: {}", within.error().message);
+  const auto fields = api::Json::parse(*body, nullptr, /*allow_exceptions=*/false);
   if (!fields.is_object()) return fail("the body is not valid JSON");
   for (const auto& field : fields.items()) {
     for (const auto& value : field.value()) {

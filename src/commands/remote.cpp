@@ -5,6 +5,7 @@
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/base/time.h"
+#include "infiniband_exporter/formats/json_limits.h"
 
 namespace ibx::app {
 namespace {
@@ -67,7 +68,7 @@ std::string describe(httplib::Error error, const Url& url) {
     case httplib::Error::SSLConnection:
       return "TLS failed; does it speak plain http, or need --url.cert-file?";
     case httplib::Error::Canceled:
-      return "its answer is too long, or too slow";
+      return "its answer is too slow";
     default:
       return tls ? "it gave no answer; does it need --url.cert-file?" : "it gave no answer; does it need https://?";
   }
@@ -119,7 +120,11 @@ Result<std::string> fetch(const Remote& remote, const std::string& route, const 
     return body.append(bytes, count).size() <= kLongestAnswer && Steady::now() < deadline;
   };
   const auto response = client.send(request);
+  if (body.size() > kLongestAnswer)
+    return fail("{}: its answer has more than {} MiB", url->origin, kLongestAnswer / kMebibyte);
   if (!response) return fail("{}: {}", url->origin, describe(response.error(), *url));
+  if (const auto within = formats::check_json_limits(body); !within)
+    return fail("{}: {}", url->origin, within.error().message);
   if (response->status == 200) return body;
   if (response->status == 401)
     return fail("{}: it wants a password, or another one; see --url.user and --url.password-file", url->origin);

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/json_limits.h"
 
 namespace ibx::formats {
 namespace {
@@ -59,11 +60,9 @@ host::Neighbor neighbor_at(const LldpJson& interface) {
 }  // namespace
 
 Result<host::Neighbors> parse_lldp_neighbors(std::string_view json) {
-  constexpr int kDeepest = 32;
-  // lldpcli passes a switch's bytes on as they are.
-  const LldpJson all = LldpJson::parse(
-      valid_utf8(json), [](int depth, auto /*event*/, LldpJson& /*value*/) { return depth < kDeepest; },
-      /*allow_exceptions=*/false);
+  const std::string text = valid_utf8(json);  // lldpcli passes a switch's bytes on as they are.
+  if (const auto within = check_json_limits(text); !within) return fail("lldpcli: {}", within.error().message);
+  const LldpJson all = LldpJson::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!all.contains("lldp")) return fail("lldpcli's output is not its JSON");
   host::Neighbors neighbors;
   std::vector<std::string> ambiguous;

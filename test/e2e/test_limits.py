@@ -1,13 +1,16 @@
 """Input past a limit is refused, under a cap on memory and processor time."""
 
+import json
 import resource
 import signal
 import socket
-from contextlib import ExitStack
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from rig.exporter import Daemon, eventually, run
-from rig.findings import QUIET
+from rig.findings import QUIET, codes
 from rig.sysfs import adapter, write_tree
 
 CAP_MB, CAP_SECONDS = 1024, 10
@@ -47,6 +50,42 @@ def test_a_file_past_a_limit_is_refused(tmp_path, flag, text, refusal):
     result = run("check", "--interval=0", f"{flag}={path}", preexec_fn=capped)
     path.unlink()
     assert result.returncode == 3 and refusal in result.stdout + result.stderr and len(result.stdout + result.stderr) < 2000
+
+
+ANSWERS = {
+    "deep": (lambda: '{"findings":' + "[" * 500_000 + "]" * 500_000 + ',"status":"ok"}', "more than 32 levels"),
+    "wide": (lambda: json.dumps(dict.fromkeys(range(500_000))), "more than 512 members"),
+    "crowded": (lambda: '{"findings":[' + "{}," * 20_000_000 + "{}]}", "more than 5000000 values"),
+    "long": (lambda: json.dumps({"status": "x" * (65 << 20)}), "more than 64 MiB"),
+}
+
+
+@contextmanager
+def serving(body):
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(ConnectionError):
+                self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+@pytest.mark.parametrize("text, refusal", ANSWERS.values(), ids=ANSWERS)
+def test_an_answer_past_a_limit_costs_only_that_daemons_verdict(host, text, refusal):
+    with serving(text().encode()) as odd, Daemon(*host) as daemon:
+        alone = run("check", f"--url={odd}", preexec_fn=capped)
+        fleet = run("check", f"--url={odd}", f"--url=127.0.0.1:{daemon.port}", "--url.timeout=1m", "--format=json", preexec_fn=capped)
+    assert alone.returncode == 3 and refusal in alone.stdout + alone.stderr
+    first, second = json.loads(fleet.stdout)["hosts"]
+    assert fleet.returncode == 3 and codes(first) == ["daemon_unreachable"] and refusal in str(first)
+    assert "daemon_unreachable" not in codes(second)
 
 
 def test_a_daemon_keeps_its_silences_when_the_new_ones_are_too_large(host, tmp_path):
