@@ -109,6 +109,7 @@ def test_probes_are_bounded_and_leave_room_for_scrapes(probed):
 def test_nothing_grows_and_an_idle_responder_sleeps(probed):
     print(probed("usage"))
     (*counts, memory), (*later_counts, later_memory) = ([int(word) for word in line.split()] for line in probed("usage").splitlines())
+    assert all(counts[:4])
     assert int(probed("successes")) == ROUNDS and later_counts == counts and later_memory - memory < 512
     assert probed("idle.before") == probed("idle.after") and "voluntary" in probed("idle.after")
 

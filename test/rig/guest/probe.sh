@@ -156,11 +156,17 @@ for signal in KILL STOP; do
 done
 tc qdisc del dev v0 root
 
+# A socket's link names its inode, so a number that has been used again makes another line.
+held() { find /proc/"$daemon"/{fd,task} -mindepth 1 -maxdepth 1 -printf '%p %l\n' | sort; }
 usage() {
   fetch metrics usage.prom # A device's reader ends after two idle minutes, and a scrape brings it back.
   wait_until has_connections 0
-  local descriptors=(/proc/"$daemon"/fd/*) threads=(/proc/"$daemon"/task/*)
-  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) ${#descriptors[@]} ${#threads[@]}" \
+  # Only what outlasts a further scrape counts. One look may catch a reading, or a connection that is being closed.
+  local earlier lasting
+  earlier=$(held)
+  fetch metrics usage.prom
+  lasting=$(held | comm -12 - <(echo "$earlier"))
+  echo "$(rdma resource show qp | wc -l) $(rdma resource show cm_id | wc -l) $(grep -c /fd/ <<<"$lasting") $(grep -c /task/ <<<"$lasting")" \
     "$(awk '/^(VmPin|RssAnon)/ { printf "%s ", $2 }' /proc/"$daemon"/status)" >>/mnt/usage
 }
 repeat() { for ((round = 0; round < $1; round++)); do /run/busybox wget -qO- "http://127.0.0.1:9315/$route"; done | grep -c '^infiniband_probe_success 1' >/mnt/successes; }
