@@ -103,7 +103,7 @@ def test_a_plan_overrules_the_majority(saved_pod, tmp_path):
 def test_what_fails_later_is_told_once_and_a_swap_is_a_repair():
     with Fabric(rail_pod(hosts=6, moved=CROSSED)) as fabric, Daemon(QUIET, NO_DISCARDS, "--ibnetdiscover.cache-ttl=200ms", fabric=fabric) as daemon:
         assert findings_of(daemon) == [("rail_mismatch", "warning", "leaf2", 5)]
-        fabric.console(*(f'Unlink "{switch_id(leaf)}"[5]' for leaf in (2, 3)), *(f'Link "{switch_id(leaf)}"[5] "{hca_id(40 + leaf)}"[1]' for leaf in (2, 3)))
+        fabric.recable(*(f'Unlink "{switch_id(leaf)}"[5]' for leaf in (2, 3)), *(f'Link "{switch_id(leaf)}"[5] "{hca_id(40 + leaf)}"[1]' for leaf in (2, 3)))
         eventually(lambda: findings_of(daemon) == [])
         assert [event["reason"] for event in events_of(daemon) if event["type"] == "finding_cleared" and event["check"] == "rail_mismatch"] == ["repaired"]
         fabric.console(f'Unlink "{switch_id(4)}"[2]', f'Unlink "{switch_id(1)}"[21]', f'Unlink "{switch_id(1)}"[23]')

@@ -33,7 +33,7 @@ def save(tmp_path, text):
 
 
 def swap_two_hosts(fabric):
-    fabric.console(f'Unlink "{switch_id(1)}"[1]', f'Unlink "{switch_id(2)}"[1]', f'Link "{switch_id(1)}"[1] "{hca_id(8)}"[1]', f'Link "{switch_id(2)}"[1] "{hca_id(4)}"[1]')
+    fabric.recable(f'Unlink "{switch_id(1)}"[1]', f'Unlink "{switch_id(2)}"[1]', f'Link "{switch_id(1)}"[1] "{hca_id(8)}"[1]', f'Link "{switch_id(2)}"[1] "{hca_id(4)}"[1]')
 
 
 def test_a_plan_as_people_save_it(fabric, tmp_path):

@@ -80,6 +80,21 @@ class Fabric:
                         raise RuntimeError(f"ibsim did not finish {command!r}: {answer}")
                     time.sleep(0.0005)
 
+    def recable(self, *commands: str) -> None:
+        """Runs a few Unlink and Link commands as one change, and waits until the links are active.
+
+        The manager is held meanwhile. In the middle of a sweep it would give the old peer's LID to the new one.
+        """
+        manager = self.subnet_managers[-1]
+        manager.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, manager.pid, os.WSTOPPED)
+            self.console(*commands)
+        finally:
+            manager.send_signal(signal.SIGCONT)
+        manager.send_signal(signal.SIGHUP)
+        self.await_active_links()
+
     def set_counters(self, node: str, port: int, attribute: str = "PortCounters", **values: int) -> None:
         self.console(*(f'PerformanceSet "{node}"[{port}] {attribute}.{name}={value}' for name, value in values.items()))
 
