@@ -66,7 +66,6 @@ class TextWriter {
 
  private:
   char* reserve(std::size_t length);
-
   void end_line(char* out, Value value);
   void write_header();
   void flush();
