@@ -4,13 +4,12 @@ import json
 import resource
 import signal
 import socket
-import threading
-from contextlib import ExitStack, contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 
 import pytest
 from rig.exporter import Daemon, eventually, run
 from rig.findings import QUIET, codes
+from rig.proxy import proxy
 from rig.sysfs import adapter, write_tree
 
 CAP_MB, CAP_SECONDS = 1024, 10
@@ -60,28 +59,12 @@ ANSWERS = {
 }
 
 
-@contextmanager
-def serving(body):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            with suppress(ConnectionError):
-                self.wfile.write(body)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        try:
-            yield f"127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
 @pytest.mark.parametrize("text, refusal", ANSWERS.values(), ids=ANSWERS)
 def test_an_answer_past_a_limit_costs_only_that_daemons_verdict(host, text, refusal):
-    with serving(text().encode()) as odd, Daemon(*host) as daemon:
-        alone = run("check", f"--url={odd}", preexec_fn=capped)
-        fleet = run("check", f"--url={odd}", f"--url=127.0.0.1:{daemon.port}", "--url.timeout=1m", "--format=json", preexec_fn=capped)
+    answer = 200, "application/json", text().encode()
+    with Daemon(*host) as daemon, proxy(daemon.port, lambda *_: answer) as odd:
+        alone = run("check", f"--url=127.0.0.1:{odd}", preexec_fn=capped)
+        fleet = run("check", f"--url=127.0.0.1:{odd}", f"--url=127.0.0.1:{daemon.port}", "--url.timeout=1m", "--format=json", preexec_fn=capped)
     assert alone.returncode == 3 and refusal in alone.stdout + alone.stderr
     first, second = json.loads(fleet.stdout)["hosts"]
     assert fleet.returncode == 3 and codes(first) == ["daemon_unreachable"] and refusal in str(first)
