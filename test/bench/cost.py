@@ -56,7 +56,7 @@ def mads_for_a_swap(fabric: Fabric, wire: Wire, daemon: Daemon) -> int:
     usual = sent() - before
     leaf = switch_id(1)
     hosts = [hca_id(RADIX // 2), hca_id(RADIX // 2 + 1)]
-    fabric.console(*(f'Unlink "{leaf}"[{port}]' for port in (1, 2)), *(f'Link "{leaf}"[{port}] "{hosts[2 - port]}"[1]' for port in (1, 2)))
+    fabric.console_at_once(*(f'Unlink "{leaf}"[{port}]' for port in (1, 2)), *(f'Link "{leaf}"[{port}] "{hosts[2 - port]}"[1]' for port in (1, 2)))
     for port in 1, 2:
         fabric.set_counters(leaf, port, LinkDownedCounter=5)
     before = sent()

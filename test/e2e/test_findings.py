@@ -197,9 +197,9 @@ def expected(request, fabric, tmp_path):
 def test_swapped_missing_and_new_cables(fabric, expected):
     flag = f"--fabric.expected-topology={expected}"
     assert check(flag, fabric=fabric) == (0, [])
-    fabric.console(f'Unlink "{switch_id(1)}"[1]', f'Unlink "{switch_id(2)}"[1]')
+    fabric.recable(f'Unlink "{switch_id(1)}"[1]', f'Unlink "{switch_id(2)}"[1]')
     assert check(flag, fabric=fabric) == (1, [("link_missing", "warning", "leaf0001", 1), ("link_missing", "warning", "leaf0002", 1)])
-    fabric.console(f'Link "{switch_id(1)}"[1] "{hca_id(8)}"[1]', f'Link "{switch_id(2)}"[1] "{hca_id(4)}"[1]')
+    fabric.recable(f'Link "{switch_id(1)}"[1] "{hca_id(8)}"[1]', f'Link "{switch_id(2)}"[1] "{hca_id(4)}"[1]')
     assert check(flag, fabric=fabric) == (1, [("link_miswired", "warning", "leaf0001", 1), ("link_miswired", "warning", "leaf0002", 1)])
 
     with Daemon(QUIET, flag, fabric=fabric) as daemon:

@@ -9,8 +9,8 @@ from contextlib import ExitStack
 import pytest
 from rig.exporter import Daemon, eventually, run
 from rig.findings import QUIET, codes
-from rig.proxy import proxy
 from rig.sysfs import adapter, write_tree
+from rig.web import proxy
 
 CAP_MB, CAP_SECONDS = 1024, 10
 HUGE_LIST = "n" * 1000 + "[0-65535]"

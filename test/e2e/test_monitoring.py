@@ -3,8 +3,6 @@
 import json
 import re
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import yaml
@@ -15,6 +13,7 @@ from rig.prometheus import RULES, Prometheus, queries_of
 from rig.registers import ALL, At, Registers
 from rig.sysfs import roce_adapter, under, write_tree
 from rig.topologies import switch_guid, switch_id
+from rig.web import replay
 
 DASHBOARDS = sorted((ROOT / "monitoring/grafana").glob("*.json"))
 MLX5_COUNTERS = """roce_adp_retrans local_ack_timeout_err packet_seq_err out_of_sequence rnr_nak_retry_err np_cnp_sent
@@ -55,23 +54,14 @@ def test_panels_use_the_variable_and_never_draw_every_port(path):
 
 
 @pytest.fixture
-def replay(saved):
+def guest_port(saved):
     """Serves what the exporter said on the real kernel: only there does it have PFC, pauses, bonds and an MTU."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(saved("loss.prom").encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield server.server_port
-        server.shutdown()
+    with replay(lambda _: saved("loss.prom")) as port:
+        yield port
 
 
 @pytest.mark.parametrize("profile", ["full", "lean"])
-def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
+def test_every_dashboard_query_returns_data(fabric, guest_port, tmp_path, profile):
     """The probe's dashboard is asked in test_probe.py."""
     counters = under("hw_counters", dict.fromkeys(MLX5_COUNTERS, 1)) | under("counters", {"port_xmit_data": 1, "port_rcv_data": 1})
     host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
@@ -96,7 +86,7 @@ def test_every_dashboard_query_returns_data(fabric, replay, tmp_path, profile):
     with (
         Daemon(host, *ALL, f"--metrics.profile={profile}", fabric=fabric, env=env) as daemon,
         Daemon(*roce.flags, env=roce.env) as optics,
-        Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": replay}, "optics": {"port": optics.port}}, [str(RULES)]) as prometheus,
+        Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": guest_port}, "optics": {"port": optics.port}}, [str(RULES)]) as prometheus,
     ):
         assert [ask(query) for query in forecasts] == [[], []]
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)

@@ -14,10 +14,10 @@ from rig.dumps import pod
 from rig.ethernet import RoceHost, qsfp28
 from rig.exporter import Daemon, eventually, run
 from rig.findings import QUIET
-from rig.proxy import proxy
 from rig.registers import At, Registers
 from rig.sysfs import adapter, write_tree
 from rig.topologies import hca_guid, rail_pod, switch_guid, switch_id
+from rig.web import proxy
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 

@@ -5,15 +5,14 @@ import os
 import re
 import shutil
 import subprocess
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import yaml
 from rig import BINARY, ROOT, vm
 from rig.exporter import Daemon, Samples, eventually, run
 from rig.prometheus import RULES, Prometheus, assert_parses, queries_of
+from rig.web import replay
 
 ROUNDS = int(os.environ.get("SOAK_PROBES", 50))
 SIZES = [64, 256, 512, 1024, 2048, 4096, 16384]
@@ -155,12 +154,9 @@ def test_each_host_probes_a_few_others_and_is_probed_by_as_many(count, peers):
 def test_the_recipe_tells_a_bad_host_from_a_bad_path(probed, tmp_path):
     """A real Prometheus scrapes what the exporter said in the guest. Host 3 is broken, and so is the path from 5 to 6."""
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            source, target = re.fullmatch(r"/probe\?source=192.0.2.(\d)&target=192.0.2.(\d)&tos=106", self.path).groups()
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write(probed("firewall.prom" if "3" in (source, target) else "mtu.prom" if (source, target) == ("5", "6") else "healthy.prom").encode())
+    def metrics(path):
+        source, target = re.fullmatch(r"/probe\?source=192.0.2.(\d)&target=192.0.2.(\d)&tos=106", path).groups()
+        return probed("firewall.prom" if "3" in (source, target) else "mtu.prom" if (source, target) == ("5", "6") else "healthy.prom")
 
     rules = yaml.safe_load(RULES.read_text())
     rules["groups"] = [group for group in rules["groups"] if group["name"] == "rdma-probe"]
@@ -168,10 +164,9 @@ def test_the_recipe_tells_a_bad_host_from_a_bad_path(probed, tmp_path):
         rule.pop("for", None)
     (tmp_path / "rules.yml").write_text(json.dumps(rules))
     [job] = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/probe.md").read_text(), re.S)[1])["scrape_configs"]
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    with replay(metrics) as port:
         targets = targets_for("".join(f"gpu{index} 192.0.2.{index}\n" for index in range(1, 9))).stdout
-        (tmp_path / "probes.yml").write_text(re.sub(r"gpu\d:9315", f"127.0.0.1:{server.server_port}", targets))
+        (tmp_path / "probes.yml").write_text(re.sub(r"gpu\d:9315", f"127.0.0.1:{port}", targets))
         with Prometheus(tmp_path, {job.pop("job_name"): job}, [str(tmp_path / "rules.yml")]) as prometheus:
 
             def firing():
@@ -180,4 +175,3 @@ def test_the_recipe_tells_a_bad_host_from_a_bad_path(probed, tmp_path):
             eventually(lambda: firing() == {("RDMAProbeHostFails", "gpu3", None, None), ("RDMAProbePathFails", None, "gpu5", "gpu6")}, 60)
             for query in queries_of(ROOT / "monitoring/grafana/probes.json"):
                 assert prometheus.query(query.replace("$job", ".*").replace("$__range", "1m")), query
-        server.shutdown()

@@ -80,10 +80,10 @@ class Fabric:
                         raise RuntimeError(f"ibsim did not finish {command!r}: {answer}")
                     time.sleep(0.0005)
 
-    def recable(self, *commands: str) -> None:
-        """Runs a few Unlink and Link commands as one change, and waits until the links are active.
+    def console_at_once(self, *commands: str) -> None:
+        """Runs a few Unlink and Link commands as one change. Many would block ibsim, whose traps nobody takes meanwhile.
 
-        The manager is held meanwhile. In the middle of a sweep it would give the old peer's LID to the new one.
+        The manager is held for that time. In the middle of a sweep it would give the old peer's LID to the new one.
         """
         manager = self.subnet_managers[-1]
         manager.send_signal(signal.SIGSTOP)
@@ -92,7 +92,11 @@ class Fabric:
             self.console(*commands)
         finally:
             manager.send_signal(signal.SIGCONT)
-        manager.send_signal(signal.SIGHUP)
+
+    def recable(self, *commands: str) -> None:
+        """Runs the commands at once, and waits until the links are active."""
+        self.console_at_once(*commands)
+        self.subnet_managers[-1].send_signal(signal.SIGHUP)
         self.await_active_links()
 
     def set_counters(self, node: str, port: int, attribute: str = "PortCounters", **values: int) -> None:
