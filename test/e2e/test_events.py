@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from datetime import datetime, timedelta
 
 import pytest
 from rig.exporter import Daemon, eventually, run
@@ -96,21 +97,24 @@ def test_the_command_filters_by_time_and_place(fabric):
             assert result.returncode == 0, result.stderr
             return result.stdout.splitlines()
 
-        daemon.scrape()
+        def in_that_zone(moment):
+            return f"{datetime.fromisoformat(moment) + timedelta(hours=9):%F %T}"
+
+        watched_since = eventually(lambda: daemon.scrape() and daemon.json("/api/v1/events")["watched_since"])
         bounce(fabric, 1)
         daemon.scrape()
         time.sleep(0.01)
         fabric.set_counters(switch_id(2), 2, LinkDownedCounter=1)
         daemon.scrape()
         _, trunk, to_host = lines = events()
-        assert trunk.startswith(time.strftime("%Y-%m-%d %H:", time.gmtime(time.time() + 9 * 3600))) or time.gmtime().tm_min == 0
+        assert trunk.startswith(in_that_zone(events_of(daemon)[1]["time"]))
         assert r"leaf0002/2 - evil\u001b[2J');--/1" in to_host
         for place in "SPINE0000", "spine0000/5", switch_guid(4), f"lid:{fabric.lids()[switch_guid(4)]}", "spine[0000-0001]":
             assert events(f"--match={place}") == [trunk]
         assert events(f"--match={hca_guid(9, port=0)}") == events("--match=leaf0002/2") == [to_host]
         assert events("--match=leaf0002") == [trunk, to_host] and events("--match=leaf0001") == events("--until=1h") == ["No events."]
         *told, gap = events("--since=1h")
-        assert told == lines and gap.startswith("Nobody was watching from ") and gap.endswith(f" to {lines[0][:19]}.")
+        assert told == lines and gap.startswith("Nobody was watching from ") and gap.endswith(f" to {in_that_zone(watched_since)}.")
         by_minute = events(f"--since={lines[0][:16]}")
         assert by_minute[:3] == lines and events(f"--since={lines[0][11:16]}") == by_minute
         assert events(f"--since={events_of(daemon)[-1]['time']}") == [to_host]

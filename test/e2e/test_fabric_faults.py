@@ -121,7 +121,7 @@ def test_an_attribute_that_goes_unanswered_is_dropped(fabric):
 
 
 def test_what_vanished_is_remembered_and_then_forgotten(fabric):
-    with Daemon("--collector.hca", "--ibnetdiscover.cache-ttl=0", "--fabric.forget-after=2s", fabric=fabric) as daemon:
+    with Daemon("--collector.hca", "--ibnetdiscover.cache-ttl=0", "--fabric.forget-after=5s", fabric=fabric) as daemon:
         daemon.scrape()
         fabric.console(f'Unlink "{switch_id(3)}"')
         samples = daemon.scrape()

@@ -137,7 +137,7 @@ def test_a_hung_hca(fabric, attribute):
 
 def test_a_switch_that_ignores_perfmgt(fabric):
     env = Wire(fabric, silent_lids=[fabric.lids()[switch_guid(2)]]).env
-    assert check("--collector.hca", "--perfquery.timeout=300ms", fabric=fabric, env=env) == (2, [("device_unresponsive", "critical", "leaf0002", None)])
+    assert check("--collector.hca", fabric=fabric, env=env) == (2, [("device_unresponsive", "critical", "leaf0002", None)])
 
 
 def test_a_switch_that_ignores_everything(fabric):

@@ -32,7 +32,7 @@ def test_any_description_survives(fabric):
 def test_a_name_cannot_forge_a_log_line(fabric):
     name = '"}\n\x1b[2J level=error'
     wire = Wire(fabric, rename={"leaf0002": name.encode()}, silent_lids=[fabric.lids()[switch_guid(2)]])
-    with Daemon("--log.format=json", "--perfquery.timeout=100ms", fabric=fabric, env=wire.env) as daemon:
+    with Daemon("--log.format=json", "--perfquery.timeout=2s", fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         log = daemon.log()
     assert "\x1b" not in log

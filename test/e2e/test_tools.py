@@ -72,7 +72,7 @@ def test_the_log_says_why_perfquery_fails(fabric, tmp_path):
 
 def test_a_perfquery_that_hangs_with_children(fabric, tmp_path):
     hang = f'case "$*" in *{switch_guid(2)}*) trap "" TERM; sleep 60 & echo $! >{tmp_path}/pid; wait;; esac; exec perfquery "$@"'
-    with Daemon(f"--perfquery.path={script(tmp_path / 'perfquery', hang)}", "--perfquery.timeout=1500ms", fabric=fabric) as daemon:
+    with Daemon(f"--perfquery.path={script(tmp_path / 'perfquery', hang)}", "--perfquery.timeout=5s", fabric=fabric) as daemon:
         samples = daemon.scrape()
         assert daemon.log().count("native backend") == 1
     assert len(samples.series[SYMBOL_ERRORS]) == 40

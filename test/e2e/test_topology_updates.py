@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from contextlib import contextmanager
 
 import pytest
 from rig.exporter import Daemon, eventually, run_once
@@ -22,6 +23,21 @@ def shape(samples):
 def with_spare_ports(topology):
     """Ports 9 and 10 of each switch are empty."""
     return re.sub(r"(?m)^Switch\s+8 ", "Switch 10 ", topology)
+
+
+def await_true_topology(daemon, fabric):
+    fabric.await_active_links()
+    eventually(lambda: shape(daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)), 60)
+
+
+@contextmanager
+def no_whole_discovery(daemon):
+    """The time is taken before the last scrape, so that a slow machine only adds to the topology's age."""
+    daemon.scrape()
+    started = time.monotonic()
+    yield
+    elapsed = time.monotonic() - started
+    assert daemon.scrape().value(AGE) > elapsed
 
 
 class Cables:
@@ -59,7 +75,6 @@ def test_after_any_changes_the_updated_topology_equals_a_fresh_discovery(seed):
     with Fabric(with_spare_ports(fat_tree())) as fabric, Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon:
         cables, loose = Cables(fabric), []
         daemon.scrape()
-        started = time.monotonic()
         # Leaves keep their first uplink, and we our own cable.
         movable = [(switch_id(leaf), port) for leaf in range(4) for port in (1, 2, 3, 4, 6, 7, 8) if (leaf, port) != (0, 1)]
         for _ in range(6):
@@ -76,9 +91,7 @@ def test_after_any_changes_the_updated_topology_equals_a_fresh_discovery(seed):
                     cables.plug(spare, cables.pull(first))
                 else:
                     loose.append((first, cables.pull(first)))
-            fabric.await_active_links()
-            eventually(lambda: shape(daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)), 40)
-        print("age", daemon.scrape().value(AGE), "of", time.monotonic() - started)
+            await_true_topology(daemon, fabric)
 
 
 @pytest.mark.parametrize("to_port", [2, 9])
@@ -104,21 +117,13 @@ def test_a_moved_host_costs_as_many_mads_on_a_larger_fabric(to_port):
 def test_a_host_that_comes_back_later_at_an_empty_port_is_found():
     with Fabric(with_spare_ports(fat_tree())) as fabric, Daemon(QUIET, fabric=fabric) as daemon:
         cables = Cables(fabric)
-        age, started = daemon.scrape().value(AGE), time.monotonic()
-        host = cables.pull((switch_id(1), 3))
-        daemon.scrape_until(lambda samples: samples.value("infiniband_exporter_discoveries_total") == 2)
-        cables.plug((switch_id(3), 10), host)
-        samples = daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0003", port=10, uplink="node00006 mlx5_0"))
-        assert samples.value(AGE) > age + time.monotonic() - started - 1  # No whole discovery.
+        with no_whole_discovery(daemon):
+            host = cables.pull((switch_id(1), 3))
+            daemon.scrape_until(lambda samples: samples.value("infiniband_exporter_discoveries_total") == 2)
+            cables.plug((switch_id(3), 10), host)
+            daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0003", port=10, uplink="node00006 mlx5_0"))
         cables.plug((switch_id(1), 3), cables.pull((switch_id(3), 10)))  # And back to a port that is no longer watched.
         daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0001", port=3, uplink="node00006 mlx5_0"))
-
-
-def follows(daemon, fabric):
-    """Waits until the daemon has the topology that a discovery finds, and returns when it last made one itself."""
-    fabric.await_active_links()
-    samples = eventually(lambda: shape(seen := daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)) and seen, 60)
-    return time.monotonic() - samples.value(AGE)
 
 
 @pytest.mark.parametrize("switch", [2, 4], ids=["leaf", "spine"])
@@ -127,13 +132,11 @@ def test_a_switch_that_is_new_dies_and_returns_needs_no_whole_discovery(fabric, 
     ports = [port for port in cables.peers if port[0] == switch_id(switch)]
     far_ends = [cables.pull(port) for port in ports]
     fabric.await_active_links()
-    with Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon:
-        daemon.scrape()
-        discovered_by = time.monotonic()
+    with Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon, no_whole_discovery(daemon):
         for is_there in True, False, True:
             for port, far in zip(ports, far_ends):
                 cables.plug(port, far) if is_there else cables.pull(port)
-            assert follows(daemon, fabric) < discovered_by + 2
+            await_true_topology(daemon, fabric)
             # Cables.pull makes the link-down counters jump, which is flapping.
             assert {found[0] for found in findings_of(daemon)} - {"link_flapping"} == (set() if is_there else {"device_unresponsive"})
 
@@ -142,28 +145,25 @@ def test_a_cable_in_a_port_that_never_had_one_and_a_new_name(tmp_path):
     (plan := tmp_path / "plan.csv").write_text("from,from_port,to,to_port\nleaf0001,9,leaf0002,10\n")
     with Fabric(with_spare_ports(fat_tree())) as fabric:
         wire = Wire(fabric)
-        with Daemon(QUIET, "--collector.hca", f"--fabric.expected-topology={plan}", fabric=fabric, env=wire.env) as daemon:
+        with Daemon(QUIET, "--collector.hca", f"--fabric.expected-topology={plan}", fabric=fabric, env=wire.env) as daemon, no_whole_discovery(daemon):
             assert [found[0] for found in findings_of(daemon)] == ["link_missing"]
-            discovered_by = time.monotonic()
             Cables(fabric).plug((switch_id(1), 9), (switch_id(2), 10))
-            assert follows(daemon, fabric) < discovered_by + 2 and findings_of(daemon) == []
+            await_true_topology(daemon, fabric)
+            assert findings_of(daemon) == []
             wire.rename({"node00005 mlx5_0": b"gpu5 mlx5_0", "node00000 mlx5_0": b"head mlx5_0", "spine0001": b"core1"})
             names = {"gpu5 mlx5_0", "head mlx5_0", "core1"}
-            samples = daemon.scrape_until(lambda samples: names <= {labels["uplink"] for labels in samples.labels("infiniband_switch_uplink_info")})
-            assert time.monotonic() - samples.value(AGE) < discovered_by + 2
+            daemon.scrape_until(lambda samples: names <= {labels["uplink"] for labels in samples.labels("infiniband_switch_uplink_info")})
 
 
 def test_a_silent_peer_holds_up_no_other_port(fabric):
     """Slow devices make a discovery long, and so the rest before the next."""
     cables, ports = Cables(fabric), [(switch_id(2), 2), (switch_id(2), 3)]
-    with Daemon(QUIET, fabric=fabric, env=Wire(fabric, service_us=20000).env) as daemon:
-        age, started = daemon.scrape().value(AGE), time.monotonic()
+    with Daemon(QUIET, fabric=fabric, env=Wire(fabric, service_us=20000).env) as daemon, no_whole_discovery(daemon):
         fabric.console(f'Error "{cables.peers[switch_id(1), 2][0]}" 100')
         fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1)
         for port, host in zip(ports, reversed([cables.pull(port) for port in ports])):
             cables.plug(port, host)
-        samples = daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0002", port=2, uplink="node00010 mlx5_0"))
-        assert samples.value(AGE) > age + time.monotonic() - started - 1
+        daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0002", port=2, uplink="node00010 mlx5_0"))
 
 
 def smps_and_samples(fabric, *flags):
@@ -270,12 +270,9 @@ def test_lean_takes_no_old_errors_for_new(fabric):
 def test_a_subnet_manager_that_falls_silent_costs_no_whole_discovery():
     with Fabric(fat_tree()) as fabric:
         fabric.start_subnet_manager(host=hca_id(5), ready="STANDBY")
-        with Daemon(QUIET, fabric=fabric) as daemon:
+        with Daemon(QUIET, fabric=fabric) as daemon, no_whole_discovery(daemon):
             assert len(daemon.scrape().select("infiniband_sm_info")) == 2
-            started = time.monotonic()
             for left in 1, 0:  # The standby on another host, and then the master on our own.
                 fabric.stop_subnet_manager()
                 fabric.subnet_managers.pop()
                 daemon.scrape_until(lambda samples: len(samples.select("infiniband_sm_info")) == left and samples.value("infiniband_exporter_collect_timeouts", collector="sm") == 0, 60)
-            since = time.monotonic() - started
-            assert daemon.scrape().value(AGE) > since
