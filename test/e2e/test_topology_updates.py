@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from rig.exporter import Daemon, eventually, run_once
-from rig.findings import QUIET, findings_of
+from rig.findings import QUIET, events_of, findings_of
 from rig.simulator import Fabric, Wire
 from rig.topologies import fat_tree, hca_guid, hca_id, switch_guid, switch_id
 
@@ -156,14 +156,19 @@ def test_a_cable_in_a_port_that_never_had_one_and_a_new_name(tmp_path):
 
 
 def test_a_silent_peer_holds_up_no_other_port(fabric):
-    """Slow devices make a discovery long, and so the rest before the next."""
+    """Only a whole discovery settles what became of that peer. The two other ports are mended before it."""
     cables, ports = Cables(fabric), [(switch_id(2), 2), (switch_id(2), 3)]
-    with Daemon(QUIET, fabric=fabric, env=Wire(fabric, service_us=20000).env) as daemon, no_whole_discovery(daemon):
+    with Daemon(QUIET, fabric=fabric, env=Wire(fabric, service_us=20000).env) as daemon:
+        daemon.scrape()
         fabric.console(f'Error "{cables.peers[switch_id(1), 2][0]}" 100')
         fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1)
         for port, host in zip(ports, reversed([cables.pull(port) for port in ports])):
             cables.plug(port, host)
-        daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0002", port=2, uplink="node00010 mlx5_0"))
+        daemon.scrape()
+        [vanished] = eventually(lambda: events_of(daemon, "type=device_vanished"), 60)
+        mended = events_of(daemon, "type=link_up")
+        assert [(event["port"], event["peer"]) for event in mended] == [(2, "node00010 mlx5_0"), (3, "node00009 mlx5_0")]
+        assert all(event["time"] < vanished["time"] for event in mended)
 
 
 def smps_and_samples(fabric, *flags):
