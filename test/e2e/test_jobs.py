@@ -72,10 +72,9 @@ def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm
     assert stored_events(tmp_path / "state", "--job=12345") == []
 
 
-@pytest.mark.parametrize("body, cause", [("echo 'Unable to contact slurm controller' >&2; exit 1", "Unable to contact"), ("sleep 30", "did not finish"), ("yes '1|u|n|x'", "more than the limit"), ("echo '7|u|n[1-99999999]|x'", "65536")])
-def test_a_slurm_that_fails_costs_a_doubt_about_jobs_and_nothing_else(fabric, tmp_path, body, cause):
+@pytest.mark.parametrize("body, timeout, cause", [("echo 'Unable to contact slurm controller' >&2; exit 1", "1m", "Unable to contact"), ("sleep 30", "1s", "did not finish"), ("yes '1|u|n|x'", "1m", "more than the limit"), ("echo '7|u|n[1-99999999]|x'", "1m", "65536")])
+def test_a_slurm_that_fails_costs_a_doubt_about_jobs_and_nothing_else(fabric, tmp_path, body, timeout, cause):
     spoil(fabric, (1, 1))
-    timeout = "1s" if body.startswith("sleep") else "1m"  # Only the one that hangs may run into it.
     with Daemon(QUIET, "--collector.slurm", f"--slurm.timeout={timeout}", fake_squeue(tmp_path, body), fabric=fabric) as daemon:
         samples = daemon.scrape()
         assert len(samples.select("infiniband_switch_port_symbol_error_total")) == 48 and len(samples.select("infiniband_finding_info")) == 1

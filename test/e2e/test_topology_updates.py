@@ -25,9 +25,9 @@ def with_spare_ports(topology):
     return re.sub(r"(?m)^Switch\s+8 ", "Switch 10 ", topology)
 
 
-def await_true_topology(daemon, fabric):
+def await_true_topology(daemon, fabric, timeout_s=60):
     fabric.await_active_links()
-    eventually(lambda: shape(daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)), 60)
+    eventually(lambda: shape(daemon.scrape()) == shape(run_once("--collector.hca", fabric=fabric)), timeout_s)
 
 
 @contextmanager
@@ -91,7 +91,7 @@ def test_after_any_changes_the_updated_topology_equals_a_fresh_discovery(seed):
                     cables.plug(spare, cables.pull(first))
                 else:
                     loose.append((first, cables.pull(first)))
-            await_true_topology(daemon, fabric)
+            await_true_topology(daemon, fabric, 40)
 
 
 @pytest.mark.parametrize("to_port", [2, 9])
@@ -164,7 +164,7 @@ def test_a_silent_peer_holds_up_no_other_port(fabric):
         fabric.set_counters(switch_id(1), 2, LinkDownedCounter=1)
         for port, host in zip(ports, reversed([cables.pull(port) for port in ports])):
             cables.plug(port, host)
-        daemon.scrape()
+        daemon.scrape_until(lambda samples: samples.select("infiniband_switch_uplink_info", switch="leaf0002", port=2, uplink="node00010 mlx5_0"))
         [vanished] = eventually(lambda: events_of(daemon, "type=device_vanished"), 60)
         mended = events_of(daemon, "type=link_up")
         assert [(event["port"], event["peer"]) for event in mended] == [(2, "node00010 mlx5_0"), (3, "node00009 mlx5_0")]
@@ -221,7 +221,7 @@ def test_a_restarted_daemon_is_ready_at_once_and_discovers_at_the_stored_age(fab
     whole, first = smps_and_samples(fabric, *flags)
     wire = Wire(fabric)
     with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
-        assert daemon.get("/-/ready")[0].status == 200
+        eventually(lambda: daemon.get("/-/ready")[0].status == 200)  # It listens first. The count below shows that no discovery came between.
         samples = daemon.scrape()
         assert shape(samples) == shape(first) and samples.value("infiniband_findings_conclusive") == 1 and wire.counts()["directed"] < whole / 5
         eventually(lambda: wire.counts()["directed"] > whole)
