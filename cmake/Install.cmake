@@ -17,7 +17,7 @@ endif()
 set(docs share/doc/infiniband-exporter)
 install(TARGETS infiniband_exporter DESTINATION bin)
 install(PROGRAMS health/infiniband_exporter-health health/infiniband_exporter-slurm DESTINATION bin)
-install(FILES health/nhc.conf health/node-problem-detector.json DESTINATION ${docs}/examples)
+install(FILES packaging/config.yml health/nhc.conf health/node-problem-detector.json DESTINATION ${docs}/examples)
 install(FILES "${man_page}" DESTINATION share/man/man1)
 install(FILES packaging/infiniband_exporter.bash DESTINATION share/bash-completion/completions RENAME infiniband_exporter)
 install(FILES systemd/infiniband_exporter-runonce.timer DESTINATION lib/systemd/system)
@@ -27,7 +27,7 @@ install(FILES systemd/infiniband_exporter.sysconfig systemd/sudo.conf systemd/pr
   DESTINATION ${docs}/examples)
 install(FILES sudoers/infiniband_exporter DESTINATION ${docs}/examples RENAME sudoers)
 install(FILES sudoers/infiniband_exporter-old-sudo DESTINATION ${docs}/examples RENAME sudoers-old-sudo)
-install(FILES README.md LICENSE DESTINATION ${docs})
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md LICENSE DESTINATION ${docs})
 install(DIRECTORY docs monitoring DESTINATION ${docs} USE_SOURCE_PERMISSIONS)
 
 # The units name the binary by its full path, and `cmake --install --prefix` chooses that only now.

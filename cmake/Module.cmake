@@ -5,18 +5,18 @@ target_link_libraries(common_headers PRIVATE fmt::fmt tl::expected Threads::Thre
 target_precompile_headers(common_headers PRIVATE cmake/common_headers.h)
 
 # Ninja starts targets in the order of their creation. With the slowest first, no processor idles at the end.
-foreach(slow analysis state commands api app formats)
+foreach(slow questions analysis state commands app formats)
   add_library(ibx_${slow} STATIC)
 endforeach()
 
-# module(NAME [COLD] [SOURCES glob] [USES module...] [PUBLIC library...] [PRIVATE library...])
+# module(NAME [COLD] [SOURCES glob] [IN_PARTS folder] [USES module...] [PUBLIC library...] [PRIVATE library...])
 #
 # A static library of src/NAME/ and include/infiniband_exporter/NAME/. Its files may include only the headers of the
 # modules that it USES, directly or through those: a static library alone would not notice a step up the layers.
 # A COLD one does nothing for each port or line, and is optimised less, so that it compiles sooner. The portable packages
-# have the time.
+# have the time. The files of the folder IN_PARTS are edited often, and so are merged only a few at a time.
 function(module name)
-  cmake_parse_arguments(arg "COLD" "SOURCES" "USES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "COLD" "SOURCES;IN_PARTS" "USES;PUBLIC;PRIVATE" ${ARGN})
   if(NOT arg_SOURCES)
     set(arg_SOURCES "src/${name}/*.cpp")
   endif()
@@ -27,7 +27,7 @@ function(module name)
     add_library(${target} STATIC)
   endif()
   target_sources(${target} PRIVATE ${sources})
-  target_include_directories(${target} PUBLIC include "${PROJECT_BINARY_DIR}/generated")
+  target_include_directories(${target} PUBLIC include)
   target_link_libraries(${target} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 
   target_precompile_headers(${target} REUSE_FROM common_headers)
@@ -42,13 +42,22 @@ function(module name)
     get_target_property(below ${used_target} IBX_LAYERS)
     list(APPEND layers ${below})
   endforeach()
-  set_target_properties(${target} PROPERTIES IBX_LAYERS "${layers}" UNITY_BUILD ${MERGE_SOURCES}
-    UNITY_BUILD_BATCH_SIZE ${MERGED_FILES})
+  set_target_properties(${target} PROPERTIES IBX_LAYERS "${layers}" UNITY_BUILD ${MERGE_SOURCES} UNITY_BUILD_MODE GROUP)
+  set(count 0)
+  foreach(file IN LISTS sources)
+    set(group all)
+    if(arg_IN_PARTS AND NOT WHOLE_MODULES AND file MATCHES "/src/${name}/${arg_IN_PARTS}/")
+      math(EXPR group "${count} / 4")
+      math(EXPR count "${count} + 1")
+    endif()
+    set_source_files_properties("${file}" PROPERTIES UNITY_GROUP "part_${group}")
+  endforeach()
 
   foreach(file IN LISTS sources headers)
     file(STRINGS "${file}" includes REGEX "^#include \"infiniband_exporter/.*/")
     foreach(line IN LISTS includes)
       string(REGEX REPLACE "^#include \"infiniband_exporter/(.*)/.*" "\\1" included "${line}")
+      string(REGEX REPLACE "^analysis/.*" "analysis" included "${included}") # Its folders are one module.
       if(NOT included IN_LIST layers)
         message(SEND_ERROR "${file} includes a header of ${included}, which ${name} does not use")
       endif()

@@ -1,4 +1,4 @@
-#include "infiniband_exporter/collectors/surveyed_ports.h"
+#include "infiniband_exporter/collectors/register_ports.h"
 
 namespace ibx::collectors::of_cable {
 namespace {
@@ -48,7 +48,7 @@ class CableCollector final : public Collector {
  public:
   explicit CableCollector(Settings settings) : settings_(std::move(settings)) {}
 
-  void declare(state::Parts& needs) const override { declare_surveyed(settings_, needs); }
+  void declare(state::Parts& needs) const override { declare_registers(settings_, needs); }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     kInfo.stream<ModuleRecord>(scrape, kRecords, write_info, batch);
@@ -58,7 +58,7 @@ class CableCollector final : public Collector {
     kReceive.stream_values(scrape, kRecords, lowest_of(&PortModule::receive_watts), batch);
     kTransmit.stream_values(scrape, kRecords, lowest_of(&PortModule::transmit_watts), batch);
     kLimit.stream_values(scrape, kRecords, receive_limit_of, batch);
-    const auto days_left = [now = scrape.situation.world->time](const ModuleRecord& module) {
+    const auto days_left = [now = scrape.snapshot.world->time](const ModuleRecord& module) {
       return module.light.days_to_limit(now);
     };
     kDaysLeft.stream_values(scrape, kRecords, days_left, batch);
@@ -67,7 +67,7 @@ class CableCollector final : public Collector {
       kLaneTransmit.stream_lists(scrape, kRecords, lanes_of(&PortModule::transmit_watts), batch);
       kLaneBias.stream_lists(scrape, kRecords, lanes_of(&PortModule::bias_amperes), batch);
     }
-    return health_of(*scrape.situation.world, Survey::cable);
+    return health_of(*scrape.snapshot.world, RegisterSet::cable);
   }
 
  private:

@@ -53,7 +53,7 @@ class HardwareCollector final : public Collector {
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
     const FabricReading& fabric = *scrape.fabric;
     if (!fabric.topology_is_current()) return {.errors = 1};
-    const state::World& world = *scrape.situation.world;
+    const state::World& world = *scrape.snapshot.world;
     Health health;
     for (const auto& [guid, hardware] : world.hardware) {
       const auto index = fabric.topology->find(guid);

@@ -52,7 +52,7 @@ const auto& kMemberFailures = catalogue.counter("infiniband_host_bond_member_lin
 const auto& kHealthErrors = catalogue.counter("infiniband_host_health_errors_total", {"device", "reporter"},
     "Errors that one of devlink's health reporters has counted.");
 const auto& kKernelEvents = catalogue.counter("infiniband_host_kernel_events_total", {"device", "kind"},
-    "Known lines of the kernel log since the boot: fatal, recovered, loaded, reset, degraded, module_error, module_plugged, transmit_timeout, low_power or harmless.");
+    "Known lines of the kernel log since the boot: fatal, recovered, loaded, reset, degraded, module_error, module_plugged, transmit_timeout, command_timeout, late_completion, low_power or harmless.");
 const auto& kPcieErrors = catalogue.counter("infiniband_host_pcie_errors_total", {"device", "severity"},
     "PCIe errors at the adapter and at the bridges above it: correctable, nonfatal or fatal.");
 // clang-format on
@@ -141,7 +141,7 @@ class HostCollector final : public Collector {
     for (const auto& device : scrape.host->devices) {
       add_adapter(*device, batch);
       std::set<std::string_view> bonds;  // Both ports of an adapter can be on one.
-      const state::AdapterRecord* adapter = scrape.situation.world->host->find_adapter(device->name);
+      const state::AdapterRecord* adapter = scrape.snapshot.world->host->find_adapter(device->name);
       if (adapter != nullptr) add_health(*device, adapter->health, scrape.host->kernel_log.has_value(), batch);
       for (const host::Port& port : device->ports) {
         add_port(device->name, port, batch);

@@ -1,5 +1,5 @@
 #include "infiniband_exporter/collectors/collector.h"
-#include "infiniband_exporter/state/local_cables.h"
+#include "infiniband_exporter/state/links.h"
 
 namespace ibx::collectors::of_lldp {
 namespace {
@@ -14,15 +14,16 @@ class LldpCollector final : public Collector {
   void declare(state::Parts& needs) const override { needs.host = true; }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    const state::World& world = *scrape.situation.world;
-    for (const state::LocalCable& cable : state::local_cables(world)) {
-      const Place& place = cable.place;
-      if (!place.peer.empty() && (cable.record->neighbor_is_current || cable.is_down()))
+    const state::World& world = *scrape.snapshot.world;
+    for (const state::Link& link : state::own_cables(world)) {
+      const Place place = link.place();
+      if (!place.peer.empty() && (link.own().cable->neighbor_is_current || link.is_down()))
         batch.add(kNeighbor,
                   {place.device, std::to_string(*place.port), place.netdev, place.peer, place.peer_port_label}, 1);
     }
-    Health health{.errors = world.host->neighbors_error ? 1U : 0U};
-    if (world.host->neighbors_read_at) health.oldest_reading = world.time - *world.host->neighbors_read_at;
+    const state::SourceStatus& source = world.sources.at("lldp");
+    Health health{.errors = source.error ? 1U : 0U};
+    if (source.read_at) health.oldest_reading = world.time - *source.read_at;
     return health;
   }
 };

@@ -12,7 +12,7 @@ class PartitionsCollector final : public Collector {
   void declare(state::Parts& needs) const override { needs.fabric = true; }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    for (const auto& [guid, facts] : *scrape.situation.world->inventory) {
+    for (const auto& [guid, facts] : *scrape.snapshot.world->inventory) {
       if (!facts.p_keys) continue;
       for (const unsigned key : std::set(facts.p_keys->begin(), facts.p_keys->end())) {
         batch.add(kMember,

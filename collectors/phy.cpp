@@ -1,4 +1,4 @@
-#include "infiniband_exporter/collectors/surveyed_ports.h"
+#include "infiniband_exporter/collectors/register_ports.h"
 
 namespace ibx::collectors::of_phy {
 namespace {
@@ -23,11 +23,11 @@ const auto& kFec = catalogue.gauge("infiniband_host_phy_fec_info", {"device", "p
 // clang-format on
 
 void add_fec_modes(const state::World& world, metrics::Batch& batch) {
-  for (const state::LocalCable& cable : state::local_cables(world)) {
-    for (const PhyRecord& phy : cable.physical().phy) {
-      if (phy.is_current && cable.has_link() && phy.ethernet && !phy.ethernet->fec.empty())
-        batch.add(kFec, {cable.place.device, std::to_string(phy.number), cable.place.netdev, phy.ethernet->fec}, 1);
-    }
+  for (const state::Link& link : state::own_cables(world)) {
+    const PhyRecord* phy = link.near().phy();
+    if (phy == nullptr || !phy->is_current || !link.is_up() || !phy->ethernet || phy->ethernet->fec.empty()) continue;
+    const Place place = link.place();
+    batch.add(kFec, {place.device, std::to_string(phy->number), place.netdev, phy->ethernet->fec}, 1);
   }
 }
 
@@ -35,10 +35,10 @@ class PhyCollector final : public Collector {
  public:
   explicit PhyCollector(Settings settings) : settings_(std::move(settings)) {}
 
-  void declare(state::Parts& needs) const override { declare_surveyed(settings_, needs); }
+  void declare(state::Parts& needs) const override { declare_registers(settings_, needs); }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    add_fec_modes(*scrape.situation.world, batch);
+    add_fec_modes(*scrape.snapshot.world, batch);
     constexpr auto kRecords = &state::PhysicalRecord::phy;
     const auto add = [&](const PortFamily& family, auto value_of) {
       family.stream_values(scrape, kRecords, value_of, batch);
@@ -60,7 +60,7 @@ class PhyCollector final : public Collector {
     add(kHighestBin, std::mem_fn(&PhyRecord::highest_bin));
     kLanes.stream_lists(scrape, kRecords, std::mem_fn(&PhyRecord::lane_errors), batch);
     kBins.stream_lists(scrape, kRecords, std::mem_fn(&PhyRecord::histogram), batch);
-    return health_of(*scrape.situation.world, Survey::phy);
+    return health_of(*scrape.snapshot.world, RegisterSet::phy);
   }
 
  private:

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/base/log.h"
-#include "infiniband_exporter/version.h"
 
 namespace ibx::collectors {
 
@@ -105,7 +105,7 @@ state::Parts Registry::needs_of(const Selection& selection) {
 
 void Registry::collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const {
   batch.add(kBuildInfo, {kCompiler, kRevision, kVersion}, 1);
-  if (const auto& dump = scrape.situation.world->watch.dump)
+  if (const auto& dump = scrape.snapshot.world->watch.dump)
     batch.add(kDumpTime, {dump->file}, to_seconds(dump->taken_at.time_since_epoch()));
   if (scrape.fabric) add_fabric_status(*scrape.fabric, batch);
   if (!settings_.runonce) batch.add(kStateHealthy, {}, scrape.state_is_healthy);
@@ -113,24 +113,23 @@ void Registry::collect(const Selection& selection, const Scrape& scrape, metrics
   batch.write_last(kErrors);
 }
 
-void Registry::collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Situation> situation,
+void Registry::collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Snapshot> snapshot,
                        metrics::Batch& batch) const {
   Selection later;
 
   for (const Entry* entry : selection) {
-    if (entry->collector->needs_situation()) {
+    if (entry->collector->needs_snapshot()) {
       later.push_back(entry);
     } else {
       run(*entry, scrape, batch);
     }
   }
   batch.write_last(kErrors);
-  batch.continue_with(
-      [this, later, scrape = std::move(scrape), situation = std::move(situation)](metrics::Batch& rest) {
-        Scrape whole = scrape;
-        whole.situation = situation.get();
-        collect(later, whole, rest);
-      });
+  batch.continue_with([this, later, scrape = std::move(scrape), snapshot = std::move(snapshot)](metrics::Batch& rest) {
+    Scrape whole = scrape;
+    whole.snapshot = snapshot.get();
+    collect(later, whole, rest);
+  });
 }
 
 void Registry::run(const Entry& entry, const Scrape& scrape, metrics::Batch& batch) const {

@@ -31,7 +31,7 @@ const auto& kEtsClass = gauge("ets_traffic_class", {"priority"}, "The traffic cl
 const auto& kEtsShare = gauge("ets_bandwidth_ratio", {"traffic_class", "algorithm"},
     "A traffic class's share of the link; algorithm is strict, cbs, ets or vendor.");
 const auto& kEcn = gauge("ecn_enabled", {"priority", "role"},
-    "1 if ECN is on, as notification (np) or reaction (rp) point. Absent where the driver does not tell.");
+    "1 if ECN is on, as notification (np) or reaction (rp) point. Absent where the driver does not report it.");
 const auto& kPriority = gauge("priority", {"source"}, "The priority that RoCE uses; source is flag, dscp, app or pfc.");
 const auto& kMtu = gauge("netdev_mtu_bytes", {}, "The interface's MTU.");
 const auto& kTrafficClass = catalogue.gauge("infiniband_roce_traffic_class", {"device", "port"}, "The traffic class forced on all RoCE traffic.");

@@ -13,8 +13,8 @@ class RoutingCollector final : public Collector {
   void declare(state::Parts& needs) const override { needs.fabric = true; }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    const auto& routes = scrape.situation.world->routes;
-    if (!routes) return {};
+    const auto* routes = scrape.snapshot.world->reading<RouteReport>();
+    if (routes == nullptr) return {};
     batch.add(kTables, {}, routes->tables);
     batch.add(kTook, {"reading"}, to_seconds(routes->reading_took));
     batch.add(kTook, {"analysis"}, to_seconds(routes->analysis_took));

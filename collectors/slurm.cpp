@@ -20,14 +20,14 @@ class SlurmCollector final : public Collector {
   void declare(state::Parts& needs) const override { needs.fabric = true; }
 
   Health collect(const Scrape& scrape, metrics::Batch& batch) override {
-    const auto& [map, error] = scrape.situation.jobs;
+    const auto& [map, error] = scrape.snapshot.jobs;
     if (error) return error->cause == Error::Cause::timed_out ? Health{.timeouts = 1} : Health{.errors = 1};
     if (!map) return {};
     std::size_t count = 0;
     for (const Exposure exposure : {Exposure::direct, Exposure::subnet, Exposure::path}) {
-      for (const Finding& finding : scrape.situation.report->findings) {
+      for (const Finding& finding : scrape.snapshot.report->findings) {
         const Place& place = finding.place;
-        for (const TouchedJob& job : place.is_local() ? std::span<const TouchedJob>() : finding.jobs) {
+        for (const TouchedJob& job : place.is_in_a_host() ? std::span<const TouchedJob>() : finding.jobs) {
           if (job.exposure != exposure || ++count > kMostSeries) continue;
           batch.add(kJobFinding,
                     {job.id, job.user, finding.check, to_string(analysis::severity_for(finding, exposure)),
@@ -41,7 +41,7 @@ class SlurmCollector final : public Collector {
     batch.add(kRunning, {}, static_cast<std::size_t>(std::ranges::count_if(map->entries(), [](const auto& entry) {
                 return !entry.ended_at;
               })));
-    return {.oldest_reading = scrape.situation.world->time - map->time};
+    return {.oldest_reading = scrape.snapshot.world->time - map->time};
   }
 };
 

@@ -4,6 +4,7 @@ _infiniband_exporter() {
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} help words command=()
   [[ $COMP_CWORD -gt 1 && ${COMP_WORDS[1]} == [a-z]* ]] && command=("${COMP_WORDS[1]}")
   help=$("$1" "${command[@]}" --help 2>/dev/null)
+  [[ $help != *"takes the daemon's flags"* ]] || help+=$("$1" --help | sed '/^Subcommands:/,$d')
   # Bash splits --flag=value into three words.
   if [[ $current == = ]]; then
     current=

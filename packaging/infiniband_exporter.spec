@@ -8,7 +8,7 @@
 
 Name: infiniband_exporter
 Version: %{VERSION_NUMBER}
-Release: 1
+Release: %{RELEASE_NUMBER}
 Summary: Prometheus exporter for InfiniBand and RoCE fabrics
 License: Apache-2.0
 Requires(post): shadow-utils
@@ -25,6 +25,8 @@ cp -a %{STAGE}/. %{buildroot}
 
 %files
 %config(noreplace) /etc/sysconfig/infiniband_exporter
+%dir /etc/infiniband_exporter
+%config(noreplace) /etc/infiniband_exporter/config.yml
 /usr/bin/infiniband_exporter*
 /usr/lib/infiniband_exporter
 /usr/lib/systemd/system/*

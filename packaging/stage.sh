@@ -2,6 +2,8 @@
 # What every kind of package starts from. Source it after scripts/common.sh.
 umask 022
 version=$(sed -nE 's/^project\(infiniband_exporter VERSION ([0-9.]+).*/\1/p' "$root/CMakeLists.txt")
+# It rises with each commit, so that dnf and apt upgrade between two packages of one version too.
+release=$(TZ=UTC git -C "$root" log -1 --date=format-local:%Y%m%d%H%M%S --format=%cd 2>/dev/null) || release=1
 licenses=usr/share/doc/infiniband-exporter/licenses
 dist=${DIST:-$root/dist}
 work=$(mktemp -d)
@@ -13,6 +15,7 @@ stage() {
   local package
   DESTDIR=$2 cmake --install "$1" --prefix /usr --strip >/dev/null
   install -Dm644 "$root/systemd/infiniband_exporter.sysconfig" "$2/etc/sysconfig/infiniband_exporter"
+  install -Dm644 "$root/packaging/config.yml" "$2/etc/infiniband_exporter/config.yml"
   install -Dm644 "$cache/civetweb/LICENSE.md" "$2/$licenses/civetweb"
   for package in node-mithril libjs-marked libjs-chart.js; do
     install -m644 "$cache/page-libraries/usr/share/doc/$package/copyright" "$2/$licenses/${package#*-}"
@@ -25,7 +28,7 @@ stage() {
 make_deb() {
   install -Dm755 "$root/packaging/after-install" "$1/DEBIAN/postinst"
   install -m755 "$root/packaging/before-remove" "$1/DEBIAN/prerm"
-  echo /etc/sysconfig/infiniband_exporter >"$1/DEBIAN/conffiles"
+  printf '%s\n' /etc/sysconfig/infiniband_exporter /etc/infiniband_exporter/config.yml >"$1/DEBIAN/conffiles"
   cat >"$1/DEBIAN/control" <<END
 Package: infiniband-exporter
 Version: $3

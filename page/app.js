@@ -9,6 +9,7 @@ import { explainView } from "./explain.js";
 import { overview } from "./fabric.js";
 import { findingsView } from "./findings.js";
 import { hostView } from "./host.js";
+import { hostsView } from "./hosts.js";
 import { jobsView } from "./jobs.js";
 import { buildModel } from "./model.js";
 import { onRedraw, redraw, route, show } from "./navigation.js";
@@ -30,6 +31,7 @@ const VIEWS = new Map(
     jobs: jobsView,
     cables: cablesView,
     host: hostView,
+    hosts: hostsView,
     device: deviceView,
     cable: cableView,
     search: searchView,
@@ -46,6 +48,7 @@ const TABS = {
   links: "Worst links",
   timeline: "Timeline",
   path: "Path",
+  hosts: "Hosts",
   jobs: "Jobs",
   rails: "Rails",
   cables: "Cables",

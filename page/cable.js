@@ -8,15 +8,15 @@ import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { bitRate, compact, waitShare } from "./format.js";
 import { historyCard } from "./link-history.js";
 import { deviceLink, jobLink, nameOf, viewUrl } from "./links.js";
-import { findDevice, isOn, stateOf, toneOf } from "./model.js";
+import { findDevice, isOn, reads, stateOf, toneOf } from "./model.js";
 import { opticsView } from "./optics.js";
 import { gapsNote } from "./time.js";
 import { eventRows, nothingSeen } from "./timeline.js";
 
 /** @type {(model: Model, match: string) => Child} */
 function physicalCard(model, match) {
-  const [hasCable, hasPhy] = ["collector.cable", "collector.phy"].map(
-    (flag) => isOn(model, flag) || Boolean(model.report.dump),
+  const [hasCable, hasPhy] = ["optics", "bit_errors"].map(
+    (subject) => reads(model, subject) || Boolean(model.report.dump),
   );
   const view = (/** @type {Cables} */ { cables: [cable] }) =>
     cable ? opticsView(cable) : muted("There is no link, and nothing is known of a cable.");

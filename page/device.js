@@ -6,7 +6,7 @@ import { MARKS, badge, card, code, facts, h, link, loadBar, muted, notice, switc
 import { findingRows } from "./findings.js";
 import { bitRate, compact, count, percent, waitShare } from "./format.js";
 import { cableLink, cableUrl, deviceLink, nameOf, viewUrl } from "./links.js";
-import { findDevice, hostEnds, isLost, isOn, stateOf, stateWords, toneOf, whyNoFabric, worst } from "./model.js";
+import { findDevice, hostEnds, isLost, reads, stateOf, stateWords, toneOf, whyNoFabric, worst } from "./model.js";
 
 export const TYPES = { SW: "Switch", CA: "Adapter", RT: "Router" };
 
@@ -134,13 +134,13 @@ function frontPanel(device, numbers, route) {
 
 /** @type {(model: Model, device: Device) => Child} */
 function healthCard(model, { hardware }) {
-  const isRead = isOn(model, "collector.hardware") || isOn(model, "collector.ibswinfo");
+  const isRead = reads(model, "switch_hardware");
   if (!hardware)
     return card(
       "Health",
       null,
       isRead
-        ? muted("This switch has not told its temperature, fans or power.")
+        ? muted("This switch has not reported its temperature, fans or power.")
         : switchedOff("temperature, fans and power", "--collector.hardware"),
     );
   const status = (/** @type {string} */ text) => text && badge(text === "OK" ? "ok" : "warning", text);
@@ -208,7 +208,7 @@ export function deviceView(model, route) {
     card(
       "Ports",
       !isSwitch &&
-        !isOn(model, "collector.hca") &&
+        !reads(model, "adapter_counters") &&
         muted("As the switch counts them; its own counters need ", code("--collector.hca")),
       table(
         ["Port", "State", "Peer", "Rate", "#Sending", "#Receiving", "#Load", "#Time spent waiting", "#Recent errors"],

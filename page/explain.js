@@ -25,16 +25,32 @@ const TIME_SOURCES = {
 let answer;
 let pasted = "";
 
-/** @type {(log: Blob, values: Record<string, string>) => Resource<Explanation>} */
-function explain(log, { job, at }) {
-  if (log.size === 0) return { error: new Refusal("Paste the job's output, or choose its file.") };
+/** The reader's offset from UTC at that time, such as +01:00. @type {(time: string | number) => string} */
+function zoneAt(time) {
+  const ahead = -new Date(time).getTimezoneOffset();
+  const parts = [Math.floor(Math.abs(ahead) / 60), Math.abs(ahead) % 60];
+  return (ahead < 0 ? "-" : "+") + parts.map((part) => String(part).padStart(2, "0")).join(":");
+}
+
+/** @type {(log: Blob, values: Record<string, string>, zone?: string) => Resource<Explanation>} */
+function explain(log, values, zone) {
+  const { job, nodes, at } = values;
+  if (log.size === 0 && !job && !nodes)
+    return { error: new Refusal("Paste the job's output, choose its file, or name the job.") };
   if (log.size > LONGEST_LOG_BYTES)
     return {
       error: new Refusal(
         "The page takes 4 MiB at most. The command “infiniband_exporter explain” reads a log of any size.",
       ),
     };
-  return send("api/v1/explain", { job, at: momentOf(at) }, { method: "POST", body: log });
+  const parameters = { job, nodes, at: momentOf(at), zone: zone ?? zoneAt(Date.now()) };
+  /** @type {Resource<Explanation>} */
+  const result = send("api/v1/explain", parameters, { method: "POST", body: log }, () => {
+    // Daylight saving time may have begun or ended since.
+    const then = zoneAt(result.data?.time ?? Date.now());
+    if (!zone && then !== parameters.zone && answer === result) answer = explain(log, values, then);
+  });
+  return result;
 }
 
 /** @type {(suspect: Suspect) => Child} */
@@ -72,6 +88,10 @@ function explanationView(explanation) {
           h("h3", {}, `The first error, in line ${error.line_number}`),
           h("pre", { class: "wrapped" }, error.line),
         ],
+        explanation.unplaced_lines.length > 0 && [
+          h("h3", {}, "The last lines with errors that are not known here"),
+          h("pre", { class: "wrapped" }, explanation.unplaced_lines.join("\n")),
+        ],
         doubtRows(explanation),
       ),
     ),
@@ -103,11 +123,12 @@ export function explainView() {
         h(
           "label",
           { class: "whole" },
-          "The output of a job that used NCCL, RCCL, UCX or Open MPI",
+          "The output of the job",
           h("textarea", { name: "log", rows: 7, spellcheck: "false", oninput, oncreate }),
         ),
         h("label", {}, "Or its file", h("input", { type: "file", name: "file" })),
         field("job", "Job", "optional"),
+        field("nodes", "Or its hosts", "gpu[01-64]"),
         field("at", "Time of the crash", "from the log"),
         h("button", { type: "submit" }, "Explain"),
       ),

@@ -8,46 +8,46 @@ import { hostView } from "./host.js";
 import { cableLink, deviceLink, jobLinksOf, keyOf, linkName, placeLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
 import { findDevice, whyNoFabric } from "./model.js";
-import { FALLS, nothingSeen } from "./timeline.js";
+import { DOWNS, nothingSeen } from "./timeline.js";
 
 const FINDINGS_SHOWN = 12;
-const FALLEN_LINKS_SHOWN = 5;
+const DOWN_LINKS_SHOWN = 5;
 
-/** A link that falls now and then looks healthy between its falls, and has no finding yet. @type {(answer: Events) => Child} */
-function fallsView(answer) {
+/** A link that goes down now and then looks healthy between its link-downs, and has no finding yet. @type {(answer: Events) => Child} */
+function downsView(answer) {
   /** @type {Map<string, FabricEvent[]>} */
   const byLink = new Map();
   for (const event of [...answer.events].reverse()) {
     if (!byLink.has(keyOf(event))) byLink.set(keyOf(event), []);
     byLink.get(keyOf(event))?.push(event);
   }
-  const shown = [...byLink.values()].sort((a, b) => b.length - a.length).slice(0, FALLEN_LINKS_SHOWN);
-  const row = (/** @type {FabricEvent[]} */ falls) => [
-    placeLink(falls[0], linkName(falls[0])),
-    falls.length,
-    h("time", {}, localTime(falls[0].time)),
-    jobLinksOf(falls),
+  const shown = [...byLink.values()].sort((a, b) => b.length - a.length).slice(0, DOWN_LINKS_SHOWN);
+  const row = (/** @type {FabricEvent[]} */ downs) => [
+    placeLink(downs[0], linkName(downs[0])),
+    downs.length,
+    h("time", {}, localTime(downs[0].time)),
+    jobLinksOf(downs),
   ];
   return [
     table(
-      ["Link", "#Falls", "Latest", "Jobs"],
+      ["Link", "#Link-downs", "Latest", "Jobs"],
       shown.map(row),
       shown.map(([latest]) => keyOf(latest)),
-    ) || nothingSeen(answer, "No link fell"),
+    ) || nothingSeen(answer, "No link went down"),
     byLink.size > shown.length &&
-      muted(`These fell most often, of ${count(byLink.size, "link")}${answer.truncated ? " or more" : ""}.`),
+      muted(`These went down most often, of ${count(byLink.size, "link")}${answer.truncated ? " or more" : ""}.`),
   ];
 }
 
 /** @type {(model: Model) => Child} */
-function fallsCard({ report }) {
-  const parameters = { since: "24h", type: FALLS };
+function downsCard({ report }) {
+  const parameters = { since: "24h", type: DOWNS };
   return (
     !report.dump &&
     card(
-      "Links that fell in the last 24 hours",
+      "Links that went down in the last 24 hours",
       link(viewUrl("timeline", parameters), "In the timeline"),
-      loaded(use("api/v1/events", parameters), fallsView),
+      loaded(use("api/v1/events", parameters), downsView),
     )
   );
 }
@@ -89,13 +89,13 @@ export function overview(model, route) {
     return [
       verdict,
       card("Fabric", null, muted(`There is no map, as ${whyNoFabric(model)}.`)),
-      model.adapters.length > 0 && [fallsCard(model), hostView(model, route)],
+      model.adapters.length > 0 && [downsCard(model), hostView(model, route)],
     ];
   }
   const shown = findDevice(model, route.parameters.get("show") ?? "");
   return [
     verdict,
-    fallsCard(model),
+    downsCard(model),
     mapCard(model, "Map", new Set(shown && [shown])),
     !model.report.dump &&
       h(

@@ -5,19 +5,10 @@ import { badge, card, code, h, link, listed, muted, table, uniqueKeys } from "./
 import { count, localTime } from "./format.js";
 import { jobLinks, keyOf, placeLink } from "./links.js";
 import { inline } from "./markdown.js";
-import { awaitsSecondReading, statusWords } from "./status.js";
+import { awaitsSecondReading, statusWords, subjectWords } from "./status.js";
 
 const FINDINGS_SHOWN = 100;
 const SILENCED_ON_THE_OVERVIEW = 3;
-
-/** The runbook's advice, with this finding's place in its commands. @type {(finding: Finding) => Child} */
-function adviceOf({ advice, guid, port, device }) {
-  /** @type {Record<string, string | number | null>} */
-  const values = { GUID: guid, PORT: port, DEVICE: /^[\w.-]+$/.test(device) ? device : null };
-  return inline(advice, (command) =>
-    code(command.replace(/\b(GUID|PORT|DEVICE)\b/g, (word) => String(values[word] || word))),
-  );
-}
 
 /** @type {(silence: Silence) => Child} */
 export const silenceWords = ({ until, by, comment }) => [
@@ -39,7 +30,7 @@ function findingRow(finding, key) {
     h(
       "div",
       { class: "muted" },
-      silence ? silenceWords(silence) : adviceOf(finding),
+      silence ? silenceWords(silence) : inline(finding.advice),
       " ",
       h(
         "small",
@@ -120,6 +111,18 @@ export function findingsCard({ findings, conclusive, silenced }, limit) {
   );
 }
 
+/** @type {(report: Report) => Child} */
+function coverageCard({ coverage }) {
+  const rows = coverage
+    .map((row) => ({ subject: row.subject, counts: [row.read, row.unread, row.unsupported, row.switched_off] }))
+    .filter(({ counts }) => counts.some(Boolean))
+    .map(({ subject, counts }) => [subjectWords(subject), ...counts.map((number) => number.toLocaleString("en"))]);
+  return (
+    rows.length > 0 &&
+    card("What was read", null, table(["Subject", "#Read", "#Unread", "#Unsupported", "#Switched off"], rows))
+  );
+}
+
 /** @type {(model: Model) => Child} */
 export function findingsView({ report }) {
   const lasting = report.skipped.filter((skip) => report.dump || !awaitsSecondReading(skip));
@@ -140,6 +143,7 @@ export function findingsView({ report }) {
         null,
         report.notes.map((note) => h("p", {}, note)),
       ),
+    coverageCard(report),
     skipped && card("Checks that did not run", null, skipped),
   ];
 }

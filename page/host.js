@@ -12,7 +12,7 @@ const STATES = ["unknown", "down", "initializing", "armed", "active"];
 const PHYSICAL_STATES = ["", "Sleep", "Polling", "Disabled", "Training", "", "Recovering", "Phy Test"];
 
 /** @type {(list: number[] | null) => string} */
-const priorities = (list) => (list === null ? "not told" : list.length === 8 ? "all" : list.join(", ") || "off");
+const priorities = (list) => (list === null ? "not reported" : list.length === 8 ? "all" : list.join(", ") || "off");
 
 /** @type {(port: LocalPort) => string} */
 const stateOf = (port) => STATES[port.state_id] ?? "unknown";
@@ -70,7 +70,7 @@ function roceTable(port, roce) {
 /** @type {(model: Model, adapter: Adapter) => Child} */
 function adapterView(model, adapter) {
   const speed = adapter.pcie_transfers_per_second;
-  const silenced = model.report.silenced.filter(({ device }) => device === adapter.device);
+  const silenced = model.report.silenced.filter(({ device, host }) => !host && device === adapter.device);
   // A port without a link still shows a nominal rate in sysfs.
   const rateOf = (/** @type {LocalPort} */ port) => stateOf(port) !== "down" && bitRate(port.bytes_per_second);
   const rows = adapter.ports.map((port) => [
@@ -102,8 +102,8 @@ function adapterView(model, adapter) {
 
 /** An adapter that has gone is known by its finding alone. @type {(model: Model, route: Route) => Child} */
 export function hostView(model, { parameters }) {
-  const findings = [...model.report.findings, ...model.report.silenced];
-  const faults = model.report.findings.filter((finding) => faultOf([finding]));
+  const findings = [...model.report.findings, ...model.report.silenced].filter(({ host }) => !host);
+  const faults = findings.filter((finding) => !finding.silence && faultOf([finding]));
   // Findings are worst first, so the faulty adapters come out on top.
   const names = new Set([...faults, ...model.adapters, ...findings].map(({ device }) => device).filter(Boolean));
   const wanted = parameters.get("device");

@@ -1,4 +1,4 @@
-// One link's light, errors and falls over time.
+// One link's light, errors and link-downs over time.
 
 import { use } from "./api.js";
 import { chart } from "./chart.js";
@@ -27,7 +27,7 @@ function timed({ history = [] }, watch, now) {
 /** @type {(record: LinkRecord, watch: Watch, now: number, key: "downs" | "errors") => Plot} */
 export function countPlot(record, watch, now, key) {
   const { from, to, periods } = timed(record, watch, now);
-  const label = key === "downs" ? "Falls" : "Errors";
+  const label = key === "downs" ? "Link-downs" : "Errors";
   const points = periods.flatMap((period) => (period[key] ? [{ x: period.x, y: period[key] }] : []));
   return {
     from,
@@ -98,7 +98,7 @@ export function historyView(answer, now) {
     h("div", { class: "figures" }, figure(lightPlot(record, answer, now)), counts),
     muted(
       `Since ${localTime(watchedFrom(answer) ?? now)}.`,
-      record.reboot_downs ? ` ${count(record.reboot_downs, "fall")} in reboots left out.` : "",
+      record.reboot_downs ? ` ${count(record.reboot_downs, "link-down")} in reboots left out.` : "",
     ),
     gapsNote(answer),
   ];
@@ -108,7 +108,7 @@ export function historyView(answer, now) {
 export function historyCard(model, route, match) {
   if (model.report.dump) return null;
   if (!isOn(model, "state.directory"))
-    return card("Over time", null, switchedOff("its light, errors and falls over time", "--state.directory"));
+    return card("Over time", null, switchedOff("its light, errors and link-downs over time", "--state.directory"));
   const records = use("api/v1/links", { match, since: route.parameters.get("since") ?? "" });
   return card(
     "Over time",

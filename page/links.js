@@ -11,6 +11,8 @@ export const viewUrl = (view, parameters) =>
 export const deviceUrl = (guid, port) => `#/device/${guid}${port ? `?port=${port}` : ""}`;
 /** @type {(guid: string, port: number) => string} */
 export const cableUrl = (guid, port) => `#/cable/${guid}/${port}`;
+/** @type {(host: string) => string} */
+export const hostUrl = (host) => viewUrl("hosts", { host });
 /** @type {(device: Named) => string} */
 export const nameOf = (device) => device.display_name || device.name || device.guid;
 /** With what the front panel shows, where that is not the number. @type {(port: number | null, label?: string) => string} */
@@ -42,7 +44,7 @@ export const keyOf = (place) => [place.guid, place.port, place.device, place.net
 /** Both ends of a link, as in "leaf0001 port 2 to node00005 mlx5_0". @type {(place: Place) => string} */
 export function linkName(place) {
   const near = place.device
-    ? ["This host's", place.device, place.netdev].filter(Boolean).join(" ")
+    ? [place.host ?? "This host's", place.device, place.netdev].filter(Boolean).join(" ")
     : `${nameOf(place)} ${portText(place.port, place.port_label)}`;
   return place.peer ? `${near} to ${place.peer_display_name ?? place.peer}` : near;
 }
@@ -54,13 +56,18 @@ export const suggestions = (names = [], urlFor) =>
 
 /**
  * The text of a finding or an event, as a link to its adapter, cable or device.
- * @param {{guid: string, port: number | null, device?: string} | null} place
+ * @param {{guid: string, port: number | null, device?: string, host?: string} | null} place
  * @param {string} text
  * @returns {VNode}
  */
 export function placeLink(place, text) {
-  const { guid, port, device } = place ?? {};
-  const href = device ? viewUrl("host", { device }) : guid && (port ? cableUrl(guid, port) : deviceUrl(guid));
+  const { guid, port, device, host } = place ?? {};
+  // A host that only a log names has no GUID, and no page.
+  const href = host
+    ? guid && hostUrl(host)
+    : device
+      ? viewUrl("host", { device })
+      : guid && (port ? cableUrl(guid, port) : deviceUrl(guid));
   const [, where, what = ""] = /^(.*?(?:: |$))(.*)/s.exec(text) ?? [];
   return h(href ? "a" : "span", { class: "summary", href: href || null }, where, h("span", {}, what));
 }

@@ -16,6 +16,9 @@ export const stateOf = (link) => (link.state === "active" ? "up" : link.state);
 export const stateWords = (link) => (link.silenced.length ? `${stateOf(link)}, silenced` : stateOf(link));
 /** @type {(model: Model, flag: string) => boolean} */
 export const isOn = (model, flag) => model.about.flags[flag] === "true";
+
+/** Whether the diagnosis reads a subject, with or without its collector. @type {(model: Model, subject: string) => boolean} */
+export const reads = (model, subject) => model.about.reads.includes(subject);
 /** @type {(device: Device) => End[]} */
 export const hostEnds = (device) => [...device.ends.values()].filter((end) => end.peer?.device.type === "CA");
 
@@ -45,8 +48,8 @@ function attach(link, devices) {
   link.ends = link.ends.filter((end) => devices.has(end.guid));
   link.ends.forEach((end, index) => {
     Object.assign(end, { device: devices.get(end.guid), link, peer: link.ends[1 - index] });
-    // An end that is not read sends what its peer receives.
-    end.sent_bytes_per_second ??= end.peer?.received_bytes_per_second;
+    // An end sends what its peer receives. That figure is there if it is the newer one.
+    end.sent_bytes_per_second = end.peer?.received_bytes_per_second ?? end.sent_bytes_per_second;
     if (end.sent_bytes_per_second != null && link.bytes_per_second)
       end.load = Math.min(1, end.sent_bytes_per_second / link.bytes_per_second);
     if (end.recent_errors != null) link.errors = (link.errors ?? 0) + end.recent_errors;
@@ -65,10 +68,12 @@ export function buildModel(topology, report, host, about) {
   const devices = new Map(
     topology.devices.map((device) => [device.guid, Object.assign(device, { ends: new Map(), findings: [] })]),
   );
+  // An XDR switch is on the map once, and a finding can be at any of its chips.
+  const chips = new Map(topology.devices.flatMap((device) => (device.chips ?? []).map((chip) => [chip, device])));
   const { links } = topology;
   for (const link of links) attach(link, devices);
   for (const finding of [...report.findings, ...report.silenced]) {
-    const device = /** @type {Device | undefined} */ (devices.get(finding.guid));
+    const device = /** @type {Device | undefined} */ (devices.get(finding.guid) ?? chips.get(finding.guid));
     if (finding.peer && finding.port && device && !device.ends.has(finding.port)) {
       // Only the plan knows this cable.
       const ends = [

@@ -1,7 +1,5 @@
 // URLs, and what is kept of a view when one leaves it.
 
-import { element } from "./dom.js";
-
 const MOST_VIEWS_KEPT = 8;
 
 /** @type {Map<string, {root: HTMLElement, restore?: () => void}>} */
@@ -66,7 +64,7 @@ export function show(content) {
     views.delete(path);
     views.set(path, view);
     for (const oldest of [...views.keys()].slice(0, -MOST_VIEWS_KEPT)) views.delete(oldest);
-    element("main").replaceChildren(view.root);
+    document.querySelector("main")?.replaceChildren(view.root);
     scrollTo(0, 0);
   }
   m.render(view.root, content);

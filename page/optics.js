@@ -1,4 +1,4 @@
-// What the modules at a cable's ends tell of themselves.
+// What the modules at a cable's ends report about themselves.
 
 import { badge, code, facts, h, muted } from "./dom.js";
 import { light, percent, ratio, toDbm } from "./format.js";
@@ -86,7 +86,7 @@ function moduleView(end) {
 /** @type {(cable: Cable) => Child} */
 export function opticsView(cable) {
   const ends = cable.ends.filter((end) => end.phy || end.serial_number || end.vendor);
-  if (!ends.length) return muted("No end has told of its module.");
+  if (!ends.length) return muted("No end has reported its module.");
   return [
     cable.state === "down" && muted("The link is down. These are the last known values."),
     facts({ Type: cable.type, Length: cable.length_meters != null && `${cable.length_meters} m` }),

@@ -9,17 +9,9 @@ import { faultOf, stateWords, whyNoFabric } from "./model.js";
 
 const HOSTS_SHOWN = 100;
 const MOST_COLUMNS = 24;
-const RAIL_CHECKS = ["rail_mismatch", "rail_missing"];
 
-/** @type {Record<string, string>} */
-const FAULT_WORDS = {
-  rail_mismatch: "crossed",
-  rail_missing: "missing",
-  link_missing: "missing",
-  link_miswired: "miswired",
-  link_down: "down",
-  link_degraded: "slow",
-};
+/** @type {(finding: Finding) => boolean} */
+const isOfRails = ({ cable_fault: fault }) => fault === "crossed" || fault === "absent";
 
 /** @typedef {{href: string, text: string, note: string, tone?: Tone}} Cell */
 /** @typedef {{name: string, cells: Map<string, Cell>, lack?: Finding}} RailHost */
@@ -27,7 +19,8 @@ const FAULT_WORDS = {
 /** @type {(findings: Finding[]) => {tone?: Tone, note?: string}} */
 function faultIn(findings) {
   const faults = findings.filter((finding) => !finding.silence && faultOf([finding]));
-  const words = faults.map(({ check }) => FAULT_WORDS[check]).find(Boolean) ?? "faulty";
+  const words =
+    faults.map(({ cable_fault: fault }) => (fault === "absent" ? "missing" : fault)).find(Boolean) ?? "faulty";
   return faults.length ? { tone: faultOf(faults), note: words } : {};
 }
 
@@ -42,7 +35,7 @@ function cellOf(adapter, related) {
     text: nameOf(leaf),
     note: isUp ? portOf(leaf, port) : stateWords(end.link),
     tone: isUp ? undefined : "unknown",
-    ...faultIn([...end.link.findings, ...related.filter(({ check }) => check === "rail_mismatch")]),
+    ...faultIn([...end.link.findings, ...related.filter((finding) => finding.cable_fault === "crossed")]),
   };
 }
 
@@ -59,17 +52,17 @@ function railHosts({ topology, report, devices }) {
     hosts.set(name, host);
     return host;
   };
-  const ofRails = report.findings.filter(({ check }) => RAIL_CHECKS.includes(check));
+  const ofRails = report.findings.filter(isOfRails);
   for (const adapter of topology.devices) {
     if (!adapter.host) continue;
     const related = ofRails.filter((finding) => finding.also_at?.includes(adapter.guid));
     const host = add(adapter.host, adapter.name, cellOf(adapter, related));
-    host.lack ??= related.find(({ check }) => check === "rail_missing");
+    host.lack ??= related.find((finding) => finding.cable_fault === "absent");
   }
   // Only the plan knows an adapter that was never plugged in.
   for (const finding of [...report.findings, ...report.silenced]) {
     const [name] = finding.peer.split(" ");
-    if (finding.check !== "link_missing" || devices.has(finding.peer_guid) || !hosts.has(name)) continue;
+    if (finding.cable_fault !== "missing" || devices.has(finding.peer_guid) || !hosts.has(name)) continue;
     add(name, finding.peer, {
       href: cableUrl(finding.guid, finding.port ?? 0),
       text: nameOf(finding),
@@ -136,7 +129,7 @@ export function railsView(model, route) {
     return notice("Rails", "No host has two adapters that are named after it, as in “gpu1 mlx5_0” and “gpu1 mlx5_1”.");
   const wanted = route.parameters.get("host") ?? "";
   const hosts = all.filter(({ name }) => name.toLowerCase().includes(wanted.toLowerCase()));
-  const findings = findingRows(model.report.findings.filter(({ check }) => RAIL_CHECKS.includes(check)));
+  const findings = findingRows(model.report.findings.filter(isOfRails));
   return [
     findings && card("Findings", null, findings),
     card(

@@ -1,7 +1,7 @@
 // The banner. It is green only for a verdict that is whole and fresh.
 
 import { Refusal } from "./api.js";
-import { MARKS, element, facts, h, listed } from "./dom.js";
+import { MARKS, element, facts, h, link, listed } from "./dom.js";
 import { age, count, localTime } from "./format.js";
 import { deviceLink } from "./links.js";
 
@@ -22,15 +22,11 @@ export function statusWords({ status, findings }) {
   return status === "critical" && !critical ? "Broken" : counts;
 }
 
+/** @type {(subject: string) => string} */
+export const subjectWords = (subject) => subject.replaceAll("_", " ");
+
 /** @type {(skip: Skip) => boolean} */
 export const awaitsSecondReading = ({ code }) => code === "one_reading";
-
-/** @type {(report: Report) => [Tone, string]} */
-function verdict(report) {
-  return report.status === "ok" && !report.dump && report.skipped.some(awaitsSecondReading)
-    ? ["unknown", "Not all is checked yet"]
-    : [report.status, statusWords(report)];
-}
 
 /** Why what is shown may not be true any more. @type {(model: Model | undefined, connection: Connection) => [Tone, string] | undefined} */
 function staleness(model, { failure, askedAt }) {
@@ -56,7 +52,7 @@ const dumpBand = ({ file, time_source: source, taken_at: time }) =>
   );
 
 /** @type {(model: Model) => Record<string, Child>} */
-function summary({ topology, switches, links, devices }) {
+function summary({ report, topology, switches, links, devices }) {
   const masters = topology.subnet_managers.filter(({ state }) => state === "master");
   return {
     "Master subnet manager": masters.length
@@ -66,6 +62,8 @@ function summary({ topology, switches, links, devices }) {
       ? `${count(switches.length, "switch", "switches")}, ${count(links.length, "link")}`
       : "not read",
     "Seen through": topology.local_device,
+    "Not checked": report.not_checked.length > 0 && link("#/findings", report.not_checked.map(subjectWords).join(", ")),
+    "Waiting for": !report.dump && report.skipped.some(awaitsSecondReading) && link("#/findings", "a second reading"),
   };
 }
 
@@ -76,7 +74,8 @@ function summary({ topology, switches, links, devices }) {
 export function showStatus(model, connection) {
   const { failure } = connection;
   const stale = staleness(model, connection);
-  const last = model && verdict(model.report);
+  /** @type {[Tone, string] | undefined} */
+  const last = model && [model.report.status, statusWords(model.report)];
   const [tone, words] = stale ?? last ?? /** @type {[Tone, string]} */ (["unknown", "Reading the fabric…"]);
   const dump = model?.report.dump;
   document.title = [dump && "Dump", words, model?.about.host, "InfiniBand exporter"].filter(Boolean).join(" · ");

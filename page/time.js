@@ -33,7 +33,7 @@ export function watchedFrom({ since, watched_since: first, gaps }) {
   return since && gaps[0]?.from !== since ? since : since ? gaps[0].to : first;
 }
 
-/** Says when nobody was watching, so that an empty list is not taken for a calm time. @type {(watch: Watch) => Child} */
+/** Says when nobody was watching, so that an empty list is not taken for a quiet time. @type {(watch: Watch) => Child} */
 export function gapsNote({ gaps }) {
   const spans = gaps.map(({ from, to }) => `from ${localTime(from)} to ${localTime(to)}`).reverse();
   const rest = spans.slice(GAPS_NAMED);

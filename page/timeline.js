@@ -12,7 +12,7 @@ const ROWS_SHOWN = 200;
 const FEWEST_IN_A_FLOOD = 8;
 const LONGEST_PAUSE_IN_A_FLOOD_MS = 300_000;
 
-export const FALLS = "link_down,link_bounced";
+export const DOWNS = "link_down,link_bounced";
 
 /**
  * Many events of one type that follow each other closely become one group. Every other event is a group of its own.
@@ -81,11 +81,7 @@ function answerView(route, answer) {
   const { events, truncated } = answer;
   const [type, job] = ["type", "job"].map((name) => route.parameters.get(name));
   const types = [...new Set([...(type ? [type] : []), ...events.map((event) => event.type)])].sort();
-  const nothing = job
-    ? `No event names job ${job}. There may be no such job, or nothing touched it`
-    : type
-      ? "No such event was seen"
-      : "Nothing happened";
+  const nothing = job ? `Nothing has touched job ${job}` : type ? "No such event was seen" : "Nothing happened";
   return [
     types.length > 0 &&
       choices(route, "type", "Type", { "": "all", ...Object.fromEntries(types.map((each) => [each, each])) }),

@@ -77,6 +77,24 @@ interface Place extends Named {
   netdev: string;
   peer_display_name?: string;
   peer_port_label?: string;
+  host?: string;
+}
+interface MemberPort extends Place {
+  state: string;
+  rate: string;
+  serial_number?: string;
+}
+interface Member {
+  host: string;
+  url: string;
+  status: Status;
+  findings: Finding[];
+  doubts: string[];
+  age_seconds: number | null;
+  ports?: MemberPort[];
+}
+interface Members {
+  hosts: Member[];
 }
 interface Dump {
   file: string;
@@ -84,7 +102,9 @@ interface Dump {
   time_source: "dump" | "file";
 }
 interface Finding extends Place {
+  faulty_host?: string;
   check: string;
+  cable_fault?: string;
   severity: Tone;
   summary: string;
   advice: string;
@@ -116,7 +136,16 @@ interface Skip {
   code: string;
   flag: string;
 }
+interface Coverage {
+  subject: string;
+  read: number;
+  unread: number;
+  unsupported: number;
+  switched_off: number;
+}
 interface Report extends Verdict {
+  coverage: Coverage[];
+  not_checked: string[];
   skipped: Skip[];
   skipped_in_part: { check: string; reason: string }[];
   notes: string[];
@@ -127,6 +156,7 @@ interface About {
   host: string;
   version: string;
   flags: Record<string, string>;
+  reads: string[];
   overrides: string[];
   state_directory: string;
 }
@@ -149,6 +179,7 @@ interface Device extends Named {
   tier: number;
   host?: string;
   hardware?: Hardware;
+  chips?: string[];
   ends: Map<number, End>;
   findings: Finding[];
   neighbours: Set<Device>;
@@ -363,6 +394,7 @@ interface Explanation {
   time: string;
   time_source: string;
   suspects: Suspect[];
+  unplaced_lines: string[];
   doubts: string[];
   first_error: {
     line: string;

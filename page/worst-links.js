@@ -13,7 +13,7 @@ import { gapsNote, watchedFrom } from "./time.js";
 const LINKS_SHOWN = 25;
 const ORDERS = {
   worst: "worst",
-  downs: "falls",
+  downs: "link-downs",
   errors: "errors",
   light: "light",
   days: "days left",
@@ -51,7 +51,7 @@ function listView(route, answer, now) {
   const { links, total } = answer;
   const headings = [
     "Link",
-    "#Falls",
+    "#Link-downs",
     "#Errors",
     "#Weakest light",
     "#Days left",

@@ -16,10 +16,10 @@ import time
 from pathlib import Path
 
 from rig import BINARY
-from rig.registers import ALL, At, Registers
+from rig.registers import At, Registers
 from rig.simulator import Fabric
 from rig.sysfs import adapter, write_tree
-from rig.topologies import fat_tree, hca_guid, switch_guid, switch_id
+from rig.topologies import fat_tree, hca_gid, hca_guid, switch_guid, switch_id
 
 SWITCHES, RADIX = 12, 16
 LINK_WORDS_PER_SECOND = 100e9 / 8 / 4
@@ -114,7 +114,7 @@ class Scene:
 def prepare(scene: Scene) -> list[str]:
     """Writes the operator's files, and returns the daemon's flags."""
     home = scene.fabric.dir
-    gid = "fe80:0000:0000:0000:" + ":".join(hca_guid(0)[at : at + 4] for at in range(2, 18, 4))
+    gid = hca_gid(0)
     sysfs = write_tree(home / "sys", adapter("mlx5_0", {"lid": hex(scene.lids[hca_guid(0)]), "gids/0": gid, "rate": "100 Gb/sec (4X EDR)"}))
     (home / "silences.yml").write_text(f"- match: leaf{CABLE_IN_REPAIR[0]:04d}/{CABLE_IN_REPAIR[1]}\n  comment: RMA 8812\n")
     write_script(home / "squeue", f"printf {shlex.quote(JOBS)}")
@@ -122,7 +122,7 @@ def prepare(scene: Scene) -> list[str]:
     write_script(home / "infiniband_exporter", f'cd {home} && {settings} exec {shlex.join([BINARY, sysfs, f"--slurm.squeue-path={home}/squeue"])} "$@"')
     write_script(home / "ibnetdiscover", f'cd {home} && {settings} exec {shutil.which("ibnetdiscover", path=os.environ["PATH"] + ":/usr/sbin")} "$@"')
     files = [f"--fabric.expected-topology={home}/plan.csv", f"--findings.silences={home}/silences.yml", f"--state.directory={home}/state", sysfs]
-    return [*files, *ALL, "--collector.cable.interval=1m", "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
+    return [*files, "--collector.cable.interval=1m", "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
 
 
 def announce(home: Path) -> None:

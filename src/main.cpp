@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "infiniband_exporter/analysis/verdict.h"
+#include "infiniband_exporter/analysis/verdict/verdict.h"
 #include "infiniband_exporter/app/process.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/commands/commands.h"
-#include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/libibnetdisc.h"
 
 namespace ibx::app {
 namespace {
@@ -28,7 +28,7 @@ Result<int> run(const Config& config) {
   }
 }
 
-int run_and_tell_errors(const Config& config, int failure) {
+int run_and_log_errors(const Config& config, int failure) {
   enlarge_descriptor_table();
   log::configure(config.log_level, config.log_format, config.log_conditions);
   for (const std::string& remark : config.idle_flags) log::warn(remark);
@@ -49,12 +49,12 @@ int run(const std::vector<std::string>& arguments) {
     return command.exits_with_status &&
            (config ? config->command == command.name : std::ranges::count(arguments, command.name) > 0);
   });
-  const int failure = exits_with_status ? static_cast<int>(analysis::Status::unknown) : EXIT_FAILURE;
+  const int failure = exits_with_status ? static_cast<int>(Status::unknown) : EXIT_FAILURE;
   if (!config) {
     fmt::print(stderr, "infiniband_exporter: {}\n", printable(config.error().message));
     return failure;
   }
-  const auto work = [&] { return run_and_tell_errors(*config, failure); };
+  const auto work = [&] { return run_and_log_errors(*config, failure); };
   const bool is_node_check = exits_with_status && config->urls.empty() && !config->collectors.has("switch");
   return is_node_check ? run_in_expendable_child(work, failure) : work();
 }

@@ -14,7 +14,7 @@ target_link_libraries(simulated_cluster PUBLIC ibx_commands PRIVATE SQLiteCpp SQ
 
 file(GLOB unit_sources CONFIGURE_DEPENDS */*_test.cpp)
 add_executable(unit_tests ${unit_sources} fuzz/targets.cpp)
-set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${MERGE_SOURCES} UNITY_BUILD_BATCH_SIZE ${MERGED_FILES})
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD ${MERGE_SOURCES} UNITY_BUILD_BATCH_SIZE 0)
 target_compile_definitions(unit_tests PRIVATE TEST_DIRECTORY="${CMAKE_CURRENT_SOURCE_DIR}")
 target_compile_options(unit_tests PRIVATE -O0) # They compile several times faster, and run for a moment.
 target_link_libraries(unit_tests PRIVATE fake_fabric simulated_cluster GTest::gmock_main rapidcheck PkgConfig::prometheus-cpp-core PkgConfig::zlib)

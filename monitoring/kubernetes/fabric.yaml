@@ -1,5 +1,11 @@
 # Rendered by scripts/manifests from monitoring/helm/, whose values.yaml explains it. Set `image` to your build.
 apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: infiniband-exporter-fabric
+data: {"config.yml":"collector.hca: true\ncollector.host: false\ncollector.roce: false\nstate.directory: /state"}
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: infiniband-exporter-fabric
@@ -20,7 +26,7 @@ metadata:
   name: infiniband-exporter-fabric
 spec:
   serviceName: infiniband-exporter-fabric
-  replicas: 3
+  replicas: 1
   ordinals: {start: 1}
   podManagementPolicy: Parallel
   selector:
@@ -33,6 +39,7 @@ spec:
         app.kubernetes.io/name: infiniband-exporter
         app.kubernetes.io/component: fabric
       annotations:
+        checksum/files: 0bed4e6b3fafb8757105248f0d2a7acb88558d90b5f8f4f044457012519b0fbf
         prometheus.io/scrape: "true"
         prometheus.io/port: "9315"
     spec:
@@ -47,9 +54,9 @@ spec:
               app.kubernetes.io/name: infiniband-exporter
               app.kubernetes.io/component: fabric
       containers:
-        - args: ["--fabric.shard=$(SHARD)/3","--no-collector.host","--no-collector.roce","--state.directory=/state","--collector.hca"]
+        - args: ["--fabric.shard=$(SHARD)/1"]
           name: exporter
-          image: infiniband_exporter:1.0.0
+          image: infiniband_exporter:1.1.0
           ports:
             - {name: metrics, containerPort: 9315}
           livenessProbe:
@@ -66,6 +73,11 @@ spec:
             readOnlyRootFilesystem: true
           volumeMounts:
             - {name: state, mountPath: /state}
+            - {name: config, mountPath: /etc/infiniband_exporter}
+            - {name: config, mountPath: /config}
+      volumes:
+        - name: config
+          configMap: {name: infiniband-exporter-fabric}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:

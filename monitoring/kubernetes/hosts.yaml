@@ -1,5 +1,15 @@
 # Rendered by scripts/manifests from monitoring/helm/, whose values.yaml explains it. Set `image` to your build.
 apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: infiniband-exporter-host
+data:
+  config.yml: |
+    collector.switch: false
+    path.sysfs: /host/sys
+    state.directory: /state
+---
+apiVersion: v1
 kind: Service
 metadata:
   name: infiniband-exporter-host
@@ -29,16 +39,28 @@ spec:
         app.kubernetes.io/name: infiniband-exporter
         app.kubernetes.io/component: host
       annotations:
+        checksum/files: f691aaad337a46bd19ae027f7de4ef87919bd96366cd60e910081df2cfb206fc
         prometheus.io/scrape: "true"
         prometheus.io/port: "9315"
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
       automountServiceAccountToken: false
       tolerations: [{"operator":"Exists"}]
+      initContainers: # The kubelet makes the directory for root.
+        - name: state
+          image: infiniband_exporter:1.1.0
+          command: [chown, -hR, "65534", /state]
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN]}
+          volumeMounts:
+            - {name: state, mountPath: /state}
       containers:
-        - args: ["--no-collector.switch","--path.sysfs=/host/sys","--state.directory=/state"]
+        - args: []
           name: exporter
-          image: infiniband_exporter:1.0.0
+          image: infiniband_exporter:1.1.0
           ports:
             - {name: metrics, containerPort: 9315}
           livenessProbe:
@@ -53,9 +75,14 @@ spec:
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: config, mountPath: /etc/infiniband_exporter}
             - {name: state, mountPath: /state}
       volumes:
+        - name: config
+          configMap: {name: infiniband-exporter-host}
         - name: sys
           hostPath: {path: /sys}
         - name: state
-          emptyDir: {}
+          hostPath:
+            path: /var/lib/infiniband_exporter-pod
+            type: DirectoryOrCreate

@@ -6,13 +6,6 @@ route:
   group_interval: 15m
   repeat_interval: 12h
   routes:
-    # The hosts of one Ethernet switch lose their links together. LLDP has put that switch in `peer`.
-    - matchers: [check=~"port_down|bond_degraded", peer!=""]
-      group_by: [job, peer]
-      routes:
-        - matchers: [severity="critical"]
-          receiver: pager
-          repeat_interval: 1h
     - matchers: [severity="critical"]
       receiver: pager
       repeat_interval: 1h

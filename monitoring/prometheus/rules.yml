@@ -12,20 +12,32 @@ groups:
 
   - name: infiniband-findings
     rules:
-      # One cause pages once. A dead switch stands for its hosts' ports, and a port that is down for the count that it lowers.
-      - alert: InfiniBandCritical
+      # One cause is one alert. A head stands for the daemons that it watches. Without one, the fabric's finding stands for
+      # the host's port that is down, and that port for the count that it lowers.
+      - record: infiniband:has_head
+        expr: max by (job, instance) (infiniband_watched_info and on (id) infiniband_cluster_watches_info)
+      - record: infiniband:finding:unfolded
         expr: >-
-          infiniband_finding_info{severity="critical"}
-          unless (infiniband_finding_info{check="port_down"}
-            and on (guid) label_replace(max by (adapter_guid) (infiniband_cut_off_info), "guid", "$1", "adapter_guid", "(.+)"))
-          unless (infiniband_finding_info{check="ports_missing"}
-            and on (job, instance) infiniband_finding_info{check="port_down", severity="critical"})
+          infiniband_finding_info{severity!="info"}
+          unless on (job, instance) infiniband:has_head
+          unless on (job, instance, guid, port) infiniband_lost_uplink_info
+          unless (infiniband_finding_info{check="port_down"} and on (guid) label_replace(
+            max by (adapter_guid) (infiniband_cut_off_info or infiniband_link_down_info), "guid", "$1", "adapter_guid", "(.+)"))
+          unless (infiniband_finding_info{check="ports_missing", name=""}
+            and on (job, instance) infiniband_finding_info{check="port_down", severity="critical", name=""})
+      - record: infiniband:hosts_cut_off:count
+        expr: >-
+          count by (job, peer) (count by (job, peer, instance) (
+            infiniband:finding:unfolded{check=~"port_down|bond_degraded", name="", peer!=""})) > 2
+      # A page is for what hurts many. A fault of one host or one cable is a ticket, however grave it is there.
+      - alert: InfiniBandCritical
+        expr: infiniband:finding:unfolded{severity="critical", device="", check!~"ports_missing|link_.*|cable_.*"}
         for: 1m
         annotations: &finding
           summary: >-
             {{ $labels.check }}:
-            {{ if $labels.device }}{{ $labels.instance }} {{ $labels.device }}
-            {{- else if eq $labels.check "ports_missing" }}{{ $labels.instance }}
+            {{ if $labels.device }}{{ or $labels.name $labels.instance }} {{ $labels.device }}
+            {{- else if eq $labels.check "ports_missing" }}{{ or $labels.name $labels.instance }}
             {{- else }}{{ or $labels.name $labels.guid "the fabric" }}{{ end }}
             {{- with $labels.port }} port {{ . }}{{ end }}
             {{- with $labels.peer }} to {{ . }}{{ end }}
@@ -34,17 +46,38 @@ groups:
             {{- range . }} {{ .Labels.host }}{{ end }}{{ end }}
           page_url: >-
             http://{{ $labels.instance }}/#/
-            {{- if $labels.device }}host?device={{ $labels.device | urlquery }}
+            {{- if and $labels.name (or $labels.device (eq $labels.check "ports_missing")) }}hosts?host={{ $labels.name | urlquery }}
+            {{- else if $labels.device }}host?device={{ $labels.device | urlquery }}
             {{- else if eq $labels.check "ports_missing" }}host
             {{- else if and $labels.guid $labels.port }}cable/{{ $labels.guid }}/{{ $labels.port }}
             {{- else if $labels.guid }}device/{{ $labels.guid }}{{ end }}
           runbook_url: "http://{{ $labels.instance }}/#/runbook/{{ $labels.check }}"
       - alert: InfiniBandWarning
-        expr: infiniband_finding_info{severity="warning"}
+        expr: >-
+          infiniband:finding:unfolded
+          unless infiniband:finding:unfolded{severity="critical", device="", check!~"ports_missing|link_.*|cable_.*"}
+          unless (infiniband:finding:unfolded{check=~"port_down|bond_degraded"} and on (job, peer) infiniband:hosts_cut_off:count)
         for: 2m # Well inside the five minutes for which a burst of errors stays a finding.
+        labels: {severity: warning}
         annotations: *finding
+      - alert: InfiniBandUplinksLost
+        expr: infiniband_uplinks_left_ratio unless on (job, instance) infiniband:has_head
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ or $labels.name $labels.guid }} has {{ $value | humanizePercentage }} of its uplink bandwidth left"
+          page_url: "http://{{ $labels.instance }}/#/device/{{ $labels.guid }}"
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/link_down"
+      # With a head, this is its finding port_down at that switch.
+      - alert: RoCESwitchDown
+        expr: infiniband:hosts_cut_off:count
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} hosts have lost their links to {{ $labels.peer }}"
+          description: Look at that switch, its power and its log, before any of the cables.
       - alert: InfiniBandFindingsHidden
-        expr: infiniband_findings_hidden{severity!="info"} > 0
+        expr: infiniband_findings_hidden{severity!="info"} > 0 unless on (job, instance) infiniband:has_head
         for: 2m
         annotations:
           summary: "{{ $labels.instance }}: {{ $value }} more {{ $labels.check }} findings have no alert of their own"
@@ -141,25 +174,41 @@ groups:
 
   - name: infiniband-exporter
     rules:
+      # It has read a fabric, or watched other daemons. That is kept while it cannot be scraped, or cannot read.
+      - record: infiniband:watches_many
+        expr: >-
+          group by (job, instance) (
+            infiniband_up == 1 or infiniband_cluster_host_status
+            or (last_over_time(infiniband:watches_many[15m]) and on (job, instance) (up == 0 or infiniband_up == 0)))
       - alert: InfiniBandExporterDown
-        expr: up{job=~"infiniband.*"} == 0
+        expr: up{job=~"infiniband.*"} == 0 unless on (job, instance) infiniband:watches_many
         for: 5m
         labels: {severity: warning}
-        annotations:
+        annotations: &exporter_down
           summary: "{{ $labels.instance }}: the exporter cannot be scraped"
           # Its page is down too, so the advice is here.
           description: >-
             Faults may go unseen. See whether the host is up, and then run `systemctl status infiniband_exporter` there.
             If the exporter runs, the error of this target in Prometheus says why the scrape fails.
+      - alert: InfiniBandExporterDown
+        expr: up{job=~"infiniband.*"} == 0 and on (job, instance) infiniband:watches_many
+        for: 5m
+        labels: {severity: critical}
+        annotations: *exporter_down
       - alert: InfiniBandFabricUnreadable
-        expr: infiniband_up == 0
+        expr: infiniband_up == 0 unless on (job, instance) infiniband:watches_many
         for: 5m
         labels: {severity: warning}
-        annotations:
+        annotations: &unreadable
           summary: "{{ $labels.instance }}: the exporter cannot read the fabric"
           runbook_url: &no_data "http://{{ $labels.instance }}/#/runbook/no_data"
+      - alert: InfiniBandFabricUnreadable
+        expr: infiniband_up == 0 and on (job, instance) infiniband:watches_many
+        for: 5m
+        labels: {severity: critical}
+        annotations: *unreadable
       - alert: InfiniBandVerdictInconclusive
-        expr: infiniband_findings_conclusive == 0 unless infiniband_up == 0
+        expr: infiniband_findings_conclusive == 0 unless infiniband_up == 0 unless on (job, instance) infiniband:has_head
         for: 10m
         labels: {severity: warning}
         annotations:

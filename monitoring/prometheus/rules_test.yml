@@ -24,6 +24,11 @@ tests:
               summary: "link_errors: leaf3 port 7 to node42 mlx5_0"
               page_url: http://head:9315/#/cable/0x1/7
               runbook_url: http://head:9315/#/runbook/link_errors
+          - exp_labels: {instance: "gpu1:9315", check: port_down, severity: warning, port: "1", device: mlx5_0, netdev: ib0}
+            exp_annotations:
+              summary: "port_down: gpu1:9315 mlx5_0 port 1 (ib0)"
+              page_url: http://gpu1:9315/#/host?device=mlx5_0
+              runbook_url: http://gpu1:9315/#/runbook/port_down
       - eval_time: 3m
         alertname: InfiniBandCritical
         exp_alerts:
@@ -32,11 +37,6 @@ tests:
               summary: "sm_missing: the fabric"
               page_url: http://head:9315/#/
               runbook_url: http://head:9315/#/runbook/sm_missing
-          - exp_labels: {instance: "gpu1:9315", check: port_down, severity: critical, port: "1", device: mlx5_0, netdev: ib0}
-            exp_annotations:
-              summary: "port_down: gpu1:9315 mlx5_0 port 1 (ib0)"
-              page_url: http://gpu1:9315/#/host?device=mlx5_0
-              runbook_url: http://gpu1:9315/#/runbook/port_down
 
   - name: a dead leaf pages once, and another host's faults still do
     interval: 1m
@@ -58,16 +58,78 @@ tests:
               summary: "device_unresponsive: leaf3; behind it are gpu1 gpu2"
               page_url: http://head/#/device/0x1
               runbook_url: http://head/#/runbook/device_unresponsive
-          - exp_labels: {instance: gpu3, check: port_down, severity: critical, guid: "0xc", port: "1", device: mlx5_0}
+      - eval_time: 3m
+        alertname: InfiniBandWarning
+        exp_alerts:
+          - exp_labels: {instance: gpu3, check: port_down, severity: warning, guid: "0xc", port: "1", device: mlx5_0}
             exp_annotations:
               summary: "port_down: gpu3 mlx5_0 port 1"
               page_url: http://gpu3/#/host?device=mlx5_0
               runbook_url: http://gpu3/#/runbook/port_down
-          - exp_labels: {instance: gpu4, check: ports_missing, severity: critical}
+          - exp_labels: {instance: gpu4, check: ports_missing, severity: warning}
             exp_annotations:
               summary: "ports_missing: gpu4"
               page_url: http://gpu4/#/host
               runbook_url: http://gpu4/#/runbook/ports_missing
+
+  - name: alerts go by impact, and come from the head while it watches
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_info{instance="head", check="pcie_errors", severity="critical", name="gpu1", device="mlx5_0"}', values: 1x4 stale}
+      - {series: 'infiniband_cluster_watches_info{instance="head", host="gpu1", id="7"}', values: 1x4 stale}
+      - {series: 'infiniband_watched_info{instance="gpu1", id="7"}', values: 1x10}
+      - {series: 'infiniband_finding_info{instance="gpu1", check="pcie_errors", severity="critical", device="mlx5_0"}', values: 1x10}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: &by_impact count by (alertname, instance, severity) (ALERTS{alertstate="firing"})
+        exp_samples: [{labels: '{alertname="InfiniBandWarning", instance="head", severity="warning"}', value: 1}]
+      - eval_time: 9m
+        expr: *by_impact
+        exp_samples: [{labels: '{alertname="InfiniBandWarning", instance="gpu1", severity="warning"}', value: 1}]
+
+  - name: without a head, a pulled cable is one ticket, and a switch or most of its uplinks one page
+    interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_info{instance="cable", check="link_down", severity="warning", guid="0x1", port="1"}', values: 1x5}
+      - {series: 'infiniband_link_down_info{instance="cable", adapter_guid="0xa"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="gpu1", check="port_down", severity="critical", guid="0xa", port="1", device="mlx5_0"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="leaf", check="link_down", severity="warning", guid="0x2", port="9"}', values: 1x5}
+      - {series: 'infiniband_lost_uplink_info{instance="leaf", guid="0x2", port="9"}', values: 1x5}
+      - {series: 'infiniband_uplinks_left_ratio{instance="leaf", guid="0x2", name="leaf2"}', values: 0.25x5}
+      - {series: 'infiniband_finding_info{instance="roce1", check="port_down", severity="critical", device="mlx5_0", peer="tor1"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="roce2", check="port_down", severity="critical", device="mlx5_0", peer="tor1"}', values: 1x5}
+      - {series: 'infiniband_finding_info{instance="roce3", check="bond_degraded", severity="warning", device="mlx5_0", peer="tor1"}', values: 1x5}
+    promql_expr_test:
+      - eval_time: 4m
+        expr: *by_impact
+        exp_samples:
+          - {labels: '{alertname="InfiniBandWarning", instance="cable", severity="warning"}', value: 1}
+          - {labels: '{alertname="InfiniBandUplinksLost", instance="leaf", severity="critical"}', value: 1}
+          - {labels: '{alertname="RoCESwitchDown", severity="critical"}', value: 1}
+    alert_rule_test:
+      - eval_time: 4m
+        alertname: InfiniBandUplinksLost
+        exp_alerts:
+          - exp_labels: {instance: leaf, guid: "0x2", name: leaf2, severity: critical}
+            exp_annotations:
+              summary: leaf2 has 25% of its uplink bandwidth left
+              page_url: http://leaf/#/device/0x2
+              runbook_url: http://leaf/#/runbook/link_down
+
+  - name: a fabric's exporter that goes blind pages for as long as that lasts, and a host's is a ticket
+    interval: 1m
+    input_series:
+      - {series: 'up{job="infiniband", instance="dead"}', values: 1 1 0x100}
+      - {series: 'infiniband_up{job="infiniband", instance="dead"}', values: 1 1 stale}
+      - {series: 'infiniband_up{job="infiniband", instance="cut_off"}', values: 1 1 0x100}
+      - {series: 'up{job="infiniband", instance="host"}', values: 1 1 0x100}
+    promql_expr_test:
+      - eval_time: 90m
+        expr: *by_impact
+        exp_samples:
+          - {labels: '{alertname="InfiniBandExporterDown", instance="dead", severity="critical"}', value: 1}
+          - {labels: '{alertname="InfiniBandFabricUnreadable", instance="cut_off", severity="critical"}', value: 1}
+          - {labels: '{alertname="InfiniBandExporterDown", instance="host", severity="warning"}', value: 1}
 
   - name: fleet
     interval: 1m

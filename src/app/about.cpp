@@ -1,17 +1,23 @@
 #include "infiniband_exporter/app/about.h"
 
-#include "infiniband_exporter/api/values.h"
+#include <random>
+
+#include "infiniband_exporter/answers/json.h"
+#include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/state/names.h"
-#include "infiniband_exporter/version.h"
 
 namespace ibx::app {
 
 std::string about_json(const Config& config) {
   const analysis::Options& findings = config.findings;
-  api::Json flags = api::Json::object();
+  answers::Json flags = answers::Json::object();
   const auto add = [&](const std::string& name, const auto& value) { flags[name] = fmt::format("{}", value); };
   for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm", "lldp"})
     add(fmt::format("collector.{}", name), config.collectors.has(name));
+  answers::Json reads = answers::Json::array();
+  for (const SubjectInfo& info : kSubjects) {
+    if (config.interests.reads(info.subject)) reads.push_back(info.name);
+  }
   add("state.directory", !config.state_directory.empty());
   add("web.enable-admin-api", config.admin_api);
   add("findings.repeats", findings.repeats_in_force());
@@ -31,17 +37,23 @@ std::string about_json(const Config& config) {
   add("findings.retransmissions",
       findings.retransmissions ? std::to_string(*findings.retransmissions) : "100 a second");
   add("findings.paused-percent", findings.paused_percent.value_or(10));
-  api::Json overrides = api::Json::array();
+  answers::Json overrides = answers::Json::array();
   if (findings.ber) overrides.push_back("findings.ber");
   if (findings.raw_ber) overrides.push_back("findings.raw-ber");
   if (findings.retransmissions) overrides.push_back("findings.retransmissions");
   if (findings.wait_ticks_per_second) overrides.push_back("findings.transmit-wait");
-  return api::dump({{"host", state::own_host_name()},
-                    {"version", kVersion},
-                    {"flags", flags},
-                    {"overrides", overrides},
-                    {"state_directory", config.state_directory}}) +
+  return answers::dump({{"host", state::own_host_name()},
+                        {"version", kVersion},
+                        {"flags", flags},
+                        {"reads", reads},
+                        {"overrides", overrides},
+                        {"state_directory", config.state_directory}}) +
          '\n';
+}
+
+const std::string& process_id() {
+  static const std::string id = fmt::format("{:08x}{:08x}", std::random_device()(), std::random_device()());
+  return id;
 }
 
 }  // namespace ibx::app

@@ -11,12 +11,10 @@ namespace ibx::app {
 Result<std::unique_ptr<Exporter>> Exporter::create(Config config, const Seams& seams) {
   if (const auto loaded = config.dump_path.empty() ? Result<>() : load_dump_into(config); !loaded)
     return fail(loaded.error());
-  const auto m_key = load_m_key(config);
-  if (!m_key) return fail(m_key.error());
-  config.backend.m_key = *m_key;
+  if (const auto usable = check_m_keys(config.backend); !usable) return fail(usable.error());
   auto vs_keys = formats::Keys::load(config.vs_key_path);
   if (!vs_keys) return fail(vs_keys.error());
-  config.surveys.keys = std::move(*vs_keys);
+  config.register_sets.keys = std::move(*vs_keys);
   auto files = load_files(config);
   if (!files) return fail(files.error());
   auto host = host::Host::create(config.host, seams.clock);
@@ -30,7 +28,8 @@ Result<std::unique_ptr<Exporter>> Exporter::create(Config config, const Seams& s
   if (config.dump) exporter->dump_clock_ = std::make_unique<DumpClock>(config.dump->info.taken_at);
   exporter->main_ = std::make_shared<Observer>(
       config, *files, std::move(*host),
-      Seams{config.dump ? *exporter->dump_clock_ : seams.clock, seams.backend, seams.running_jobs, seams.is_stepped});
+      Seams{config.dump ? *exporter->dump_clock_ : seams.clock, seams.backend, seams.running_jobs, seams.read_host,
+            seams.hear_neighbors, seams.is_stepped, seams.ask_member});
   exporter->config_ = std::move(config);
   exporter->others_files_ = {std::move(files->names), nullptr, std::move(files->silences)};
   return exporter;
@@ -68,8 +67,7 @@ Result<std::shared_ptr<Observer>> Exporter::observer_at(const std::string& devic
     config.backend.device = chosen.device;
     config.backend.port = chosen.number;
     // The host's series, and the expected topology, belong to the main target.
-    config.collectors.enabled.erase("host");
-    config.collectors.enabled.erase("roce");
+    for (const char* name : {"host", "roce", "lldp"}) config.collectors.enabled.erase(name);
     observer = std::make_shared<Observer>(std::move(config), others_files_, nullptr);
     observer->keep_reading();
   }
@@ -101,8 +99,8 @@ std::optional<LocalPort> Exporter::main_port() {
 
 bool Exporter::is_ready() { return main_->is_ready(); }
 
-void Exporter::reload() {
-  const auto files = load_files(config_);
+void Exporter::reload(const Config& config) {
+  const auto files = load_files(config);
   if (!files) {
     log::error("keeping the old node names, expected topology and silences", {{"err", files.error().message}});
     return;

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/app/fabric_reader.h"
 
-#include "infiniband_exporter/sources/discovery/patrol.h"
+#include "infiniband_exporter/sources/discovery/topology_scanner.h"
 
 namespace ibx::app {
 namespace {
@@ -41,16 +41,16 @@ sources::Discovery::Setup setup_of(const Config& config, const Seams& seams, con
                                   .publish = std::move(publish),
                                   .has_thread = !seams.is_stepped};
   if (backend.service) {
-    setup.update = [&tracker, updater = sources::Updater(backend.service, seams.clock)](
+    setup.update = [&tracker, updater = sources::TopologyUpdater(backend.service, seams.clock)](
                        const std::set<PortId>& ports, const Cancelled& cancelled) mutable {
       const std::shared_ptr<const Topology> known = tracker.latest().world->topology;
       return updater.update(*known, ports, cancelled);
     };
   }
   if (backend.service && config.mode == Mode::daemon) {
-    setup.patrol = [&tracker, patrol = sources::Patrol(backend.service)](const Cancelled& cancelled) mutable {
+    setup.scan = [&tracker, scan = sources::TopologyScanner(backend.service)](const Cancelled& cancelled) mutable {
       const std::shared_ptr<const Topology> known = tracker.latest().world->topology;
-      return patrol.walk(*known, cancelled);
+      return scan.walk(*known, cancelled);
     };
   }
   const auto world = tracker.latest().world;
@@ -86,6 +86,16 @@ std::shared_ptr<const FabricReading> FabricReader::resume(sources::SweepRequest 
   return reading;
 }
 
+std::shared_ptr<const FabricReading> FabricReader::supplement(const FabricReading& first, const SweepAgenda& agenda) {
+  FabricReading start;
+  start.topology = first.topology;
+  start.departures = first.departures;
+  start.topology_is_new = first.topology_is_new;
+  start.agenda = agenda;
+  start.shard = shard_;
+  return sweeper_.read({std::move(start), Steady::now() + kLongestDuration, mad::Priority::scrape, {}});
+}
+
 std::shared_ptr<const FabricReading> FabricReader::read(const SweepAgenda& agenda, Time deadline,
                                                         mad::Priority priority, const Cancelled& cancelled) {
   using Wait = sources::Discovery::Wait;
@@ -93,7 +103,8 @@ std::shared_ptr<const FabricReading> FabricReader::read(const SweepAgenda& agend
   start.agenda = agenda;
   start.shard = shard_;
   if (auto resumed = resume({start, deadline, priority, cancelled})) return resumed;
-  const Wait wait = discovery_.await(deadline, cancelled);
+  const bool keeps_topology = agenda.is_supplement() && tracker_.latest().world->fabric_is_current();
+  const Wait wait = keeps_topology ? Wait::needless : discovery_.await(deadline, cancelled);
   start.topology_is_new = wait == Wait::done;
   auto world = tracker_.latest().world;
   start.discovery = world->discovery;

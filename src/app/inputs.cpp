@@ -1,12 +1,13 @@
 #include "infiniband_exporter/app/inputs.h"
 
-#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/app/dump.h"
-#include "infiniband_exporter/formats/keys.h"
 #include "infiniband_exporter/mad/umad.h"
 #include "infiniband_exporter/sources/counters/native_poller.h"
-#include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/key_files.h"
+#include "infiniband_exporter/sources/discovery/libibnetdisc.h"
 #include "infiniband_exporter/sources/discovery/port_choice.h"
+#include "infiniband_exporter/sources/discovery/walk.h"
 
 namespace ibx::app {
 namespace {
@@ -36,15 +37,12 @@ Result<Files> load_files(const Config& config) {
   return files;
 }
 
-Result<std::uint64_t> load_m_key(const Config& config) {
-  const auto keys = formats::Keys::load(config.m_key_path);
+Result<> check_m_keys(const BackendOptions& options) {
+  const auto keys = sources::load_port_keys(options.m_key_path);
   if (!keys) return fail(keys.error());
-  if (const auto key = keys->common_key()) return *key;
-  return fail(
-      "{} gives each port an M_Key of its own, and discovery can use only one; give all ports the same key, or an "
-      "M_Key "
-      "protection level below 2, at which reading needs none",
-      config.m_key_path);
+  if (!keys->by_port.empty() && options.discovery != BackendOptions::Discovery::native)
+    return fail("{}", sources::kNeedsOneKey);
+  return {};
 }
 
 sources::Backend make_backend(const Config& config) {
@@ -59,10 +57,18 @@ sources::Backend make_backend(const Config& config) {
   const auto keep = [options](const LocalPort& port) {
     std::tie(options->device, options->port) = std::pair(port.device, port.number);
   };
-  auto discover = [=](const Cancelled& cancelled) {
-    auto topology = sources::discover_in_child(*options, cancelled).and_then([&](Topology found) {
+  mad::Limits limits = sources::limits_for(config.backend);
+  if (config.mode == Mode::daemon) limits.longest_hold = 1s;
+  if (!options->m_key_path.empty()) limits.keys = sources::keyring_of(options->m_key_path);
+  auto service = std::make_shared<mad::Service>(mad::open_umad_transport, limits);
+  auto discover = [=, ports = std::make_shared<sources::PortChooser>()](const Cancelled& cancelled) {
+    const auto walk = [&](const LocalPort& port) { return sources::walk_fabric(*service, port, *options, cancelled); };
+    const auto with_partition = [&](Topology found) {
       return sources::with_chosen_partition(std::move(found), *options);
-    });
+    };
+    auto topology = options->discovery == BackendOptions::Discovery::native
+                        ? ports->choose(*options, cancelled).and_then(walk)
+                        : sources::discover_in_child(*options, cancelled).and_then(with_partition);
     if (topology) keep(topology->local_port);
     return topology;
   };
@@ -71,7 +77,6 @@ sources::Backend make_backend(const Config& config) {
     if (is_ours) keep(stored);
     return is_ours;
   };
-  auto service = std::make_shared<mad::Service>(mad::open_umad_transport, sources::limits_for(config.backend));
   return {std::move(discover), std::make_unique<sources::NativePoller>(service, config.backend.device_timeout), service,
           std::move(adopt_port)};
 }

@@ -1,9 +1,12 @@
 #include "infiniband_exporter/app/observer.h"
 
-#include "infiniband_exporter/analysis/digest.h"
+#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/cluster/placement.h"
+#include "infiniband_exporter/app/about.h"
+#include "infiniband_exporter/app/remote.h"
+#include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/names.h"
-#include "infiniband_exporter/version.h"
 
 namespace ibx::app {
 namespace {
@@ -14,46 +17,78 @@ state::Parts readable(const Config& config, state::Parts parts) {
   return parts;
 }
 
+// What the collectors export, and what the diagnosis needs besides.
+state::Parts parts_to_read(const Config& config, state::Parts parts, bool has_host) {
+  parts.host = parts.host && has_host;
+  if (config.interests[Subject::adapter_counters] == Interest::by_default) {
+    parts.agenda.hcas_are_unexported = true;
+    parts.agenda.hcas.add(Group::base);
+  }
+  return parts;
+}
+
 state::Watch watch_of(const Config& config, const state::Parts& parts) {
   const bool is_daemon = config.mode == Mode::daemon;
+  Interests interests = config.interests;
+  if (is_daemon || !config.state_directory.empty()) interests[Subject::history] = Interest::by_default;
+  if (config.dump) interests[Subject::history] = Interest::unsupported;
   return {.parts = readable(config, parts),
           .shard = config.shard,
           .window = config.window,
           .lifetimes = config.lifetimes,
           .reads_again = !config.dump &&
                          (is_daemon || (config.mode != Mode::runonce && config.check_interval != Duration::zero())),
-          .surveys = config.surveys.agenda,
+          .register_sets = config.register_sets.agenda,
           .runs_ibswinfo = config.collectors.has("ibswinfo"),
           .reads_jobs = config.collectors.has("slurm"),
-          .reads_partitions = config.collectors.has("partitions") && config.shard.reports_whole_fabric(),
-          .reads_routes = config.collectors.has("routing") && config.shard.reports_whole_fabric(),
           .resumes = !config.tools && parts.agenda.switches.has(Group::base),
           .is_daemon = is_daemon,
           .repeat_window = config.repeat_window,
           .dump = config.dump ? std::optional(config.dump->info) : std::nullopt,
-          .reads_neighbors = config.collectors.has("lldp")};
+          .reads_neighbors = config.collectors.has("lldp"),
+          .interests = interests,
+          .asks_for_fabric = config.asks_for_fabric,
+          .shows_stored_findings = config.mode == Mode::command && config.state_directory_is_of_file,
+          .adapters_interval = config.findings_interval,
+          .partitions_interval = config.intervals.at("partitions"),
+          .routes_interval = config.intervals.at("routing")};
 }
 
-state::ArchiveOptions archive_options_of(const Config& config, const state::Parts& parts) {
+state::ArchiveOptions archive_options_of(const Config& config, const state::Parts& parts, const host::Host* host) {
   const state::FabricChoice fabric{config.shard, config.backend.device, config.backend.port};
   return {.directory = config.state_directory,
           .retention = config.state_retention,
           .fabric = parts.fabric ? std::optional(fabric) : std::nullopt,
-          .watches_host = parts.host,
+          .host = parts.host ? std::optional(state::HostChoice{state::own_host_name(), host->node_guid_reader()})
+                             : std::nullopt,
+          .writer = config.state_writer,
           .is_daemon = config.mode == Mode::daemon,
           .patience = config.state_patience};
+}
+
+// Its members can be named at once, get their memory, and are doubts until they have answered.
+std::shared_ptr<const state::Cluster> unasked_cluster(const Config& config) {
+  std::vector<analysis::MemberReply> unasked;
+  std::set<std::string_view> urls;
+  for (const std::string& url : config.cluster_urls) {
+    if (urls.insert(url).second) unasked.push_back({url, authority_of(url), fail("")});
+  }
+  return std::make_shared<const state::Cluster>(
+      analysis::place_members(std::move(unasked), {}, analysis::Trust::own_host).cluster);
 }
 
 bool never() { return false; }
 
 constexpr Duration kPatienceOfARoute = 1s;
+constexpr Duration kRestAfterAFailure = 10s;
 
 }  // namespace
 
 Duration Observer::RunningSource::take_turn(const Clock& clock, Time unless_after, const Cancelled& cancelled) {
   const std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock || read_at > unless_after) return kShortestRest;
-  const Duration rest = source->read(cancelled);
+  Duration rest = kRestAfterAFailure;
+  survive("a source", [&] { rest = source->read(cancelled); });
   read_at = clock.now();
   due = read_at + rest;
   return rest;
@@ -63,24 +98,31 @@ Observer::Observer(Config config, const Files& files, std::unique_ptr<host::Host
     : config_(std::move(config)),
       seams_(std::move(seams)),
       registry_(config_.collectors),
-      all_parts_(collectors::Registry::needs_of(*registry_.select())),
-      archive_(archive_options_of(config_, all_parts_), clock()),
+      all_parts_(parts_to_read(config_, collectors::Registry::needs_of(*registry_.select()), host != nullptr)),
+      archive_(archive_options_of(config_, all_parts_, host.get()), clock()),
       tracker_(watch_of(config_, all_parts_), config_.findings, clock(), std::bind_front(&Observer::on_update, this)),
       wiring_{config_, seams_, tracker_, nullptr,
               [this](const state::Parts& parts, const Cancelled& cancelled) {
-                store_readings(read(parts, Steady::now() + kLongestDuration, mad::Priority::background, cancelled));
+                const auto readings =
+                    read(parts, Steady::now() + kLongestDuration, mad::Priority::background, cancelled);
+                store_readings(readings);
+                return !readings.fabric || readings.fabric->finished || !readings.fabric->topology;
               }},
       host_(std::move(host)) {
   use(files);
+  if (!config_.cluster_urls.empty())
+    tracker_.update([&](state::Store& store) { store.take(unasked_cluster(config_)); });
   fetch_memory();
   sources::Backend backend = all_parts_.fabric ? seams_.backend(config_) : sources::Backend();
   wiring_.service = backend.service;
-  if (backend.service) router_.emplace(backend.service);
+  if (backend.service) router_.emplace(backend.service, /*is_paced=*/!seams_.is_stepped);
   for (const SourceSpec& spec : all_sources()) {
     auto source = spec.make(wiring_);
     if (!source) continue;
-    sources_.emplace_back().id = spec.id;
+    sources_.emplace_back().name = spec.name;
     sources_.back().source = std::move(source);
+    if (!spec.needed_for_host.empty())
+      tracker_.update([&](state::Store& store) { store.expect_source(spec.name, spec.needed_for_host); });
   }
   if (!all_parts_.fabric) return;
   fabric_.emplace(config_, seams_, tracker_, std::move(backend),
@@ -101,14 +143,17 @@ void Observer::on_update(const state::Memory& memory, const std::vector<Event>& 
   if (config_.mode == Mode::daemon || !config_.state_directory.empty()) event_log_.write(events, clock().now());
   archive_.keep(memory, events, std::move(notes));
   unmatched_silences_.report(join_some(analysis::unmatched_silences(*memory.world)));
-  for (RunningSource& running : sources_) running.source->notice(events);
+  for (RunningSource& running : sources_) {
+    running.source->notice(events);
+    for (const auto& forgetting : memory.world->transitions.forgotten) running.source->notice_forget(forgetting.places);
+  }
 }
 
-std::vector<analysis::Tracker::Change> Observer::accompany(const Topology& topology,
-                                                           const std::function<state::PortIds()>& ports) {
+std::vector<analysis::Tracker::Change> Observer::read_alongside(const Topology& topology,
+                                                                const std::function<state::PortIds()>& ports) {
   std::vector<analysis::Tracker::Change> changes;
   for (RunningSource& running : sources_) {
-    if (auto change = running.source->accompany(topology, ports)) changes.push_back(std::move(change));
+    if (auto change = running.source->read_alongside(topology, ports)) changes.push_back(std::move(change));
   }
   return changes;
 }
@@ -117,7 +162,7 @@ void Observer::store_discovery(Result<Topology> discovered, Duration took) {
   fetch_memory(discovered ? &*discovered : nullptr);
   std::vector<analysis::Tracker::Change> reasons;
   if (discovered)
-    reasons = accompany(*discovered, [&] { return state::ports_gone_down(*latest().world, *discovered); });
+    reasons = read_alongside(*discovered, [&] { return state::ports_gone_down(*latest().world, *discovered); });
   tracker_.update([&](state::Store& store) {
     store.take(std::move(discovered), took);
     for (const auto& change : reasons) change(store);
@@ -127,22 +172,24 @@ void Observer::store_discovery(Result<Topology> discovered, Duration took) {
 collectors::Scrape Observer::read(const state::Parts& parts, Time deadline, mad::Priority priority,
                                   const Cancelled& cancelled) {
   collectors::Scrape scrape;
-  const host::Host::Pending pending = parts.host ? host_->start() : nullptr;
+  host::Host::Pending pending;
+  if (parts.host && host_) pending = seams_.read_host ? seams_.read_host() : host_->start();
   if (parts.fabric) scrape.fabric = fabric_->read(readable(config_, parts).agenda, deadline, priority, cancelled);
   if (pending) scrape.host = pending(deadline);
   return scrape;
 }
 
-analysis::Situation Observer::store_readings(const collectors::Scrape& scrape) {
+analysis::Snapshot Observer::store_readings(const collectors::Scrape& scrape, const FabricReading* supplement) {
   if (scrape.fabric) fabric_->discovery().await_confirmed();
   fetch_memory();
   std::vector<analysis::Tracker::Change> reasons;
   if (scrape.fabric && scrape.fabric->finished)
-    reasons =
-        accompany(*scrape.fabric->topology, [&] { return state::ports_gone_down(*latest().world, *scrape.fabric); });
+    reasons = read_alongside(*scrape.fabric->topology,
+                             [&] { return state::ports_gone_down(*latest().world, *scrape.fabric); });
   return tracker_.update([&](state::Store& store) {
     for (const auto& change : reasons) change(store);
     if (scrape.fabric) store.take(*scrape.fabric);
+    if (supplement != nullptr) store.take(*supplement);
     if (scrape.host) store.take(*scrape.host);
   });
 }
@@ -158,10 +205,10 @@ void Observer::read_sources_once() {
   for (RunningSource& running : sources_) running.take_turn(clock(), Time::min(), never);
 }
 
-void Observer::refresh(SourceId id) {
+void Observer::refresh(std::string_view source) {
   constexpr Duration kMoment = 3s;
   for (RunningSource& running : sources_) {
-    if (running.id == id) running.take_turn(clock(), clock().now() - kMoment, never);
+    if (running.name == source) running.take_turn(clock(), clock().now() - kMoment, never);
   }
 }
 
@@ -184,6 +231,21 @@ void Observer::log_start() {
   tracker_.update([](state::Store& /*store*/) {}, {std::move(started)});
 }
 
+// Runonce reads the adapters while it writes the switches' counters. Its verdict waits for the state directory, since a
+// run that cannot be remembered is a doubt.
+analysis::Snapshot Observer::conclude_run(const collectors::Scrape& scrape) {
+  std::shared_ptr<const FabricReading> adapters;
+  if (scrape.fabric && scrape.fabric->topology && !scrape.fabric->agenda.covers(all_parts_.agenda)) {
+    const SweepAgenda agenda{.hcas = all_parts_.agenda.hcas, .hcas_are_unexported = true};
+    adapters = fabric_->supplement(*scrape.fabric, agenda);
+  }
+  store_readings(scrape, adapters.get());
+  read_sources_once();
+  archive_.finish();
+  fetch_memory();
+  return latest();
+}
+
 Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   const auto selection = registry_.select(request.only, request.except);
   if (!selection) return fail(selection.error());
@@ -191,16 +253,13 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
   const state::Parts asked = collectors::Registry::needs_of(*selection);
   if (config_.mode == Mode::runonce && latest().world->watch.reads_jobs) {  // So that this run's events name jobs.
     await_first_discovery(request.deadline);
-    refresh(SourceId::jobs);
+    refresh("slurm");
   }
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
   scrape.state_is_healthy = archive_.is_healthy();
+  if (has_head_ && config_.cluster_urls.empty()) scrape.watched_as = process_id();
   const auto judge = [this, scrape] {
-    if (config_.mode != Mode::runonce) return store_readings(scrape);
-    store_readings(scrape);
-    read_sources_once();
-    archive_.begin_last_write();
-    return latest();
+    return config_.mode == Mode::runonce ? conclude_run(scrape) : store_readings(scrape);
   };
   metrics::Batch batch;
   if (asked.fabric && !seams_.is_stepped) {
@@ -208,7 +267,7 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
     registry_.collect(*selection, std::move(scrape), std::async(std::launch::async, judge).share(), batch);
     return batch;
   }
-  scrape.situation = judge();
+  scrape.snapshot = judge();
   if (!asked.fabric) scrape.fabric.reset();
   registry_.collect(*selection, scrape, batch);
   return batch;
@@ -223,7 +282,7 @@ std::shared_future<void> Observer::read_in_background(const state::Parts& parts,
          });
 }
 
-analysis::Situation Observer::observe(Duration max_age, Time deadline) {
+analysis::Snapshot Observer::observe(Duration max_age, Time deadline) {
   fetch_memory();
   const state::Parts stale =
       max_age == Duration::zero() ? all_parts_ : latest().world->not_read_since(clock().now() - max_age);
@@ -231,23 +290,31 @@ analysis::Situation Observer::observe(Duration max_age, Time deadline) {
                                 latest().world->not_read_since(clock().now() - config_.window / 2).empty();
   if (!stale.empty() && !may_answer_early) return store_readings(read(stale, deadline));
   if (!stale.empty()) read_in_background(stale, deadline).wait_for(kPatienceOfARoute);
-  analysis::Situation situation = latest();
+  analysis::Snapshot snapshot = latest();
   const auto has_ended = [now = clock().wall(clock().now())](const analysis::SilencedFinding& entry) {
     return entry.rule.has_ended(now);
   };
-  return std::ranges::any_of(situation.report->silenced, has_ended) ? tracker_.update([](state::Store& /*store*/) {})
-                                                                    : situation;
+  return std::ranges::any_of(snapshot.report->silenced, has_ended) ? tracker_.update([](state::Store& /*store*/) {})
+                                                                   : snapshot;
 }
 
-api::Past Observer::past(bool own_fabric_only) {
+analysis::RecordSource Observer::past(bool own_fabric_only) {
   return {{latest().world},
           [this, own_fabric_only](const state::EventQuery& query) { return archive_.events(query, own_fabric_only); },
           [this] { return archive_.devices_of_events(); },
-          [this](const auto& reader) { return archive_.read(reader); }};
+          [this](const auto& reader) { return archive_.read(reader); },
+          [this](const std::string& id) { return confirm_job(id); }};
 }
 
-Result<> Observer::change_directives(const state::DirectiveChange& change) {
-  return archive_.change_directives(change).map([&] {
+Result<> Observer::confirm_job(const std::string& id) {
+  if (!latest().world->watch.reads_jobs) return fail("jobs are known only with --collector.slurm");
+  const auto running = latest().jobs.map;
+  if (running && running->find_running(id) != nullptr) return {};
+  return sources::find_job(config_.slurm, id).map([](const sources::PastJob& /*job*/) {});
+}
+
+Result<> Observer::change_actions(const state::ActionChange& change) {
+  return archive_.change_actions(change).map([&] {
     log::info(change.event.summary, {{"event", change.event.type}, {"by", change.event.by}});
     fetch_memory();
   });

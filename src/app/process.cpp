@@ -54,7 +54,7 @@ void prepare_process() {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   // Scrapes land on any of the web server's threads, and each arena would keep its own high-water mark.
-  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_ARENA_MAX, 1);
   // Left to itself, glibc raises both limits after the first large block, and then keeps such blocks in its arenas.
   mallopt(M_MMAP_THRESHOLD, 512 * 1024);
   mallopt(M_TRIM_THRESHOLD, 2 * 1024 * 1024);

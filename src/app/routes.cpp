@@ -1,9 +1,7 @@
 #include "infiniband_exporter/app/routes.h"
 
-#include "infiniband_exporter/api/csv.h"
-#include "infiniband_exporter/api/json.h"
-#include "infiniband_exporter/api/probe.h"
 #include "infiniband_exporter/app/about.h"
+#include "infiniband_exporter/app/probe_views.h"
 #include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/json_limits.h"
@@ -24,23 +22,24 @@ Response respond(Result<std::string> json, const char* content_type = "applicati
   if (!json)
     return Response::plain(json.error().cause == Error::Cause::unavailable ? 503 : 400,
                            printable(json.error().message));
-  return {.content_type = content_type,
-          .stream = [text = std::move(*json)](const metrics::Sink& sink) { return sink(text); }};
+  return {.content_type = content_type, .stream = [text = std::move(*json)](const metrics::Sink& sink) {
+            return sink(text) && (text.ends_with('\n') || sink("\n"));
+          }};
 }
 
 constexpr std::string_view kApiPrefix = "/api/v1/";
 
-const Query* find_query(const web::Request& request) {
-  const auto found = std::ranges::find_if(all_queries(), [&](const Query& query) {
+const Query* find_query(std::span<const Query> queries, const web::Request& request) {
+  const auto found = std::ranges::find_if(queries, [&](const Query& query) {
     return request.path == fmt::format("{}{}", kApiPrefix, query.name) &&
            query.method == (request.method == "HEAD" ? "GET" : request.method);
   });
-  return found != all_queries().end() ? &*found : nullptr;
+  return found != queries.end() ? &*found : nullptr;
 }
 
-Response refuse_method(const std::string& path) {
+Response refuse_method(std::span<const Query> queries, const std::string& path) {
   std::vector<std::string> methods;
-  for (const Query& query : all_queries()) {
+  for (const Query& query : queries) {
     if (path == fmt::format("{}{}", kApiPrefix, query.name))
       methods.emplace_back(query.method == "GET" ? "GET, HEAD" : query.method);
   }
@@ -59,9 +58,10 @@ Result<web::Request> with_fields_of_body(web::Request request) {
   }
   if (const auto within = formats::check_json_limits(*body); !within)
     return fail("the body: {}", within.error().message);
-  const auto fields = api::Json::parse(*body, nullptr, /*allow_exceptions=*/false);
+  const auto fields = answers::Json::parse(*body, nullptr, /*allow_exceptions=*/false);
   if (!fields.is_object()) return fail("the body is not valid JSON");
   for (const auto& field : fields.items()) {
+    if (field.value().empty()) request.query.emplace_back(field.key(), "");
     for (const auto& value : field.value()) {
       if (!value.is_string()) return fail("{}: it takes a text, or a list of texts", field.key());
       request.query.emplace_back(field.key(), value.get<std::string>());
@@ -71,10 +71,11 @@ Result<web::Request> with_fields_of_body(web::Request request) {
 }
 
 // Every answer from a dump begins with the member that says so.
-Response marked_as_dump(Response response, const DumpInfo& dump) {
+Response marked_as_dump(Response response, const DumpInfo& info) {
+  const answers::Dump dump{info.file, info.taken_at, info.is_dated ? "dump" : "file"};
   if (!response.stream || response.content_type != "application/json") return response;
   response.stream = [body = std::move(response.stream),
-                     mark = api::dump({{"dump", api::dump_json(dump)}})](const metrics::Sink& sink) {
+                     mark = answers::dump({{"dump", dump}})](const metrics::Sink& sink) {
     bool is_first = true;
     return body([&](std::string_view piece) {
       return std::exchange(is_first, false)
@@ -109,21 +110,27 @@ Result<std::shared_ptr<Observer>> Routes::observer_for(const web::Request& reque
 }
 
 Response Routes::submit(const web::Request& request) {
-  const Query* query = find_query(request);
-  if (query == nullptr) return refuse_method(request.path);
-  if (query->changes_something && !config_.admin_api)
+  const Query* query = find_query(queries_, request);
+  if (query == nullptr) return refuse_method(queries_, request.path);
+  if (query->changes_something() && !config_.admin_api)
     return Response::plain(403, "This exporter takes no changes: it has no --web.enable-admin-api.");
   if (request.is_from_another_site()) return Response::plain(403, "A page of another site may not send this request.");
-  if (!query->changes_something) return json(request);
+  if (!query->changes_something()) return json(request);
   const auto whole = with_fields_of_body(request);
-  return whole ? json(*whole) : respond(fail(whole.error()));
+  if (!whole) return respond(fail(whole.error()));
+  const auto known = split(query->fields, ' ');
+  for (const auto& [name, value] : whole->query) {
+    if (name != "device" && name != "port" && std::ranges::count(known, name) == 0)
+      return respond(fail("there is no field \"{}\"; this takes {}", name, join({known.begin(), known.end()}, ", ")));
+  }
+  return json(*whole);
 }
 
 Response Routes::json(const web::Request& request) {
-  const Query* query = find_query(request);
+  const Query* query = find_query(queries_, request);
   const auto is_at_path = [&](const Query& any) { return any.name == request.path.substr(kApiPrefix.size()); };
-  if (query == nullptr && std::ranges::any_of(all_queries(), is_at_path)) return refuse_method(request.path);
-  if (query == nullptr && request.path != "/api/v1/topology") return Response::plain(404, "Not found.");
+  if (query == nullptr && std::ranges::any_of(queries_, is_at_path)) return refuse_method(queries_, request.path);
+  if (query == nullptr) return Response::plain(404, "Not found.");
   const Time deadline = deadline_for(request);
   const auto observer = observer_for(request, deadline);
   if (!observer) return Response::plain(400, printable(observer.error().message));
@@ -132,17 +139,13 @@ Response Routes::json(const web::Request& request) {
     if (config_.mode != Mode::daemon) return (*observer)->latest();
     return (*observer)->observe(std::min(max_age, config_.window / 2), deadline);
   };
-  if (query != nullptr) {
-    auto answer = query->answer(
-        {request, config_, **observer, (*observer)->clock(), observer->get() == &exporter_.main(), observe});
-    if (query->as_csv == nullptr || request.parameter("format") != "csv") return respond(std::move(answer));
-    return respond(answer.map([&](const std::string& json) { return query->as_csv(api::Json::parse(json)); }),
-                   "text/csv; charset=utf-8");
-  }
-  return {.content_type = "application/json",
-          .stream = [world = observe(kStaleAfter).world, &clock = (*observer)->clock()](const metrics::Sink& sink) {
-            return api::write_topology_json(*world, clock.now(), sink);
-          }};
+  const QueryContext context{request, config_, **observer, (*observer)->clock(), observer->get() == &exporter_.main(),
+                             observe};
+  if (query->stream != nullptr) return {.content_type = "application/json", .stream = query->stream(context)};
+  auto answer = query->answer(context);
+  if (query->as_csv == nullptr || request.parameter("format") != "csv") return respond(std::move(answer));
+  return respond(answer.map([&](const std::string& json) { return query->as_csv(answers::Json::parse(json)); }),
+                 "text/csv; charset=utf-8");
 }
 
 Response Routes::probe(const web::Request& request) {
@@ -150,10 +153,10 @@ Response Routes::probe(const web::Request& request) {
     return Response::plain(403, "This exporter makes no probes: it has no --probe.allow.");
   const auto outcome = prober_.probe(
       {request.parameter("target"), request.parameter("source"), request.parameter("tos")}, deadline_for(request));
-  if (!outcome || request.path != "/probe") return respond(outcome.map(api::probe_json));
-  return {.content_type = kMetricsType, .stream = [samples = api::probe_metrics(*outcome)](const metrics::Sink& sink) {
-            return samples.write(sink);
-          }};
+  if (!outcome || request.path != "/probe")
+    return respond(outcome.map(ProbeAnswer::of).map(answers::to_text<ProbeAnswer>));
+  return {.content_type = kMetricsType,
+          .stream = [samples = probe_metrics(*outcome)](const metrics::Sink& sink) { return samples.write(sink); }};
 }
 
 Time Routes::deadline_for(const web::Request& request) const {
@@ -175,7 +178,7 @@ Response Routes::metrics(const web::Request& request) {
     metrics::collect_process(*batch);
     handler_metrics_.collect(*batch);
   }
-  if (batch && responder_ != nullptr) api::add_responder_metrics(responder_->is_listening(), *batch);
+  if (batch && responder_ != nullptr) add_responder_metrics(responder_->is_listening(), *batch);
   handler_metrics_.count(batch ? 200 : 400);
   if (!batch) return Response::plain(400, printable(batch.error().message));
 

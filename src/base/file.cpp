@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 namespace ibx {
 namespace {
@@ -26,6 +27,20 @@ Result<std::string> decode_utf16(std::string_view bytes) {
   } catch (const utf8::exception&) {
     return fail("its UTF-16 text is damaged");
   }
+}
+
+// Another user's link could lead root's output to any file, and so is refused.
+Result<std::string> follow_links(std::filesystem::path path) {
+  constexpr int kMostLinks = 8;
+  for (int count = 0; count <= kMostLinks; ++count) {
+    struct stat link{};
+    if (::lstat(path.c_str(), &link) != 0 || !S_ISLNK(link.st_mode)) return path.string();
+    if (link.st_uid != 0 && link.st_uid != ::geteuid())
+      return fail("cannot write {}: it is another user's symbolic link", path.string());
+    std::error_code ignored;
+    path = path.parent_path() / std::filesystem::read_symlink(path, ignored);
+  }
+  return fail("cannot write {}: {}", path.string(), errno_text(ELOOP));
 }
 
 }  // namespace
@@ -94,7 +109,10 @@ Result<Descriptor> lock_file(const std::string& path) {
   return fail("cannot lock {}: {}", path, errno_text(errno));
 }
 
-Result<AtomicFile> AtomicFile::create(const std::string& path) {
+Result<AtomicFile> AtomicFile::create(const std::string& named) {
+  const auto target = follow_links(named);
+  if (!target) return fail(target.error());
+  const std::string& path = *target;
   struct stat existing{};
   if (::stat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
     return fail("cannot write {}: it is not a regular file", path);

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <utility>
 
 namespace ibx {
 namespace {
@@ -82,6 +83,25 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 bool is_naturally_before(const std::string& first, const std::string& second) {
   return ::strverscmp(first.c_str(), second.c_str()) < 0;
+}
+
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> row(to.size() + 1);
+  for (std::size_t column = 0; column < row.size(); ++column) row[column] = column;
+  for (const char letter : from) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t column = 1; column < row.size(); ++column) {
+      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
+      diagonal = std::exchange(row[column], std::min({row[column] + 1, row[column - 1] + 1, replaced}));
+    }
+  }
+  return row.back();
+}
+
+std::string to_upper(std::string_view text) {
+  std::string upper(text);
+  for (char& letter : upper) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
+  return upper;
 }
 
 std::string to_lower(std::string_view text) {

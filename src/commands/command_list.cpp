@@ -4,15 +4,15 @@
 
 namespace ibx::app {
 
-using MakeCommand = CommandSpec();
-MakeCommand check_command, events_command, path_command, routes_command, probe_command, cables_command, report_command,
-    metrics_command, explain_command, links_command, silence_command, forget_command;
+CommandSpec report_command();
+CommandSpec metrics_command();
 
-// In the order of --help.
 std::span<const CommandSpec> all_commands() {
-  static const std::vector<CommandSpec> commands{
-      check_command(), explain_command(), events_command(), links_command(),  silence_command(), forget_command(),
-      path_command(),  routes_command(),  probe_command(),  cables_command(), report_command(),  metrics_command()};
+  static const std::vector<CommandSpec> commands = [] {
+    std::vector<CommandSpec> all = commands_of_questions();
+    all.insert(all.end(), {report_command(), metrics_command()});
+    return all;
+  }();
   return commands;
 }
 

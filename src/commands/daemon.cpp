@@ -7,10 +7,12 @@
 
 #include "infiniband_exporter/app/routes.h"
 #include "infiniband_exporter/base/descriptor.h"
+#include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/commands/commands.h"
-#include "infiniband_exporter/version.h"
+#include "infiniband_exporter/commands/site_directory.h"
 #include "infiniband_exporter/web/access_control.h"
+#include "infiniband_exporter/web/listen_address.h"
 #include "infiniband_exporter/web/server.h"
 
 namespace ibx::app {
@@ -41,6 +43,24 @@ sigset_t block_signals() {
   return signals;
 }
 
+// The files that the settings name are read again, also under new names. Any other change takes a restart.
+void reload(const Config& running, Exporter& exporter) {
+  const auto fresh = parse_command_line(running.arguments);
+  if (!fresh) return log::error("keeping the running settings", {{"err", fresh.error().message}});
+  exporter.reload(*fresh);
+
+  const std::set<std::string> before(running.file_arguments.begin(), running.file_arguments.end());
+  const std::set<std::string> after(fresh->file_arguments.begin(), fresh->file_arguments.end());
+  std::vector<std::string> changed;
+  std::ranges::set_symmetric_difference(before, after, std::back_inserter(changed));
+  std::set<std::string> keys;
+  for (const std::string& flag : changed) keys.insert(flag.substr(2, flag.find('=') - 2));
+  for (const char* file : {"ibnetdiscover.node-name-map", "fabric.expected-topology", "findings.silences"})
+    keys.erase(file);
+  if (!keys.empty())
+    log::warn("some changed settings take a restart", {{"keys", join({keys.begin(), keys.end()}, ",")}});
+}
+
 // A slow scrape or a read that is stuck in a driver must not keep the service from stopping.
 void exit_soon() {
   std::thread([] {
@@ -60,13 +80,17 @@ Result<> run_daemon(const Config& config) {
         "--web.enable-admin-api needs a --web.config.file with basic_auth_users, or with client_auth_type: "
         "RequireAndVerifyClientCert");
   }
+  // Before anything is read, so that a mistake gets its own message and no other.
+  for (const std::string& address : config.listen_addresses) {
+    if (const auto valid = web::to_civetweb_address(address, /*ipv6_works=*/true); !valid) return fail(valid.error());
+  }
   const auto exporter = Exporter::create(config);
   if (!exporter) return fail(exporter.error());
   const auto responder = config.probe.listen_address.empty()
                              ? nullptr
                              : probe::Responder::start(config.probe.listen_address, config.probe.allowed);
   if (!responder) return fail(responder.error());
-  Routes routes(config, **exporter, responder->get());
+  Routes routes(config, **exporter, all_queries(), responder->get());
   const web::Handler open = [&](const web::Request& request) { return routes.handle(request); };
   const web::Handler guarded = [&](const web::Request& request) { return (*access)->handle(request, open); };
   void* const tls_context = *access ? (*access)->tls_context() : nullptr;
@@ -84,9 +108,10 @@ Result<> run_daemon(const Config& config) {
                           {"tls", tls_context != nullptr ? "true" : "false"},
                           {"version", std::string(kVersion)}});
   (*exporter)->main().keep_reading();
+  const Descriptor announcement = announce_daemon(config, (*server)->ports().front());
   notify_systemd("READY=1");
 
-  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) (*exporter)->reload();
+  for (int signal = 0; sigwait(&signals, &signal) == 0 && signal == SIGHUP;) reload(config, **exporter);
   log::info("stopping");
   notify_systemd("STOPPING=1");
   exit_soon();

@@ -1,4 +1,6 @@
-#include "infiniband_exporter/analysis/checks.h"
+#include "infiniband_exporter/analysis/checks/table.h"
+#include "infiniband_exporter/app/remote.h"
+#include "infiniband_exporter/app/source.h"
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/command_line.h"
 #include "infiniband_exporter/formats/hostlist.h"
@@ -40,14 +42,14 @@ void add_collector_flags(Flags& flags, Config& config, Given& given) {
     }
   }
   flags.audience(kDaemon);
-  for (const Survey survey : kSurveys)
-    flags.duration(fmt::format("collector.{}.interval", to_string(survey)), *config.surveys.agenda.interval(survey),
+  for (const RegisterSet set : kRegisterSets)
+    flags.duration(fmt::format("collector.{}.interval", to_string(set)), *config.register_sets.agenda.interval(set),
                    "How often the daemon reads each device");
-  flags.duration("collector.partitions.interval", config.partitions_interval,
-                 "How often the daemon reads each adapter");
-  flags.duration("collector.routing.interval", config.routing_interval,
-                 "How often the daemon reads all tables, if nothing changes");
-  flags.duration("collector.lldp.interval", config.lldp_interval, "How often it asks lldpd for the neighbours");
+  for (const SourceSpec& source : all_sources()) {
+    if (source.interval == Duration::zero()) continue;
+    flags.duration(fmt::format("collector.{}.interval", source.name), config.intervals[source.name] = source.interval,
+                   std::string(source.interval_help));
+  }
   flags.duration("collector.slurm.interval", config.slurm.interval, "How often it asks for the running jobs");
   flags.audience(kReaders);
   flags.boolean("collector.disable-defaults", given.disable_defaults, "Run only the collectors that are named");
@@ -77,7 +79,9 @@ void add_fabric_flags(Flags& flags, Config& config) {
   flags.number("fabric.port", backend.port, 0, 254, "Its port [the first usable one]");
   flags.number("fabric.max-in-flight", backend.max_in_flight, 1, kMostInFlight,
                "Most requests in flight; at most 4 go to one device [64]");
-  flags.text("fabric.m-key-file", config.m_key_path, "FILE", "File that holds the fabric's M_Key");
+  flags.text("fabric.m-key-file", config.backend.m_key_path, "FILE",
+             "One M_Key, or OpenSM's guid2mkey with its neighbors beside it");
+  flags.choice("fabric.discovery", backend.discovery, {"native", "libibnetdisc"}, "Whose walk discovers the fabric");
   flags.text("fabric.vs-key-file", config.vs_key_path, "FILE",
              "One VS_Key, or OpenSM's guid2vskey; for phy, cable and hardware");
   flags.parsed("fabric.p-key", backend.p_key, "P_KEY", "Partition in which counters are asked for [the default one]",
@@ -85,7 +89,7 @@ void add_fabric_flags(Flags& flags, Config& config) {
   flags.number("fabric.service-level", backend.service_level, 0, 15, "Their service level [the subnet manager's]");
   flags.parsed("fabric.shard", config.shard, "K/N", "Poll only the devices whose GUID hashes to K [1/1]", Shard::parse);
   flags.value("fabric.forget-after", "DURATION",
-              "How long a vanished link or device is reported [hosts: 24h; switches: for good]",
+              "How long a vanished link or device is reported [other hosts: 24h; all else: for good]",
               [&](const std::string& text) {
                 return parse_duration(text).map([&](Duration lifetime) { config.lifetimes = {lifetime, lifetime}; });
               });
@@ -139,18 +143,19 @@ void add_findings_flags(Flags& flags, Config& config) {
                "This host needs at least N active data ports");
   flags.parsed("findings.expect-rate", options.expected_bytes_per_second, "GBPS",
                "They must run at least at this rate, such as 400G", host::parse_rate);
-  flags.value("findings.ignore", "CHECK", "Leave this check out; repeatable", [&](const std::string& name) -> Result<> {
-    if (analysis::find_check(name) != nullptr) {
-      options.ignored.insert(name);
-      return {};
-    }
-    std::vector<std::string> names;
-    for (const analysis::Check& check : analysis::all_checks()) names.emplace_back(check.name);
-    return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));
-  });
+  flags.repeatable("findings.ignore", "CHECK", "Leave this check out; repeatable",
+                   [&](const std::string& name) -> Result<> {
+                     if (analysis::find_check(name) != nullptr) {
+                       options.ignored.insert(name);
+                       return {};
+                     }
+                     std::vector<std::string> names;
+                     for (const analysis::Check& check : analysis::all_checks()) names.emplace_back(check.name);
+                     return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));
+                   });
 }
 
-void add_state_flags(Flags& flags, Config& config) {
+void add_state_flags(Flags& flags, Config& config, Given& given) {
   const char* of_systemd = std::getenv("STATE_DIRECTORY");  // It lists several with colons.
   if (of_systemd != nullptr) config.state_directory = split(of_systemd, ':').front();
   flags.group("State", kReaders | kRemembering);
@@ -158,22 +163,45 @@ void add_state_flags(Flags& flags, Config& config) {
              "Where topology, baselines and events outlive the process [$STATE_DIRECTORY]");
   flags.audience(kReaders);
   flags.duration("state.retention", config.state_retention, "Age at which events and the links' records are dropped");
+  flags.audience(kReading);
+  flags.boolean("state.write", given.state_write,
+                "Be this directory's usual writer, as the node check is. Otherwise a command only looks");
 }
 
 void add_probe_flags(Flags& flags, probe::Options& options) {
   flags.group("RDMA probe", kDaemon);
   flags.text("probe.listen-address", options.listen_address, "ADDRESS", "Answer probes here, such as :9315 [off]");
-  flags.value("probe.allow", "CIDR", "Whose probes are answered, and where /probe may aim; repeatable",
-              [&](const std::string& list) -> Result<> {
-                for (const std::string_view cidr : split(list, ',')) {
-                  const auto network = probe::Network::parse(cidr);
-                  if (!network) return fail(network.error());
-                  options.allowed.push_back(*network);
-                }
-                return {};
-              });
+  flags.repeatable("probe.allow", "CIDR", "Whose probes are answered, and where /probe may aim; repeatable",
+                   [&](const std::string& list) -> Result<> {
+                     for (const std::string_view cidr : split(list, ',')) {
+                       const auto network = probe::Network::parse(cidr);
+                       if (!network) return fail(network.error());
+                       options.allowed.push_back(*network);
+                     }
+                     return {};
+                   });
   flags.audience(kDaemon | kProbing);
   flags.duration("probe.timeout", options.timeout, "Limit on one probe");
+}
+
+Result<> add_urls(const std::string& url, std::vector<std::string>& urls) {
+  if (url.empty()) return fail("it is empty");
+  if (urls.size() >= formats::kMostHostlistNames) return fail("there are too many daemons");
+  // Brackets at the start of the host hold an IPv6 address.
+  if (url.find('[') == std::string::npos || url.starts_with('[') || url.find("//[") != std::string::npos) {
+    urls.push_back(url);
+    return {};
+  }
+  return formats::expand_hostlist(url).map(
+      [&](const auto& more) { urls.insert(urls.end(), more.begin(), more.end()); });
+}
+
+void add_login_flags(Flags& flags, const std::string& prefix, Remote& remote) {
+  flags.text(prefix + ".user", remote.user, "NAME", "For basic auth");
+  flags.text(prefix + ".password-file", remote.password_path, "FILE", "Its first line is the password");
+  flags.text(prefix + ".ca-file", remote.ca_path, "FILE", "Trust this authority [the system's]");
+  flags.text(prefix + ".cert-file", remote.certificate_path, "FILE", "A client certificate");
+  flags.text(prefix + ".key-file", remote.key_path, "FILE", "Its key");
 }
 
 void add_command_flags(Flags& flags, Config& config) {
@@ -199,26 +227,30 @@ void add_command_flags(Flags& flags, Config& config) {
       "format", config.format, {kFormatNames.begin(), kFormatNames.end()},
       "Format of the output; line and hostlist are for check, and fit scontrol; csv is for cables, links and events");
   flags.group("Asking a daemon", kAsking);
-  flags.value(
-      "url", "URL", "Ask this daemon, such as http://head:9315; check and explain take several, or a hostlist in one",
-      [&](const std::string& url) -> Result<> {
-        if (url.empty()) return fail("it is empty");
-        if (config.urls.size() >= formats::kMostHostlistNames) return fail("there are too many daemons");
-        // Brackets at the start of the host hold an IPv6 address.
-        if (url.find('[') == std::string::npos || url.starts_with('[') || url.find("//[") != std::string::npos) {
-          config.urls.push_back(url);
-          return {};
-        }
-        return formats::expand_hostlist(url).map(
-            [&](const auto& urls) { config.urls.insert(config.urls.end(), urls.begin(), urls.end()); });
-      });
+  flags.repeatable("url", "URL",
+                   "Ask this daemon, such as http://head:9315; check and explain take several, or a hostlist in one",
+                   [&](const std::string& url) { return add_urls(url, config.urls); });
   flags.duration("url.timeout", config.remote.timeout,
                  "How long to wait for the answers [90s; for several daemons 10s]");
-  flags.text("url.user", config.remote.user, "NAME", "For basic auth");
-  flags.text("url.password-file", config.remote.password_path, "FILE", "Its first line is the password");
-  flags.text("url.ca-file", config.remote.ca_path, "FILE", "Trust this authority [the system's]");
-  flags.text("url.cert-file", config.remote.certificate_path, "FILE", "A client certificate");
-  flags.text("url.key-file", config.remote.key_path, "FILE", "Its key");
+  add_login_flags(flags, "url", config.remote);
+}
+
+void add_cluster_flags(Flags& flags, Config& config) {
+  flags.group("Watching other daemons", kReaders);
+  flags.repeatable("cluster.url", "URL",
+                   "A host's or a shard's daemon to watch, or a hostlist of them, such as http://gpu[001-500]:9315",
+                   [&](const std::string& url) -> Result<> {
+                     const std::size_t count = config.cluster_urls.size();
+                     if (const auto added = add_urls(url, config.cluster_urls);
+                         !added || config.cluster_urls.size() == count)
+                       return added;
+                     return authority_of(config.cluster_urls.back()).empty()
+                                ? fail("it is not an address such as http://gpu001:9315, without a password")
+                                : Result<>();
+                   });
+  flags.duration("cluster.interval", config.cluster_interval, "How often it asks them");
+  flags.duration("cluster.timeout", config.cluster.timeout, "How long it waits for each");
+  add_login_flags(flags, "cluster", config.cluster);
 }
 
 void add_tool_flags(Flags& flags, Config& config, Given& given) {
@@ -229,7 +261,11 @@ void add_tool_flags(Flags& flags, Config& config, Given& given) {
   flags.boolean("sudo", given.sudo, "Run the tools under sudo; selects the tools backend");
   flags.text("ibnetdiscover.path", given.ibnetdiscover, "PATH", "Selects the tools backend");
   flags.text("perfquery.path", given.perfquery, "PATH", "Selects the tools backend");
-  flags.text("lldp.lldpcli-path", config.lldpcli_path, "PATH", "Lists the neighbours that lldpd has heard [lldpcli]");
+  for (const SourceSpec& source : all_sources()) {
+    for (const auto& [name, type, otherwise, help] : source.flags)
+      flags.text(std::string(name), config.source_flags[name] = otherwise, std::string(type),
+                 fmt::format("{} [{}]", help, otherwise));
+  }
   flags.text("slurm.squeue-path", config.slurm.squeue, "PATH", "Lists the running jobs [squeue]");
   flags.duration("slurm.timeout", config.slurm.timeout, "Limit on one squeue");
   flags.text("ibswinfo.path", ibswinfo.path, "PATH", "The ibswinfo script [ibswinfo]");
@@ -246,10 +282,11 @@ void add_output_flags(Flags& flags, Config& config, Given& given) {
   flags.boolean("exporter.runonce", config.collectors.runonce, "Collect once into a textfile, and exit");
   flags.text("exporter.output", config.output_path, "FILE", "The textfile; - is standard output");
   flags.text("exporter.lockfile", config.lock_path, "FILE", fmt::format("Keeps runs apart [{}]", config.lock_path));
-  flags.value("web.listen-address", "ADDRESS", "Where to listen; repeatable [:9315]", [&](const std::string& address) {
-    config.listen_addresses.push_back(address);
-    return Result<>();
-  });
+  flags.repeatable("web.listen-address", "ADDRESS", "Where to listen; repeatable [:9315]",
+                   [&](const std::string& address) {
+                     config.listen_addresses.push_back(address);
+                     return Result<>();
+                   });
   flags.text("web.config.file", config.web_config_path, "FILE", "TLS and basic auth, in exporter-toolkit's YAML");
   flags.boolean("web.enable-admin-api", config.admin_api, "Offer silence and forget over HTTP; needs authentication");
   flags.boolean("web.disable-exporter-metrics", "Leave out process_* and promhttp_*",
@@ -268,7 +305,8 @@ void add_flags(Flags& flags, Config& config, Given& given) {
   add_collector_flags(flags, config, given);
   add_fabric_flags(flags, config);
   add_findings_flags(flags, config);
-  add_state_flags(flags, config);
+  add_cluster_flags(flags, config);
+  add_state_flags(flags, config, given);
   add_probe_flags(flags, config.probe);
   add_tool_flags(flags, config, given);
   add_output_flags(flags, config, given);

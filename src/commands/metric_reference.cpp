@@ -1,4 +1,4 @@
-#include "infiniband_exporter/api/probe.h"
+#include "infiniband_exporter/app/probe_views.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/commands.h"
@@ -39,7 +39,7 @@ std::string metric_reference() {
                     fmt::format("{}. {} by default.", spec.help, on ? "On" : "Off"), *spec.catalogue);
   }
   constexpr std::string_view kDaemonOnly = "Daemon only. `--web.disable-exporter-metrics` leaves them out.";
-  page += section("The probe", "Served at [`/probe`](probe.md).", api::probe_catalogue());
+  page += section("The probe", "Served at [`/probe`](probe.md).", probe_catalogue());
   return page + section("The process", kDaemonOnly, metrics::process_catalogue()) +
          section("The HTTP handler", kDaemonOnly, web::HandlerMetrics::catalogue());
 }

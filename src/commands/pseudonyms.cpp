@@ -8,6 +8,8 @@
 
 #include "infiniband_exporter/base/pattern.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/commands/harmless.h"
+#include "infiniband_exporter/formats/hostlist.h"
 
 namespace ibx::app {
 namespace {
@@ -18,13 +20,25 @@ bool is_among(std::string_view key, std::initializer_list<std::string_view> keys
   return std::ranges::count(keys, key) > 0;
 }
 
-bool is_word_letter(std::string_view text, std::size_t at) {
-  return at < text.size() && (std::isalnum(static_cast<unsigned char>(text[at])) != 0 || text[at] == '_');
+bool is_in_word(std::string_view text, std::size_t at) { return at < text.size() && is_word_letter(text[at]); }
+
+const std::regex& address_pattern() {
+  static const std::regex address = compile_pattern(R"(0x[0-9a-f]{16}|[0-9a-f]{4}(:[0-9a-f]{4}){3,7})");
+  return address;
+}
+
+// Such as "gpu-[01-08]". Empty if the text begins with none.
+std::string_view hostlist_at(std::string_view text) {
+  const auto is_of_name = [](unsigned char letter) { return is_word_letter(letter) || letter == '-' || letter == '.'; };
+  const std::size_t open = std::ranges::find_if_not(text, is_of_name) - text.begin();
+  const std::size_t close = text.find_first_not_of("0123456789,-", open + 1);
+  const bool is_list = open > 0 && close != std::string_view::npos && text[open] == '[' && text[close] == ']';
+  return is_list ? text.substr(0, close + 1) : "";
 }
 
 // Calls `visit` with the key and the value of each string, and stores what it returns.
 template <class Visit>
-void for_each_string(api::Json& json, std::string_view key, Visit visit) {
+void for_each_string(answers::Json& json, std::string_view key, Visit visit) {
   if (json.is_string()) json = visit(key, json.get<std::string>());
   if (!json.is_structured()) return;
   for (auto member = json.begin(); member != json.end(); ++member)
@@ -79,29 +93,37 @@ Pseudonyms::Pseudonyms() {
   learn_name(host.data(), /*is_switch=*/false);
 }
 
-void Pseudonyms::learn_word(const std::string& word, std::string_view kind) {
-  if (word.empty() || words_.contains(word)) return;
-  words_[word] = fmt::format("{}{}", kind, ++counts_[kind]);
+std::string Pseudonyms::learn_word(const std::string& word, std::string_view kind) {
+  if (word.empty()) return "";
+  const auto [entry, is_new] = words_.try_emplace(word);
+  if (is_new) entry->second = fmt::format("{}{}", kind, ++counts_[kind]);
   lengths_.insert(word.size());
+  return entry->second;
 }
 
 // The adapters of one host stay together, and keep their kernel names.
 void Pseudonyms::learn_name(const std::string& name, bool is_switch) {
-  static const std::regex host_and_adapter = compile_pattern(R"((\S+) ([a-z0-9]{3,6}_\d+|HCA-\d+|ibp\d\w*))");
-  std::smatch parts;
-  const bool names_host = !is_switch && std::regex_match(name, parts, host_and_adapter);
-  learn_word(names_host ? parts[1].str() : name, is_switch ? "switch" : "host");
+  const std::size_t space = name.find(' ');
+  const bool names_host = !is_switch && space != std::string::npos && is_kernel_name(name.substr(space + 1));
+  const std::string word = names_host ? name.substr(0, space) : name;
+  if (is_kernel_name(word)) return;
+  learn_word(word, is_switch ? "switch" : "host");
+  // Messages call a managed switch by a part of its name.
+  if (const std::string shown = display_name(name, 0, false);
+      is_switch && !shown.empty() && words_.emplace(shown, words_[word]).second)
+    lengths_.insert(shown.size());
 }
 
 void Pseudonyms::learn(std::string_view key, const std::string& value) {
   if (key.ends_with("guid") && value.starts_with("0x")) guids_.emplace(parse_hex(value).value_or(0), 0);
   if (key == "serial_number") learn_word(value, "SERIAL");
-  if (is_among(key, {"user", "label", "comment", "match"})) learn_word(value, "text");
-  if (is_among(key, {"name", "peer", "switch", "hca", "uplink", "lost_host"})) learn_name(value, key == "switch");
+  if (is_among(key, {"user", "by", "label", "comment", "match", "file"})) learn_word(value, "text");
+  if (is_among(key, {"name", "peer", "switch", "hca", "uplink", "host", "lost_host"}))
+    learn_name(value, key == "switch");
 }
 
-void Pseudonyms::learn_json(const api::Json& json) {
-  api::Json copy = json;
+void Pseudonyms::learn_json(const answers::Json& json) {
+  answers::Json copy = json;
   for_each_string(copy, "", [&](std::string_view key, const std::string& value) { return learn(key, value), value; });
 }
 
@@ -119,51 +141,61 @@ Guid Pseudonyms::hide_guid(Guid guid) {
   return pseudonym != 0 ? pseudonym : pseudonym = ++last_guid_;
 }
 
-// GUIDs, and GIDs, which hold a GUID, a MAC or an IP address.
-std::string Pseudonyms::hide_addresses(const std::string& text) {
-  static const std::regex address = compile_pattern(R"(0x[0-9a-f]{16}|[0-9a-f]{4}(:[0-9a-f]{4}){3,7})");
-  if (text.size() == format_guid(0).size() && text.starts_with("0x") && parse_hex(text))
-    return format_guid(hide_guid(*parse_hex(text)));
-  if (text.find("0x") == std::string::npos && std::ranges::count(text, ':') < 3) return text;
-  std::string result;
-  auto rest = text.begin();
-  for (std::smatch found; std::regex_search(rest, text.end(), found, address); rest = found[0].second) {
-    std::string digits = found.str();
-    std::erase(digits, ':');
-    const bool is_gid = digits.size() > format_guid(0).size();
-    std::string hidden = format_guid(hide_guid(parse_hex(digits.substr(digits.size() - 16)).value_or(0)));
-    if (!digits.starts_with("0x"))
-      hidden =
-          fmt::format("{}:{}:{}:{}", hidden.substr(2, 4), hidden.substr(6, 4), hidden.substr(10, 4), hidden.substr(14));
-    if (is_gid) hidden.insert(0, digits.starts_with("fe80") ? "fe80:0000:0000:0000:" : "fd00:0000:0000:0000:");
-    result += found.prefix().str() + hidden;
+// A GUID, or a GID, which holds a GUID, a MAC or an IP address.
+std::string Pseudonyms::hide_address(std::string digits) {
+  std::erase(digits, ':');
+  std::string hidden = format_guid(hide_guid(parse_hex(digits.substr(digits.size() - 16)).value_or(0)));
+  if (digits.starts_with("0x")) return hidden;
+  hidden =
+      fmt::format("{}:{}:{}:{}", hidden.substr(2, 4), hidden.substr(6, 4), hidden.substr(10, 4), hidden.substr(14));
+  if (digits.size() == 16) return hidden;
+  return (digits.starts_with("fe80") ? "fe80:0000:0000:0000:" : "fd00:0000:0000:0000:") + hidden;
+}
+
+// Each name in it gets its pseudonym, or the numbers between the brackets would stay.
+std::string Pseudonyms::hide_hostlist(std::string_view list) {
+  std::vector<std::string> names = formats::expand_hostlist(list).value_or(std::vector{std::string(list)});
+  for (std::string& name : names) name = learn_word(name, "host");
+  return formats::fold_hostlist(names);
+}
+
+// The longest of the words that were learnt, where one begins here.
+const std::pair<const std::string, std::string>* Pseudonyms::word_at(std::string_view text) const {
+  for (const std::size_t length : lengths_) {
+    if (length > text.size() || (is_in_word(text, length - 1) && is_in_word(text, length))) continue;
+    if (const auto word = words_.find(text.substr(0, length)); word != words_.end()) return &*word;
   }
-  return result.append(rest, text.end());
+  return nullptr;
 }
 
 std::string Pseudonyms::hide(std::string_view key, const std::string& value) {
-  if (is_among(key, {"check", "severity", "type", "state", "status", "advice", "collector", "port", "role", "rate",
-                     "lid", "uplink_lid", "uplink_port", "time", "since", "attribute", "bytes", "code", "flag"}))
-    return value;
-  const bool is_version = key.starts_with("firmware") || key.ends_with("version");
-  const std::string text = hide_addresses(is_version ? value : without_ip_addresses(value));
+  if (is_harmless_key(key)) return value;
+  if (const auto known = hidden_.find(value); known != hidden_.end()) return known->second;
+  const std::string text = without_ip_addresses(value);
   std::string result;
-  for (std::size_t at = 0; at < text.size();) {
-    auto word = words_.end();
-    const bool is_inside_word = at > 0 && is_word_letter(text, at - 1) && is_word_letter(text, at);
-    for (auto length = lengths_.begin(); !is_inside_word && word == words_.end() && length != lengths_.end();
-         ++length) {
-      if (at + *length <= text.size() &&
-          !(is_word_letter(text, at + *length - 1) && is_word_letter(text, at + *length)))
-        word = words_.find(std::string_view(text).substr(at, *length));
+  for (std::string_view rest = text; !rest.empty();) {
+    std::size_t length = std::max<std::size_t>(std::ranges::find_if_not(rest, is_word_letter) - rest.begin(), 1);
+    std::match_results<std::string_view::iterator> found;
+    if (const auto* word = word_at(rest); word != nullptr && !rest.substr(word->first.size()).starts_with('[')) {
+      result += word->second;
+      length = word->first.size();
+    } else if (std::regex_search(rest.begin(), rest.end(), found, address_pattern(),
+                                 std::regex_constants::match_continuous)) {
+      result += hide_address(found.str());
+      length = found.length();
+    } else if (const std::string_view list = hostlist_at(rest); !list.empty()) {
+      result += hide_hostlist(list);
+      length = list.size();
+    } else {
+      const std::string word(rest.substr(0, length));
+      result += !is_in_word(rest, 0) || is_harmless_word(word) ? word : learn_word(word, "word");
     }
-    result += word != words_.end() ? word->second : text.substr(at, 1);
-    at += word != words_.end() ? word->first.size() : 1;
+    rest.remove_prefix(length);
   }
-  return result;
+  return hidden_[value] = result;
 }
 
-void Pseudonyms::hide_json(api::Json& json) {
+void Pseudonyms::hide_json(answers::Json& json) {
   for_each_string(json, "", [&](std::string_view key, const std::string& value) { return hide(key, value); });
 }
 
@@ -182,9 +214,8 @@ void Pseudonyms::hide_reply(sources::RawReply& reply) {
       continue;
     }
     const std::string text = valid_utf8(trim({field, ::strnlen(field, length)}));
-    if (hide("", text) == text) learn_word(text, "text");
     std::fill_n(field, length, 0);
-    hide("", text).copy(field, length);
+    (word_at(text) != nullptr ? hide("", text) : learn_word(text, "text")).copy(field, length);
   }
 }
 

@@ -4,19 +4,19 @@
 #include <filesystem>
 #include <fstream>
 
+#include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/base/subprocess.h"
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/commands/answers.h"
 #include "infiniband_exporter/commands/commands.h"
 #include "infiniband_exporter/commands/pseudonyms.h"
-#include "infiniband_exporter/commands/terminal.h"
 #include "infiniband_exporter/mad/local_port.h"
-#include "infiniband_exporter/version.h"
+#include "infiniband_exporter/questions/answers.h"
+#include "infiniband_exporter/questions/terminal.h"
 
 namespace ibx::app {
 namespace {
 
-using api::Json;
+using answers::Json;
 
 struct Contents {
   std::map<std::string, Json> documents;
@@ -25,20 +25,23 @@ struct Contents {
   std::shared_ptr<const Topology> topology;
 };
 
-Json versions() {
+// A site that builds its own kernel or system often puts its name into theirs.
+Json versions(bool is_anonymous) {
   utsname system{};
   ::uname(&system);
   std::string distribution;
   const std::string release = read_file("/etc/os-release", kMebibyte).value_or("");
   for (std::string_view line : split_lines(release)) {
-    if (consume(line, "PRETTY_NAME=")) distribution = line;
+    if (consume(line, is_anonymous ? "VERSION_ID=" : "PRETTY_NAME=")) distribution = line;
   }
   std::erase(distribution, '"');
+  std::string kernel = system.release;
+  if (is_anonymous) kernel.erase(std::min(kernel.find_first_not_of("0123456789.-"), kernel.size()));
   return {{"exporter", kVersion},
           {"revision", kRevision},
           {"compiler", kCompiler},
           {"system", distribution},
-          {"kernel", system.release},
+          {"kernel", kernel},
           {"machine", system.machine},
           {"glibc", ::gnu_get_libc_version()}};
 }
@@ -49,7 +52,9 @@ bool is_anonymous(const Config& config) { return !config.parameters.at("anonymiz
 // flags that take numbers, durations or choices.
 Json flags_of(const Config& config) {
   Json flags = Json::array();
-  for (const std::string& argument : config.arguments) {
+  std::vector<std::string> arguments = config.file_arguments;
+  arguments.insert(arguments.end(), config.arguments.begin(), config.arguments.end());
+  for (const std::string& argument : arguments) {
     const std::size_t equals = argument.find('=');
     const bool is_kept = !is_anonymous(config) || argument == config.command ||
                          config.impersonal_flags.contains(argument.substr(0, equals)) ||
@@ -69,7 +74,7 @@ Json local_ports() {
                      {"port", port.number},
                      {"infiniband", port.infiniband},
                      {"state", to_string(port.state)},
-                     {"guid", api::guid_or_empty(port.guid)},
+                     {"guid", answers::guid_or_empty(port.guid)},
                      {"smps_disabled", port.smps_disabled},
                      {"partitions", port.p_keys},
                      {"sm_service_level", port.service_level},
@@ -125,6 +130,12 @@ void anonymize(Contents& contents) {
   for (const Json& device :
        contents.documents["topology"].is_object() ? contents.documents["topology"].value("devices", Json()) : Json())
     pseudonyms.learn_name(device.value("name", ""), device.value("type", "") == "SW");
+  // These repeat what an operator has typed.
+  if (Json& timeline = contents.documents["events"]; timeline.contains("events")) {
+    for (Json& event : timeline["events"]) {
+      if (!event.value("by", "").empty()) event["summary"] = "";
+    }
+  }
   pseudonyms.learn_metrics(contents.metrics);
   for (const auto& [name, json] : contents.documents) pseudonyms.learn_json(json);
   for (sources::RawReply& reply : contents.replies) pseudonyms.hide_reply(reply);
@@ -166,11 +177,11 @@ Result<int> run_report(const Config& config) {
   try {
     contents->documents["replies"] = replies_json(*contents);
     if (is_anonymous(config)) anonymize(*contents);
-    contents->documents["versions"] = versions();
+    contents->documents["versions"] = versions(is_anonymous(config));
     contents->documents["flags"] = flags_of(config);
     const std::string note =
         fmt::format("Wrote {}. It holds no key or password{}.\n", printable(path),
-                    is_anonymous(config) ? ", and names, GUIDs and serial numbers are replaced"
+                    is_anonymous(config) ? ", and all that could name the site is replaced"
                                          : "; --anonymize also replaces names, GUIDs and serial numbers");
     return pack(*contents)
         .and_then([&](const std::string& archive) { return file->write(archive); })
@@ -194,6 +205,7 @@ CommandSpec report_command() {
           .operands = "FILE",
           .flags = {{"anonymize", "", "Replace names, GUIDs, addresses and serial numbers, consistently"}},
           .interval = 1s,
+          .asks_own_daemon = false,
           .run = run_report};
 }
 

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "infiniband_exporter/app/exporter.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/commands/commands.h"
@@ -7,6 +9,10 @@ namespace ibx::app {
 Result<> run_once(const Config& config) {
   const auto lock = lock_file(config.lock_path);
   if (!lock) return fail(lock.error());
+  // Whatever the umask, or a run by root would lock the cron job's user out. It fails for another user's file.
+  if (struct stat file{};
+      ::fstat(lock->get(), &file) == 0 && S_ISREG(file.st_mode) && file.st_size == 0 && file.st_nlink == 1)
+    ::fchmod(lock->get(), file.st_mode | S_IRGRP | S_IROTH);
   // Opened first, so that a bad path costs the fabric nothing.
   std::optional<AtomicFile> file;
   if (config.output_path != "-") {

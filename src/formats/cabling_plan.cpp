@@ -144,7 +144,7 @@ std::optional<double> parse_planned_speed(std::string_view text) {
 
 CablingPlan CablingPlan::of(const Topology& dump) {
   CablingPlan plan{.devices = {dump.devices.begin(), dump.devices.end()}, .is_dump = true};
-  for (const auto& [near, far] : links_of(dump))
+  for (const auto& [near, far] : edges_of(dump))
     plan.cables.push_back(
         {.ends = {{{near.index, std::to_string(near.port->number)}, {far.index, std::to_string(far.port->number)}}},
          .usual_rate = near.port->rate});

@@ -88,7 +88,9 @@ Result<> IbdiagnetParser::take(std::string_view line) {
     for (const std::string_view cell : section_->cells)
       section_->columns.emplace(to_lower(trim(cell)), section_->width++);
     section_->reader = reader_of_section(section_->name, section_->columns, *tables_);
+    if (section_->reader.take) rows_of_sections_.emplace(section_->name, 0);
   } else if (section_->reader.take) {
+    ++rows_of_sections_[section_->name];
     return take_row(trim(line));
   }
   return {};
@@ -115,7 +117,17 @@ Result<FabricDump> IbdiagnetParser::finish() {
   if (section_) return fail("it is cut short: it ends within a section, at line {}", line_number_);
   if (awaits_index_)
     return fail("it is cut short: it ends at line {}, before the INDEX_TABLE that it announces", line_number_);
+  std::string thinned;
+  for (const auto& [name, rows] : rows_of_sections_) {
+    const std::uint64_t announced = tables_->announced_rows[name];
+    if (rows >= announced) continue;
+    thinned = fmt::format("section {} has {} of the {} rows that its index announces", name, rows, announced);
+    // What is missing there would look like dead devices.
+    if (name == "nodes" || name == "ports" || name == "links") return fail("its {}", thinned);
+  }
   auto dump = assemble_dump(*tables_);
+  if (dump && !thinned.empty()) dump->info.damage = "the dump's " + thinned;
+
   if (dump && bad_rows_ > 0)
     dump->info.damage = fmt::format("{} of the dump cannot be read; the first is line {}",
                                     counted(bad_rows_, "row", "rows"), first_bad_row_);

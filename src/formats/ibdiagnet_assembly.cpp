@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/ibdiagnet_tables.h"
 
 namespace ibx::formats {
@@ -14,6 +15,7 @@ void add_devices_of(Guid node_guid, const DumpNode& node, Topology& topology, st
   const auto add_device = [&](const PortRows* management) {
     Device& device = topology.devices.emplace_back(Device{*node.identity});
     device.model = node.model;
+    device.system_guid = node.system_guid;
     if (!node.labels.empty() && device.is_switch())
       device.labels = std::make_shared<const std::map<unsigned, std::string>>(node.labels);
     if (management == nullptr) return;
@@ -88,16 +90,16 @@ DeviceReading counters_of_device(const Device& device, DumpNode& node, Duration 
   return reading;
 }
 
-RegisterReading registers_of(Survey survey, const Device& device, const DumpNode& node) {
-  RegisterReading reading{.guid = device.guid, .survey = survey};
-  if (survey == Survey::hardware && device.is_switch()) reading.hardware = node.hardware;
+RegisterReading registers_of(RegisterSet set, const Device& device, const DumpNode& node) {
+  RegisterReading reading{.guid = device.guid, .set = set};
+  if (set == RegisterSet::hardware && device.is_switch()) reading.hardware = node.hardware;
   for (const Port& port : device.ports) {
     const PortRows* rows = has_link(port.state) ? &node.ports.at(port.number) : nullptr;
-    if (rows != nullptr && survey == Survey::phy && rows->phy) {
+    if (rows != nullptr && set == RegisterSet::phy && rows->phy) {
       PortPhy& phy = reading.phy.emplace_back(*rows->phy);
       std::tie(phy.number, phy.fec_mode) = std::tie(port.number, rows->fec_mode);
     }
-    if (rows != nullptr && survey == Survey::cable && rows->module) {
+    if (rows != nullptr && set == RegisterSet::cable && rows->module) {
       PortModule& module = reading.modules.emplace_back(*rows->module);
       module.number = port.number;
       // Which of a module's lanes a narrower link uses is not in the dump.
@@ -106,7 +108,7 @@ RegisterReading registers_of(Survey survey, const Device& device, const DumpNode
   }
   const bool has_any = !reading.phy.empty() || !reading.modules.empty() || reading.hardware.celsius ||
                        !reading.hardware.firmware.empty();
-  reading.status.outcome = has_any ? SurveyStatus::Outcome::read : SurveyStatus::Outcome::lacking;
+  reading.status.outcome = has_any ? RegisterStatus::Outcome::read : RegisterStatus::Outcome::lacking;
   return reading;
 }
 
@@ -128,7 +130,7 @@ Result<FabricDump> assemble_dump(IbdiagnetTables& tables) {
   FabricDump dump{{.taken_at = tables.date.value_or(WallTime()), .is_dated = tables.date.has_value()},
                   topology_of(tables)};
   const std::vector<Device>& devices = dump.topology.devices;
-  if (links_of(dump.topology).empty())
+  if (edges_of(dump.topology).empty())
     return fail("it has no topology: the sections NODES, PORTS and LINKS are needed, with their rows");
   Inventory inventory;
   dump.counters.reserve(devices.size());
@@ -136,22 +138,26 @@ Result<FabricDump> assemble_dump(IbdiagnetTables& tables) {
     DumpNode& node = tables.nodes.at(device.node_guid);
     dump.info.has_counters |=
         dump.counters.emplace_back(counters_of_device(device, node, tables.pause)).contact == Contact::answered;
+    dump.info.has_rises |= dump.counters.back().earlier != nullptr;
     if (DeviceFacts facts = facts_of(device, node);
         !facts.board.empty() || !facts.firmware.empty() || facts.celsius || facts.p_keys)
       inventory.emplace(device.guid, std::move(facts));
   }
   dump.inventory = std::make_shared<const Inventory>(std::move(inventory));
-  for (const Survey survey : kSurveys) {
+  for (const RegisterSet set : kRegisterSets) {
     std::vector<RegisterReading> readings;
     for (const Device& device : devices) {
-      if (survey != Survey::hardware || device.is_switch())
-        readings.push_back(registers_of(survey, device, tables.nodes.at(device.node_guid)));
+      if (set != RegisterSet::hardware || device.is_switch())
+        readings.push_back(registers_of(set, device, tables.nodes.at(device.node_guid)));
     }
     if (std::ranges::any_of(readings, [](const RegisterReading& reading) {
-          return reading.status.outcome == SurveyStatus::Outcome::read;
+          return reading.status.outcome == RegisterStatus::Outcome::read;
         }))
       std::ranges::move(readings, std::back_inserter(dump.registers));
   }
+  if (!tables.omissions.empty())
+    dump.info.omissions =
+        "ibdiagnet was set to leave out " + join({tables.omissions.begin(), tables.omissions.end()}, ", ");
   std::ranges::sort(tables.managers, {}, &SubnetManager::guid);
   if (!tables.managers.empty()) dump.managers = {.found = std::move(tables.managers), .silent = {}, .complete = true};
   return dump;

@@ -31,16 +31,41 @@ std::optional<WallTime> parse_run_date(std::string_view text) {
   return date ? std::optional(*date) : std::nullopt;
 }
 
-// Nothing else is taken from the arguments, which may hold keys.
+// Only the stages whose results the checks need. ibdiagnet's other stages are verdicts of its own.
+void note_omissions(std::string_view arguments, Tables& tables) {
+  static const std::map<std::string_view, std::string_view> stages{
+      {"dup_guids", "duplicate GUIDs"}, {"sm", "the subnet managers"},  {"pm", "the counters"},
+      {"pkey", "the partitions"},       {"nodes_info", "the firmware"}, {"temp_sensing", "the temperatures"},
+      {"all", "all its stages"}};
+  std::string words = to_lower(arguments);
+  std::ranges::replace_if(
+      words, [](char letter) { return letter == ',' || letter == '=' || letter == '"' || letter == '\''; }, ' ');
+  bool is_skipping = false;
+  for (std::string_view rest = words, word = next_word(rest); !word.empty(); word = next_word(rest)) {
+    if (word == "--scope" || word == "--exclude_scope") tables.omissions.insert("the devices outside a scope");
+    if (word.starts_with('-')) is_skipping = word == "--skip";
+    if (is_skipping && stages.contains(word)) tables.omissions.insert(stages.at(word));
+  }
+}
+
+// No text of the arguments is kept, since they may hold keys.
 bool take_run_info(const DumpRow& row, Tables& tables) {
   tables.date = parse_run_date(row.text("date"));
   constexpr std::string_view kPauseOption = "pm_pause_time";
   std::string_view arguments = row.text("args");
+  note_omissions(arguments, tables);
   if (const auto at = arguments.find(kPauseOption); at != std::string_view::npos) {
     arguments.remove_prefix(at + kPauseOption.size());
     consume(arguments, "=");
     tables.pause = 1s * std::clamp<std::uint64_t>(parse_decimal(next_word(arguments)).value_or(1), 1, 86400);
   }
+  return true;
+}
+
+bool take_index(const DumpRow& row, Tables& tables) {
+  constexpr std::size_t kMostSections = 1000;
+  if (tables.announced_rows.size() < kMostSections)
+    tables.announced_rows[to_lower(short_text(row, "name"))] = row.number("rows").value_or(0);
   return true;
 }
 
@@ -53,6 +78,7 @@ bool take_node(const DumpRow& row, Tables& tables) {
   node->identity = {static_cast<NodeType>(type), guid, guid,
                     std::string(row.text("nodedesc").substr(0, kLongestDumpText))};
   node->model = static_cast<std::uint16_t>(row.number("deviceid").value_or(0));
+  node->system_guid = row.number("systemimageguid").value_or(0);
   node->port_count = static_cast<std::uint8_t>(*ports);
   return true;
 }
@@ -235,10 +261,23 @@ std::optional<double> quantity_in(const DumpRow& row, const std::string& column,
                               : std::nullopt;
 }
 
+// ibdiagnet writes the module register's own numbers: whole dBm in 2.10, and microwatts later. The upper limit of the
+// received light tells which.
+std::optional<double> plain_milliwatts_in(const DumpRow& row, const std::string& column) {
+  const std::uint64_t limit = row.number("rxpowerhighthresh").value_or(0);
+  const auto number = parse_double(row.text(column));
+  if (!number) return std::nullopt;
+  if (limit >= 500 && limit <= 32767) return *number / 1000;
+  if (limit < 1 || limit > 40) return std::nullopt;
+  const double dbm = *number >= 32768 ? *number - 65536 : *number;
+  return std::pow(10, dbm / 10);
+}
+
 // Real dumps have -999.999 mW and inf mW for what was not measured.
 std::optional<std::uint16_t> microwatts_in(const DumpRow& row, const std::string& column) {
   const auto dbm = quantity_in(row, column, "dbm");
-  const auto milliwatts = dbm > -99.0 ? std::optional(std::pow(10, *dbm / 10)) : quantity_in(row, column, "mw");
+  auto milliwatts = dbm > -99.0 ? std::optional(std::pow(10, *dbm / 10)) : quantity_in(row, column, "mw");
+  if (!milliwatts) milliwatts = plain_milliwatts_in(row, column);
   return milliwatts >= 0.0 && milliwatts < 65.0 ? std::optional<std::uint16_t>(std::lround(*milliwatts * 1000))
                                                 : std::nullopt;
 }
@@ -250,7 +289,9 @@ Monitor light_in(const DumpRow& row, std::string_view side) {
     if (!microwatts) break;
     monitor.words[monitor.count++] = *microwatts;
   }
-  if (const auto low = microwatts_in(row, fmt::format("{}powerlowthresh", side)); low > 0) {
+  const auto low = microwatts_in(row, fmt::format("{}powerlowthresh", side));
+  // A limit of plain 0 was not read, and is not 0 dBm.
+  if (low > 0 && row.number(fmt::format("{}powerlowthresh", side)) != 0U) {
     monitor.low_word = *low;
     monitor.high_word = microwatts_in(row, fmt::format("{}powerhighthresh", side)).value_or(0xffff);
   }
@@ -350,7 +391,7 @@ DumpSection reader_of_section(std::string_view name, const DumpRow::Columns& col
       {"nodes_info", take_firmware},       {"general_info_smp", take_firmware},
       {"temp_sensing", take_temperature},  {"pkey", take_p_key},
       {"port_hierarchy_info", take_label}, {"cable_info", take_cable},
-      {"phy_db16", take_bit_errors}};
+      {"phy_db16", take_bit_errors},       {"index_table", take_index}};
   if (name == "pm_info" || name == "pm_delta") return {counter_reader(columns, tables, name == "pm_info")};
   const auto found = readers.find(name);
   // No real dump has confirmed the columns of these two, so other columns are no damage.

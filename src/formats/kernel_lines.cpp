@@ -15,14 +15,17 @@ using host::KernelEvent;
 constexpr auto kKernelMessages = std::to_array<std::pair<std::string_view, KernelEvent>>({
   // mlx5
   {"health recovery succeeded", KernelEvent::recovered},
+  {"Live patch updated firmware version", KernelEvent::harmless},  // It resets nothing.
   {"firmware version: ", KernelEvent::loaded},
+  {"Fatal error during resize", KernelEvent::harmless},  // Of one steering table.
   {"Fatal error ", KernelEvent::fatal},
   {"device's health compromised", KernelEvent::fatal},
   {"PCI slot is unavailable", KernelEvent::fatal},
   {"health recovery failed", KernelEvent::fatal},
   {"Driver is in error state", KernelEvent::fatal},
   {"unrecoverable hardware error", KernelEvent::fatal},
-  {"timeout. Will cause a leak of a command resource", KernelEvent::fatal},
+  {"timeout. Will cause a leak of a command resource", KernelEvent::command_timeout},
+  {"Command completion arrived after timeout", KernelEvent::late_completion},
   {"Port module event[error]", KernelEvent::module_error},
   {"Cable plugged", KernelEvent::module_plugged},
   {"High temperature on sensors", KernelEvent::degraded},
@@ -40,6 +43,13 @@ constexpr auto kKernelMessages = std::to_array<std::pair<std::string_view, Kerne
   {"FW STALL Detected", KernelEvent::fatal},
   {"Firmware reset aborted", KernelEvent::fatal},
   {"Detected firmware fatal condition", KernelEvent::reset},
+  {" found at mem ", KernelEvent::loaded},
+  // efa. After a command has timed out, it refuses all others until it is loaded anew.
+  {"didn't send any completion for admin cmd", KernelEvent::fatal},
+  {"didn't receive any MSI-X interrupt", KernelEvent::fatal},
+  {"Wait for completion (polling) timeout", KernelEvent::fatal},
+  {"Admin queue is closed", KernelEvent::fatal},
+  {"IB device registered", KernelEvent::loaded},
   // irdma
   {"critical PE Error", KernelEvent::reset},
   {"HMC Error", KernelEvent::reset},

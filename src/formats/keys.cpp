@@ -44,4 +44,27 @@ std::optional<std::uint64_t> Keys::common_key() const {
   return is_common ? std::optional(first) : std::nullopt;
 }
 
+Result<std::map<PortId, Guid>> parse_neighbors(std::string_view text) {
+  const auto parse_end = [](std::string_view word) -> std::optional<PortId> {
+    const auto parts = split(word, ':');
+    const auto guid = parts.size() == 2 ? parse_hex(parts.front()) : std::nullopt;
+    const auto port = guid ? parse_decimal(parts.back()) : std::nullopt;
+    return port && *port <= UINT8_MAX ? std::optional(PortId(*guid, *port)) : std::nullopt;
+  };
+  std::map<PortId, Guid> neighbors;
+  std::size_t number = 0;
+  for (std::string_view line : split_lines(text)) {
+    ++number;
+    line = trim(line.substr(0, line.find('#')));
+    if (line.empty()) continue;
+    const auto near = parse_end(next_word(line));
+    const auto far = parse_end(trim(line));
+    if (!near || !far) return fail("line {}: it must hold two ports, each as GUID:PORT", number);
+    neighbors[*near] = far->first;
+    neighbors.try_emplace(*far, near->first);
+  }
+  if (neighbors.empty()) return fail("lists no cable");
+  return neighbors;
+}
+
 }  // namespace ibx::formats

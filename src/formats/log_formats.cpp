@@ -2,242 +2,215 @@
 
 #include <algorithm>
 #include <array>
-#include <ctime>
-
-#include "infiniband_exporter/base/calendar.h"
-#include "infiniband_exporter/base/text.h"
 
 namespace ibx::formats {
 namespace {
 
 using enum LogKind;
-constexpr std::size_t kNowhere = std::string_view::npos;
+using enum LogStep;
+using enum LogEvent;
 
-// RCCL and NVIDIA's plugin print NCCL's messages.
+constexpr std::string_view kFails = "fail|unable|couldn't|could not|cannot|can't|error|timed out";
+constexpr std::string_view kSockets =
+    "nccl|rccl|socket|gloo|ucx|ucp|btl|tcpstore|c10d|nvshmem|bootstrap|pmi|read error";
+constexpr std::string_view kRdma = "libfabric|ofi|ucx|ucp|ibv|verbs|rdma|psm|mlx|efa|net/ib|openib|openfabrics";
+constexpr std::string_view kQueues = " qp| cq| srq| dct| dci|queue pair|completion queue|protection domain| pd";
+
+constexpr LogFormat status(std::string_view anchor, unsigned number, std::string_view also = "") {
+  return {.anchor = anchor, .kind = completion, .also = also, .status = number};
+}
+constexpr LogFormat event(std::string_view anchor, LogEvent which, std::string_view also = "") {
+  return {.anchor = anchor, .kind = async_event, .also = also, .event = which};
+}
+constexpr LogFormat call(std::string_view anchor, LogStep step, std::string_view also = "") {
+  return {anchor, failed_call, kFails, also, step};
+}
+
 // clang-format off
 constexpr auto kLogFormats = std::to_array<LogFormat>({
-  {"Got completion from peer", completion, "NCCL"},
-  {"Got completion with error", completion, "NCCL"},
-  {"Got async event", async_event, "NCCL"},
-  {"Got async error event", async_event, "NCCL"},
-  {"Got non-fatal async event", async_event, "NCCL"},
-  {"async fatal event", async_event, "NCCL"},
-  {"Call to ibv_", failed_call, "NCCL", "failed"},
-  {"Connection closed by remote peer", closed_socket, "NCCL"},
-  {"Got CQE with error", follow_up, "NCCL"},
-  {"communicator encountered a fatal error", follow_up, "NCCL"},
-  {"remote process exited or there was a network error", follow_up, "NCCL"},
-  {" : Using [", adapters, "NCCL", " OOB "},
-  {"IB: Using [", adapters, "NCCL", " OOB "},
-  {" (synd 0x", completion, "UCX"},
-  {"send completion with error", completion, "UCX"},
-  {" [rqpn 0x", detail, "UCX"},
-  {"unhandled timeout error", timeout, "UCX"},
-  {"Endpoint timeout", timeout, "UCX"},
-  {"IB Async event on", async_event, "UCX"},
-  {") failed: ", failed_call, "UCX", "ibv_"},
-  {") failed: ", failed_call, "UCX", "mlx5dv_"},
-  {"Please set max locked memory", failed_call, "UCX"},
-  {"error polling ", completion, "Open MPI", " CQ with status"},
-  {"retry count between two MPI processes", completion, "Open MPI", "", 12, 45},
-  {"got completion with error", completion, "libmlx5", "mlx5", {}, 8},
-  {" DUE TO TASK FAILURE", follow_up, "Slurm"},
-  {" CANCELLED AT ", killed, "Slurm", " DUE TO "},
-  {"oom-kill event", killed, "Slurm"},
-  {"oom_kill event", killed, "Slurm"},
-  {": Out Of Memory", killed, "Slurm"},
-  {"Out of memory: Kill", killed, "Linux"},
-  {"NVRM: Xid", killed, "CUDA"},
-  {"uncorrectable ECC error", killed, "CUDA"},
-  {"CUDA out of memory", killed, "CUDA"},
-  {"HIP out of memory", killed, "ROCm"},
-  {"CUDA error: ", crashed, "CUDA"},
-  {"Cuda failure", crashed, "CUDA"},
-  {"Segmentation fault", crashed, "Linux"},
-  {"exited on signal", crashed, "Open MPI"},
-});
+  // Lines that only look like errors.
+  {"hint:", advice, "nccl"},
+  {"iommu=pt", advice},
+  {"running out of memory", advice},
+  {"run out of memory", advice, "may |might |if "},
+  {"client socket has failed to connect to [", advice},
+  {"rlimit_memlock", advice, "warning"},
+  {"frame #", advice}, {"0x00000000", advice, "() "}, {"0x00007f", advice, "() "},
 
-// Each field follows the first of its markers that a line has.
-struct LogField {
-  std::string_view marker;
-  std::string LogError::* field;
-};
-constexpr auto kLogFields = std::to_array<LogField>({
-  {"] from ", &LogError::host}, {"Local host: ", &LogError::host}, {"mlx5: ", &LogError::host}, {" ON ", &LogError::host},
-  {" on node ", &LogError::host}, {"srun: error: ", &LogError::host}, {"slurmstepd-", &LogError::host},
-  {" hca ", &LogError::device}, {" on dev ", &LogError::device}, {"Local device: ", &LogError::device},
-  {"Async event on ", &LogError::device},
-  {"from peer ", &LogError::peer}, {"remote peer ", &LogError::peer}, {" to: ", &LogError::peer}, {"Peer host: ", &LogError::peer},
-  {"localGid ", &LogError::local_gid}, {", local GID ", &LogError::local_gid},
-  {"remoteGids", &LogError::remote_gid}, {"remoteGid ", &LogError::remote_gid}, {"remote GID ", &LogError::remote_gid},
-  {" dgid=", &LogError::remote_gid}, {" dgid ", &LogError::remote_gid},
-  {"Call to ", &LogError::call},
-});
+  // ibv_wc_status_str(), the names of enum ibv_wc_status, and the words of Open MPI, UCX and the kernel for them.
+  status("rnr retry", 13, "exceeded"), status("rnr_retry_exc", 13), status("receiver not ready", 13, "retry"),
+  status("transport retry count", 12), status("retry_exc_err", 12), status("retry exceeded error", 12),
+  {.anchor = "retry count between two mpi processes", .kind = completion, .status = 12, .more_lines = 45},
+  status("local length error", 1), status("loc_len_err", 1),
+  status("local qp operation", 2), status("loc_qp_op_err", 2),
+  status("local protection", 4, "error|synd"), status("loc_prot_err", 4),
+  status("request flushed", 5), status("wr flushed", 5), status("wr_flush_err", 5),
+  status("bad response error", 7), status("bad_resp_err", 7),
+  status("local access error", 8), status("loc_access_err", 8),
+  status("remote invalid request", 9), status("rem_inv_req_err", 9),
+  status("remote access error", 10), status("rem_access_err", 10),
+  status("remote operation error", 11), status("rem_op_err", 11),
+  status("rem_abort_err", 16), status("wc_fatal_err", 19), status("resp_timeout_err", 20),
 
-// A status, with mlx5's own number for it, and the words of ibv_wc_status_str().
-struct StatusName {
-  unsigned status;
-  unsigned syndrome;
-  std::string_view words;
-};
-constexpr auto kStatusNames = std::to_array<StatusName>({
-  {1, 0x01, "local length"}, {2, 0x02, "local qp operation"}, {4, 0x04, "local protection"}, {5, 0x05, "flushed"},
-  {6, 0x06, "bind operation"}, {7, 0x10, "bad response"}, {8, 0x11, "local access"}, {9, 0x12, "remote invalid request"},
-  {10, 0x13, "remote access"}, {11, 0x14, "remote operation"}, {12, 0x15, "transport retry count"},
-  {13, 0x16, "rnr retry count"}, {16, 0x22, "aborted"},
+  // ibv_event_type_str(), the names of enum ibv_event_type, and the kernel's words for the same.
+  event("port error", port_error, "event"), event("event_port_err", port_error),
+  event("link down", port_error, "mlx5_core|mlx4_"), event("cable unplugged", port_error), event("state is down", port_error, "port"),
+  event("local catastrophic error", device_fatal), event("device_fatal", device_fatal), event("device fatal", device_fatal, "event"),
+  event("health compromised", device_fatal),
+  event("access violation work queue", refused_request), event("qp_access_err", refused_request),
+  event("invalid request local work", refused_request), event("qp_req_err", refused_request),
+  event("work queue catastrophic", queue_error), event("event_qp_fatal", queue_error),
+  event("cq error", queue_error, "async"), event("event_cq_err", queue_error), event("cq overrun", queue_error),
+  {"async fatal event", follow_up},
+  event("async", harmless, " event"),
+
+  // EFA and Lustre have no statuses.
+  {"unreachable remote", never_reached}, {"never received a response", never_reached},
+  {"unresponsive", silent_peer, "receiver|remote", kRdma},
+  {"bad queue pair", closed_socket}, {"invalid queue pair", closed_socket, "efa|ofi"},
+  status("remote memory registration is invalid", 10), status("invalid address", 10, "efa|net/ofi"),
+  status("local memory registration is invalid", 4), status("invalid local key", 4),
+  status("destination resource not ready", 13),
+  {"timed out rdma with", silent_peer}, {"timed out tx", silent_peer, "lnet|o2ib"},
+
+  // A number is a status only in these formats.
+  {.anchor = "failed status", .kind = completion, .also = "wr_id", .more_lines = 2},
+  {"got cqe with error", follow_up}, {"completion with error at", follow_up},
+  {.anchor = "got completion with error:", .kind = completion, .also = "mlx", .more_lines = 8},
+  {"got completion", completion, "error|from peer"},
+  {"completion with error", completion}, {"completed with error", completion, kRdma},
+  {"(synd 0x", completion}, {"error polling", completion, "cq"},
+  {"completion", completion, "fail|error|bad ", "work completion|wr_id|vendor|opcode|rdma|verbs|ibv"},
+  {"poll_cq", completion, "status"}, {"vendor err", completion, "status|opcode"}, {"vendor_err", completion, "status"},
+  {"wc.status", completion, kFails}, {"wc->status", completion, kFails}, {"wc status", completion, kFails},
+  {"[rqpn", detail},
+
+  {"collective operation timeout", hang}, {"timeout at nccl work", hang}, {"watchdog got stuck", hang}, {"heartbeat monitor timed out", hang},
+  {"deepep", hang, "timeout"}, {"timed out waiting", hang, "for recv operation|for send operation"},
+  {"monitoredbarrier", hang, "failed to pass|timed out"},
+
+  // A failed call is known by its step, as a function's name or in plain words.
+  call("modify_qp", connect), call("modify qp", connect), call("qp to rt", connect), call("init2rtr", connect),
+  call("rtr2rts", connect), call("obj_modify", connect), call("modify", connect, " rtr| rts"),
+  call("create_ah", connect), call("create ah", connect), call("address handle", connect), call("fi_av_insert", connect),
+  call("rdma_resolve_", connect), call("rdma_connect", connect),
+  {"rdma_cm_event_", failed_call, "unreachable|addr_error|route_error|connect_error", "", connect},
+  {"rdma_cm_event_rejected", closed_socket},
+  {"addr error", failed_call, "o2ib", "", connect}, {"route error", failed_call, "o2ib", "", connect},
+  {"peer_mem", failed_call, "neither|not loaded|missing|not found|not detected", "", register_gpu_memory},
+  {"peermem", failed_call, "neither|not loaded|missing|not found|not detected", "", register_gpu_memory},
+  call("reg_dmabuf_mr", register_gpu_memory),
+  call("reg_mr", register_memory), call("mr_reg", register_memory), call("umem_reg", register_memory),
+  call("register", register_memory, "register memory|register the memory|register mr|register address|register buffer|register user buffer|memory region"),
+  call("registration", register_memory, "mem registration|memory registration|mr registration"),
+  call("allocate mr", register_memory), call("create mr", register_memory), call("buffer mr", register_memory),
+  call("create_qp", create), call("create_cq", create), call("create_srq", create), call("obj_create", create),
+  call("alloc_pd", create), call("alloc_uar", create), call("create_comp_channel", create), call("create_flow", create),
+  {.anchor = "create", .kind = failed_call, .also = kFails, .and_also = kQueues, .step = create, .more_lines = 10}, call("creating", create, kQueues),
+  call("fi_endpoint", create), call("fi_enable", create), call("fi_domain", create), call("locked memory", create),
+  call("open_device", open_device), call("get_device_list", open_device), call("open device", open_device, kRdma),
+  call("cannot allocate memory", create, kRdma),
+  call("call to ibv_", other), call("ibv_query_", other), call("ibv_post_", other),
+
+  {"unhandled timeout error", silent_peer}, {"endpoint timeout", silent_peer},
+  {"connect to", failed_call, "fail|unable|returned|timed out", kSockets, tcp_connect},
+  {"couldn't connect to", failed_call, "", "", tcp_connect},
+  {"socketpollconnect", failed_call, "", "", tcp_connect},
+  call("connectfullmesh", tcp_connect), call("connect() to", tcp_connect), call("connect(fd", tcp_connect),
+  {"connect [", failed_call, "gloo", "", tcp_connect},
+  {"destination is unreachable", failed_call, "", "", tcp_connect},
+  {"processes are unable to reach each other", failed_call, "", "", tcp_connect},
+  {"connection closed by", closed_socket, "remote peer|by peer"},
+  {"connection reset by", closed_socket, kSockets}, {"broken pipe", closed_socket, kSockets},
+  {"failed to recv, got 0 bytes", closed_socket},
+
+  {"the error is fatal", gave_up}, {"failed devices", gave_up, "fatal error"},
+  {"the error is not fatal", failed_over}, {"marked as failed", failed_over, "device"},
+
+  // Slurm, PBS and LSF.
+  {"node failure", node_failure}, {"due to task failure", teardown},
+  {"cancelled at", preempted, "preemption|requeue"}, {"cancelled at", time_limit, "***|due to"},
+  {"walltime", time_limit, "exceeded"}, {"term_runlimit", time_limit}, {"term_memlimit", own_fault},
+
+  {"out of memory", own_fault}, {"outofmemory", own_fault}, {"oom-kill", own_fault}, {"oom_kill", own_fault},
+  {"oomkilled", own_fault}, {"bad_alloc", own_fault}, {"cannot allocate memory", own_fault},
+  {"running low on memory", own_fault}, {"memory limit", own_fault, "exceeded"},
+  {"shared memory", own_fault, "error while|unable to|insufficient|failed to"}, {"/dev/shm", own_fault, kFails},
+  {"no space left on device", own_fault}, {"disk quota exceeded", own_fault},
+  {"nvrm: xid", own_fault}, {"uncorrectable", own_fault, "ecc|nvlink"}, {"fallen off the bus", own_fault},
+  {"duplicate gpu detected", own_fault},
+  {"cuda error", crashed}, {"cuda failure", crashed}, {"cuda_error_", crashed}, {"hip error", crashed}, {"hip failure", crashed},
+  {"cublas_status_", crashed}, {"cudnn_status_", crashed}, {"illegal memory access", crashed}, {"memory access fault", crashed},
+  {"segmentation fault", crashed}, {"sigsegv", crashed}, {"bus error", crashed}, {"sigbus", crashed},
+  {"illegal instruction", crashed}, {"floating point exception", crashed}, {"forrtl: severe", crashed},
+  {"signal 11", crashed}, {"signal 9", killed}, {"signal: 9", killed}, {"killed", killed, "srun: error|: line "},
+  {"actor died", killed}, {"actordiederror", killed}, {"worker died", killed},
+
+  {"communicator encountered a fatal error", follow_up}, {"remote process exited or there was a network error", follow_up},
+  {"operations have failed or timed out", follow_up}, {"non-zero status", follow_up},
+  {"detected by watchdog", follow_up}, {"communicator was aborted", follow_up}, {"transfer", follow_up, "transfer failed|complete transfers|transfer_fail"},
+  {"verbs rdma closed connection", follow_up}, {"was lost", follow_up, "connection to"},
+  {"mpi_abort", teardown}, {"error occurred in mpi_", teardown}, {"fatal error in", teardown, "mpi"},
+  {"exitcode", teardown}, {"exit code", teardown}, {"return code", teardown}, {"returncode", teardown}, {"sigterm", teardown},
+  {"exited on signal", teardown}, {"job step aborted", teardown}, {"terminate called", teardown},
+
+  {"using network socket", uses_tcp}, {"via net/socket", uses_tcp}, {"selected provider is", uses_tcp, "is tcp|is sockets"},
+  {"libfabric provider:", uses_tcp, ": tcp|: sockets"},
+  {"using network", uses_rdma}, {"using [", adapters, " oob "},
+  {"net/socket", no_adapter, "using"}, {"no device found", no_adapter, "net/ib"}, {"libibverbs", no_adapter, "to open|to dlopen|to load|cannot open"},
+  {"provider", no_adapter, "find any optimal provider|no eligible provider"}, {"network ib not found", no_adapter},
+  {"nccl_ib_disable", no_adapter, "environment to 1"},
+  {"devices found", no_adapter, "no rdma|no ib |no infiniband"}, {"device found", no_adapter, "no rdma|no ib "},
+  {"found 0 hcas", no_adapter}, {"did not detect devices", no_adapter}, {"unable to find the infiniband", no_adapter},
+  {"unable to find any relevant network", no_adapter},
+  {"not available, please use one or more of", no_adapter, "(tcp)"},
+
+  {"init complete", set_up}, {"#wrong", set_up}, {"algbw", set_up, "busbw"}, {"#iterations", set_up}, {"# osu", set_up},
+  {"#repetitions", set_up}, {"gpu buffer", uses_gpu_memory}, {"cumemalloc", uses_gpu_memory},
+
+  {"error", unplaced}, {"exception", unplaced}, {"failed", unplaced}, {"fatal", unplaced}, {"nccl warn", unplaced},
+  {"assertion", unplaced},
 });
 // clang-format on
 
-bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
-bool is_of_name(char letter) {
-  return is_digit(letter) || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z') || letter == '.' || letter == '-' ||
-         letter == '_';
-}
-
-std::string_view name_ending_at(std::string_view text, std::size_t end) {
-  std::size_t start = end;
-  while (start > 0 && is_of_name(text[start - 1])) --start;
-  return text.substr(start, end - start);
-}
-
-std::optional<unsigned> number_after(std::string_view line, std::string_view marker) {
-  const auto number = parse_decimal(value_after(line, marker));
-  return number && *number <= 0xffff ? std::optional<unsigned>(*number) : std::nullopt;
-}
-
-std::optional<unsigned> status_of_syndrome(std::optional<std::uint64_t> syndrome) {
-  const auto* name = std::ranges::find(kStatusNames, syndrome, &StatusName::syndrome);
-  return name != kStatusNames.end() ? std::optional(name->status) : std::nullopt;
-}
-
-// "mlx5_3" of "mlx5_3:1/IB (synd", and of "mlx5_3:1 Got async".
-std::string_view device_with_port(std::string_view line) {
-  for (std::size_t at = line.find(':'); at != kNowhere; at = line.find(':', at + 1)) {
-    const std::string_view after = line.substr(std::min(line.find_first_not_of("0123456789", at + 1), line.size()));
-    const bool is_port = after.data() != line.data() + at + 1 && after.data() <= line.data() + at + 3 &&
-                         name_ending_at(line, at).find('.') == kNowhere;
-    for (const std::string_view follower : {"/IB", "/RoCE", " Got async", " Got non-", " async fatal", " QP 0x"}) {
-      if (is_port && after.starts_with(follower)) return name_ending_at(line, at);
-    }
+constexpr std::string_view key_of(std::string_view anchor) {
+  constexpr std::size_t kShortestKey = 5;
+  std::string_view longest;
+  for (std::string_view rest = anchor; !rest.empty();) {
+    const std::string_view word = rest.substr(0, rest.find(' '));
+    if (word.size() > longest.size()) longest = word;
+    rest.remove_prefix(std::min(word.size() + 1, rest.size()));
   }
-  return "";
+  return longest.size() >= kShortestKey ? longest : anchor;
 }
-
-// After the anchor of an event or a call stands what happened.
-std::string words_of(std::string_view line, LogKind kind) {
-  const std::size_t at = kind == async_event   ? to_lower(line).find("async")
-                         : kind == failed_call ? line.find("failed")
-                                               : kNowhere;
-  return at != kNowhere ? to_lower(line.substr(at)) : "";
-}
+static_assert(std::ranges::all_of(kLogFormats,
+                                  [](const LogFormat& format) { return key_of(format.anchor).size() >= 5; }));
 
 }  // namespace
 
-std::span<const LogFormat> log_formats() {
-  static_assert(kLogFormats.size() <= 64);
-  static_assert(std::ranges::all_of(
-      kLogFormats, [](const LogFormat& format) { return format.anchor.size() >= LogFormat::kShortestAnchor; }));
-  return kLogFormats;
+std::string_view LogFormat::key() const { return key_of(anchor); }
+
+std::span<const LogFormat> log_formats() { return kLogFormats; }
+
+bool holds_any(std::string_view line, std::string_view alternatives) {
+  do {
+    const std::string_view words = alternatives.substr(0, alternatives.find('|'));
+    if (line.find(words) != std::string_view::npos) return true;
+    alternatives.remove_prefix(std::min(words.size() + 1, alternatives.size()));
+  } while (!alternatives.empty());
+  return false;
 }
 
-std::string_view value_after(std::string_view line, std::string_view marker) {
-  constexpr std::size_t kLongestValue = 255;
-  const std::size_t at = line.rfind(marker);
-  if (at == kNowhere) return "";
-  line = line.substr(at + marker.size(), kLongestValue);
-  consume(line, " ");
-  line = line.substr(
-      0, std::ranges::find_if(line, [](char letter) { return !is_of_name(letter) && letter != ':'; }) - line.begin());
-  while (line.ends_with('.') || (line.ends_with(':') && !line.ends_with("::"))) line.remove_suffix(1);
-  return line;
-}
-
-// NCCL has "host:pid:tid [", and UCX "[host:pid:thread]" with spaces around the pid.
-std::pair<std::string_view, std::string_view> printer_of(std::string_view prefix) {
-  std::pair<std::string_view, std::string_view> printer;
-  for (std::size_t colon = prefix.find(':'); colon != kNowhere; colon = prefix.find(':', colon + 1)) {
-    const std::size_t digits = colon + (prefix.substr(colon + 1).starts_with(' ') ? 2 : 1);
-    std::size_t end = digits;
-    while (end < prefix.size() && is_digit(prefix[end])) ++end;
-    if (end == digits || !(prefix.substr(end).starts_with(':') || prefix.substr(end).starts_with(" :"))) continue;
-    const std::string_view host = name_ending_at(prefix, colon);
-    const bool is_date = host.size() == 13 && host[4] == '-' && host[10] == 'T';
-    const bool is_source_file =
-        host.ends_with(".c") || host.ends_with(".cc") || host.ends_with(".cpp") || host.ends_with(".py");
-    if (!is_date && !is_source_file && !std::ranges::all_of(host, is_digit))
-      printer = {host, prefix.substr(digits, end - digits)};
-  }
-  return printer;
-}
-
-std::optional<unsigned> status_in(std::string_view line) {
-  if (const std::size_t at = line.find("status="); at != kNowhere) {
-    std::string_view rest = line.substr(at);
-    const std::string_view word = next_word(rest);
-    return number_after(word, word.find('(') != kNowhere ? "(" : "=");
-  }
-  for (const std::string_view marker : {"with error ", "status number "}) {
-    if (const auto status = number_after(line, marker)) return status;
-  }
-  if (line.find("(synd 0x") != kNowhere) return status_of_syndrome(parse_hex(value_after(line, "(synd 0x")));
-  // The last of libmlx5's four rows: its second word ends in the syndrome.
-  if (line.size() >= 35 && std::ranges::all_of(split(line.substr(line.size() - 35), ' '), [](std::string_view word) {
-        return word.size() == 8 && parse_hex(word);
-      }))
-    return status_of_syndrome(parse_hex(line.substr(line.size() - 20, 2)));
-  const std::size_t words_at = line.find("with error: ");
-  const std::string words = words_at != kNowhere ? to_lower(line.substr(words_at)) : "";
-  const auto* name =
-      std::ranges::find_if(kStatusNames, [&](const StatusName& any) { return words.find(any.words) != kNowhere; });
-  return name != kStatusNames.end() ? std::optional(name->status) : std::nullopt;
-}
-
-// UCX prints Unix time, NCCL and Slurm the local date, container runtimes RFC 3339, and mpirun that of ctime().
-std::optional<WallTime> time_in(std::string_view line) {
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    if (at > 0 && is_of_name(line[at - 1])) continue;
-    const std::string_view rest = line.substr(at);
-    if (rest.size() > 12 && rest[0] == '[' && rest[11] == '.') {
-      if (const auto seconds = parse_decimal(rest.substr(1, 10)); seconds < 4'000'000'000U && seconds) {
-        return WallTime(std::chrono::seconds(*seconds) +
-                        std::chrono::milliseconds(parse_decimal(rest.substr(12, 3)).value_or(0)));
-      }
-    } else if (rest.size() >= 19 && is_digit(rest[0]) && rest[4] == '-' && rest[13] == ':' && rest[16] == ':') {
-      const std::size_t zoned = std::min(rest.find_first_not_of("0123456789.Z+-:", 19), rest.size());
-      for (const std::size_t length : {zoned, std::size_t{19}}) {
-        if (const auto time = parse_moment(rest.substr(0, length), {})) return *time;
-      }
-    } else if (rest.size() >= 23 && rest[3] == ' ' && rest[7] == ' ' && !is_digit(rest[0])) {
-      std::tm fields{};
-      fields.tm_isdst = -1;
-      if (::strptime(std::string(rest.substr(0, 25)).c_str(), "%a %b %d %H:%M:%S %Y", &fields) != nullptr)
-        return WallTime(std::chrono::seconds(std::mktime(&fields)));
-    }
-  }
-  return std::nullopt;
-}
-
-void read_log_fields(std::string_view line, LogError& error) {
-  for (const auto& [marker, field] : kLogFields) {
-    if ((error.*field).empty()) error.*field = value_after(line, marker);
-  }
-  if (error.device.empty()) error.device = device_with_port(line);
-  if (error.kind == timeout && error.peer.empty() && line.find("UD endpoint") != kNowhere) {
-    const std::string_view process = value_after(line, " to ");
-    error.peer = process.substr(0, process.find(':'));
-  }
-  error.device.resize(std::min(error.device.find(':'), error.device.size()));
-  for (std::string* gid : {&error.local_gid, &error.remote_gid}) {
-    if (gid->find_first_of(":.") == kNowhere) gid->clear();  // "N/A", or blanked.
-  }
-  for (const std::string_view marker : {" dlid=", " rlid "}) {
-    if (const auto lid = number_after(line, marker); lid > 0U) error.peer_lid = lid;
-  }
-  if (const std::size_t at = line.find("ibv_"); error.kind == failed_call && error.call.empty() && at != kNowhere)
-    error.call = line.substr(at, std::min<std::size_t>(line.find_first_of("( ", at) - at, 64));
-  if (error.kind == completion && !error.status) error.status = status_in(line);
-  if (error.words.empty()) error.words = words_of(line, error.kind);
-  if (!error.time) error.time = time_in(line);
+std::optional<std::size_t> find_format(const LogFormat& format, std::string_view line) {
+  const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
+  std::size_t at = line.find(format.anchor);
+  // "transport error" is no "port error". The name of an exception ends in "error".
+  while (at != std::string_view::npos && at > 0 && format.kind != unplaced && is_letter(line[at - 1]) &&
+         is_letter(format.anchor[0]))
+    at = line.find(format.anchor, at + 1);
+  if (at == std::string_view::npos || !holds_any(line, format.also) || !holds_any(line, format.and_also))
+    return std::nullopt;
+  return at;
 }
 
 }  // namespace ibx::formats

@@ -35,19 +35,6 @@ std::string canonical_alias(const std::string& text) {
   return ::inet_ntop(AF_INET6, &address, spelling.data(), spelling.size());
 }
 
-std::size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<std::size_t> row(to.size() + 1);
-  for (std::size_t column = 0; column < row.size(); ++column) row[column] = column;
-  for (const char letter : from) {
-    std::size_t diagonal = row[0]++;
-    for (std::size_t column = 1; column < row.size(); ++column) {
-      const std::size_t replaced = diagonal + (letter == to[column - 1] ? 0 : 1);
-      diagonal = std::exchange(row[column], std::min({row[column] + 1, row[column - 1] + 1, replaced}));
-    }
-  }
-  return row.back();
-}
-
 }  // namespace
 
 std::string folded(std::string_view name) {
@@ -93,7 +80,10 @@ void NameIndex::add_name(const KnownDevice& device, const std::string& name) {
   }
 }
 
+// Any host can give itself any name, and so a name never stands in for an address.
 NameIndex::Matches NameIndex::by_name(const std::string& text) const {
+  const std::optional<Guid> guid = parse_any_guid(text);
+  if (parse_lid(text) || (guid && (text.starts_with("0x") || by_guid_.contains(*guid)))) return {};
   if (const auto found = by_name_.find(text); found != by_name_.end()) return found->second;
   const auto rest = std::min(text.find_first_of(" :"), text.size());
   if (rest < text.size() && text[rest] == ':') return by_name(text.substr(0, rest) + ' ' + text.substr(rest + 1));

@@ -98,7 +98,7 @@ std::vector<Guid> Places::guids() const {
 }
 
 void Places::add(const KnownDevice& device, AnyPort port, bool by_name) {
-  if (device.identity.guid != 0) guids_.emplace(device.identity.guid, port);
+  if (device.identity.guid != 0 && !device.guid_may_repeat) guids_.emplace(device.identity.guid, port);
   if (by_name && !device.identity.name.empty() && !device.identity.has_namesake)
     names_.emplace(device.identity.name, port);
   if (!device.adapter.empty()) adapters_.emplace(device.adapter, port);
@@ -109,8 +109,8 @@ bool Places::touches(const Place& place) const {
     return !set.empty() && (set.contains({device, std::nullopt}) || set.contains({device, port}));
   };
   return has(guids_, place.guid, place.port) || has(guids_, place.peer_guid, place.peer_port) ||
-         has(names_, place.name, place.port) || has(names_, place.peer, place.peer_port) ||
-         has(adapters_, place.device, place.port);
+         has(names_, place.name, place.port) || (place.host().empty() && has(names_, place.peer, place.peer_port)) ||
+         (place.is_local() && has(adapters_, place.device, place.port));
 }
 
 }  // namespace ibx::formats

@@ -129,6 +129,7 @@ class Parser {
       ++line_number_;
       const std::string plain = without_terminal_escapes(raw);
       const std::string_view line = trim(plain);
+      result_.topology.blind_spots += count_failed_requests(line);
       if (const auto understood = parse_record(line)) {
         if (stray_line) complain(*std::exchange(stray_line, std::nullopt), "this is not ibnetdiscover's output");
         if (!*understood) complain(line_number_, "this record is damaged or cut short");
@@ -157,6 +158,8 @@ class Parser {
     }
     if (std::string_view value = line; consume(value, "devid="))
       model_ = static_cast<std::uint16_t>(parse_hex(value).value_or(0));
+    if (std::string_view value = line; consume(value, "sysimgguid="))
+      system_guid_ = parse_hex(next_word(value)).value_or(0);
     if (line.size() > 1 && line[0] == '[' && line[1] >= '0' && line[1] <= '9' && node_) return parse_cable(line);
     // A terminal's log can lose the tabs: Switch41"S-..."
     const std::size_t letters = std::min(line.find_first_of(" \t0123456789"), line.size());
@@ -200,7 +203,7 @@ class Parser {
     node_->identity.description = take_quoted(line, '"').value_or("");
     node_->lid = take_lid(line);
     defined_[identity->node_guid] = true;
-    models_[identity->node_guid] = std::exchange(model_, 0);
+    models_[identity->node_guid] = {std::exchange(model_, 0), std::exchange(system_guid_, 0)};
     for (unsigned number = 1; number <= *count && identity->is_switch(); ++number) {
       port_of({node_->identity, node_->lid, static_cast<std::uint8_t>(number)});
     }
@@ -258,7 +261,7 @@ class Parser {
     if (const auto local = by_guid_.find(local_guid_.value_or(0)); local != by_guid_.end()) {
       result_.topology.local_device = local->second;
     }
-    for (Device& device : devices()) device.model = models_[device.node_guid];
+    for (Device& device : devices()) std::tie(device.model, device.system_guid) = models_[device.node_guid];
     result_.topology.finish();
     return std::move(result_);
   }
@@ -268,13 +271,26 @@ class Parser {
   std::optional<WrittenEnd> node_;  // Whose cables follow.
   std::optional<Guid> local_guid_;
   std::map<Guid, DeviceIndex> by_guid_;
-  std::uint16_t model_ = 0;  // Of the next node.
-  std::map<Guid, std::uint16_t> models_;
+  std::uint16_t model_ = 0;  // These two are of the next node.
+  Guid system_guid_ = 0;
+  std::map<Guid, std::pair<std::uint16_t, Guid>> models_;  // With their system image GUIDs.
   std::map<Guid, bool> defined_;
   std::map<Guid, std::size_t> first_mention_;
 };
 
 }  // namespace
+
+// "src/query_smp.c:197; umad (DR path slid 0; dlid 0; 0,1,5,3 Attr 0x11:0) bad status 110; Connection timed out"
+unsigned count_failed_requests(std::string_view text) {
+  unsigned count = 0;
+  while (!text.empty()) {
+    const std::string_view line = next_line(text);
+    // NodeInfo and PortInfo. Many healthy devices refuse the vendor's attributes.
+    if (line.find("bad status") != kNone && (line.find("Attr 0x11:") != kNone || line.find("Attr 0x15:") != kNone))
+      ++count;
+  }
+  return count;
+}
 
 ParsedTopology parse_topology(std::string_view text) { return Parser().parse(text); }
 

@@ -183,16 +183,16 @@ void decode_counters(const std::uint8_t* data, CounterSet wanted, Layout layout,
 }
 
 std::optional<Layout> decode_fec_layout(const std::uint8_t* port_info_extended) {
-  constexpr std::uint32_t kTellsFecMode = 1;
+  constexpr std::uint32_t kHasFecMode = 1;
   constexpr std::uint32_t kFireCode = 1;
   // The standard's three, then Mellanox's own; 13 and 14 come with retransmission (PLR).
   constexpr std::array kReedSolomon{2U, 3U, 4U, 8U, 9U, 10U, 13U, 14U};
-  if ((field(port_info_extended, IB_PORT_EXT_CAPMASK_F) & kTellsFecMode) == 0) return Layout::narrow;
+  if ((field(port_info_extended, IB_PORT_EXT_CAPMASK_F) & kHasFecMode) == 0) return Layout::narrow;
   const std::uint32_t mode = field(port_info_extended, IB_PORT_EXT_FEC_MODE_ACTIVE_F);
   if (std::ranges::count(kReedSolomon, mode) > 0) return Layout::wide;
   if (mode == kFireCode) return Layout::narrow;
-  static std::atomic_flag has_told;
-  if (mode != 0 && !has_told.test_and_set())
+  static std::atomic_flag has_reported;
+  if (mode != 0 && !has_reported.test_and_set())
     log::warn("ports with an unknown FEC mode have no fec series", {{"mode", std::to_string(mode)}});
   return std::nullopt;
 }

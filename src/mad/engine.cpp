@@ -52,23 +52,41 @@ void Engine::step() {
       job = jobs_.erase(job);
     }
   }
-  // Dead devices hold their slots for long, so background work leaves half of them free for the next scrape.
   fill_window(queues_[static_cast<std::size_t>(Priority::scrape)], 0);
-  fill_window(queues_[static_cast<std::size_t>(Priority::background)], slots_.size() / 2);
-  if (free_slots_.size() < slots_.size()) await_reply();
+  const bool is_held = holds_background();
+  // Dead devices hold their slots for long, so background work leaves half of them free for the next scrape.
+  if (!is_held) fill_window(queues_[static_cast<std::size_t>(Priority::background)], slots_.size() / 2);
+  if (free_slots_.size() < slots_.size() || (is_held && has_work())) await_reply();
+}
+
+// Background work waits while a scrape reads, and a quarter of that time longer, in which the scrape is written. Under
+// scrapes without a pause it still gets half of the time.
+bool Engine::holds_background() {
+  const Time now = Steady::now();
+  const Duration elapsed = now - stepped_at_;
+  const Duration waited = std::clamp(hold_until_ - stepped_at_, Duration::zero(), elapsed);
+  held_ = std::max(held_ + waited - (elapsed - waited), Duration::zero());
+  stepped_at_ = now;
+
+  const auto is_scrape = [](const Job& job) { return job.work.priority == Priority::scrape; };
+  if (held_ < limits_.longest_hold && std::ranges::any_of(jobs_, is_scrape)) hold_until_ = now + kTick + held_ / 4;
+  return now < hold_until_;
 }
 
 // Starts further conversations. False once the job is over.
 bool Engine::tend(Job& job) {
   const Work& work = job.work;
   if (job.error || failures_in_a_row_ >= kMostFailuresInARow || (work.cancelled && work.cancelled())) return false;
-  while (job.conversations.size() < work.count &&
-         job.active < std::min(limits_.max_conversations, work.most_conversations)) {
+  while (!job.conversations.empty() && !job.conversations.front().task && !job.conversations.front().scheduled)
+    job.conversations.pop_front();
+  while (job.started < work.count && job.active < std::min(limits_.max_conversations, work.most_conversations)) {
     ++job.active;
     Conversation& conversation = job.conversations.emplace_back();
     conversation.job = &job;
     conversation.channel.lossy_until_ = &lossy_until_;
-    conversation.task.emplace(work.converse(job.conversations.size() - 1, conversation.channel));
+    conversation.channel.keys_ = limits_.keys.get();
+    conversation.channel.port_ = &work.port;
+    conversation.task.emplace(work.converse(job.started++, conversation.channel));
     resume(conversation, conversation.task->await_suspend(std::noop_coroutine()));
   }
   return job.active > 0;
@@ -108,7 +126,8 @@ void Engine::resume(Conversation& conversation, std::coroutine_handle<> coroutin
 }
 
 void Engine::schedule(Conversation& conversation) {
-  const unsigned window = conversation.heard ? Limits::kMostPerDevice : 1;
+  const unsigned window =
+      conversation.heard ? std::min(Limits::kMostPerDevice, conversation.job->work.most_in_a_conversation) : 1;
   if (conversation.scheduled || !conversation.channel.has_queued() || conversation.in_flight >= window) return;
   conversation.scheduled = true;
   queues_[static_cast<std::size_t>(conversation.job->work.priority)].ready.push_back(&conversation);
@@ -161,12 +180,18 @@ void Engine::transmit(Slot& slot) {
     complete(slot, {Outcome::not_sent});
     return;
   }
+  const Work& work = slot.conversation->job->work;
+  const auto m_key = limits_.keys && slot.request.is_smp() ? limits_.keys->key_for(slot.request, work.port) : 0U;
+  if (!m_key) {  // The port would ignore it.
+    complete(slot, {Outcome::timed_out});
+    return;
+  }
   // Each try has an id of its own, so a late reply to an earlier one is never taken for it.
   slot.transaction = ++sequence_ * Limits::kMostInFlight + static_cast<std::uint32_t>(&slot - slots_.data());
   slot.resting = false;
-  const Duration timeout = std::min(limits_.timeout, slot.conversation->job->work.longest_try);
+  const Duration timeout = std::min(limits_.timeout, work.longest_try);
   slot.due = Steady::now() + timeout + kKernelSlack;
-  const Mad mad = encode(slot.request, slot.transaction, limits_.m_key);
+  const Mad mad = encode(slot.request, slot.transaction, *m_key);
   if (const auto sent = transport_->send(slot.address, mad, timeout); !sent) {
     ++failures_in_a_row_;
     last_failure_ = sent.error();
@@ -206,6 +231,8 @@ void Engine::handle(const Received& received) {
 void Engine::handle_status(Slot& slot, const Mad& mad) {
   const std::uint16_t status = status_of(mad);
   if (slot.lost > 0) lossy_until_ = Steady::now() + kLossMemory;
+  if (limits_.keys && slot.request.is_smp() && slot.conversation != nullptr)
+    limits_.keys->note_answer(slot.request, slot.conversation->job->work.port);
   if (status == 0) {
     complete(slot, {Outcome::ok, payload_of(mad)});
     return;
@@ -230,7 +257,8 @@ void Engine::handle_status(Slot& slot, const Mad& mad) {
 }
 
 void Engine::handle_loss(Slot& slot) {
-  if (slot.lost++ < limits_.retries) {
+  const unsigned most_retries = slot.conversation != nullptr ? slot.conversation->job->work.most_retries : 0;
+  if (slot.lost++ < std::min(limits_.retries, most_retries)) {
     transmit(slot);
   } else {
     complete(slot, {Outcome::timed_out});

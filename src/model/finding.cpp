@@ -8,9 +8,9 @@ std::string Finding::summary() const {
 }
 
 std::string Finding::brief() const {
-  if (place.is_whole_host) return evidence;
+  if (place.is_whole_host) return place.name.empty() ? evidence : fmt::format("{}: {}", place.name, evidence);
   Place shown = place;
-  if (place.is_local() && place.port == 1) shown.port.reset();
+  if (place.is_in_a_host() && place.port == 1) shown.port.reset();
   const std::string subject = shown.brief();
   const bool is_predicate = evidence.starts_with("is ") || evidence.starts_with("has ") ||
                             evidence.starts_with("runs ") || evidence.starts_with("went ");

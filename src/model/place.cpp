@@ -7,14 +7,32 @@ std::string with_label(unsigned port, const std::string& label) {
   return label.empty() ? std::to_string(port) : fmt::format("{} (label {})", port, label);
 }
 
-std::string subject_of(const Place& place) {
-  if (place.is_whole_host) return "this host";
-  if (place.is_local()) return place.name.empty() ? place.device : place.name + " " + place.device;
+std::string name_in_text(const Place& place) {
+  if (place.is_whole_host) return place.name.empty() ? "this host" : place.name;
+  if (place.is_in_a_host()) return place.name.empty() ? place.device : place.name + " " + place.device;
   return place.guid == 0 && place.name.empty() ? "the fabric"
                                                : display_name(place.name, place.guid, place.has_namesake);
 }
 
 }  // namespace
+
+// FNV-1a. These are stored, so it never changes.
+Guid made_up_guid(MadeUp kind, std::string_view name) {
+  std::uint64_t hash = 0xcbf29ce484222325U;
+  for (const unsigned char letter : name) hash = (hash ^ letter) * 0x100000001b3U;
+  return Guid{0xffff} << 48U | Guid{static_cast<std::uint8_t>(kind)} << 46U | (hash ^ hash >> 32U) % (Guid{1} << 46U);
+}
+
+Place::Key Place::key() const {
+  return {!is_in_a_host() ? guid
+          : name.empty()  ? 0
+                          : made_up_guid(MadeUp::host, name),
+          port, device, is_member ? netdev : ""};
+}
+
+std::string_view Place::host() const {
+  return is_in_a_host() || (is_made_up(guid) && guid == made_up_guid(MadeUp::host, name)) ? std::string_view(name) : "";
+}
 
 Place Place::near_end() const {
   return {.guid = guid,
@@ -36,17 +54,17 @@ Place Place::far_end() const {
 }
 
 std::string Place::describe() const {
-  std::string text = subject_of(*this);
+  std::string text = name_in_text(*this);
   if (port) text += " port " + with_label(*port, port_label);
   if (!netdev.empty()) text += fmt::format(" ({})", netdev);
-  if (peer_guid != 0 || !peer.empty()) text += " to " + subject_of(far_end());
+  if (peer_guid != 0 || !peer.empty()) text += " to " + name_in_text(far_end());
   if (peer_is_switch && peer_port) text += " port " + with_label(*peer_port, peer_port_label);
   if (!peer_port && !peer_port_label.empty()) text += " port " + peer_port_label;
   return text;
 }
 
 std::string Place::brief() const {
-  std::string text = subject_of(*this);
+  std::string text = name_in_text(*this);
   if (port) text += "/" + with_label(*port, port_label);
   if (!port && !port_label.empty()) text += "/" + port_label;
   if (is_member) text += fmt::format(" ({})", netdev);
@@ -81,8 +99,8 @@ Place place_of_cable(const Identity& device, unsigned port, const Identity& peer
                                                     : place_of(peer, peer_port, &device, port);
 }
 
-Place place_of(const Link& link) {
-  return place_of(*link.near.device, link.near.port->number, link.far.device, link.far.port->number);
+Place place_of(const Edge& edge) {
+  return place_of(*edge.near.device, edge.near.port->number, edge.far.device, edge.far.port->number);
 }
 
 Place place_of(const host::Device& device, const host::Port& port, const std::string& member) {

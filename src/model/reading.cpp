@@ -9,7 +9,10 @@
 
 namespace ibx {
 
-GroupSet SweepAgenda::groups_for(NodeType type) const { return type == NodeType::sw ? switches : hcas; }
+GroupSet SweepAgenda::groups_for(const Identity& device) const {
+  if (device.is_switch()) return switches;
+  return hcas_are_unexported && device.is_built_in ? GroupSet() : hcas;
+}
 
 bool SweepAgenda::covers(const SweepAgenda& other) const {
   return switches.covers(other.switches) && hcas.covers(other.hcas) && (subnet_managers || !other.subnet_managers);
@@ -68,7 +71,7 @@ std::vector<Guid> SubnetManagers::masters() const {
 }
 
 bool FabricReading::wants(const Device& device) const {
-  return shard.owns(device) && is_unicast(device.lid) && !agenda.groups_for(device.type).empty();
+  return shard.owns(device) && is_unicast(device.lid) && !agenda.groups_for(device).empty();
 }
 
 bool FabricReading::topology_is_current() const {

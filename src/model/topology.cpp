@@ -11,11 +11,10 @@
 
 #include "infiniband_exporter/base/numbered.h"
 #include "infiniband_exporter/model/chips.h"
+#include "infiniband_exporter/model/planes.h"
 
 namespace ibx {
 namespace {
-
-constexpr std::size_t kMostHops = 62;  // A directed route holds 63, and one is kept for probing a silent peer.
 
 void sort_by_guid(Topology& topology) {
   std::vector<Device>& devices = topology.devices;
@@ -147,10 +146,33 @@ std::size_t Topology::silent_peer_count() const {
   return count;
 }
 
+bool Topology::refuses_key(Guid peer) const {
+  return std::ranges::any_of(silent_peers,
+                             [&](const SilentPeer& silent) { return silent.refuses_key && silent.peer.guid == peer; });
+}
+
 void Topology::finish() {
-  for (Device& device : devices) std::ranges::sort(device.ports, {}, &Port::number);
+  for (Device& device : devices) {
+    std::ranges::sort(device.ports, {}, &Port::number);
+    device.chassis = chassis_of(device);
+  }
   sort_by_guid(*this);
   find_routes();
+}
+
+void Topology::keep_only(const std::vector<bool>& stays) {
+  std::vector<DeviceIndex> new_index;
+  std::vector<Device> kept;
+  for (Device& device : devices) {
+    const bool is_kept = stays[new_index.size()];
+    new_index.push_back(static_cast<DeviceIndex>(kept.size()));
+    if (is_kept) kept.push_back(std::move(device));
+  }
+  for (Device& device : kept) {
+    for (Port& port : device.ports) port.peer = port.has_peer() ? new_index[port.peer] : port.peer;
+  }
+  devices = std::move(kept);
+  if (local_device) local_device = new_index[*local_device];
 }
 
 void Topology::find_routes() {
@@ -163,24 +185,38 @@ Time Topology::seen_at(DeviceIndex device, std::uint8_t port) const {
   return look != looked_at.end() ? look->second : started_at;
 }
 
-std::optional<Link> link_at(const Topology& topology, DeviceIndex index, const Port& port) {
+bool is_inner_link(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port) {
+  const auto leads_inside = [](const Identity& chip, unsigned number, const Identity& other) {
+    return chip.chassis != 0 && number > kCablesOfAChassis &&
+           (other.chassis == chip.chassis || other.type == NodeType::router);
+  };
+  return device.is_built_in || peer.is_built_in || leads_inside(device, port, peer) ||
+         leads_inside(peer, peer_port, device);
+}
+
+std::optional<Edge> edge_at(const Topology& topology, DeviceIndex index, const Port& port) {
   if (!port.has_peer()) return std::nullopt;
   const Device& device = topology.devices[index];
   const Device& peer = topology.devices[port.peer];
-  const Link link{{index, &device, &port}, {port.peer, &peer, peer.find_port(port.peer_port)}};
-  if (device.is_built_in || peer.is_built_in || link.far.port == nullptr || link.far.port == &port) return std::nullopt;
-  const auto rank = [](const End& end) { return std::tuple(!end.device->is_switch(), end.index, end.port->number); };
-  return rank(link.near) < rank(link.far) ? link : link.seen_from_far_end();
+  const Edge::End own{index, &device, &port};
+  const Edge::End other{port.peer, &peer, peer.find_port(port.peer_port)};
+  if (is_inner_link(device, port.number, peer, port.peer_port) || other.port == nullptr || other.port == &port)
+    return std::nullopt;
+  const auto rank = [](const Edge::End& end) {
+    return std::tuple(!end.device->is_switch(), end.index, end.port->number);
+  };
+  return rank(own) < rank(other) ? Edge{own, other} : Edge{other, own};
 }
 
-std::vector<Link> links_of(const Topology& topology) {
-  std::vector<Link> links;
+std::vector<Edge> edges_of(const Topology& topology) {
+  std::vector<Edge> edges;
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
+    if (topology.devices[index].is_built_in) continue;
     for (const Port& port : topology.devices[index].ports) {
-      if (const auto link = link_at(topology, index, port); link && link->near.port == &port) links.push_back(*link);
+      if (const auto edge = edge_at(topology, index, port); edge && edge->near.port == &port) edges.push_back(*edge);
     }
   }
-  return links;
+  return edges;
 }
 
 }  // namespace ibx

@@ -72,8 +72,9 @@ const AdapterHealth::Logged* AdapterHealth::find_open(host::KernelEvent event) c
   const auto is_followed_by = [&](host::KernelEvent end) {
     return logged.contains(end) && logged.at(end).sequence > found->second.sequence;
   };
-  const bool is_over =
-      is_followed_by(recovered) || is_followed_by(loaded) || (event == module_error && is_followed_by(module_plugged));
+  const bool is_over = is_followed_by(recovered) || is_followed_by(loaded) ||
+                       (event == module_error && is_followed_by(module_plugged)) ||
+                       (event == command_timeout && is_followed_by(late_completion));
   return is_over ? nullptr : &found->second;
 }
 

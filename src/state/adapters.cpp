@@ -89,8 +89,9 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
     LocalPortRecord& record = ports.emplace_back(earlier != nullptr ? *earlier : LocalPortRecord{port.number});
     changed |= record_links(record, port, device->time, watch.window, has_rebooted);
     list_cables(record, *device, port);
+    record.guid = port.is_ethernet() ? 0 : port.guid.value_or(0);
     changed |= record_transport(record, *device, port, watch.window);
-    changed |= record_use(record, port, device->time, watch.lifetimes.of_hosts);
+    changed |= record_use(record, port, device->time, watch.lifetimes.of_own_adapters());
   }
   adapter.ports = std::move(ports);
   return changed;
@@ -182,7 +183,7 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
     if (is_taken || !host.is_unread(name)) {
       adapter.device.reset();
       if (!adapter.is_vital() || has_left_on_purpose(adapter, reading)) continue;
-      if (reading.time - adapter.seen_at >= watch.lifetimes.of_hosts) {
+      if (reading.time - adapter.seen_at >= watch.lifetimes.of_own_adapters()) {
         transitions.expired_adapters.push_back(name);
         continue;
       }
@@ -196,7 +197,7 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
     if (reading.kernel_log) changed |= adapter.health.take(**reading.kernel_log, adapter.pci_address, name);
     host.adapters.push_back(std::move(adapter));
   }
-  changed |= assign_roles(host.adapters, watch.lifetimes.of_hosts);
+  changed |= assign_roles(host.adapters, watch.lifetimes.of_own_adapters());
   if (changed || host.adapters.size() != earlier_count) ++host.revision;
   return host;
 }

@@ -1,5 +1,7 @@
 #include "infiniband_exporter/state/archive.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
@@ -12,15 +14,13 @@ namespace ibx::state {
 namespace {
 
 constexpr Duration kRetryPause = 2s;
-constexpr Duration kDirectivesPause = 2s;
+constexpr Duration kActionsPause = 2s;
 constexpr std::size_t kMostUnwritten = 10000;
 constexpr std::size_t kMostNotes = 50000;
-constexpr std::size_t kMostVigils = 100;
+constexpr std::size_t kMostObservations = 100;
 
-// Of the fabric if there is one. None while it cannot be read.
-std::optional<Time> latest_reading(const World& world) {
-  if (!world.watch.parts.fabric || !world.topology) return world.host->read_at;
-  return world.fabric_is_current() && !world.sweep_error ? world.swept_at : std::nullopt;
+bool is_reading_fabric(const World& world) {
+  return world.watch.parts.fabric && world.fabric_is_current() && !world.sweep_error && world.swept_at;
 }
 
 }  // namespace
@@ -31,13 +31,20 @@ class Archive::Worker {
   Worker(ArchiveOptions options, const Clock& clock)
       : options_(std::move(options)), clock_(clock), files_(options_, clock) {}
 
+  // A daemon keeps all in memory meanwhile. A user who may only read the directory leaves it to its writer.
+  static bool needs_to_write(const ArchiveOptions& options) {
+    const bool only_looks = ::access(options.directory.c_str(), W_OK) != 0 && errno == EACCES &&
+                            ::access(Database::path_in(options.directory).c_str(), R_OK) == 0;
+    return !options.is_daemon && !only_looks;
+  }
+
   bool has_directory() const { return !options_.directory.empty(); }
 
   void work() {
     std::unique_lock lock(mutex_);
     for (bool is_last = false; !is_last && !is_newer();) {
-      changed_.wait_until(lock, directives_due_, [&] { return stopping_ || attempted_ < requested_; });
-      if (!stopping_ && Steady::now() >= directives_due_) look_for_directives(lock);
+      changed_.wait_until(lock, actions_due_, [&] { return stopping_ || attempted_ < requested_; });
+      if (!stopping_ && Steady::now() >= actions_due_) look_for_actions(lock);
       if (!stopping_ && attempted_ >= requested_) continue;
       while (!stopping_ && is_resting()) changed_.wait_for(lock, retry_at_ - clock_.now());
       is_last = stopping_;
@@ -64,13 +71,16 @@ class Archive::Worker {
 
   News news() {
     const std::scoped_lock lock(mutex_);
-    News news{std::exchange(recollection_, std::nullopt), damage_};
-    if (std::exchange(has_new_directives_, false)) news.directives = directives_;
+    News news{std::exchange(loaded_, std::nullopt), damage_};
+    if (std::exchange(has_new_actions_, false)) news.actions = actions_;
     if (is_newer()) {
       news.trouble = failure_;
     } else if (must_load_ && has_directory()) {
       news.trouble =
           failure_.value_or(MemoryTrouble{MemoryTrouble::Kind::unread, options_.directory + " does not answer"});
+    } else if (failure_ && !news.trouble && needs_to_write_) {
+      news.trouble = {MemoryTrouble::Kind::unwritten,
+                      "the next run cannot compare with this one; " + failure_->message};
     }
     return news;
   }
@@ -83,8 +93,8 @@ class Archive::Worker {
     if (fabric_is_confirmed_) return true;
     discovered_fabric_ = std::make_shared<const Topology>(discovered);
     // A memory that nobody has fetched yet is of the wrong fabric too. Its part for this host is read again.
-    if (recollection_ && recollection_->has_host) has_loaded_host_ = false;
-    recollection_.reset();
+    if (loaded_ && loaded_->has_host) has_loaded_host_ = false;
+    loaded_.reset();
     const bool was_loaded = !std::exchange(must_load_, true);
     ++requested_;
     changed_.notify_all();
@@ -92,30 +102,34 @@ class Archive::Worker {
     return false;
   }
 
-  Result<> change_directives(const DirectiveChange& change) {
-    const std::scoped_lock one_at_a_time(directives_mutex_);
-    auto changed = has_directory() ? write_directive_change(options_.directory, clock_, change) : Result<Directives>();
+  Result<> change_actions(const ActionChange& change) {
+    const std::scoped_lock one_at_a_time(actions_mutex_);
+    auto changed =
+        has_directory() ? write_action_change(options_.directory, clock_, change) : Result<OperatorActions>();
     const std::scoped_lock lock(mutex_);
-    if (!has_directory()) changed = change.apply_to(*(changed = directives_)).map([&] { return *changed; });
+    if (!has_directory()) changed = change.apply_to(*(changed = actions_)).map([&] { return *changed; });
     if (!changed) return fail(changed.error());
     if (!has_directory()) unwritten_.push_back({++last_event_, clock_.now(), change.event});
-    take_directives(std::move(*changed));
+    take_actions(std::move(*changed));
     return {};
   }
 
   // Those of this process. The last reaches until now, unless its readings have stopped.
-  std::vector<Vigil> own_vigils() {
+  std::vector<ObservationPeriod> own_observations() {
     const std::scoped_lock lock(mutex_);
-    std::vector<Vigil> vigils = vigils_;
-    if (is_watching_ && clock_.now() - read_at_ <= Vigil::kLongestPause) vigils.back().to = clock_.wall(clock_.now());
-    return vigils;
+    std::vector<ObservationPeriod> observations = observations_;
+    if (is_watching_ && clock_.now() - read_at_ <= ObservationPeriod::kLongestPause)
+      observations.back().to = clock_.wall(clock_.now());
+    return observations;
   }
 
   void keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes) {
     const std::scoped_lock lock(mutex_);
-    note_reading(latest_reading(*memory.world));
+    const World& world = *memory.world;
+    const bool is_of_fabric = is_reading_fabric(world);
+    note_reading(is_of_fabric ? world.swept_at : world.host->read_at, is_of_fabric);
     if (has_directory() && notes_.size() < kMostNotes) std::ranges::move(notes, std::back_inserter(notes_));
-    if (recalled_findings_ && memory.recollection == recollections_) drop_repeated_findings();
+    if (recalled_findings_ && memory.loaded == loads_) drop_repeated_findings();
     // Until a discovery succeeds we hold no lock on the fabric's part, and a command may write it meanwhile.
     guess_may_be_stale_ |= guessed_fabric_ && memory.world->discovery.error;
     if (has_directory()) memory_ = std::move(memory);
@@ -128,15 +142,10 @@ class Archive::Worker {
     changed_.notify_all();
   }
 
-  void begin_to_stop() {
-    const std::scoped_lock lock(mutex_);
-    stopping_ = true;
-    changed_.notify_all();
-  }
-
   void stop() {
-    begin_to_stop();
     std::unique_lock lock(mutex_);
+    if (std::exchange(stopping_, true)) return;
+    changed_.notify_all();
     if (!changed_.wait_for(lock, options_.patience, [&] { return ended_; }))
       log::warn("leaving before the state directory was written", {{"directory", options_.directory}});
   }
@@ -155,12 +164,22 @@ class Archive::Worker {
     return events;
   }
 
-  // A directory that is failing costs only its own part of the answer.
   Result<> read(const std::function<void(Database&)>& reader) {
-    if (!has_directory()) return {};
-    Result<> result = read_directory(options_.directory, clock_, reader);
+    return has_directory() ? read_directory(options_.directory, clock_, reader) : Result<>();
+  }
+
+  // For a directory that cannot be read: what this process still holds. All before that is a gap.
+  void mark_as_partial(EventList& list) {
     const std::scoped_lock lock(mutex_);
-    return failure_ ? Result<>() : result;
+    list.unread_since = clock_.wall(clock_.now() - options_.retention);
+    std::erase_if(list.observations,
+                  [&](const ObservationPeriod& observation) { return observation.to <= written_at_; });
+    for (ObservationPeriod& observation : list.observations) observation.from = std::max(observation.from, written_at_);
+  }
+
+  bool is_failing() {
+    const std::scoped_lock lock(mutex_);
+    return failure_.has_value();
   }
 
   std::string fabric_scope() {
@@ -175,36 +194,42 @@ class Archive::Worker {
 
  private:
   bool is_newer() const { return failure_ && failure_->kind == MemoryTrouble::Kind::newer; }
-  // A jump of the date ends a vigil too, so that none claims hours that never were.
-  void note_reading(std::optional<Time> read_at) {
+  // A jump of the date ends an observation period too, so that none claims hours that never were.
+  void note_reading(std::optional<Time> read_at, bool is_of_fabric) {
+    if (!observations_.empty() && observations_.back().is_of_fabric != is_of_fabric) {
+      is_watching_ = false;
+      if (is_of_fabric) read_at_ = fabric_read_at_;  // The sweep may have begun before this host was read.
+    }
     const bool was_watching = std::exchange(is_watching_, read_at.has_value() && (is_watching_ || *read_at > read_at_));
     if (!read_at || *read_at <= read_at_) return;
     const WallTime date = clock_.wall(*read_at);
-    if (!was_watching || date < vigils_.back().to || date - vigils_.back().to > Vigil::kLongestPause)
-      vigils_.push_back({date, date});
-    if (vigils_.size() > kMostVigils) vigils_.erase(vigils_.begin());
-    vigils_.back().to = date;
+    if (!was_watching || date < observations_.back().to ||
+        date - observations_.back().to > ObservationPeriod::kLongestPause)
+      observations_.push_back({date, date, is_of_fabric});
+    if (observations_.size() > kMostObservations) observations_.erase(observations_.begin());
+    observations_.back().to = date;
     read_at_ = *read_at;
+    if (is_of_fabric) fabric_read_at_ = read_at_;
   }
 
-  void take_directives(Directives directives) {
-    const auto id_of = [](const Directive& directive) { return directive.rule.id; };
-    has_new_directives_ |= !std::ranges::equal(directives, directives_, {}, id_of, id_of);
-    directives_ = std::move(directives);
+  void take_actions(OperatorActions actions) {
+    const auto id_of = [](const OperatorAction& action) { return std::pair(action.rule.id, action.rule.until); };
+    has_new_actions_ |= !std::ranges::equal(actions, actions_, {}, id_of, id_of);
+    actions_ = std::move(actions);
   }
 
   // A command may have written some. If they cannot be read now, the known ones hold.
-  void look_for_directives(std::unique_lock<std::mutex>& lock) {
+  void look_for_actions(std::unique_lock<std::mutex>& lock) {
     if (options_.is_daemon && !must_load_ && !failure_) {
       lock.unlock();
-      const std::scoped_lock one_at_a_time(directives_mutex_);
-      Directives directives;
-      const auto read = read_directory(options_.directory, clock_,
-                                       [&](Database& database) { directives = read_directives(database); });
+      const std::scoped_lock one_at_a_time(actions_mutex_);
+      OperatorActions actions;
+      const auto read =
+          read_directory(options_.directory, clock_, [&](Database& database) { actions = read_actions(database); });
       lock.lock();
-      if (read) take_directives(std::move(directives));
+      if (read) take_actions(std::move(actions));
     }
-    directives_due_ = Steady::now() + kDirectivesPause;
+    actions_due_ = Steady::now() + kActionsPause;
   }
 
   bool is_resting() const { return clock_.now() < retry_at_; }
@@ -256,17 +281,17 @@ class Archive::Worker {
     fabric_scope_ = loaded->fabric_scope;
     fabric_is_confirmed_ = std::exchange(discovered_fabric_, nullptr) != nullptr;
     if (!fabric_is_confirmed_) guessed_fabric_ = loaded->memory.world->topology;
-    take_directives(std::move(loaded->directives));
+    take_actions(std::move(loaded->actions));
     recalled_findings_ = loaded->memory.findings;
-    loaded->memory.recollection = ++recollections_;
-    recollection_ = {std::move(loaded->memory), with_host};
+    loaded->memory.loaded = ++loads_;
+    loaded_ = {std::move(loaded->memory), with_host};
     return true;
   }
 
   bool write(std::unique_lock<std::mutex>& lock, bool is_last) {
-    if (!memory_ || memory_->recollection != recollections_) return true;
+    if (!memory_ || memory_->loaded != loads_) return true;
     const Memory memory = *memory_;
-    const Backlog backlog{unwritten_, notes_, vigils_};
+    const Backlog backlog{unwritten_, notes_, observations_};
     const bool has_fabric = fabric_is_confirmed_ && memory.world->topology && !memory.world->topology_is_remembered;
     const std::string fabric_scope = has_fabric ? fabric_scope_ : "";
     lock.unlock();
@@ -276,6 +301,7 @@ class Archive::Worker {
     damage_ = std::move(damage);
     note_outcome(written, unwritable_);
     if (!written) return false;
+    if (!written->settled.empty()) written_at_ = clock_.wall(clock_.now());
     std::erase_if(unwritten_, [&](const QueuedEvent& queued) {
       return std::ranges::binary_search(written->settled, queued.number);
     });
@@ -285,13 +311,14 @@ class Archive::Worker {
   }
 
   const ArchiveOptions options_;
+  const bool needs_to_write_ = needs_to_write(options_);
   const Clock& clock_;
   StateFiles files_;  // Only the archive's thread uses it.
   log::Condition unreadable_{"cannot read the state directory; trying again", "the state directory has been read"};
   log::Condition unwritable_{"cannot write to the state directory; keeping all in memory",
                              "the state directory can be written again"};
 
-  std::mutex directives_mutex_;  // Taken before the other. It keeps an older reading from undoing a change.
+  std::mutex actions_mutex_;  // Taken before the other. It keeps an older reading from undoing a change.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t requested_ = 1;  // Turns of the thread. The first loads.
@@ -309,20 +336,22 @@ class Archive::Worker {
   bool guess_may_be_stale_ = false;
   bool fabric_is_confirmed_ = false;
   std::string fabric_scope_;
-  unsigned recollections_ = 0;
-  std::optional<Recollection> recollection_;
+  unsigned loads_ = 0;
+  std::optional<LoadedMemory> loaded_;
   std::shared_ptr<const std::vector<Finding>> recalled_findings_;
 
   std::optional<Memory> memory_;
   std::deque<QueuedEvent> unwritten_;
   std::uint64_t last_event_ = 0;
   std::vector<LinkNote> notes_;
-  std::vector<Vigil> vigils_;
+  std::vector<ObservationPeriod> observations_;
   Time read_at_ = Time::min();
+  Time fabric_read_at_ = Time::min();
+  WallTime written_at_ = WallTime::min();  // Events from before it are only in the directory.
   bool is_watching_ = false;
-  Directives directives_;
-  bool has_new_directives_ = false;
-  Time directives_due_ = Steady::now() + kDirectivesPause;
+  OperatorActions actions_;
+  bool has_new_actions_ = false;
+  Time actions_due_ = Steady::now() + kActionsPause;
   std::optional<MemoryTrouble> failure_;  // Of the latest turn.
   std::optional<MemoryTrouble> damage_;
   bool is_guest_ = false;
@@ -334,7 +363,9 @@ Archive::Archive(ArchiveOptions options, const Clock& clock)
   flush();
 }
 
-Archive::~Archive() {
+Archive::~Archive() { finish(); }
+
+void Archive::finish() {
   if (worker_->has_directory()) worker_->stop();
 }
 
@@ -344,7 +375,7 @@ void Archive::keep(Memory memory, const std::vector<Event>& events, std::vector<
   worker_->keep(std::move(memory), events, std::move(notes));
 }
 
-Result<> Archive::change_directives(const DirectiveChange& change) { return worker_->change_directives(change); }
+Result<> Archive::change_actions(const ActionChange& change) { return worker_->change_actions(change); }
 
 Result<> Archive::read(const std::function<void(Database&)>& reader) {
   if (!worker_->has_directory()) return fail("links are recorded only with --state.directory");
@@ -356,8 +387,6 @@ bool Archive::confirm_fabric(const Topology& discovered) { return worker_->confi
 
 void Archive::flush() { worker_->flush(); }
 
-void Archive::begin_last_write() { worker_->begin_to_stop(); }
-
 Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
   const std::vector<Event> stranded = worker_->stranded_events();
   if (own_fabric_only) query.scope = worker_->fabric_scope();
@@ -365,8 +394,9 @@ Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
   const auto read = worker_->read([&](Database& database) {
     if (!own_fabric_only || !query.scope.empty()) list = database.events(query);
   });
-  if (!read) return fail(read.error());
-  std::ranges::copy(worker_->own_vigils(), std::back_inserter(list.vigils));
+  if (!read && !worker_->is_failing()) return fail(read.error());
+  std::ranges::copy(worker_->own_observations(), std::back_inserter(list.observations));
+  if (!read) worker_->mark_as_partial(list);
   for (const Event& event : stranded) {
     if (event.time >= query.since && event.time <= query.until && query.takes_type(event.type) &&
         query.takes(event.place, event.jobs))
@@ -381,7 +411,8 @@ Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
 
 Result<std::vector<Place>> Archive::devices_of_events() {
   std::vector<Place> devices;
-  if (const auto read = worker_->read([&](Database& database) { devices = database.devices_of_events(); }); !read)
+  if (const auto read = worker_->read([&](Database& database) { devices = database.devices_of_events(); });
+      !read && !worker_->is_failing())
     return fail(read.error());
   for (const Event& event : worker_->stranded_events()) {
     devices.push_back(event.place);

@@ -1,6 +1,7 @@
 #include "infiniband_exporter/state/database.h"
 
 #include <SQLiteCpp/SQLiteCpp.h>
+#include <SQLiteCpp/VariadicBind.h>
 #include <isa-l/crc.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
@@ -161,13 +162,23 @@ std::vector<std::string> Database::scopes() {
                    : Query(*file_, "SELECT DISTINCT scope FROM memory WHERE scope != ''").texts();
 }
 
+// A row that is replaced gets the highest rowid.
+std::vector<std::string> Database::scopes_latest_first() {
+  if (is_empty_) return {};
+  return Query(*file_, "SELECT scope FROM memory WHERE scope != '' GROUP BY scope ORDER BY max(rowid) DESC").texts();
+}
+
 void Database::put(const std::string& scope, const std::string& key, const std::string& value) {
-  Query query(*file_,
-              "REPLACE INTO memory SELECT ?1, ?2, ?3, ?4 "
-              "WHERE NOT EXISTS (SELECT 1 FROM memory WHERE scope = ?1 AND key = ?2 AND checksum = ?3 AND value = ?4)",
-              scope, key, checksum_of(value));
-  query.bindNoCopy(4, value.data(), static_cast<int>(value.size()));
-  query.exec();
+  if (!put_) {
+    put_ = std::make_unique<SQLite::Statement>(
+        *file_,
+        "REPLACE INTO memory SELECT ?1, ?2, ?3, ?4 "
+        "WHERE NOT EXISTS (SELECT 1 FROM memory WHERE scope = ?1 AND key = ?2 AND checksum = ?3 AND value = ?4)");
+  }
+  put_->tryReset();
+  SQLite::bind(*put_, scope, key, checksum_of(value));
+  put_->bindNoCopy(4, value.data(), static_cast<int>(value.size()));
+  put_->exec();
 }
 
 void Database::erase(const std::string& scope, const std::string& key) {
@@ -184,7 +195,7 @@ void Database::add(const std::string& scope, const Event& event) {
       .exec();
 }
 
-bool Database::has_like(const Event& event, Time written_since) {
+bool Database::has_equal(const Event& event, Time written_since) {
   const Place& place = event.place;
   // Ids rise with the time of writing, so the search ends at the first row that is too old.
   return Query(
@@ -214,7 +225,7 @@ EventList Database::events(const EventQuery& query) {
       "FROM events WHERE time_ms BETWEEN ?1 AND ?2 AND ?3 IN ('', scope) ORDER BY time_ms DESC, id DESC",
       version_ >= 2 ? "jobs" : "''", version_ >= 3 ? "reason, port_label, peer_port_label" : "'', '', ''",
       version_ >= 4 ? "actor" : "''");
-  list.vigils = vigils();
+  list.observations = observations();
   Query rows(*file_, sql.c_str(), milliseconds(query.since), milliseconds(query.until), query.scope);
   const auto text = [&](int column) { return rows.getColumn(column).getString(); };
   while (rows.executeStep()) {
@@ -242,11 +253,11 @@ EventList Database::events(const EventQuery& query) {
   return list;
 }
 
-void Database::add(const std::string& scope, const Vigil& vigil, bool joins_earlier) {
-  const std::int64_t from = milliseconds(vigil.from);
-  const std::int64_t to = milliseconds(vigil.to);
+void Database::add(const std::string& scope, const ObservationPeriod& observation, bool joins_earlier) {
+  const std::int64_t from = milliseconds(observation.from);
+  const std::int64_t to = milliseconds(observation.to);
   const std::int64_t now = milliseconds(clock().wall(clock().now()));
-  const std::int64_t pause = Vigil::kLongestPause / 1ms;
+  const std::int64_t pause = ObservationPeriod::kLongestPause / 1ms;
   const auto prolong = [&] {
     return Query(*file_,
                  "UPDATE vigils SET to_ms = max(to_ms, ?3), written_ms = ?4 WHERE scope = ?1 AND from_ms = "
@@ -258,19 +269,17 @@ void Database::add(const std::string& scope, const Vigil& vigil, bool joins_earl
     Query(*file_, "REPLACE INTO vigils VALUES (?, ?, ?, ?)", scope, from, to, now).exec();
 }
 
-void Database::drop_vigils_but_the_last(Duration span) {
+void Database::drop_observations_older_than(Duration span) {
   Query(*file_, "DELETE FROM vigils WHERE written_ms < ?", milliseconds(clock().wall(clock().now() - span))).exec();
 }
 
-std::vector<Vigil> Database::vigils() {
-  std::vector<Vigil> vigils;
-  if (is_empty_ || version_ < 4) return vigils;
-  Query rows(*file_,
-             "SELECT from_ms, to_ms FROM vigils WHERE scope != 'host' OR NOT EXISTS (SELECT 1 FROM vigils WHERE scope "
-             "!= 'host')");
+std::vector<ObservationPeriod> Database::observations() {
+  std::vector<ObservationPeriod> observations;
+  if (is_empty_ || version_ < 4) return observations;
+  Query rows(*file_, "SELECT from_ms, to_ms, scope NOT LIKE 'host%' FROM vigils");
   const auto time_in = [&](int column) { return WallTime(WallTime::duration(rows.getColumn(column).getInt64())); };
-  while (rows.executeStep()) vigils.push_back({time_in(0), time_in(1)});
-  return vigils;
+  while (rows.executeStep()) observations.push_back({time_in(0), time_in(1), rows.getColumn(2).getInt() != 0});
+  return observations;
 }
 
 std::vector<Place> Database::devices_of_events() {

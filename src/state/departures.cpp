@@ -84,7 +84,12 @@ class Comparer {
     std::erase_if(lost_.devices, [&](const auto& entry) {
       return next_.find(entry.first) || entry.second.identity.is_aggregation_node();
     });
-    std::erase_if(lost_.links, [](const auto& entry) { return entry.second.peer.is_aggregation_node(); });
+    std::erase_if(lost_.links, [&](const auto& entry) {
+      const LostLink& link = entry.second;
+      const auto own = previous_.find(link.guid);
+      return link.peer.is_aggregation_node() ||
+             (own && is_inner_link(previous_.devices[*own], link.port, link.peer, link.peer_port));
+    });
   }
 
   // An adapter that was on the fabric before has only been plugged in elsewhere. A switch that was takes more than a

@@ -3,7 +3,7 @@
 namespace ibx::state {
 
 PortIds ports_gone_down(const World& world, const FabricReading& reading) {
-  PortIds fallen;
+  PortIds gone_down;
   for (DeviceIndex index = 0; index < reading.devices.size(); ++index) {
     const Guid guid = reading.topology->devices[index].guid;
     const auto known = reading.devices[index] ? world.topology->find(guid) : std::nullopt;
@@ -13,21 +13,21 @@ PortIds ports_gone_down(const World& world, const FabricReading& reading) {
           record != nullptr && record->link_downs() && port.get(kLinkDowned) > record->link_downs();
       const Port* earlier = port.state == PortState::down ? world.topology->find_port(guid, port.number) : nullptr;
       if (has_bounced || (earlier != nullptr && has_link(world.state_of(*known, *earlier))))
-        fallen.emplace(guid, port.number);
+        gone_down.emplace(guid, port.number);
     }
   }
-  return fallen;
+  return gone_down;
 }
 
 PortIds ports_gone_down(const World& world, const Topology& discovered) {
-  PortIds fallen;
+  PortIds gone_down;
   for (const Device& device : world.topology ? std::span(world.topology->devices) : std::span<const Device>()) {
     for (const Port& port : device.ports) {
       const Port* now = port.has_peer() ? discovered.find_port(device.guid, port.number) : nullptr;
-      if (now != nullptr && now->state == PortState::down) fallen.emplace(device.guid, port.number);
+      if (now != nullptr && now->state == PortState::down) gone_down.emplace(device.guid, port.number);
     }
   }
-  return fallen;
+  return gone_down;
 }
 
 }  // namespace ibx::state

@@ -70,6 +70,42 @@ std::string further_fabric_scope(const FabricChoice& choice, const Topology& fab
   return fmt::format("{}-{}{}", kFabricPrefix, format_guid(guid), shard_suffix(choice.shard));
 }
 
+void inherit_from_other_shards(Database& database, const Shard& shard, const Topology& fabric, Memory& memory) {
+  World world = *memory.world;
+  std::vector<Finding> findings = *memory.findings;
+  History history = *memory.history;
+  const auto is_ours = [&](Guid guid) { return guid != 0 ? shard.owns(guid) : shard.reports_whole_fabric(); };
+  for (const std::string& scope : database.scopes_latest_first()) {
+    if (!scope.starts_with(kFabricPrefix)) continue;
+    const Memory other = read_memory(database, {.fabric = scope}).memory;
+    if (!other.world->topology || !share_a_device(fabric, *other.world->topology)) continue;
+    // Every shard knows the whole topology and all that has vanished, so the latest has the best of those.
+    if (!world.topology) {
+      world.topology = other.world->topology;
+      world.topology_is_remembered = true;
+      world.departures = other.world->departures;
+      world.devices.resize(world.topology->devices.size());
+      history.masters = other.history->masters;
+      std::ranges::copy(other.history->applied_forgets, std::back_inserter(history.applied_forgets));
+    }
+    for (const auto& record : other.world->devices) {
+      const auto index = record && is_ours(record->guid) ? world.topology->find(record->guid) : std::nullopt;
+      if (index && !world.devices[*index]) world.devices[*index] = record;
+    }
+    std::ranges::copy_if(other.world->physical, std::inserter(world.physical, world.physical.end()),
+                         [&](const auto& entry) { return is_ours(entry.first); });
+    std::ranges::copy_if(other.history->links, std::inserter(history.links, history.links.end()),
+                         [&](const auto& entry) { return is_ours(entry.first.guid); });
+    for (const Finding& finding : *other.findings) {
+      if (is_ours(finding.place.guid) && std::ranges::count(findings, finding.key(), &Finding::key) == 0)
+        findings.push_back(finding);
+    }
+  }
+  memory = {std::make_shared<const World>(std::move(world)),
+            std::make_shared<const std::vector<Finding>>(std::move(findings)),
+            std::make_shared<const History>(std::move(history))};
+}
+
 bool share_a_device(const Topology& one, const Topology& other) {
   return std::ranges::any_of(one.devices, [&](const Device& device) { return other.find(device.guid).has_value(); });
 }

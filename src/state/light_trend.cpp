@@ -8,7 +8,7 @@ namespace ibx::state {
 namespace {
 
 constexpr Duration kDay = 24h;
-// A rise of this much is a cleaned or reseated connector. It is more than one step of a module that tells whole dBm.
+// A rise of this much is a cleaned or reseated connector. It is more than one step of a module that reports whole dBm.
 constexpr double kCleaningDb = 1.5;
 
 struct DailyLight {
@@ -29,7 +29,7 @@ double median_light(LightSeries series) {
 }
 
 // A few days show a trend only if the light falls steeply, and on each of them.
-bool falls_every_day(LightSeries series) {
+bool drops_every_day(LightSeries series) {
   constexpr double kLeastDb = 1.2;
   const double drop = series.front().dbm - series.back().dbm;
   const double least_step = drop / static_cast<double>(series.size() - 1) / 4;
@@ -38,7 +38,7 @@ bool falls_every_day(LightSeries series) {
 }
 
 // Over more days each third must be darker than the one before, by more than noise explains, and not all in one step.
-bool falls_by_thirds(LightSeries series, bool is_coarse) {
+bool drops_by_thirds(LightSeries series, bool is_coarse) {
   const std::size_t third = series.size() / 3;
   const double first = median_light(series.first(third));
   const double middle = median_light(series.subspan(third, series.size() - 2 * third));
@@ -82,7 +82,7 @@ void forecast(LightTrend& trend, const Monitor& light) {
   for (const std::size_t count : {4, 6, 9, 15, 21, 30, 36, 42}) {
     if (count > all.size()) break;
     const LightSeries series = LightSeries(all).last(count);
-    if (count < 9 ? !falls_every_day(series) : !falls_by_thirds(series, light.unit == Monitor::Unit::dbm)) continue;
+    if (count < 9 ? !drops_every_day(series) : !drops_by_thirds(series, light.unit == Monitor::Unit::dbm)) continue;
     const auto [dbm, slope] = fit_line(series);
     const double days_left = (to_dbm(light.low()) - dbm) / slope;
     if (slope >= 0 || (trend.db_lost_a_day > 0 && days_left >= trend.days_left)) continue;

@@ -7,24 +7,24 @@ namespace {
 
 void keep_higher(std::optional<double>& kept, std::optional<double> value) { kept = std::max(kept, value); }
 
-Time latest_survey(const World& world) {
+Time latest_register_read(const World& world) {
   Time latest = Time::min();
   const auto look_at = [&](const PhysicalRecord& record) {
-    for (const Survey survey : {Survey::phy, Survey::cable}) {
-      if (record.status(survey).outcome == SurveyStatus::Outcome::read)
-        latest = std::max(latest, record.status(survey).time);
+    for (const RegisterSet set : {RegisterSet::phy, RegisterSet::cable}) {
+      if (record.status(set).outcome == RegisterStatus::Outcome::read)
+        latest = std::max(latest, record.status(set).time);
     }
   };
   for (const auto& [guid, record] : world.physical) look_at(*record);
-  for (const LocalCable& cable : local_cables(world)) look_at(cable.physical());
+  for (const Link& cable : own_cables(world)) look_at(*cable.near().registers);
   return latest;
 }
 
-void add_physical_values(const PhysicalRecord& record, unsigned port, LinkValues& values) {
+void add_physical_values(const LinkEnd& end, LinkValues& values) {
   // Ethernet does not retransmit, so what FEC leaves is what is lost.
-  if (const PhyRecord* phy = record.find_phy(port); phy != nullptr && phy->is_current)
+  if (const PhyRecord* phy = end.phy(); phy != nullptr && phy->is_current)
     keep_higher(values.symbol_ber, phy->ethernet ? phy->effective_ber : phy->symbol_ber);
-  const ModuleRecord* module = record.find_module(port);
+  const ModuleRecord* module = end.module();
   if (module == nullptr || !module->is_current) return;
   if (!module->celsius.empty()) keep_higher(values.celsius, module->celsius[0]);
   if (const auto dbm = weakest_dbm(module->receive_watts))
@@ -69,30 +69,23 @@ LinkNote make_link_note(const World& world, Place place, Time time, LinkValues v
 
 LinkValues present_values(const World& world, const Link& link) {
   LinkValues values;
-  if (world.is_down(link)) return values;
-  for (const End& end : {link.near, link.far}) {
+  if (!link.is_up() || (link.is_on_fabric() && !world.fabric_is_current())) return values;
+  for (const LinkEnd& end : link.ends) {
+    add_physical_values(end, values);
+    if (!end.is_in_topology()) continue;
     keep_higher(values.load, world.load_of(end.index, *end.port));
     keep_higher(values.wait, world.wait_share_of(end.index, *end.port));
-    if (const PhysicalRecord* record = world.find_physical(end.device->guid))
-      add_physical_values(*record, end.port->number, values);
   }
   return values;
 }
 
-LinkValues present_values(const LocalCable& cable) {
-  LinkValues values;
-  if (cable.has_link()) add_physical_values(cable.physical(), cable.port->number, values);
-  return values;
-}
-
 bool LinkSampler::has_news(const World& world) const {
-  return world.time >= rested_at_ && latest_survey(world) > surveyed_at_;
+  return world.time >= rested_at_ && latest_register_read(world) > registers_read_at_;
 }
 
-template <class Key>
-bool LinkSampler::keep(std::map<Key, Kept>& kept, const Key& key, const LinkValues& values, std::int64_t hour) {
-  const auto found = kept.find(key);
-  const Kept before = found != kept.end() ? found->second : Kept();
+bool LinkSampler::keep(const Place::Key& key, const LinkValues& values, std::int64_t hour) {
+  const auto found = kept_.find(key);
+  const Kept before = found != kept_.end() ? found->second : Kept();
   Kept after{hour, in_steps(values)};
   bool has_moved = false;
   for (std::size_t index = 0; index < after.values.size(); ++index) {
@@ -100,30 +93,23 @@ bool LinkSampler::keep(std::map<Key, Kept>& kept, const Key& key, const LinkValu
     if (index > 0 && before.hour == hour) after.values[index] = std::max(after.values[index], before.values[index]);
     has_moved = has_moved || std::abs(after.values[index] - before.values[index]) >= 1;
   }
-  if (has_moved) kept[key] = after;
+  if (has_moved) kept_[key] = after;
   return has_moved;
 }
 
 std::vector<LinkNote> LinkSampler::sample(const World& world, std::int64_t hour) {
   constexpr Duration kRestForEachLink = 2ms;
-  const std::vector<Link> links = world.fabric_is_current() ? links_of(*world.topology) : std::vector<Link>();
-  surveyed_at_ = latest_survey(world);
-  rested_at_ = world.time + kRestForEachLink * std::ssize(links);
-  const auto is_of_another_day = [&](const auto& entry) { return entry.second.hour / 24 != hour / 24; };
-  std::erase_if(kept_, is_of_another_day);
-  std::erase_if(kept_of_host_, is_of_another_day);
+  registers_read_at_ = latest_register_read(world);
+  rested_at_ = world.time;
+  std::erase_if(kept_, [&](const auto& entry) { return entry.second.hour / 24 != hour / 24; });
   std::vector<LinkNote> notes;
-  for (const Link& link : links) {
-    if (!world.watch.shard.owns(*link.near.device)) continue;
+  LinkTable(world, world.fabric_is_current()).for_each([&](const Link& link) {
+    if (link.is_on_fabric()) rested_at_ += kRestForEachLink;
+    if (link.is_on_fabric() && !world.watch.shard.owns(link.near().guid())) return;
     LinkValues values = present_values(world, link);
-    if (keep(kept_, PortId{link.near.device->guid, link.near.port->number}, values, hour))
-      notes.push_back(make_link_note(world, place_of(link), world.time, std::move(values)));
-  }
-  for (const LocalCable& cable : local_cables(world)) {
-    LinkValues values = present_values(cable);
-    if (cable.has_link() && keep(kept_of_host_, cable.place.key(), values, hour))
-      notes.push_back(make_link_note(world, cable.place, world.time, std::move(values)));
-  }
+    if (link.is_up() && keep(link.key(), values, hour))
+      notes.push_back(make_link_note(world, link.place(), world.time, std::move(values)));
+  });
   return notes;
 }
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "infiniband_exporter/state/local_cables.h"
+#include "infiniband_exporter/state/links.h"
 
 namespace ibx::state {
 
@@ -29,13 +29,15 @@ std::vector<formats::KnownDevice> known_devices(const World& world) {
   }
   for (const Identity& absent : world.plan_match ? std::span(world.plan_match->absent) : std::span<const Identity>())
     known.push_back({absent});
-  for (const LocalCable& cable : local_cables(world)) {
-    formats::KnownDevice device = local_adapter(cable.place.device, 0);
-    if (const ModuleRecord* module = cable.module())
-      device.aliases.emplace_back(module->last_serial_number, cable.place.port);
-    if (!cable.place.peer.empty()) {
-      device.aliases.emplace_back(cable.place.peer, cable.place.port);
-      device.aliases.emplace_back(cable.place.far_end().brief(), cable.place.port);
+  if (world.cluster) std::ranges::move(world.cluster->known_devices(), std::back_inserter(known));
+  for (const Link& cable : own_cables(world)) {
+    const Place place = cable.place();
+    formats::KnownDevice device = local_adapter(place.device, 0);
+    if (const ModuleRecord* module = cable.near().module())
+      device.aliases.emplace_back(module->last_serial_number, place.port);
+    if (!place.peer.empty()) {
+      device.aliases.emplace_back(place.peer, place.port);
+      device.aliases.emplace_back(place.far_end().brief(), place.port);
     }
     if (!device.aliases.empty()) known.push_back(std::move(device));
   }
@@ -44,6 +46,7 @@ std::vector<formats::KnownDevice> known_devices(const World& world) {
     if (!adapter.device) continue;
     for (const host::Port& port : adapter.device->ports) {
       known.push_back(local_adapter(adapter.name, port.guid.value_or(0)));
+      known.back().guid_may_repeat = port.is_ethernet();
       for (const host::Gid& gid : port.gids) known.back().aliases.emplace_back(gid.address, port.number);
     }
   }

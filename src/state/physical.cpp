@@ -34,8 +34,8 @@ void add_burst(PhyRecord& record, const BitCounts& rise, std::uint64_t bits) {
 void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
   const auto rise = record.baseline.received != 0 ? port.counts.since(record.baseline) : std::nullopt;
   const bool tells = rise && !has_had_event &&
-                     (rise->received >= PhyRecord::kTellingBits ||
-                      std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kTellingErrors);
+                     (rise->received >= PhyRecord::kEnoughBits ||
+                      std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kEnoughErrors);
   if (tells) add_burst(record, *rise, port.counts.received);
   if (!rise) record.bursts.clear();
   if (tells || !rise) record.rise = rise;
@@ -54,9 +54,9 @@ void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
 }  // namespace
 
 void PhysicalRecord::take_down_reasons(const std::vector<DownReason>& read) {
-  for (const DownReason& fall : read) {
-    std::erase_if(down_reasons, [&](const DownReason& earlier) { return earlier.port == fall.port; });
-    down_reasons.push_back(fall);
+  for (const DownReason& drop : read) {
+    std::erase_if(down_reasons, [&](const DownReason& earlier) { return earlier.port == drop.port; });
+    down_reasons.push_back(drop);
   }
 }
 
@@ -73,6 +73,10 @@ void PhysicalRecord::start_afresh(unsigned port) {
     record.rise.reset();
     if (record.is_current) record.baseline = record.counts;
   }
+  forget_light(port);
+}
+
+void PhysicalRecord::forget_light(unsigned port) {
   for (ModuleRecord& module : modules) {
     if (module.number == port) module.light = {};
   }
@@ -82,9 +86,15 @@ void PhysicalRecord::start_afresh(unsigned port) {
 std::vector<std::uint8_t> PhysicalRecord::take(RegisterReading reading) {
   std::vector<std::uint8_t> recabled;
   take_identity(reading.hardware);
-  if (reading.only_ports.empty()) statuses[static_cast<std::size_t>(reading.survey)] = reading.status;
-  if (reading.survey == Survey::phy) outdate(phy, reading.only_ports);
-  if (reading.survey == Survey::cable) outdate(modules, reading.only_ports);
+  RegisterStatus& status = statuses[static_cast<std::size_t>(reading.set)];
+  if (reading.only_ports.empty()) {
+    status = reading.status;
+  } else {
+    std::erase_if(status.garbled, [&](std::uint8_t port) { return std::ranges::count(reading.only_ports, port) > 0; });
+    std::ranges::copy(reading.status.garbled, std::back_inserter(status.garbled));
+  }
+  if (reading.set == RegisterSet::phy) outdate(phy, reading.only_ports);
+  if (reading.set == RegisterSet::cable) outdate(modules, reading.only_ports);
   take_down_reasons(reading.down_reasons);
   phy.reserve(reading.phy.size());
   modules.reserve(reading.modules.size());

@@ -90,8 +90,11 @@ class Matcher {
     Choices all;
     Choices numbered;
     for (const DeviceIndex index : candidates) {
-      for (const Port& port : topology_.devices[index].ports)
+      for (const Port& port : topology_.devices[index].ports) {
+        // The further planes of an XDR cable are no other ports to choose from.
+        if (port.rate == LinkRate{1, Speed::xdr} && port.number != number.value_or(1)) continue;
         (port.number == number ? numbered : all).push_back({true, index, port.number});
+      }
     }
     // A number can also count a host's adapters, each of which has only a port 1.
     if (numbered.empty() && (!number || formats::folded(planned.name).find(' ') == std::string::npos)) numbered = all;

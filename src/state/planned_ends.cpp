@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/planes.h"
 
 namespace ibx::state {
 namespace {
@@ -99,6 +100,7 @@ std::vector<Candidates> match_devices(const CablingPlan& plan, const Topology& t
     const auto found = plan.devices[planned].guid != 0 ? topology.find(plan.devices[planned].guid) : std::nullopt;
     if (found) is_taken[matches[planned].emplace_back(*found)] = true;
   }
+  const Chassis chassis(topology);
   const std::vector<bool> has_its_guid = is_taken;
   for (std::size_t planned = 0; planned < matches.size(); ++planned) {
     const Identity& device = plan.devices[planned];
@@ -110,6 +112,11 @@ std::vector<Candidates> match_devices(const CablingPlan& plan, const Topology& t
                                        : names.by_address(formats::folded(device.name)),
                           names);
     if (device.guid != 0) std::erase_if(own, [&](DeviceIndex index) { return has_its_guid[index]; });
+    // The name of an XDR switch is that of all its chips. The cable is then looked for at the first.
+    const auto is_of_first = [&](DeviceIndex index) {
+      return chassis.first_chip(index) == chassis.first_chip(own.front());
+    };
+    if (own.size() > 1 && std::ranges::all_of(own, is_of_first)) own = {chassis.first_chip(own.front())};
     if (own.size() == 1) is_taken[own.front()] = true;
   }
   match_by_place(plan, topology, matches, is_taken);

@@ -49,7 +49,7 @@ bool PortRecord::record(const PortReading& reading, bool is_down, Time now, Dura
          (moved & (is_down ? kDownSlot : ~kWaitSlot)) != 0 || came_or_went || is_first;
 }
 
-bool PortRecord::is_calm() const {
+bool PortRecord::is_unchanged() const {
   const auto compares = [this](Trend::Slots slots) { return (trend.compared & slots) != 0; };
   return trend.steps.empty() && saturated == 0 && !was_down &&
          (state == PortState::unknown || state == PortState::active) && compares(kErrorSlots) && compares(kDownSlot) &&

@@ -49,7 +49,8 @@ inline auto fields(PortRecord& port) {
 }
 
 inline auto fields(DeviceRecord& record) {
-  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure, tick, calm_ports] = record;
+  auto& [guid, ports, revision, asked_at, contact, silence, withholds_counters, failure, tick, unchanged_ports] =
+      record;
   return std::tie(guid, ports);
 }
 
@@ -83,9 +84,9 @@ inline auto fields(LocalCableRecord& cable) {
 
 inline auto fields(LocalPortRecord& port) {
   auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
-         best_at, best_has_expired, cables] = port;
+         best_at, best_has_expired, cables, guid] = port;
   return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
-                  best_bytes_per_second, best_at, cables);
+                  best_bytes_per_second, best_at, cables, guid);
 }
 
 inline auto fields(AdapterHealth::Logged& logged) {
@@ -108,19 +109,39 @@ inline auto fields(AdapterRecord& adapter) {
   return std::tie(name, ports, seen_at, pci_address, node_guid, health);
 }
 
-inline auto fields(Fall& fall) {
-  auto& [from, to, count, excused, was_long] = fall;
-  return std::tie(from, to, count, excused, was_long);
+inline auto fields(MemberPort& port) {
+  auto& [place, is_ethernet, is_up, rate, gids, serial_number, part_number, vendor, type, meters, weakest_watts,
+         errors] = port;
+  return std::tie(place, is_ethernet, is_up, rate, gids, serial_number, part_number, vendor, type, meters);
+}
+
+struct StoredMember {
+  std::string url;
+  std::string name;
+  std::vector<MemberPort> ports;
+  std::vector<Finding> findings;
+};
+
+inline auto fields(StoredMember& member) {
+  auto& [url, name, ports, findings] = member;
+  return std::tie(url, name, ports, findings);
+}
+
+inline auto fields(DownCount& drop) {
+  auto& [from, to, count, discounted, was_long] = drop;
+  return std::tie(from, to, count, discounted, was_long);
 }
 
 inline auto fields(LinkHistory& link) {
-  auto& [down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour, falls, peer] = link;
-  return std::tie(down_since, rate, awaits_count, untold_downs, untold_since, untold_until, downs_by_hour, falls, peer);
+  auto& [down_since, rate, awaits_count, unreported_downs, unreported_since, unreported_until, downs_by_hour, drops,
+         peer] = link;
+  return std::tie(down_since, rate, awaits_count, unreported_downs, unreported_since, unreported_until, downs_by_hour,
+                  drops, peer);
 }
 
 inline auto fields(History& history) {
-  auto& [links, masters, obeyed_forgets] = history;
-  return std::tie(links, masters, obeyed_forgets);
+  auto& [links, masters, applied_forgets] = history;
+  return std::tie(links, masters, applied_forgets);
 }
 
 namespace {
@@ -185,6 +206,8 @@ void read_host(RowReader& reader, World& world) {
   world.host = std::make_shared<const HostRecord>(HostRecord{std::move(*adapters)});
 }
 
+constexpr std::string_view kMemberPrefix = "member/";
+
 // The rows whose keys begin with `prefix`.
 template <class Record>
 std::vector<Record> read_records(RowReader& reader, std::string_view prefix) {
@@ -196,11 +219,18 @@ std::vector<Record> read_records(RowReader& reader, std::string_view prefix) {
   return records;
 }
 
-void read_fabric(RowReader& reader, World& world, bool with_counters) {
+void read_cluster(RowReader& reader, World& world) {
+  Cluster cluster;
+  for (auto& [url, name, ports, findings] : read_records<StoredMember>(reader, kMemberPrefix))
+    cluster.members.push_back(
+        {url, name, std::make_shared<const MemberReport>(MemberReport{std::move(ports), std::move(findings)})});
+  cluster.index();
+  if (!cluster.members.empty()) world.cluster = std::make_shared<const Cluster>(std::move(cluster));
+}
+
+void read_fabric(RowReader& reader, World& world) {
   // The counters take as long to decode as all the rest.
-  auto counters = std::async(std::launch::async, [&] {
-    return with_counters ? read_records<DeviceRecord>(reader, kDevicePrefix) : std::vector<DeviceRecord>();
-  });
+  auto counters = std::async(std::launch::async, [&] { return read_records<DeviceRecord>(reader, kDevicePrefix); });
   if (auto topology = reader.read<Topology>("topology")) {
     // Only a topology that fits the stored counters has its age, and can be resumed.
     std::tie(topology->started_at, topology->discovered_at) =
@@ -251,13 +281,14 @@ StoredMemory read_memory(Database& database, const Scopes& scopes) {
                                                       : reader.read<History>(kOldHistoryKey, 1ms))
                        .value_or(History());
     history.links.merge(part.links);
-    std::ranges::move(part.obeyed_forgets, std::back_inserter(history.obeyed_forgets));
+    std::ranges::move(part.applied_forgets, std::back_inserter(history.applied_forgets));
     if (scope == &scopes.fabric) {
       history.masters = std::move(part.masters);
-      read_fabric(reader, world, /*with_counters=*/true);
+      read_fabric(reader, world);
     } else {
       read_host(reader, world);
     }
+    read_cluster(reader, world);
     for (const std::string& key : reader.damaged) stored.damaged_rows.emplace_back(*scope, key);
   }
   stored.memory = {std::make_shared<const World>(std::move(world)),
@@ -272,8 +303,9 @@ std::vector<std::shared_ptr<const World>> read_worlds(Database& database) {
     RowReader reader(database, scope);
     const auto world = std::make_shared<World>();
     world->time = database.clock().now();
-    read_fabric(reader, *world, /*with_counters=*/false);
+    read_fabric(reader, *world);
     read_host(reader, *world);
+    read_cluster(reader, *world);
     worlds.push_back(world);
   }
   return worlds;
@@ -313,6 +345,7 @@ bool MemoryWriter::has_changes(const Memory& memory) const {
   const World& world = *memory.world;
   bool changed = world.topology != topology_.lock() || world.departures != departures_.lock() ||
                  memory.history != history_.lock() || world.host->revision != host_revision_ ||
+                 (world.cluster && world.cluster->fingerprint != cluster_fingerprint_) ||
                  standing_in(memory) != standing_;
   for_each_record(world, [&](const DeviceRecord& record) { changed = changed || is_changed(record); });
   return changed || std::ranges::any_of(world.physical, [&](const auto& entry) { return is_changed(*entry.second); });
@@ -328,12 +361,12 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
     const bool is_host = scope == &scopes.host;
     if (all || standing != standing_) {
       std::vector<Finding> findings = *memory.findings;
-      std::erase_if(findings, [&](const Finding& finding) { return finding.place.is_local() != is_host; });
+      std::erase_if(findings, [&](const Finding& finding) { return &scopes.of(finding.place) != scope; });
       database.put(*scope, "findings", formats::encode(findings, clock));
     }
     if (memory.history != history_.lock()) {
       History history{memory.history->links, is_host ? std::nullopt : memory.history->masters,
-                      memory.history->obeyed_forgets};
+                      memory.history->applied_forgets};
       std::erase_if(history.links, [&](const auto& entry) { return entry.first.device.empty() == is_host; });
       database.put(*scope, kHistoryKey, formats::encode(history, clock));
       database.erase(*scope, kOldHistoryKey);
@@ -343,6 +376,8 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
   if (!scopes.host.empty() && (all || world.host->revision != host_revision_)) {
     database.put(scopes.host, "adapters", formats::encode(world.host->adapters, clock));
   }
+  if (const std::string& scope = scopes.host.empty() ? scopes.fabric : scopes.host; !scope.empty())
+    write_cluster(database, scope, world);
   topology_ = world.topology;
   departures_ = world.departures;
   history_ = memory.history;
@@ -352,6 +387,27 @@ void MemoryWriter::write(Database& database, const Scopes& scopes, const Memory&
   for (const auto& [guid, record] : world.physical) physical_revisions_[guid] = record->revision;
   revisions_.clear();
   for_each_record(world, [&](const DeviceRecord& record) { revisions_[record.guid] = record.revision; });
+}
+
+// Only a daemon's flags say that the site has no members any more.
+void MemoryWriter::write_cluster(Database& database, const std::string& scope, const World& world) {
+  const std::size_t fingerprint = world.cluster ? world.cluster->fingerprint : 0;
+  if (std::exchange(cluster_fingerprint_, fingerprint) == fingerprint || (!world.cluster && !world.watch.is_daemon))
+    return;
+  std::map<std::string, std::size_t> written;
+  for (const Member& member : world.cluster ? std::span(world.cluster->members) : std::span<const Member>()) {
+    const std::string key = std::string(kMemberPrefix) + member.url;
+    Cluster alone{{member}};
+    alone.index();
+    if ((written[key] = alone.fingerprint) == members_[key]) continue;
+    database.put(scope, key,
+                 formats::encode(StoredMember{member.url, member.name, member.report->ports, member.report->findings},
+                                 database.clock()));
+  }
+  for (const std::string& key : database.keys(scope)) {
+    if (key.starts_with(kMemberPrefix) && !written.contains(key)) database.erase(scope, key);
+  }
+  members_ = std::move(written);
 }
 
 void MemoryWriter::write_fabric(Database& database, const std::string& scope, const World& world, Extent extent) {

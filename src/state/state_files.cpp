@@ -10,7 +10,7 @@ namespace {
 
 constexpr Duration kCheckpointInterval = 5min;
 constexpr Duration kLongestWaitForScope = 5min;
-constexpr const char* kHostScope = "host";
+constexpr const char* kWriterKey = "writer";  // In the scope "", which is the whole directory's.
 
 }  // namespace
 
@@ -29,7 +29,7 @@ tl::expected<std::invoke_result_t<Work>, MemoryTrouble> StateFiles::attempt(Work
       return trouble(newer, exception.what());
     } catch (const Database::Damaged& exception) {
       // A command leaves the file to the process that writes it, which may still have its contents in memory.
-      if (!is_first_try || (!options_.is_daemon && directory_.is_claimed_by_another_process()))
+      if (!is_first_try || !options_.writer || (!options_.is_daemon && directory_.is_claimed_by_another_process()))
         return trouble(damaged, exception.what());
       const auto moved = directory_.set_aside(file, clock_.wall(clock_.now()));
       if (!moved) return trouble(damaged, fmt::format("{}; {}", exception.what(), moved.error().message));
@@ -41,6 +41,20 @@ tl::expected<std::invoke_result_t<Work>, MemoryTrouble> StateFiles::attempt(Work
   }
 }
 
+void StateFiles::settle_role(Database& database) {
+  const std::optional<std::string> usual = database.rows("", kWriterKey)[kWriterKey];
+  const bool is_declared = options_.writer == kDeclaredWriter;
+  const bool was_looking =
+      std::exchange(only_looks_, !options_.writer || (!is_declared && usual && usual != options_.writer));
+  // An earlier release did not say who writes, and that one may keep more than this run would.
+  may_drop_old_ = is_declared || usual;
+  if (only_looks_ && !was_looking && options_.writer && usual != kDeclaredWriter) {
+    log::warn(
+        "this run is not remembered, since a check with other flags keeps the directory; --state.write takes it over",
+        {{"directory", options_.directory}});
+  }
+}
+
 std::string StateFiles::choose_fabric_scope(Database& database, const Topology* fabric) {
   if (!options_.fabric) return "";
   if (fabric == nullptr) return guess_fabric_scope(database, *options_.fabric);
@@ -48,7 +62,7 @@ std::string StateFiles::choose_fabric_scope(Database& database, const Topology* 
   std::string first = first_fabric_scope(*options_.fabric);
   try {
     // The lock keeps two fabrics that are both new from taking the same name.
-    if (std::ranges::count(database.scopes(), first) == 0 && directory_.claim(first)) return first;
+    if (std::ranges::count(database.scopes(), first) == 0 && (only_looks_ || directory_.claim(first))) return first;
   } catch (const std::runtime_error&) {
     return first;  // The directory cannot be written, which the first write will report.
   }
@@ -57,18 +71,22 @@ std::string StateFiles::choose_fabric_scope(Database& database, const Topology* 
 
 tl::expected<StateFiles::Loaded, MemoryTrouble> StateFiles::load(const Topology* fabric, bool with_host) {
   return attempt([&] {
-    Scopes scopes{.host = with_host && options_.watches_host ? kHostScope : ""};
+    Scopes scopes;
     StoredMemory stored;
-    Directives directives;
+    OperatorActions actions;
     Database database(options_.directory, Database::Access::read, clock_);
     database.transact([&] {
+      settle_role(database);
+      if (with_host && options_.host) scopes.host = host_scope_ = choose_host_scope(database, *options_.host);
       scopes.fabric = choose_fabric_scope(database, fabric);
       stored = read_memory(database, scopes);
-      directives = read_directives(database);
+      if (fabric != nullptr && options_.fabric && !stored.memory.world->topology && stored.damaged_rows.empty())
+        inherit_from_other_shards(database, options_.fabric->shard, *fabric, stored.memory);
+      actions = read_actions(database);
     });
-    std::erase_if(damaged_rows_, [&](const auto& row) { return with_host || row.first != kHostScope; });
+    std::erase_if(damaged_rows_, [&](const auto& row) { return with_host || !is_host_scope(row.first); });
     std::ranges::move(stored.damaged_rows, std::back_inserter(damaged_rows_));
-    return Loaded{std::move(stored.memory), scopes.fabric, std::move(directives)};
+    return Loaded{std::move(stored.memory), scopes.fabric, std::move(actions)};
   });
 }
 
@@ -89,7 +107,12 @@ std::optional<MemoryTrouble> StateFiles::damage() const {
 
 tl::expected<StateFiles::Written, MemoryTrouble> StateFiles::write(const Memory& memory, const Backlog& backlog,
                                                                    const std::string& fabric_scope, bool is_last) {
-  const Scopes wanted{fabric_scope, options_.watches_host ? kHostScope : ""};
+  if (only_looks_) {
+    Written nothing{.is_guest = true};
+    std::ranges::transform(backlog.events, std::back_inserter(nothing.settled), &QueuedEvent::number);
+    return nothing;
+  }
+  const Scopes wanted{fabric_scope, host_scope_};
   auto written = attempt([&] { return write_owned(memory, backlog, wanted, is_last); });
   if (!written) std::tie(rows_, sampler_) = std::pair<MemoryWriter, LinkSampler>();
   return written;
@@ -123,17 +146,18 @@ void StateFiles::write_records(Database& database, const World& world, const Bac
   notes.insert(notes.begin(), backlog.notes.begin(), backlog.notes.end());
   std::erase_if(notes, [&](const LinkNote& note) { return owned.of(note.place).empty(); });
   records.add(notes);
-  const std::string& scope = world.watch.parts.fabric && world.topology ? owned.fabric : owned.host;
-  // That a vigil goes on is no reason to write.
-  if (!scope.empty() && (is_checkpoint || has_new_vigil(backlog) || database.has_changed())) {
-    for (const Vigil& vigil : backlog.vigils) {
-      database.add(scope, vigil, /*joins_earlier=*/!options_.is_daemon);
-      written_vigil_ = vigil.from;
+  // That an observation period goes on is no reason to write.
+  if (is_checkpoint || has_new_observation(backlog) || database.has_changed()) {
+    for (const ObservationPeriod& observation : backlog.observations) {
+      const std::string& scope = observation.is_of_fabric ? owned.fabric : owned.host;
+      if (scope.empty()) continue;
+      database.add(scope, observation, /*joins_earlier=*/!options_.is_daemon);
+      written_observation_ = observation.from;
     }
   }
-  if (!is_checkpoint) return;
+  if (!is_checkpoint || !may_drop_old_) return;
   records.drop_older_than(options_.retention);
-  database.drop_vigils_but_the_last(options_.retention);
+  database.drop_observations_older_than(options_.retention);
 }
 
 StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog& backlog, const Scopes& wanted,
@@ -152,7 +176,7 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog&
   if (owned.fabric != owned_.fabric || owned.host != owned_.host || directory_.identify_database() != file_) rows_ = {};
   const bool is_checkpoint = is_last || now >= checkpoint_at_.value_or(started_at_ + kCheckpointInterval);
   const bool owns_any = !owned.fabric.empty() || !owned.host.empty();
-  const bool has_records = !backlog.notes.empty() || has_new_vigil(backlog) || sampler_.has_news(*memory.world);
+  const bool has_records = !backlog.notes.empty() || has_new_observation(backlog) || sampler_.has_news(*memory.world);
   if (ours.empty() && !(owns_any && (is_checkpoint || has_records || rows_.has_changes(memory)))) return written;
 
   Database database(options_.directory, Database::Access::write, clock_);
@@ -163,11 +187,13 @@ StateFiles::Written StateFiles::write_owned(const Memory& memory, const Backlog&
     // The process that had a scope until now may have seen the same things.
     std::erase_if(ours, [&](const Event* event) {
       const bool is_new_scope = owned_.of(event->place).empty() && event->type != event_type::kExporterStarted;
-      return is_new_scope && database.has_like(*event, started_at_ + 1ms);
+      return is_new_scope && database.has_equal(*event, started_at_ + 1ms);
     });
     for (const Event* event : ours) database.add(wanted.of(event->place), *event);
     write_records(database, *memory.world, backlog, owned, is_checkpoint);
-    database.drop_events_written_before(now - options_.retention);
+    if (may_drop_old_) database.drop_events_written_before(now - options_.retention);
+    database.put("", kWriterKey, *options_.writer);
+    if (!owned.host.empty()) name_host_scope(database, owned.host, *options_.host);
   });
   directory_.hand_over(Database::path_in(options_.directory));
   owned_ = owned;

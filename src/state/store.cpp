@@ -35,11 +35,25 @@ void log_discovery(const Topology& topology, log::Level level, Duration duration
               {"duration", format_duration(duration)}});
 }
 
-// A calm window starts no earlier than `now`. A record that is recalled late must not end what newer readings have
+// A quiet window starts no earlier than `now`. A record that is recalled late must not end what newer readings have
 // found. And a daemon watches for itself first, since after a reboot only the date tells how long it was away.
-std::shared_ptr<const DeviceRecord> without_calm(DeviceRecord record, Time now) {
+std::shared_ptr<const DeviceRecord> with_window_from(DeviceRecord record, Time now) {
   for (PortRecord& port : record.ports) std::tie(port.trend.since, port.trend.was_restarted) = std::pair(now, true);
   return std::make_shared<const DeviceRecord>(std::move(record));
+}
+
+// What World::present_since becomes with a new topology.
+std::vector<Time> times_of_arrival(const World& before, const Topology& topology, Time now) {
+  std::vector<Time> times(topology.devices.size(), now);
+  if (!before.topology || before.topology_is_remembered) return times;
+  for (DeviceIndex index = 0; index < times.size(); ++index) {
+    const Device& device = topology.devices[index];
+    const auto earlier = before.topology->find(device.guid);
+    if (!earlier) continue;
+    const bool has_got_a_lid = is_unicast(device.lid) && !is_unicast(before.topology->devices[*earlier].lid);
+    if (!has_got_a_lid) times[index] = before.present_since[*earlier];
+  }
+  return times;
 }
 
 bool has_error_counters(const PortReading& port) { return port.has(kLinkDowned); }
@@ -69,7 +83,7 @@ void Store::recall_fabric(const World& remembered, const std::set<Guid>& keeps_o
     std::erase_if(world_.devices, [&](const auto& record) { return !record || !keeps_own.contains(record->guid); });
   }
   const auto as_baseline = [&](const auto& record) {
-    return record && (present || world_.watch.is_daemon) ? without_calm(*record, clock_.now()) : record;
+    return record && (present || world_.watch.is_daemon) ? with_window_from(*record, clock_.now()) : record;
   };
   std::ranges::transform(remembered.devices, std::back_inserter(world_.devices), as_baseline);
   std::ranges::transform(remembered.departed, std::inserter(world_.departed, world_.departed.begin()), as_baseline);
@@ -82,6 +96,16 @@ void Store::recall_fabric(const World& remembered, const std::set<Guid>& keeps_o
 void Store::recall_host(const World& remembered) {
   world_.host = remembered.host;
   names_have_changed_ = true;
+}
+
+void Store::take(std::shared_ptr<const Cluster> cluster) {
+  names_have_changed_ = names_have_changed_ || !world_.cluster || world_.cluster->fingerprint != cluster->fingerprint;
+  world_.cluster = std::move(cluster);
+}
+
+void Store::recall_cluster(const World& remembered) {
+  if (world_.cluster && remembered.cluster)
+    take(std::make_shared<const Cluster>(with_remembered(*world_.cluster, *remembered.cluster)));
 }
 
 void Store::forget_fabric() {
@@ -100,10 +124,10 @@ void Store::use(Files files) {
   apply_names();
 }
 
-void Store::use(const Directives& directives) {
+void Store::use(const OperatorActions& actions) {
   typed_silences_.clear();
-  for (const Directive& directive : directives) {
-    if (directive.kind == Directive::Kind::silence) typed_silences_.push_back(directive.rule);
+  for (const OperatorAction& action : actions) {
+    if (action.kind == OperatorAction::Kind::silence) typed_silences_.push_back(action);
   }
   names_have_changed_ = true;
 }
@@ -143,6 +167,7 @@ void Store::replace_topology(Topology topology) {
       if (record) records.emplace(record->guid, record);
     }
   }
+  world_.present_since = times_of_arrival(world_, topology, clock_.now());
   world_.devices.assign(topology.devices.size(), nullptr);
   for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
     if (auto node = records.extract(topology.devices[index].guid)) world_.devices[index] = std::move(node.mapped());
@@ -191,7 +216,7 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
   auto record =
       earlier ? std::make_shared<DeviceRecord>(*earlier) : std::make_shared<DeviceRecord>(DeviceRecord{device.guid});
   record->ports.reserve(reading.ports.size());
-  record->calm_ports.reset();
+  record->unchanged_ports.reset();
   for (const PortReading& port : reading.earlier ? std::span(reading.earlier->ports) : std::span<const PortReading>())
     port_of(*record, port.number)
         .record(port, /*is_down=*/false, reading.time - reading.earlier->time.time_since_epoch(), world_.watch.window);
@@ -205,8 +230,9 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
       kept.state = *port.state;
       kept.state_at = reading.time;
     }
-    kept.state_fits_counters = has_state || topology_is_new;
-    record->calm_ports[port.number] = has_error_counters(port) && !has_news && kept.is_calm();
+    // The link may have gone down since that discovery. A daemon can wait for the next, and one run cannot.
+    kept.state_fits_counters = has_state || (topology_is_new && !world_.watch.is_daemon);
+    record->unchanged_ports[port.number] = has_error_counters(port) && !has_news && kept.is_unchanged();
   }
   for (PortRecord& kept : record->ports) {  // The tools backend leaves out the ports that are down.
     if (reading.contact == Contact::answered && reading.groups.has(Group::base) &&
@@ -256,22 +282,22 @@ PhysicalRecord& Store::edit_physical(Guid guid) {
 }
 
 void Store::take(Guid guid, SwitchHardware hardware) {
-  using enum SurveyStatus::Outcome;
+  using enum RegisterStatus::Outcome;
   if (!world_.topology->find(guid)) return;
   // The script always fails on a managed switch, which is no doubt.
   PhysicalRecord& record = edit_physical(guid);
   record.take_identity(hardware);
-  SurveyStatus& status = record.statuses[static_cast<std::size_t>(Survey::hardware)];
+  RegisterStatus& status = record.statuses[static_cast<std::size_t>(RegisterSet::hardware)];
   const bool has_worked = status.outcome == read || status.outcome == silent;
-  status = {hardware.tells_health() ? read : has_worked ? silent : ignored, hardware.time};
+  status = {hardware.has_health() ? read : has_worked ? silent : ignored, hardware.time};
   world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
 }
 
 void Store::take(std::vector<RegisterReading> readings) {
-  using enum SurveyStatus::Outcome;
+  using enum RegisterStatus::Outcome;
   for (RegisterReading& reading : readings) {
     if (!world_.topology->find(reading.guid)) continue;
-    if (const SurveyStatus& status = reading.status; reading.survey == Survey::hardware) {
+    if (const RegisterStatus& status = reading.status; reading.set == RegisterSet::hardware) {
       reading.hardware.status = {status.duration, status.outcome == wrong_device, status.outcome == silent};
       world_.hardware[reading.guid] = std::make_shared<const SwitchHardware>(reading.hardware);
       if (status.outcome == lacking || status.outcome == ignored) world_.hardware.erase(reading.guid);
@@ -282,14 +308,17 @@ void Store::take(std::vector<RegisterReading> readings) {
     const std::vector<std::uint8_t> recabled = record.take(std::move(reading));
     // A silence can name a cable by its serial number.
     names_have_changed_ |= record.revision != revision && !world_.silences->empty();
-    for (const std::uint8_t number : recabled) forget_totals(guid, number);
+    for (const std::uint8_t number : recabled) forget_old_cable(guid, number);
   }
 }
 
-// The totals from before we watched were the old cable's.
-void Store::forget_totals(Guid guid, std::uint8_t number) {
+// The totals from before we watched were the old cable's. So was the light at the other end, which is read later.
+void Store::forget_old_cable(Guid guid, std::uint8_t number) {
   const Port* port = world_.topology->find_port(guid, number);
   if (port == nullptr) return;
+  if (const Guid peer = port->has_peer() ? world_.topology->devices[port->peer].guid : 0;
+      world_.physical.contains(peer))
+    edit_physical(peer).forget_light(port->peer_port);
   for (const auto& [index, end] :
        {std::pair(*world_.topology->find(guid), number), std::pair(port->peer, port->peer_port)}) {
     if (index == Port::kNoPeer || world_.find_port(index, end) == nullptr) continue;
@@ -316,13 +345,15 @@ void Store::look_up_files() {
   // One name can stand for many devices. Past this number, further silences match nothing, which is reported.
   constexpr std::size_t kMostSilencedPlaces = 1'000'000;
   std::size_t count = 0;
-  for (const auto* rules : {&files_.silences, &typed_silences_}) {
-    for (const formats::SilenceRule& rule : *rules) {
-      ActiveSilence& silence = silences->emplace_back(ActiveSilence{rule, {}});
-      if (count < kMostSilencedPlaces)
-        silence.places = formats::Places::parse_some(rule.match, names).value_or(formats::Places());
-      count += silence.places.size();
-    }
+  std::vector<formats::SilenceRule> rules = files_.silences;
+  for (const OperatorAction& action : typed_silences_) {
+    if (action.is_for(world_)) rules.push_back(action.rule);
+  }
+  for (const formats::SilenceRule& rule : rules) {
+    ActiveSilence& silence = silences->emplace_back(ActiveSilence{rule, {}});
+    if (count < kMostSilencedPlaces)
+      silence.places = formats::Places::parse_some(rule.match, names).value_or(formats::Places());
+    count += silence.places.size();
   }
   world_.silences = std::move(silences);
 }

@@ -1,20 +1,23 @@
 // The part of the store that an operator's `forget` works on.
+#include "infiniband_exporter/base/numbered.h"
+#include "infiniband_exporter/state/adapters.h"
 #include "infiniband_exporter/state/names.h"
 #include "infiniband_exporter/state/store.h"
 
 namespace ibx::state {
 
-bool Store::forget(const Directive& directive) {
+bool Store::forget(const OperatorAction& action) {
   const Parts& parts = world_.watch.parts;
   const bool is_memory_unread = world_.memory_trouble && world_.memory_trouble->kind == MemoryTrouble::Kind::unread;
   const bool awaits_fabric = parts.fabric && world_.discovery.count == 0;
   if (is_memory_unread || awaits_fabric || (parts.host && !world_.host->read_at)) return false;
-  auto places = formats::Places::parse_some(directive.rule.match, formats::NameIndex(known_devices(world_)));
-  if (!places) return true;
+  auto places = formats::Places::parse_some(action.rule.match, formats::NameIndex(known_devices(world_)));
+  if (!places || !action.is_for(world_)) return true;
   const auto& forgetting =
-      world_.transitions.forgotten.emplace_back(Transitions::Forgetting{std::move(*places), directive.made_at});
+      world_.transitions.forgotten.emplace_back(Transitions::Forgetting{std::move(*places), action.made_at});
   if (world_.topology) forget_on_fabric(forgetting);
   forget_on_host(forgetting.places);
+  if (world_.cluster) forget_in_cluster(forgetting.places);
   names_have_changed_ = true;
   return true;
 }
@@ -60,6 +63,20 @@ void Store::start_afresh(Guid guid, unsigned port) {
   world_.devices[*index] = std::move(record);
 }
 
+// A member that answers has to forget by itself. Of one that is silent, only its last answer is left.
+void Store::forget_in_cluster(const formats::Places& places) {
+  Cluster cluster = *world_.cluster;
+  for (Member& member : cluster.members) {
+    if (member.is_answering()) continue;
+    MemberReport report = *member.report;
+    const auto is_meant = [&](const auto& entry) { return places.touches(entry.place); };
+    if (std::erase_if(report.findings, is_meant) + std::erase_if(report.ports, is_meant) > 0)
+      member.report = std::make_shared<const MemberReport>(std::move(report));
+  }
+  cluster.index();
+  take(std::make_shared<const Cluster>(std::move(cluster)));
+}
+
 void Store::forget_on_host(const formats::Places& places) {
   if (!places.names_local_adapter()) return;
   HostRecord host = *world_.host;
@@ -74,8 +91,11 @@ void Store::forget_on_host(const formats::Places& places) {
       for (auto& [netdev, wire] : port.wires) wire.start_afresh();
       for (auto& [name, cable] : port.cables) cable.physical.start_afresh(port.number);
       port.best_bytes_per_second = 0;
+      const host::Port* present = adapter.device ? find_numbered(adapter.device->ports, port.number) : nullptr;
+      if (present != nullptr && present->state == host::Port::kDown) port.active_at.reset();
     }
   }
+  assign_roles(host.adapters, world_.watch.lifetimes.of_own_adapters());
   ++host.revision;
   world_.host = std::make_shared<const HostRecord>(std::move(host));
 }

@@ -36,7 +36,7 @@ void for_each_reading(const World& world, Visit visit) {
 }  // namespace
 
 bool ActiveSilence::covers(const Finding& finding, WallTime now) const {
-  const bool names_host = finding.place.is_whole_host && places.names_local_adapter();
+  const bool names_host = finding.place.is_whole_host && finding.place.is_local() && places.names_local_adapter();
   return !rule.has_ended(now) && (rule.checks.empty() || std::ranges::count(rule.checks, finding.check) > 0) &&
          (rule.match.empty() || names_host || places.touches(finding.place));
 }
@@ -76,7 +76,7 @@ bool World::has_just_forgotten(const Finding& finding) const {
 const PhysicalRecord* World::find_physical(const Place& end) const {
   if (!end.is_local()) return find_physical(end.guid);
   const LocalCableRecord* cable = host->find_cable(end);
-  // An InfiniBand port may be read by the survey of the fabric instead.
+  // An InfiniBand port may be read with the fabric's registers instead.
   return cable != nullptr && (!cable->physical.modules.empty() || !cable->physical.phy.empty())
              ? &cable->physical
              : find_physical(end.guid);
@@ -103,6 +103,12 @@ bool World::fabric_is_current() const {
   });
 }
 
+bool World::has_no_fabric() const {
+  if (!watch.parts.fabric) return true;
+  const std::optional<Error>& error = sweep_error ? sweep_error : discovery.error;
+  return !topology && !watch.asks_for_fabric && error && error->cause == Error::Cause::unavailable;
+}
+
 std::string World::why_no_fabric() const {
   if (!watch.parts.fabric) return "no fabric collector is on";
   const std::optional<Error>& error = sweep_error ? sweep_error : discovery.error;
@@ -116,17 +122,15 @@ Place World::place_at(DeviceIndex device, const Port& port) const {
   return lost != nullptr ? place_of(own, port.number, &lost->peer, lost->peer_port) : place_of(own, port.number);
 }
 
-bool World::asks(const Device& device) const {
-  return !agenda.groups_for(device.type).empty() && watch.shard.owns(device);
-}
+bool World::asks(const Device& device) const { return !agenda.groups_for(device).empty() && watch.shard.owns(device); }
 
 bool World::follows(const Device& device) const {
-  return agenda.groups_for(device.type).has(Group::base) && watch.shard.owns(device);
+  return agenda.groups_for(device).has(Group::base) && watch.shard.owns(device);
 }
 
-bool World::surveys(Survey survey, const Device& device) const {
-  const bool by_script = survey == Survey::hardware && watch.runs_ibswinfo && device.is_switch();
-  return (by_script || watch.surveys.covers(survey, device)) && watch.shard.owns(device) && is_unicast(device.lid);
+bool World::reads_registers(RegisterSet set, const Device& device) const {
+  const bool by_script = set == RegisterSet::hardware && watch.runs_ibswinfo && device.is_switch();
+  return (by_script || watch.register_sets.covers(set, device)) && watch.shard.owns(device) && is_unicast(device.lid);
 }
 
 const PhysicalRecord* World::find_physical(Guid guid) const {
@@ -151,10 +155,10 @@ std::string World::describe_down_reason(const Place& place, Time moment) const {
   std::string text;
   for (std::size_t end = 0; end < ends.size(); ++end) {
     const PhysicalRecord* record = find_physical(ends[end].guid);
-    for (const DownReason& fall : record != nullptr ? std::span(record->down_reasons) : std::span<const DownReason>()) {
-      if (fall.port != ends[end].port || fall.time < moment) continue;
-      if (text.empty() || fall.blame == DownReason::Blame::local)
-        text = fall.describe(ends[end].brief(), ends[1 - end].brief());
+    for (const DownReason& drop : record != nullptr ? std::span(record->down_reasons) : std::span<const DownReason>()) {
+      if (drop.port != ends[end].port || drop.time < moment) continue;
+      if (text.empty() || drop.blame == DownReason::Blame::local)
+        text = drop.describe(ends[end].brief(), ends[1 - end].brief());
     }
   }
   return text;
@@ -170,9 +174,11 @@ std::optional<double> World::load_of(DeviceIndex device, const Port& port) const
   };
   const PortRecord* own = counted(device, port.number);
   const PortRecord* far = port.has_peer() ? counted(port.peer, port.peer_port) : nullptr;
-  const auto bytes = own != nullptr   ? own->sent_bytes_per_second()
-                     : far != nullptr ? far->received_bytes_per_second()
-                                      : std::nullopt;
+  // An adapter that is read in the background can have an older figure than its switch, or none yet.
+  std::optional<double> bytes = own != nullptr ? own->sent_bytes_per_second() : std::nullopt;
+  const bool is_far_newer =
+      far != nullptr && (!bytes || (agenda.hcas_are_unexported && !topology->devices[device].is_switch()));
+  if (is_far_newer && far->received_bytes_per_second()) bytes = far->received_bytes_per_second();
   return bytes && port.rate.known() ? std::optional(*bytes / *port.rate.bytes_per_second()) : std::nullopt;
 }
 
@@ -196,9 +202,9 @@ PortState World::state_of(DeviceIndex device, const Port& port) const {
   return is_newer ? record->state : port.state;
 }
 
-bool World::is_down(const Link& link) const {
-  return state_of(link.near.index, *link.near.port) == PortState::down ||
-         state_of(link.far.index, *link.far.port) == PortState::down;
+bool World::is_down(const Edge& edge) const {
+  return state_of(edge.near.index, *edge.near.port) == PortState::down ||
+         state_of(edge.far.index, *edge.far.port) == PortState::down;
 }
 
 bool World::is_down(DeviceIndex device, const Port& port) const {
@@ -207,7 +213,7 @@ bool World::is_down(DeviceIndex device, const Port& port) const {
 }
 
 Parts World::not_read_since(Time moment) const {
-  Parts stale;
+  Parts stale{.agenda = {.hcas_are_unexported = agenda.hcas_are_unexported}};
   for_each_reading(*this, [&](Part part, std::optional<Time> read_at) {
     if (read_at && *read_at >= moment) return;
     (part == Part::host ? stale.host : stale.fabric) = true;

@@ -1,21 +1,10 @@
 #include "infiniband_exporter/web/page.h"
 
-#include <algorithm>
-#include <array>
+#include "infiniband_exporter/base/embedded.h"
+#include "infiniband_exporter/base/text.h"
 
 namespace ibx::web {
 namespace {
-
-using std::string_view_literals::operator""sv;
-
-struct Asset {
-  std::string_view name;
-  std::string_view contents;
-};
-
-const auto kAssets = std::to_array<Asset>({
-#include "page_assets.inc"
-});
 
 // Node names come from remote hosts. The scripts only ever set them as text; this holds even if one day they do not.
 constexpr const char* kPolicy =
@@ -32,11 +21,14 @@ std::string content_type(std::string_view name) {
 }  // namespace
 
 std::optional<Response> page_asset(std::string_view path) {
-  const auto* asset = std::ranges::find(kAssets, path == "/" ? "/page/index.html" : path, &Asset::name);
-  if (asset == kAssets.end() || path.ends_with(".html")) return std::nullopt;
-  return Response{.content_type = content_type(asset->name),
+  const bool is_index = path == "/";
+  if (!is_index && (!consume(path, "/page/") || path.ends_with(".html"))) return std::nullopt;
+  const std::string_view name = is_index ? "index.html" : path;
+  const auto contents = embedded_file(name);
+  if (!contents) return std::nullopt;
+  return Response{.content_type = content_type(name),
                   .headers = {{"Content-Security-Policy", kPolicy}, {"Referrer-Policy", "no-referrer"}},
-                  .text = std::string(asset->contents)};
+                  .text = std::string(*contents)};
 }
 
 }  // namespace ibx::web

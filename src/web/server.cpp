@@ -161,10 +161,16 @@ Result<std::unique_ptr<Server>> Server::start(const std::vector<std::string>& ad
                                   "tcp_nodelay", "1", "listen_backlog", "4096", "decode_query_string", "no", nullptr});
   mg_callbacks callbacks{};
   callbacks.begin_request = on_request;
+  callbacks.init_thread = [](const mg_context* context, int kind) -> void* {
+    constexpr int kWorker = 1;
+    if (kind == kWorker) static_cast<Server*>(mg_get_user_data(context))->slow_clients_.add_worker();
+    return nullptr;
+  };
+  callbacks.connection_close = [](const mg_connection* /*connection*/) { SlowClients::start_next_connection(); };
   callbacks.log_message = on_message;
   callbacks.external_ssl_ctx = on_tls_context;
 
-  std::unique_ptr<Server> server(new Server);
+  std::unique_ptr<Server> server(new Server(workers));
   server->handler_ = std::move(handler);
   server->tls_context_ = tls_context;
   mg_init_library(tls_context != nullptr ? MG_FEATURES_TLS : MG_FEATURES_DEFAULT);
@@ -198,6 +204,7 @@ int Server::on_request(mg_connection* connection) {
     Response response = static_cast<Server*>(info.user_data)->handler_(request);
     const int status = response.status;
     reply.send(std::move(response));
+    SlowClients::note_answered();
     return status;
   } catch (const std::exception& exception) {
     log::error("a request failed", {{"path", request.path}, {"err", exception.what()}});

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "infiniband_exporter/analysis/tracker.h"
-#include "infiniband_exporter/analysis/verdict.h"
+#include "infiniband_exporter/analysis/verdict/verdict.h"
 #include "rig/fake_fabric.h"
 
 namespace ibx::analysis {
@@ -73,8 +73,8 @@ class Story {
   Tracker tracker_{{.parts = {true, {{Group::base}, {Group::base}, true}}},
                    {},
                    clock,
-                   [this](const state::Memory& /*memory*/, const std::vector<Event>& told, const auto& /*notes*/) {
-                     for (const Event& event : told) {
+                   [this](const state::Memory& /*memory*/, const std::vector<Event>& reported, const auto& /*notes*/) {
+                     for (const Event& event : reported) {
                        if (event.check.empty()) events.push_back(event.type + " " + event.summary);
                      }
                    }};
@@ -255,10 +255,10 @@ std::vector<std::string> roce_summaries(const host::Roce& roce) {
   host::Device device{"mlx5_0"};
   device.ports.push_back({.number = 1, .state = host::Port::kActive, .link_layer = "Ethernet", .roce = roce});
   const host::HostReading reading{.devices = {std::make_shared<const host::Device>(device)}};
-  const Situation situation =
+  const Snapshot snapshot =
       Tracker({.parts = {.host = true}}, {}, system_clock()).update([&](state::Store& store) { store.take(reading); });
   std::vector<std::string> lines;
-  for (const Finding& finding : situation.report->findings)
+  for (const Finding& finding : snapshot.report->findings)
     lines.push_back(fmt::format("{} {}", finding.check, finding.summary()));
   return lines;
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, changes, cost, dumps, events, explain, fabric, growth, host, operations, records, registers
+from . import Figures, audit, changes, cluster, cost, discovery, dumps, events, explain, fabric, growth, host, operations, records, registers
 
 
 def selene() -> str:
@@ -20,11 +20,13 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "peers": lambda: fabric.beside_peers(fat_tree(109, 36), rounds=5),
     "details": lambda: fabric.details_and_silence(fat_tree(109, 36)),
     "large": cost.hundred_thousand_ports,
+    "discovery": lambda: discovery.at_all_sizes(selene()),
     "changes": changes.on_a_large_fabric,
     "dump": dumps.hundred_thousand_ports,
     "growth": growth.at_ten_times_the_size,
     "lean": lambda: cost.profiles(selene()),
     "selene": lambda: fabric.beside_peers(selene(), rounds=7),
+    "defaults": lambda: fabric.with_default_flags(selene()),
     "page": lambda: fabric.page(selene()),
     "registers": lambda: registers.beside_mstlink(selene()),
     "jobs": lambda: operations.paths_and_jobs(selene()),
@@ -33,12 +35,13 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "records": lambda: records.ninety_days(selene()),
     "explain": explain.a_gigabyte,
     "fleet": explain.a_thousand_daemons,
+    "cluster": lambda: cluster.with_thousands_of_hosts(selene()),
     "plans": lambda: operations.measure("100000"),
     "events": events.a_million,
     "host": host.beside_node_exporter,
     "node": host.node_check,
 }
-NEED_PUBLIC_DATA = ("selene", "lean", "page", "registers", "jobs", "audit", "diagnosis", "records", "host", "node")
+NEED_PUBLIC_DATA = ("selene", "defaults", "discovery", "cluster", "lean", "page", "registers", "jobs", "audit", "diagnosis", "records", "host", "node")
 
 
 def main() -> None:

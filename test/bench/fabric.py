@@ -6,8 +6,10 @@ import gzip
 import os
 import random
 import re
+import signal
 import time
 from collections.abc import Callable
+from functools import partial
 
 from rig import BINARY, BUILD
 from rig.browser import start_browser, texts
@@ -28,17 +30,22 @@ def linked_switch_ports(listing: str) -> list[tuple[str, str, str]]:
 
 
 def await_first_round(daemon: Daemon) -> None:
-    """Until the registers have been read, the verdict has a doubt."""
-    eventually(lambda: bool(daemon.json("/api/v1/findings")["conclusive"]), 300)
+    """It asks seldom, since each answer costs the daemon some work."""
+    deadline = time.monotonic() + 600
+    while any(row["unread"] for row in daemon.json("/api/v1/findings")["coverage"]):
+        if time.monotonic() > deadline:
+            raise RuntimeError("the first round does not end")
+        time.sleep(1)
 
 
 class Setup:
     def __init__(self, fabric: Fabric) -> None:
         self.fabric, self.wire = fabric, Wire(fabric, service_us=SERVICE_US, modern=True)
+        self.env = Registers(fabric, env=self.wire.env, logs=False).env
         self.ports = linked_switch_ports(fabric.run(["ibnetdiscover", "-o", "8", "--ports"]).stdout)
 
     def daemon(self, *flags: str) -> Daemon:
-        return Daemon(*flags, fabric=self.fabric, env=self.wire.env)
+        return Daemon(*flags, fabric=self.fabric, env=self.env)
 
     def scraper(self, daemon: Daemon, counter: str = "symbol_error") -> Callable[[], float]:
         """Warms the daemon up. A scrape counts only if it is a fresh read of every port."""
@@ -72,11 +79,11 @@ class Setup:
 
     def round_trips(self) -> float:
         targets = "".join(f"{lid} {port}\n" for lid, port, _ in sorted(self.ports, key=lambda row: int(row[1])))
-        return float(self.fabric.run([str(BUILD / "test/madfloor"), "64"], input=targets, env=self.wire.env).stdout.split()[0])
+        return float(self.fabric.run([str(BUILD / "test/madfloor"), "64"], input=targets, env=self.env).stdout.split()[0])
 
-    def runonce(self, *more: str) -> None:
+    def runonce(self, *more: str, binary: str = BINARY) -> None:
         flags = ["--exporter.runonce", "--exporter.output=out.prom", "--exporter.lockfile=lock", *more]
-        self.fabric.run([BINARY, *flags], env=self.wire.env).check_returncode()
+        self.fabric.run([binary, *flags], env=self.env).check_returncode()
 
     def bare_write(self) -> float:
         """Replaces a copy of runonce's file on the disk, with the text already in memory."""
@@ -96,6 +103,7 @@ class Setup:
 
 def beside_peers(topology: str, rounds: int) -> Figures:
     with Fabric(topology) as fabric, (setup := Setup(fabric)).daemon("--state.directory=state") as daemon:
+        await_first_round(daemon)
         setup.runonce("--state.directory=kept")
         times = medians(
             rounds,
@@ -124,6 +132,49 @@ def beside_peers(topology: str, rounds: int) -> Figures:
             "first_scrape_times_a_later": times["first_scrape_s"] / times["scrape_s"],
             "peak_mb": daemon.memory_kb("VmHWM") / 1024,
         }
+
+
+def with_default_flags(topology: str) -> Figures:
+    """What the background reads cost. With EARLIER_BINARY set, runonce is set beside that one's."""
+    with Fabric(topology) as fabric:
+        setup = Setup(fabric)
+        runs = {}
+        for name, binary in {"": BINARY, "earlier_": os.environ.get("EARLIER_BINARY")}.items():
+            if binary:
+                runs[f"{name}runonce_s"] = timed(partial(setup.runonce, binary=binary))
+                runs[f"{name}resumed_runonce_s"] = timed(partial(setup.runonce, f"--state.directory={name}kept", binary=binary))
+                runs[f"{name}resumed_runonce_s"]()
+        figures = medians(9, **runs)
+        for run in "runonce", "resumed_runonce":
+            if earlier := figures.get(f"earlier_{run}_s"):
+                figures[f"{run}_times_earlier"] = figures[f"{run}_s"] / earlier
+
+        for name in "resting", "reading":
+            flags = [f"--collector.{subject}.interval=1ms" for subject in ("phy", "cable", "hardware", "routing") if name == "reading"]
+            with setup.daemon(f"--state.directory={name}", *flags) as daemon:
+                await_first_round(daemon)
+                close = medians(31, scrape_s=setup.scraper(daemon), round_trips_s=alone(daemon, setup.round_trips))
+                far = medians(3, scrape_s=setup.scraper(daemon), ibqueryerrors_s=alone(daemon, setup.ibqueryerrors))
+                figures |= {
+                    f"{name}_scrape_s": close["scrape_s"],
+                    f"{name}_times_round_trips": close["scrape_s"] / close["round_trips_s"],
+                    f"{name}_faster_than_ibqueryerrors": far["ibqueryerrors_s"] / far["scrape_s"],
+                    f"{name}_peak_mb": daemon.memory_kb("VmHWM") / 1024,
+                }
+    return figures
+
+
+def alone(daemon: Daemon, measure: Callable[[], float]) -> Callable[[], float]:
+    """Pauses the daemon meanwhile, so that its background reads do not slow what it is compared with."""
+
+    def measure_alone() -> float:
+        daemon.process.send_signal(signal.SIGSTOP)
+        try:
+            return measure()
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+
+    return measure_alone
 
 
 def details_and_silence(topology: str) -> Figures:

@@ -2,8 +2,8 @@
 #include <iostream>
 #include <random>
 
+#include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/tracker.h"
-#include "infiniband_exporter/analysis/work_list.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/text.h"
@@ -29,15 +29,15 @@ void join_jobs() {
     std::ranges::sample(hosts, std::back_inserter(nodes), id % 100 == 0 ? 256 : 1 + chance() % 8, chance);
     jobs.push_back({std::to_string(id), "user", formats::fold_hostlist(nodes)});
   }
-  std::vector<Link> faulty;
-  std::ranges::sample(links_of(topology), std::back_inserter(faulty), 100, chance);
+  std::vector<Edge> faulty;
+  std::ranges::sample(edges_of(topology), std::back_inserter(faulty), 100, chance);
   state::World world;
   world.topology = std::make_shared<const Topology>(topology);
   world.devices.resize(topology.devices.size());
   const Time started = Steady::now();
   const analysis::JobMap map(jobs, world, nullptr);
   std::size_t touched = 0;
-  for (const Link& link : faulty) touched += map.jobs_at(place_of(link)).size();
+  for (const Edge& link : faulty) touched += map.jobs_at(place_of(link)).size();
   fmt::print("{{\"join_s\": {}, \"jobs_touched\": {}}}\n", to_seconds(Steady::now() - started), touched);
 }
 
@@ -74,16 +74,16 @@ void time_diagnosis() {
   std::array<state::World, 2> worlds{*store.publish(), *store.publish()};
   for (auto& record : worlds[1].devices) {
     if (!record) continue;
-    const auto restless = std::make_shared<state::DeviceRecord>(*record);
-    restless->calm_ports.reset();
-    record = restless;
+    const auto changed = std::make_shared<state::DeviceRecord>(*record);
+    changed->unchanged_ports.reset();
+    record = changed;
   }
-  const auto audit = analysis::diagnose(worlds[0], {}).audit;
+  const std::array<analysis::Report, 2> earlier{analysis::diagnose(worlds[0], {}), {}};
   std::array<Duration, 3> sums{};
   constexpr int kRounds = 50;
   for (int turn = 0; turn < 3 * kRounds; ++turn) {
     const Time started = Steady::now();
-    analysis::diagnose(worlds.at(turn % 3 == 0 ? 0 : 1), {}, {}, turn % 3 < 2 ? audit : nullptr);
+    analysis::diagnose(worlds.at(turn % 3 == 0 ? 0 : 1), {}, {}, earlier.at(turn % 3 < 2 ? 0 : 1));
     sums.at(turn % 3) += Steady::now() - started;
   }
   fmt::print("{{\"calm_ms\": {}, \"restless_ms\": {}, \"new_topology_ms\": {}}}\n", to_seconds(sums[0]) * 1e3 / kRounds,
@@ -95,23 +95,23 @@ void judge_plan(unsigned cables) {
   const Topology topology = test::switch_chain(cables / 20, 42);
   std::string text = "from,from_port,to,to_port,label,speed\n";
   unsigned count = 0;
-  for (const auto& [near, far] : links_of(topology)) {
+  for (const auto& [near, far] : edges_of(topology)) {
     ++count;
     text += fmt::format("{},Port {},{},{},C{},4x NDR\n", near.device->name, near.port->number,
                         count % 100 == 0 ? fmt::format("absent{}", count) : far.device->name, far.port->number, count);
   }
   const Time started = Steady::now();
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
-  const analysis::Situation situation = tracker.update([&](state::Store& store) {
+  const analysis::Snapshot snapshot = tracker.update([&](state::Store& store) {
     store.use({{}, std::make_shared<const formats::CablingPlan>(formats::CablingPlan::parse(text, {}).value())});
     store.take(topology, {});
   });
-  const std::size_t steps = analysis::work_list(*situation.world, *situation.report).size();
+  const std::size_t steps = analysis::work_list(*snapshot.world, *snapshot.report).size();
   // Not getrusage(), whose peak may be that of the parent process.
   const std::string status = read_file("/proc/self/status", kMebibyte).value();
   const int peak_kilobytes = std::stoi(status.substr(status.find_first_of("0123456789", status.find("VmHWM:"))));
   fmt::print("{{\"cables\": {}, \"seconds\": {}, \"peak_mb\": {}, \"findings\": {}, \"steps\": {}}}\n", count,
-             to_seconds(Steady::now() - started), peak_kilobytes / 1024, situation.report->findings.size(), steps);
+             to_seconds(Steady::now() - started), peak_kilobytes / 1024, snapshot.report->findings.size(), steps);
 }
 
 }  // namespace

@@ -13,6 +13,9 @@ HOST_ONLY = "--no-collector.switch"
 MLX5_1 = f"mlx5_core {address_of(1)}: "
 FATAL = MLX5_1 + "poll_health:826:(pid 0): device's health compromised - reached miss count"
 RECOVERED = MLX5_1 + "mlx5_health_try_recover:338:(pid 12): health recovery succeeded"
+TIMEOUT = MLX5_1 + "wait_func:1132:(pid 141181): CREATE_DCT(0x710) timeout. Will cause a leak of a command resource"
+LATE = MLX5_1 + "mlx5_cmd_comp_handler:1709:(pid 0): Command completion arrived after timeout (entry idx = 0)."
+EFA = f"efa {address_of(1)} rdmap1s0: "
 ROOT_PORT, UPSTREAM, TO_ADAPTER, TO_GPU, GPU = "0000:00:01.0", "0000:01:00.0", "0000:02:00.0", "0000:02:01.0", "0000:04:00.0"
 
 
@@ -66,7 +69,16 @@ def fault(severity, check="adapter_fault", device="mlx5_1"):
     "lines, severity",
     [
         ([FATAL], "critical"),
-        ([MLX5_1 + "wait_func:1132:(pid 141181): CREATE_DCT(0x710) timeout. Will cause a leak of a command resource"], "critical"),
+        ([TIMEOUT], "critical"),
+        ([TIMEOUT, LATE], None),
+        ([TIMEOUT, LATE, TIMEOUT], "critical"),
+        ([FATAL, TIMEOUT, LATE], "critical"),
+        ([MLX5_1 + "dr_rule_rehash_copy_miss_list:321:(pid 7): Fatal error during resize"], None),
+        ([FATAL, MLX5_1 + "mlx5_fw_live_patch_event:290:(pid 7): Live patch updated firmware version: 28.39.1002"], "critical"),
+        ([f"bnxt_en {address_of(1)} eth1: {text}" for text in ("Firmware reset aborted", "Broadcom BCM57608 found at mem d0010000, node addr 02:00:00:00:00:01")], None),
+        ([EFA + "Admin queue is closed"], "critical"),
+        ([EFA + "Admin queue is closed", EFA + "IB device registered"], None),
+        ([EFA + "Failed to process command REG_MR (opcode 7) comp_status 7 err -12"], None),
         ([MLX5_1 + "print_health_info:497:(pid 0): synd 0x8: unrecoverable hardware error"], "critical"),
         ([f"bnxt_en {address_of(1)} eth1: Firmware reset aborted"], "critical"),
         (["infiniband mlx5_1: Requesting a reset"], "warning"),
@@ -187,6 +199,15 @@ def test_acs_that_is_no_fault(host, case):
     report = host.report()
     assert (report["status"], report["findings"]) == ("ok", [])
     assert ("gpudirect_blocked" in [skip["check"] for skip in report["skipped"]]) == (control == 0x1D)
+
+
+@pytest.mark.parametrize("ats, control, severity", [(0x8000, 0x5D, None), (0, 0x5D, "warning"), (0x8000, 0x1D, "warning")])
+def test_acs_lets_an_adapter_with_ats_pass(host, ats, control, severity):
+    host.gpu_on_the_switch(0x1D)
+    adapter = (host.root / "bus/pci/devices/0000:03:00.0").resolve()
+    for function, capability, value in (adapter, 0x0F, ats), (adapter.parent, 0x0D, control):
+        (function / "config").write_bytes(bytes(0x100) + struct.pack("<IHH", capability, 0, value))
+    assert host.verdict() == (fault(severity, "gpudirect_blocked", "mlx5_0") if severity else (0, []))
 
 
 def test_an_iommu_that_translates_is_information(host):

@@ -69,7 +69,7 @@ def test_a_rail_that_is_down_is_shown_as_down(tmp_path):
         return result.returncode, [(way["from"], way["problem"]) for way in json.loads(result.stdout)["paths"] if not way["complete"]]
 
     with Fabric(cabling.text()) as fabric:
-        assert path(f"--state.directory={tmp_path}") == (0, [])
+        assert check(f"--state.directory={tmp_path}", fabric=fabric)[0] == 0 and path(f"--state.directory={tmp_path}") == (0, [])
         fabric.console(f'Unlink "{switch_id(0)}"[9]')
         assert path(f"--state.directory={tmp_path}") == (2, [("a mlx5_3", "a rail that is down: b mlx5_3 has no link")])
         assert path() == (3, [("a mlx5_3", "a rail that may be down: b mlx5_3 is not on the fabric")])
@@ -107,6 +107,10 @@ def test_the_daemons_own_port_gets_no_second_observer_while_discovery_fails(fabr
         assert daemon.scrape("?device=ibsim0").value("infiniband_up") == 0
         fabric.console(f'ReLink "{hca_id(0)}"[1]')
         fabric.await_active_links()
+        # The simulator writes a process's sysfs only once.
+        port = fabric.dir / f"sys-{daemon.process.pid}/sys/class/infiniband/ibsim0/ports/1"
+        (port / "phys_state").write_text("5: LinkUp\n")
+        (port / "state").write_text("4: ACTIVE\n")
         eventually(lambda: daemon.scrape("?device=ibsim0").value("infiniband_up") and daemon.scrape().value("infiniband_up"))
         assert daemon.log().count("discovered the fabric") == daemon.log().count("cannot discover the fabric") == 1
 

@@ -32,7 +32,7 @@ def work_of(*flags, **options):
 
 FAULTS = {
     "crossed": ({"moved": CROSSED}, ("rail_mismatch", "warning", "leaf2", 5), "crossed with leaf3 port 5", [("swap", "leaf2/5 with leaf3/5")]),
-    "at a neighbour": ({"moved": {(5, 2): 3}}, ("rail_mismatch", "warning", "leaf3", 46), "15 like hosts have their mlx5_2 at leaf2", [("move", "leaf3/46 to leaf2")]),
+    "at a neighbour": ({"moved": {(5, 2): 3}}, ("rail_mismatch", "warning", "leaf3", 46), "15 similar hosts have their mlx5_2 at leaf2", [("move", "leaf3/46 to leaf2")]),
     "in another group": ({"groups": 2, "moved": {(5, 2): 10}}, ("rail_mismatch", "warning", "leaf10", 46), "at leaf2", [("move", "leaf10/46 to leaf2")]),
     "one lacks a rail": ({"moved": {(7, 0): None}}, ("rail_missing", "warning", "gpu007", None), "no adapter at leaf0", [("plug", "leaf0/7 to gpu007 mlx5_0")]),
     "three lack the same": ({"moved": {(host, 4): None for host in (2, 3, 9)}}, ("rail_missing", "warning", "gpu002", None), "3 hosts (gpu[002-003,009])", [("plug", "leaf4/")] * 3),

@@ -51,7 +51,7 @@ def test_a_flag_without_effect_gets_a_warning(flag, needed):
     "command, shown, hidden",
     [
         ([], ["--web.listen-address", "--findings.interval"], ["--since", "--url", "--format"]),
-        (["check"], ["--interval", "--url", "--collector.hca", "--state.directory"], ["--web.listen-address", "--since", "--exporter.output"]),
+        (["check"], ["--interval", "--url", "--collector.switch", "--state.directory"], ["--collector.hca", "--findings.ber", "--web.listen-address", "--since", "--exporter.output"]),
         (["events"], ["--since", "--match", "--url", "--state.directory"], ["--collector.hca", "--interval", "--fabric.device"]),
         (["metrics"], [], ["--format", "--collector.hca"]),
     ],
@@ -67,8 +67,9 @@ def test_each_help_shows_what_its_command_needs(command, shown, hidden):
 
 
 def test_a_port_in_use():
+    """It reads no fabric, since a discovery that fails may log that first."""
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = run(f"--web.listen-address=127.0.0.1:{taken.getsockname()[1]}")
+        result = run("--no-collector.switch", f"--web.listen-address=127.0.0.1:{taken.getsockname()[1]}")
     assert result.returncode == 1
     assert len(result.stderr.splitlines()) == 1 and "Address already in use" in result.stderr
 

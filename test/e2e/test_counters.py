@@ -5,7 +5,7 @@ import re
 
 import pytest
 from rig.exporter import Daemon, run_once
-from rig.findings import QUIET, findings_of
+from rig.findings import NO_BACKGROUND, QUIET, findings_of
 from rig.prometheus import assert_parses
 from rig.simulator import Fabric, Wire
 from rig.topologies import Cabling, fat_tree, hca_guid, hca_id, read_topology, switch_guid, switch_id
@@ -89,7 +89,7 @@ def test_bytes_are_four_times_the_words_at_every_width():
         for port in range(1, 5):
             words = {"PortXmitData": 2**61 + port, "PortRcvData": 2**40 + port, "PortXmitPkts": 2**41, "PortRcvPkts": 2**42}
             fabric.set_counters(switch_id(1), port, "PortCountersExtended", **words)
-        samples = run_once(fabric=fabric)  # No MAD of ours crosses these host links.
+        samples = run_once("--no-collector.hca", fabric=fabric)  # Then no MAD of ours crosses these host links.
         for port, gbits in enumerate((25, 100, 64, 48), start=1):
             seen, place = perfquery(fabric, switch_guid(1), port, "-x"), {"guid": switch_guid(1), "port": port}
             assert seen["PortXmitData"] >= 2**61
@@ -102,7 +102,7 @@ def test_bytes_are_four_times_the_words_at_every_width():
 
 def test_new_switches_cost_one_mad_a_port_and_one_for_their_sums(fabric):
     wire = Wire(fabric, modern=True)
-    with Daemon(fabric=fabric, env=wire.env) as daemon:
+    with Daemon(*NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         before = wire.counts()["perf"]
         samples = daemon.scrape()
@@ -161,7 +161,7 @@ def assert_matches_ibnetdiscover(fabric):
                 assert samples.by(f"infiniband_hca_{name}_bytes_per_second", "guid") == pytest.approx({guid: rate for (guid, _), rate in wanted.items()})
         for counter in "symbol_error", "transmit_data_bytes":
             assert samples.by(f"infiniband_{kind}_port_{counter}_total", "guid", "port").keys() == links.keys()
-    assert not any(samples.by("infiniband_exporter_collect_errors", "collector").values())
+    assert set(samples.by("infiniband_exporter_collect_errors", "collector").values()) == {0}
     return samples
 
 

@@ -28,7 +28,7 @@ def demo(tmp_path_factory):
 # The words by which the overview shows each planted fault, and the advice that goes with it.
 IN_SIGHT = {
     "runs at 1x EDR": "Reseat the cable",
-    "ports wait behind it": "Mend a slow link",
+    "ports wait behind it": "Repair a slow link",
     "leaf0005 port 11": "Clean and reseat",
     "leaf0001 port 14": "Plug the cable in",
     "gpu8": "Swap or move the cable",
@@ -45,7 +45,7 @@ def test_each_planted_fault_is_on_the_overview_and_a_click_from_what_to_do(brows
     if browser.execute_script("return document.documentElement.dataset.theme") != theme:
         browser.find_element(By.ID, "theme").click()
     for words, advice in IN_SIGHT.items():
-        main_text(browser, "Links that fell")
+        main_text(browser, "Links that went down")
         click(browser, words)
         eventually(lambda: texts(browser, ".ends"))
         main_text(browser, advice)
@@ -73,7 +73,7 @@ def test_the_worst_links_are_sorted_paged_and_lead_to_their_charts(browser, demo
         return "".join(texts(browser, "tbody tr:first-child .summary"))
 
     assert visit(browser, demo.port, "links", "tbody .summary")[0].startswith("leaf0006 port 12")  # Its light is past its limit.
-    for order, worst in ("falls", "leaf0007 port 4"), ("errors", "leaf0005 port 11"), ("light", "leaf0006 port 12"):
+    for order, worst in ("link-downs", "leaf0007 port 4"), ("errors", "leaf0005 port 11"), ("light", "leaf0006 port 12"):
         eventually(lambda: browser.find_elements(By.LINK_TEXT, order))[0].click()
         eventually(lambda: first_link().startswith(worst))
     assert len(texts(browser, "tbody tr")) == 25 and charts(browser, 25)
@@ -85,8 +85,8 @@ def test_the_worst_links_are_sorted_paged_and_lead_to_their_charts(browser, demo
     light = charts(browser, 1)[0]
     assert light["Weakest lane"][-1][1] < light["The module's limit"][0][1] < -13
     visit(browser, demo.port, f"cable/{switch_guid(7)}/4")
-    main_text(browser, "Falls: ")
-    assert sum(falls for _, falls in charts(browser, 2)[-1]["Falls"]) >= 1
+    main_text(browser, "Link-downs: ")
+    assert sum(falls for _, falls in charts(browser, 2)[-1]["Link-downs"]) >= 1
 
 
 @BOTH_WIDTHS
@@ -193,7 +193,8 @@ def test_a_job_has_its_own_faults_first_and_commands_are_filled_in(browser, demo
     visit(browser, demo.port, "jobs?id=9999")
     main_text(browser, "Not running.")
     click(browser, "See what happened to it")
-    main_text(browser, "No event names job 9999")
+    main_text(browser, "no such job is known")
+    assert all("status of 400" in entry["message"] for entry in browser.get_log("browser"))
 
 
 def test_the_inventory_is_sorted_by_light_and_marks_what_is_past_its_limit(browser, demo):

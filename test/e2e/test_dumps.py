@@ -1,9 +1,12 @@
 """`--fabric.dump`: ibdiagnet's db_csv and saved output of ibnetdiscover."""
 
+import subprocess
+import os
 import json
 import re
 
 import pytest
+from rig import BINARY
 from rig.dumps import ADAPTER, AGGREGATION_NODE, QUANTUM, ROUTER, dump_of, pod
 from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import QUIET, brief, check, check_json, codes, findings_of
@@ -190,3 +193,12 @@ def test_cables_and_bit_errors_where_the_dump_has_them(saved_as):
         dump.add("PHY_DB16", (LEAF, port), field12=4, field13=9, field14=15, field15=255, field16=15 if magnitude == 255 else 1, field17=magnitude)
     assert sorted(check(saved_as(dump))[1]) == [("cable_alarm", "warning", "leaf0", 2), ("link_ber", "warning", "leaf0", 3)]
     assert "MT4" in run("cables", saved_as(dump)).stdout
+
+
+def test_the_page_of_a_dump_listens_on_loopback_alone(tmp_path):
+    (tmp_path / "a.db_csv").write_text(pod().text())
+    command = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", BINARY, f"--fabric.dump={tmp_path}/a.db_csv"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env={**os.environ, "PATH": "/usr/sbin:/usr/bin"}) as daemon:
+        listening = next(line for line in daemon.stderr if "msg=listening" in line)
+        daemon.terminate()
+    assert "address=127.0.0.1:9315 " in listening

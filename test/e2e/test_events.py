@@ -39,7 +39,8 @@ def test_one_bounce_is_one_event_and_one_log_line(fabric):
     assert samples.by("infiniband_events_total", "type").items() >= {"link_bounced": 2, "link_down": 0, "exporter_started": 1}.items()
 
 
-@pytest.mark.parametrize("flags", [[], ["--fabric.backend=tools", "--ibnetdiscover.cache-ttl=1s"]], ids=["native", "tools"])
+# The simulator takes ten clients at most.
+@pytest.mark.parametrize("flags", [[], ["--fabric.backend=tools", "--ibnetdiscover.cache-ttl=1s", "--perfquery.max-concurrent=2"]], ids=["native", "tools"])
 def test_a_pulled_cable_and_its_return(fabric, flags):
     with Daemon(QUIET, *flags, fabric=fabric) as daemon:
         daemon.scrape()

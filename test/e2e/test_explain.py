@@ -1,11 +1,14 @@
 """`explain`. The logs are made up, in the formats of the libraries' sources."""
 
+import csv
+import gzip
 import http.client
 import json
 import os
 import time
 
 import pytest
+from rig import ROOT
 from rig.exporter import Daemon, eventually, free_port, run
 from rig.findings import QUIET, check_json, events_of
 from rig.registers import At, Registers
@@ -122,6 +125,7 @@ def test_each_format_alone_and_through_a_daemon(log, cause, fields, plain_daemon
         lambda line: json.dumps({"log": line + "\n", "stream": "stderr"}),
         lambda line: "epoch 1: 99%\r" * 9000 + line,
         lambda line: "> " + line.replace(" status=", "\n> status="),
+        lambda line: line.replace(" ", "\u00a0"),
         lambda line: line.replace("<", "&lt;").replace(">", "&gt;"),
     ],
 )
@@ -138,6 +142,7 @@ def of(host, line, peer="192.0.2.2"):
 
 PORT_ERROR = WARN + "NET/IB : mlx5_3:1 Got async error event: port error\n"
 OOM = "srun: error: gpu2: task 9: Out Of Memory\n"
+WATCHDOG = "[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE, Timeout(ms)=1800000) ran for 1800031 milliseconds before timing out.\n"
 ORDERS = {
     "flushes come first in the file": (of("gpu7", FLUSHED) * 500 + RETRIES, "no_answer", "gpu1"),
     "a port error, later in the file": (RETRIES + of("gpu2", PORT_ERROR), "link", "gpu2"),
@@ -149,9 +154,16 @@ ORDERS = {
     "many name one peer": (of("gpu5", RETRIES, "gpu6") + "".join(of(f"gpu{number}", RETRIES) for number in (7, 8, 9)), "no_answer", "gpu7"),
     "the peer was killed": (RETRIES + OOM, "peer_process", "gpu2"),
     "a crash that follows": (RETRIES + "srun: error: gpu1: task 3: Segmentation fault\n", "no_answer", "gpu1"),
-    "the time limit": (at(1e9 + 30, RETRIES) + time.strftime("slurmstepd: error: *** JOB 7 ON gpu2 CANCELLED AT %Y-%m-%dT%H:%M:%S DUE TO TIME LIMIT ***\n", time.localtime(1e9)), "peer_process", "gpu2"),
+    "the time limit": (at(1e9 + 30, RETRIES) + time.strftime("slurmstepd: error: *** JOB 7 ON gpu2 CANCELLED AT %Y-%m-%dT%H:%M:%S DUE TO TIME LIMIT ***\n", time.localtime(1e9)), "not_network", ""),
     "Slurm cleans up": (at(1e9, RETRIES) + time.strftime("*** STEP 7.0 ON gpu2 CANCELLED AT %Y-%m-%dT%H:%M:%S DUE TO TASK FAILURE ***\n", time.localtime(1e9)), "no_answer", "gpu1"),
-    "no RDMA error": (OOM, "unknown", "gpu2"),
+    "no RDMA error": (OOM, "not_network", "gpu2"),
+    "errors that were survived leave room for the last": ((PORT_ERROR + RETRIES + "step 7 loss 2.5\n") * 3000 + of("gpu9", RETRIES.replace("=12", "=4")), "local_memory", "gpu9"),
+    "buffered output follows the error": (RETRIES + "step 7 loss 2.5\nsrun: error: gpu1: task 0: Exited with exit code 1\n", "no_answer", "gpu1"),
+    "another rank writes into the line": ("gpu7:1:1 [0] NCCL INFO Channel 00 " + RETRIES, "no_answer", "gpu1"),
+    "a hang that began with the error": (at(1e9, RETRIES) + at(1e9 + 1800, WATCHDOG), "no_answer", "gpu1"),
+    "a hang long after the error": (at(1e9, RETRIES) + at(1e9 + 9000, WATCHDOG), "unknown", ""),
+    "the failover fails": (RETRIES.replace("WARN", "INFO") + WARN + "NET/IB: The error is fatal (no device left). Cannot continue.\n", "no_answer", "gpu1"),
+    "Slurm loses the peer": (RETRIES + "srun: error: Node failure on gpu2\n", "peer_process", "gpu2"),
     "blanked addresses": (of("gpu1", RETRIES, "xxx.xxx.xxx.xxx") + of("gpu3", RETRIES, "<ip>"), "no_answer", "gpu1"),
 }
 
@@ -264,3 +276,92 @@ def test_the_ids_of_array_and_heterogeneous_jobs(fabric, tmp_path):
     (tmp_path / "squeue").write_text("#!/bin/sh\necho '4714 4711_3|ada|node00008|x'\n")
     (tmp_path / "squeue").chmod(0o755)
     assert [check_json(f"--job={job}", f"--slurm.squeue-path={tmp_path}/squeue", fabric=fabric)[0] for job in ("4711_3", "4714")] == [1, 1]
+
+
+def mistakes_in(folder):
+    rows = csv.DictReader((line for line in (folder / "labels.tsv").read_text().splitlines() if not line.startswith("#")), delimiter="\t", quoting=csv.QUOTE_NONE)
+    answers = [(row, explain("", "--no-collector.switch", folder / row["file"])) for row in rows]
+    assert len(answers) > 30
+    return [(row["file"], answer["cause"]) for row, answer in answers if answer["cause"] not in row["accepted"].split(",") or (row["has_error"] == "yes" and not answer["first_error"])]
+
+
+def test_logs_in_the_shapes_of_public_reports(tmp_path):
+    rows = ["file\taccepted\thas_error"]
+    for part in (ROOT / "test/fixtures/job-logs.txt").read_text().split("\n=== ")[1:]:
+        heading, log = part.split("\n", 1)
+        rows.append("\t".join(heading.split()[:3]))
+        (tmp_path / heading.split()[0]).write_text(log + "\n")
+    (tmp_path / "labels.tsv").write_text("\n".join(rows))
+    assert mistakes_in(tmp_path) == []
+
+
+def test_the_shared_logs(shared_data):
+    assert mistakes_in(shared_data / "job-logs") == []
+
+
+@pytest.mark.parametrize("width", range(60, 140, 7))
+def test_a_terminal_wraps_anywhere(width):
+    lines = (RETRIES.replace("=12", "=10") + FLUSHED).splitlines()
+    first = explain("\n".join(line[start : start + width] for line in lines for start in range(0, len(line), width)))["first_error"]
+    assert (first["status"], first["host"], first["peer"], first["device"]) == (10, "gpu1", "192.0.2.2", "mlx5_3")
+
+
+@pytest.mark.parametrize(
+    "stamp, moment",
+    [
+        ("E0305 09:16:59.104001 27 worker.cpp:9] ", "08:16:59.104"),
+        ("E20250305 09:16:59.104001 27 worker.cpp:9] ", "08:16:59.104"),
+        ("[E305 09:16:59.904001753 ProcessGroupNCCL.cpp:9] ", "08:16:59.000"),
+        ("2025-03-05 09:16:59,104 ERROR ", "08:16:59.104"),
+        ("2025-03-05_09:16:59.104-0500: ", "14:16:59.104"),
+        ("ERROR 03-05 09:16:59 ", "08:16:59.000"),
+        ("Mar  5 09:16:59 gpu1 app: [88120.110412] ", "08:16:59.000"),
+        ("[Wed Mar  5 09:16:59 2025] ", "08:16:59.000"),
+        ("libfabric:77:1741166219::verbs<warn> ", "09:16:59.000"),
+        ("[2025-03-05 01:00:00] 2025-03-05T09:16:59Z ", "09:16:59.000"),
+    ],
+)
+def test_each_stamp_is_in_the_readers_zone_and_never_the_daemons(stamp, moment, tmp_path, plain_daemon):
+    (tmp_path / "log").write_text(stamp + "transport retry counter exceeded\n")
+    os.utime(tmp_path / "log", (1.767e9, 1.767e9))  # The end of 2025.
+    answer = explain("", tmp_path / "log", f"--url=127.0.0.1:{plain_daemon.port}", env={"TZ": "CET-1"})
+    assert (answer["time"], answer["time_source"]) == (f"2025-03-05T{moment}Z", "log")
+
+
+def test_the_route_takes_a_zone_and_a_gzip():
+    with Daemon("--no-collector.switch", env={"TZ": "JST-9"}) as daemon:
+        for query, moment in ("", "09:00"), ("?zone=%2B01:00", "08:00"), ("?zone=-05:30", "14:30"):
+            connection = http.client.HTTPConnection("127.0.0.1", daemon.port, timeout=60)
+            connection.request("POST", "/api/v1/explain" + query, gzip.compress(f"[2025-03-05 09:00:00] {RETRIES}".encode()))
+            assert json.load(connection.getresponse())["time"] == f"2025-03-05T{moment}:00.000Z"
+
+
+def test_a_gzip_without_end_is_refused(tmp_path):
+    (tmp_path / "log").write_bytes(gzip.compress(b"x" * 99 * 2**20, 1) * 40)
+    result = run("explain", tmp_path / "log")
+    assert result.returncode == 3 and "unpacks to more than" in result.stderr
+
+
+def test_an_unknown_answer_shows_what_it_could_not_place():
+    log = "".join(f"solver: fatal mishap {number}\n" for number in range(9)) + "gpu1:1:1 [0] NCCL INFO Failed to find a tuner\n"
+    assert explain(log)["unplaced_lines"] == [f"solver: fatal mishap {number}" for number in range(4, 9)] and "mishap 8" in run("explain", input=log).stdout
+    assert explain(log + RETRIES)["unplaced_lines"] == []
+
+
+def test_a_hang_and_a_job_without_a_log_are_held_against_the_jobs_links(fabric):
+    with Daemon(QUIET, fabric=fabric) as daemon:
+        url, nodes = f"--url=127.0.0.1:{daemon.port}", "--nodes=node[00004,00008]"
+        daemon.scrape()
+        fabric.set_counters(switch_id(3), 1, LinkDownedCounter=1)
+        daemon.scrape()
+        log = at(time.time() + 1800, WATCHDOG)
+        elsewhere = explain(log, url, nodes)
+        assert (elsewhere["cause"], elsewhere["suspects"], elsewhere["first_error"]["library"]) == ("unknown", [], "PyTorch")
+        fabric.set_counters(switch_id(2), 1, LinkDownedCounter=1)
+        daemon.scrape()
+        for answer in explain(log, url, nodes), explain("", url, nodes):
+            assert (answer["cause"], [(suspect["name"], suspect["port"]) for suspect in answer["suspects"]]) == ("link", [("leaf0002", 1)])
+        assert explain(at(time.time() + 7200, WATCHDOG), url, nodes)["cause"] == "unknown" and "--job or --nodes" in explain(log, url)["summary"]
+
+        shifted = explain(USING.replace("gpu2", "node00008") + at(time.time() - 7200, of("node00004", RETRIES).replace("mlx5_3", "mlx5_0")), url)
+        assert shifted["cause"] == "no_answer" and "2 h later" in shifted["summary"] and shifted["doubt_details"][0]["code"] == "zone_unknown"

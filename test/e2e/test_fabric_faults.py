@@ -4,6 +4,7 @@ import signal
 import time
 
 from rig.exporter import Daemon, eventually, run_once
+from rig.findings import NO_BACKGROUND
 from rig.simulator import Fabric, Wire
 from rig.topologies import fat_tree, hca_guid, hca_id, switch_guid, switch_id
 
@@ -113,7 +114,7 @@ def test_a_peer_that_ignores_node_info(fabric):
 
 def test_an_attribute_that_goes_unanswered_is_dropped(fabric):
     wire = Wire(fabric)
-    with Daemon("--collector.switch.fec", fabric=fabric, env=wire.env) as daemon:  # ibsim has no FEC counters.
+    with Daemon("--collector.switch.fec", *NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon:  # ibsim has no FEC counters.
         for _ in range(3):
             before = wire.counts()["perf"]
             assert len(daemon.scrape().series[SYMBOL_ERRORS]) == 48

@@ -123,6 +123,16 @@ def test_congestion(fabric, daemon):
     assert findings_of(daemon) == [("link_congested", "warning", "leaf0002", 6), ("link_congested", "info", "leaf0001", 2)]
 
 
+def test_the_discards_of_a_link_that_then_proves_to_be_down_are_no_congestion(fabric):
+    with Daemon(QUIET, "--ibnetdiscover.cache-ttl=0", fabric=fabric) as daemon:
+        assert findings_of(daemon) == []
+        fabric.set_counters(switch_id(2), 6, PortXmitDiscards=50)
+        assert findings_of(daemon) == [("link_congested", "warning", "leaf0002", 6)]
+        fabric.console(f'Unlink "{switch_id(2)}"[6]')
+        eventually(lambda: "link_down" in [found[0] for found in findings_of(daemon)])
+        assert ("link_congested", "warning", "leaf0002", 6) not in findings_of(daemon)
+
+
 def test_saturated_counters(fabric):
     fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=65535, PortXmitWait=2**32 - 1)
     fabric.set_counters(switch_id(2), 2, PortXmitWait=2**32 - 1)

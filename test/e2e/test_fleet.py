@@ -8,7 +8,7 @@ from rig.ethernet import named
 from rig.exporter import Daemon, eventually, free_port, run
 from rig.findings import QUIET, codes, findings_of
 from rig.sysfs import adapter, write_tree
-from rig.topologies import hca_guid, switch_id
+from rig.topologies import hca_gid, switch_id
 
 DOWN = {"state": "1: DOWN", "counters/link_downed": 1}
 
@@ -18,7 +18,7 @@ def host_daemon(home, name, files):
 
 
 def test_equal_findings_fold_and_so_do_the_hosts_of_a_dead_leaf(fabric, tmp_path):
-    gid = "fe80:0000:0000:0000:" + ":".join(hca_guid(4)[at : at + 4] for at in range(2, 18, 4))
+    gid = hca_gid(4)
     hosts = {"renamed": DOWN | {"gids/0": gid}, "node00005": DOWN, "node00008": DOWN, "node00009": DOWN, "node00010": {}}
     with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)) as hanging:
         head = stack.enter_context(Daemon(QUIET, "--ibnetdiscover.cache-ttl=0", fabric=fabric))

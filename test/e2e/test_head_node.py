@@ -27,6 +27,7 @@ def head_node(dist, tmp_path_factory):
     (out / "names").write_text(f'{switch_guid(1)} "renamed"\n')
     (out / "counters").write_text(f'PerformanceSet "{switch_id(1)}"[3] PortCounters.SymbolErrorCounter=7\n')
     (out / "silence").write_text(f'Error "{switch_id(3)}" RATE 18\n')
+    (out / "spine").write_text(f'Unlink "{switch_id(5)}"\n')
     return vm.boot("head_node.sh", "sim_hca", out, systemd=True)
 
 
@@ -64,7 +65,8 @@ def test_the_host_collector_reads_an_infiniband_port(head_node):
 def test_only_the_packages_group_may_open_umad(head_node):
     assert head_node("umad.mode") == "root infiniband_exporter 660\n"
     assert Samples(head_node("denied.prom")).value("infiniband_up") == 0
-    [line] = head_node("denied.log").splitlines()
+    memory, line = head_node("denied.log").splitlines()
+    assert "going without a memory" in memory
     assert "/dev/infiniband/umad0" in line and "udev rule" in line
 
 
@@ -98,3 +100,14 @@ def test_the_partition_and_the_service_level_matter(head_node):
     """Every other step passes only at the index of the default partition, and at the manager's service level."""
     [finding] = [finding for finding in json.loads(head_node("other_partition.json"))["findings"] if finding["severity"] != "info"]
     assert finding["check"] == "counters_unreachable" and "full member of the partition 0x0001" in finding["summary"]
+
+
+def test_plain_commands_agree_with_the_daemon_and_act_on_it(head_node):
+    for way in "check", "own_reading":
+        report = json.loads(head_node(f"plain.{way}"))
+        assert [(found["check"], found["name"]) for found in report["findings"] if found["severity"] == "critical"] == [("device_unresponsive", "spine0001")]
+    assert ("device_vanished", "spine0001") in [(event["type"], event["name"]) for event in json.loads(head_node("plain.events"))["events"]]
+    assert [link["state"] for link in json.loads(head_node("plain.links"))["links"] if "spine0001" in (link["name"], link["peer"])] == ["down"] * 8
+    last = json.loads(head_node("plain.last_events"))["events"]
+    assert [event["type"] for event in last if event["by"] == "root"] == ["silence_added", "place_forgotten"]
+    assert ("device_unresponsive", "retired") in [(event["check"], event["reason"]) for event in last]

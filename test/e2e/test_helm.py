@@ -47,12 +47,29 @@ def test_the_chart_passes_lint_and_carries_the_rules_and_the_dashboards(helm):
     assert [wanted <= item["metadata"]["labels"].items() for item in objects if item["kind"] == "Service"] == [True, True]
 
 
+def flags_of_pods(manifest, home, shard):
+    """With each pod's ConfigMap in place of its mount, and every path under `home`."""
+    objects = list(yaml.safe_load_all(manifest))
+    for workload in (item for item in objects if "template" in item.get("spec", {})):
+        name, container = workload["metadata"]["name"], workload["spec"]["template"]["spec"]["containers"][0]
+        assert {"name": "config", "mountPath": "/etc/infiniband_exporter"} in container["volumeMounts"]
+        [files] = [item["data"] for item in objects if (item["kind"], item["metadata"]["name"]) == ("ConfigMap", name)]
+        (home / name).write_text(files["config.yml"].replace(": /", f": {home}/"))
+        flags = [flag.replace("$(SHARD)", shard).replace("=/", f"={home}/") for flag in container["args"] if "listen-address" not in flag]
+        yield container, [f"--config.file={home / name}", *flags]
+
+
+def test_a_new_pod_has_its_hosts_memory(helm):
+    [daemon_set] = [item for item in yaml.safe_load_all(helm("template", "ib", CHART)) if item["kind"] == "DaemonSet"]
+    pod = daemon_set["spec"]["template"]["spec"]
+    assert [volume["hostPath"]["type"] for volume in pod["volumes"] if volume["name"] == "state"] == ["DirectoryOrCreate"]
+    assert str(pod["containers"][0]["securityContext"]["runAsUser"]) in pod["initContainers"][0]["command"]
+
+
 def test_the_rendered_flags_start_the_binary(helm, fabric, tmp_path):
-    pods = [item["spec"]["template"]["spec"] for item in yaml.safe_load_all(helm("template", "ib", CHART, "--set", EVERYTHING)) if "template" in item.get("spec", {})]
     (tmp_path / "host/sys").mkdir(parents=True)
     reads_the_fabric = []
-    for pod in pods:
-        flags = [flag.replace("$(SHARD)", "2").replace("=/", f"={tmp_path}/") for flag in pod["containers"][0]["args"]]
+    for _, flags in flags_of_pods(helm("template", "ib", CHART, "--set", EVERYTHING), tmp_path, "2"):
         with Daemon(*flags, fabric=fabric) as daemon:
             reads_the_fabric.append(bool(daemon.scrape().select("infiniband_hca_info")))
     assert reads_the_fabric == [False, True]
@@ -73,16 +90,13 @@ def api_server(helm, tmp_path_factory):
     ],
 )
 def test_an_api_server_accepts_the_chart_and_its_probes_get_200(helm, api_server, fabric, tmp_path, name, values, web):
-    helm("install", name, CHART, api_server, "--set", f"dashboards.enabled=true,fabric.shards=1,{values}")
-    stored = yaml.safe_load_all(helm("get", "manifest", name, api_server))
-    containers = [item["spec"]["template"]["spec"]["containers"][0] for item in stored if "template" in item.get("spec", {})]
+    helm("install", name, CHART, api_server, "--set", f"dashboards.enabled=true,{values}")
     (tmp_path / "host/sys").mkdir(parents=True)
     (tmp_path / "web").mkdir()
     (tmp_path / "web/web.yml").write_text(json.dumps(web))
     kubernetes.make_certificate(tmp_path / "web")
     asked = []
-    for container in containers:
-        flags = [flag.replace("$(SHARD)", "1").replace("=/", f"={tmp_path}/") for flag in container["args"] if "listen-address" not in flag]
+    for container, flags in flags_of_pods(helm("get", "manifest", name, api_server), tmp_path, "1"):
         with Daemon(*flags, fabric=fabric) as daemon:
             for probe in (container[key]["httpGet"] for key in container if key.endswith("Probe")):
                 eventually(lambda: kubernetes.ask_as_the_kubelet(probe, daemon.port) == 200)

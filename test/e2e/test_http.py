@@ -5,7 +5,9 @@ import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from rig.exporter import Daemon, Samples, eventually
+from rig.findings import NO_BACKGROUND, after_first_round
 from rig.prometheus import Prometheus
 from rig.simulator import Fabric, Wire
 from rig.topologies import fat_tree, switch_guid, switch_id
@@ -31,6 +33,7 @@ def test_routes(fabric):
         assert plain.value("promhttp_metric_handler_requests_total", code=200) == 1
         assert [daemon.get(path)[0].status for path in ("/", "/-/ready", "/metricsx", "/metrics/")] == [200, 200, 404, 404]
 
+        after_first_round(daemon)
         response, body = daemon.get("/metrics", {"Accept-Encoding": "br, gzip;q=0.5"})
         assert response.getheader("Content-Type").startswith("text/plain; version=0.0.4")
         assert response.getheader("Transfer-Encoding") == "chunked"
@@ -56,7 +59,7 @@ def test_collector_filters(fabric):
 
 def test_eight_scrapers_share_sweeps_within_the_limits(fabric):
     wire = Wire(fabric, modern=True, service_us=50_000)
-    with Daemon("--fabric.max-in-flight=20", fabric=fabric, env=wire.env) as daemon, ThreadPoolExecutor(8) as pool:
+    with Daemon("--fabric.max-in-flight=20", *NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon, ThreadPoolExecutor(8) as pool:
         daemon.scrape()
         before = wire.counts()["perf"]
         results = list(pool.map(lambda _: daemon.scrape(), range(8)))
@@ -112,3 +115,32 @@ def test_an_oversized_request_is_refused():
             client.sendall(b"GET /metrics?".ljust(16384, b"x"))
             assert client.recv(100).split()[1] == b"400"
         assert daemon.get("/-/healthy")[0].status == 200
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"GET /metrics HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n",
+        b"POST /api/v1/explain HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n",
+        b"GET /metrics HTTP/1.1\r\nHost: ",
+    ],
+)
+def test_clients_that_trickle_are_dropped_and_scrapes_go_on(start):
+    def trickle():
+        for client in list(clients):
+            try:
+                client.send(b"x")
+            except OSError:
+                clients.remove(client)
+                client.close()
+
+    with Daemon("--no-collector.switch") as daemon, ThreadPoolExecutor(1) as pool:
+        clients = [socket.create_connection(("127.0.0.1", daemon.port)) for _ in range(200)]
+        for client in clients:
+            client.sendall(start)
+        # Each sends often enough never to time out, so without being dropped they would hold every worker for good.
+        scrape = pool.submit(daemon.scrape)
+        eventually(lambda: trickle() or (scrape.done() and len(clients) <= 12), 60)
+        assert scrape.result().value("infiniband_status", status="unknown") is not None
+        for client in clients:
+            client.close()

@@ -69,7 +69,7 @@ def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm
         eventually(lambda: any(event["type"] == "link_down" for event in events_of(daemon, f"job={job}")))
     assert [event["jobs"] for event in stored_events(tmp_path / "state") if event["type"] == "link_down"] == [[job]]
     assert f"went down (job {job})" in run("events", f"--job={job}", f"--state.directory={tmp_path}/state").stdout
-    assert stored_events(tmp_path / "state", "--job=12345") == []
+    assert "no such job" in run("events", "--job=12345", f"--state.directory={tmp_path}/state").stderr
 
 
 @pytest.mark.parametrize("body, timeout, cause", [("echo 'Unable to contact slurm controller' >&2; exit 1", "1m", "Unable to contact"), ("sleep 30", "1s", "did not finish"), ("yes '1|u|n|x'", "1m", "more than the limit"), ("echo '7|u|n[1-99999999]|x'", "1m", "65536")])

@@ -188,7 +188,8 @@ def test_silence_and_forget_over_http(fabric, flag, admin, tmp_path, remembers):
         assert send(daemon, "POST", "/api/v1/silences", body, {})[0] == 401
         for foreign in {"Origin": "https://other.example"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}, {"Sec-Fetch-Site": "cross-site"}:
             assert send(daemon, "POST", "/api/v1/silences", body, PASSWORD | foreign)[0] == 403
-        for bad in "{", '{"match": 7}', '{"match": ' + "[" * 30000, "comment=" + "x" * 70000:
+        misspelt = '{"match": "leaf0001", "comment": "x", "check": ["link_errors"]}', "match=leaf0001&comment=x&check=link_errors"
+        for bad in *misspelt, "{", '{"match": 7}', '{"match": ' + "[" * 30000, "comment=" + "x" * 70000:
             assert send(daemon, "POST", "/api/v1/silences", bad)[0] == 400
         assert answer("silence", "--list", *url) == {"silences": []}
         assert send(daemon, "POST", "/api/v1/silences", body, PASSWORD | {"Origin": f"http://127.0.0.1:{daemon.port}"})[0] == 200

@@ -62,7 +62,7 @@ def test_one_bad_row_costs_that_row_and_a_reader_moves_nothing(fabric, state, fl
         assert sorted(state.iterdir()) == names and events_of(daemon) == told
         daemon.kill()
     for _ in range(2):  # The first of these writes, and keeps a copy.
-        assert codes(check_json(flag, fabric=fabric)[1]) == ["memory_damaged"]
+        assert codes(check_json(flag, "--state.write", fabric=fabric)[1]) == ["memory_damaged"]
     [copy] = state.glob("state.db.damaged-*")
     with closing(sqlite3.connect(copy)) as database:
         assert database.execute("SELECT count(*) FROM memory WHERE value = x'00'").fetchone() == (1,)

@@ -27,7 +27,11 @@ def rules():
 def test_each_alert_fires_and_stays_quiet():
     tests = RULES.with_name("rules_test.yml")
     subprocess.run(["promtool", "test", "rules", tests], check=True)
-    assert all(rule["alert"] in tests.read_text() for rule in rules() if "alert" in rule)
+    groups = yaml.safe_load(tests.read_text())["tests"]
+    firing = {case["alertname"] for group in groups for case in group.get("alert_rule_test", []) if case.get("exp_alerts")}
+    samples = [sample["labels"] for group in groups for case in group.get("promql_expr_test", []) for sample in case.get("exp_samples", [])]
+    firing |= set(re.findall(r'alertname="(\w+)"', " ".join(samples)))
+    assert firing == {rule["alert"] for rule in rules() if "alert" in rule}
 
 
 def test_each_alert_links_to_an_entry_of_the_runbook_or_holds_its_advice():

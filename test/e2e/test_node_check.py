@@ -48,7 +48,9 @@ def missing(name):
 def test_a_healthy_node_prints_one_line(node):
     node.rails()
     assert line(node) == "OK: 8 of 8 ports\n"
-    assert run("check", HOST_ONLY, "--interval=0", node.flag).stdout == "OK: 0 critical, 0 warnings, 0 info; checked 8 local adapters\n"
+    assert run("check", HOST_ONLY, "--interval=0", node.flag).stdout == (
+        "OK: 0 critical, 0 warnings, 0 info; checked 8 local adapters; not checked: switch_counters, partitions, bit_errors, optics, switch_hardware, routes, history\n"
+    )
     assert "Skipped, as it takes two readings (link_flapping" in run("check", HOST_ONLY, "--interval=0", "--verbose", node.flag).stdout
     assert set(roles(node).values()) == {"data"}
 

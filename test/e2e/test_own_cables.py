@@ -12,7 +12,7 @@ from rig.exporter import Daemon, eventually, free_port, get, is_listening, run, 
 from rig.findings import brief, check_json, codes, events_of, findings_of
 from rig.registers import At, Registers
 from rig.sysfs import adapter, write_tree
-from rig.topologies import hca_guid
+from rig.topologies import hca_gid, hca_guid
 
 OFTEN = [f"--collector.{name}.interval=1s" for name in ("cable", "phy", "lldp")]
 
@@ -142,7 +142,7 @@ def test_explain_asks_the_hosts_of_both_gids(fleet, tmp_path):
     log.write_text(line)
     assert json.loads(run("explain", log, "--format=json", *urls).stdout)["cause"] == "no_answer"
     hosts[1].cut(1)
-    eventually(lambda: findings_of(daemons[1]))
+    eventually(lambda: "port_down" in [found[0] for found in findings_of(daemons[1])])
     log.write_text(line)
     answer = json.loads(run("explain", log, "--format=json", *urls).stdout)
     assert (answer["cause"], answer["suspects"][0]["peer"], answer["suspects"][0]["peer_port_label"]) == ("link", "leaf1", "swp2")
@@ -150,7 +150,7 @@ def test_explain_asks_the_hosts_of_both_gids(fleet, tmp_path):
 
 def test_a_node_reads_its_own_infiniband_cable_and_only_when_told(fabric, tmp_path):
     lid = fabric.lids()[hca_guid(0)]
-    gid = "fe80:0000:0000:0000:" + ":".join(hca_guid(0)[at : at + 4] for at in range(2, 18, 4))
+    gid = hca_gid(0)
     flags = ["--no-collector.switch", write_tree(tmp_path, adapter("ibsim0", {"lid": hex(lid), "gids/0": gid, "rate": "100 Gb/sec (4X EDR)"}))]
     registers = Registers(fabric, At(lid, 1).module(celsius=85))
     assert check_json(*flags, fabric=fabric, env=registers.env)[0] == 0 and registers.sent() == []

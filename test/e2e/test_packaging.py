@@ -101,7 +101,7 @@ def test_every_command_line_that_we_ship_is_accepted():
         *_, workload = yaml.safe_load_all(path.read_text())
         [container] = workload["spec"]["template"]["spec"]["containers"]
         command_lines.append([flag.replace("$(SHARD)", str(workload["spec"].get("replicas"))) for flag in container["args"]])
-    assert len(command_lines) == 6
+    assert len(command_lines) == 5
     for flags in command_lines:
         assert run("metrics", *flags).returncode == 0, flags
 
@@ -117,6 +117,12 @@ def test_without_apt_the_scripts_say_what_to_do(tmp_path):
         (tmp_path / tool).symlink_to(shutil.which(tool))
     result = subprocess.run([ROOT / "scripts/run"], env={"PATH": str(tmp_path), "HOME": str(tmp_path)}, capture_output=True, text=True)
     assert result.returncode == 1 and "dnf install" in result.stderr and "podman run" in result.stderr
+
+
+def test_the_deb_upgrades_earlier_ones(dist):
+    version = output_of("dpkg-deb", "--field", *dist.glob("*.deb"), "Version").strip()
+    for earlier in "1.0.0+deb12", version.split("-")[0] + "-20260101000000+deb12":
+        subprocess.run(["dpkg", "--compare-versions", earlier, "lt", version], check=True)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="debootstrap and chroot need root")

@@ -9,7 +9,7 @@ import pytest
 from rig import ROOT
 from rig.browser import click, click_button, fits_the_width, is_in_view, main_text, press, start_firefox, texts, visit
 from rig.exporter import Daemon, eventually, run
-from rig.findings import QUIET
+from rig.findings import NO_BACKGROUND, QUIET
 from rig.registers import At, Registers
 from rig.simulator import Fabric, Wire
 from rig.sysfs import adapter, roce_adapter, under, write_tree
@@ -62,11 +62,12 @@ def test_a_refresh_shows_a_pulled_cable_and_undoes_nothing_and_a_hung_exporter_i
         eventually(lambda: texts(browser, HEADLINE) == ["▲ 1 warning"])
 
 
-def test_what_was_not_checked_is_never_green(browser, fabric, tmp_path):
-    with Daemon(QUIET, fabric=fabric) as daemon:
+def test_the_banner_says_what_was_not_checked(browser, fabric, tmp_path):
+    with Daemon(QUIET, *NO_BACKGROUND, fabric=fabric) as daemon:
         [text] = visit(browser, daemon.port, selector="main:has(.card)")
-        assert texts(browser, HEADLINE) == ["? Not all is checked yet"] and "link_errors" in text and "it takes two readingsWait" in text
-        assert "Start the exporter with --collector.phy" in visit(browser, daemon.port, "findings", "main:has(td:nth-child(3) code)")[0]
+        assert texts(browser, HEADLINE) == ["✓ Healthy"] and "a second reading" in texts(browser, "#status")[0] and "link_errors" in text and "it takes two readingsWait" in text
+        assert texts(browser, ".banner a[href='#/findings']")[0].startswith("adapter counters, partitions, bit errors, optics")
+        assert "--no-collector.phy is given" in visit(browser, daemon.port, "findings", "main:has(td:nth-child(3) code)")[0]
         for view, flag in ("jobs", "--collector.slurm"), (f"cable/{switch_guid(1)}/2", "--collector.cable"), (f"device/{switch_guid(1)}", "--collector.hardware"):
             visit(browser, daemon.port, view)
             eventually(lambda: flag in texts(browser, "main code"))
@@ -220,7 +221,7 @@ def test_each_check_has_its_advice_in_the_runbook(fabric):
 
 def test_open_tabs_do_not_load_the_fabric(fabric):
     wire = Wire(fabric)
-    with Daemon(fabric=fabric, env=wire.env) as daemon:
+    with Daemon(*NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         before = wire.counts()["perf"]  # The patrol's SMPs follow a sweep, and may still be under way.
         for path in ["findings", "topology", "host", "exporter", "places?match=leaf0001"] * 10:

@@ -40,7 +40,7 @@ def test_views_without_their_data_say_what_they_need(browser, fabric):
     with Daemon(fabric=fabric) as daemon:
         for view, words in {
             "links": "For a record of each link, start the exporter with --state.directory",
-            CABLE: "For its light, errors and falls over time, start the exporter with --state.directory",
+            CABLE: "For its light, errors and link-downs over time, start the exporter with --state.directory",
             "rails": "No host has two adapters",
             "timeline": "Nobody was watching from ",
         }.items():
@@ -58,7 +58,7 @@ def test_a_log_that_is_empty_too_long_or_not_about_the_network(browser, tmp_path
         visit(browser, daemon.port, "explain")
         click_button(browser, "Explain")
         main_text(browser, "Paste the job's output")
-        for name, words in ("long.out", "4 MiB at most"), ("other.out", "? unknown"):
+        for name, words in ("long.out", "4 MiB at most"), ("other.out", "It was not the network"):
             browser.find_element(By.NAME, "file").send_keys(str(tmp_path / name))
             click_button(browser, "Explain")
             main_text(browser, words)

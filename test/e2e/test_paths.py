@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from rig.exporter import Daemon, run
-from rig.findings import QUIET, brief, findings_of
+from rig.findings import NO_BACKGROUND, QUIET, brief, findings_of
 from rig.simulator import Fabric, Wire
 from rig.topologies import Cabling, fat_tree, hca_guid, hca_id, switch_guid, switch_id
 
@@ -88,7 +88,7 @@ def test_a_route_into_a_pulled_cable_and_a_silent_hop(fabric):
     first = path(fabric, "node00005", "node00012")[1]["paths"][0]["hops"][1]
     fabric.console(f'Error "{switch_id(3)}" 100 25')  # LinearForwardingTable
     status, answer = path(fabric, "node00005", "node00012")
-    assert status == 2 and answer["paths"][0]["problem"] == "a silent hop: leaf0003 does not tell its table"
+    assert status == 2 and answer["paths"][0]["problem"] == "a silent hop: leaf0003 does not report its table"
     fabric.stop_subnet_manager()
     fabric.console(f'Unlink "{switch_id(1)}"[{first["port"]}]')
     result = run("path", "--interval=0", "node00005", "node00012", fabric=fabric)
@@ -128,7 +128,7 @@ SMPS_OF_AN_END = 5  # Its round trip, and its partitions: NodeInfo, PortInfo and
 
 def test_a_path_costs_one_smp_a_hop_and_one_a_switch_and_a_flood_is_refused(fabric):
     wire = Wire(fabric)
-    with Daemon(fabric=fabric, env=wire.env) as daemon:
+    with Daemon(*NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         before = wire.counts()
         paths = daemon.json("/api/v1/path?from=node00001&to=node00012")["paths"]

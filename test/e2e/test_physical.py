@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 from rig import registers as reg
 from rig.exporter import Daemon, eventually, run, run_once
-from rig.findings import QUIET, brief, check, check_json, events_of, findings_of, stored_events
+from rig.findings import QUIET, after_first_round, brief, check, check_json, events_of, findings_of, stored_events
 from rig.prometheus import assert_parses
 from rig.registers import ALL, TWO_HOURS_OF_BITS, At, Registers, row
 from rig.simulator import Fabric
@@ -137,7 +137,7 @@ def test_a_device_without_registers_costs_no_error_and_no_series(fabric, answer)
 def test_what_was_learnt_or_refused_is_not_asked_again_and_silence_ever_more_rarely(fabric):
     silent = at(fabric, 2).lid
     registers = Registers(fabric, row(reg.MSPS, status=reg.NO_REGISTER), row(reg.PPCNT, mask=0x3F << 32, value=0x22 << 32, status=reg.BAD_INDEX), row(reg.MGIR, lid=silent, status=reg.SILENCE))
-    with Daemon(*ALL, *OFTEN, "--perfquery.retries=0", fabric=fabric, env=registers.env):
+    with Daemon(*ALL, *OFTEN, "--no-collector.hca", "--perfquery.retries=0", fabric=fabric, env=registers.env):
         eventually(lambda: sum(sent.register == reg.MTMP for sent in registers.sent()) >= 5 * 12)
     counts = Counter(sent.register for sent in registers.sent())
     assert (counts[reg.MSPS], counts[reg.PPHCR], counts[reg.PMLP], counts[reg.PLIB]) == (5, 40, 40, 5 * 15)
@@ -218,8 +218,8 @@ def test_cables_needs_no_flag_and_says_what_a_daemon_says(fabric):
     own = json.loads(run("cables", "--format=json", "--match=leaf0001", fabric=fabric, env=env).stdout)
     assert len(own["cables"]) == 8 and (own["cables"][1]["type"], own["cables"][1]["length_meters"]) == ("active", 5)
     assert [(end["name"], end["port"], end["serial_number"]) for end in own["cables"][1]["ends"]] == [("leaf0001", 2, "SN42"), ("node00005 mlx5_0", 1, "MT2001FT00001")]
-    with Daemon("--collector.cable", "--collector.hca", fabric=fabric, env=env) as daemon:
-        has_read(daemon)
+    with Daemon("--no-collector.phy", fabric=fabric, env=env) as daemon:
+        after_first_round(daemon)
         assert json.loads(run("cables", "--format=json", "--match=leaf0001", f"--url=localhost:{daemon.port}").stdout) == own
         text = run("cables", "--match=node00005", f"--url=localhost:{daemon.port}").stdout
         assert "SN42 / MT2001FT00001" in text and "-3.0 dBm" in text and text.endswith("1 cable.\n")

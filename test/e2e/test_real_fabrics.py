@@ -34,7 +34,7 @@ def test_native_discovery_takes_ports_with_one_guid_for_planes():
         samples = run_once("--collector.hca", fabric=fabric, env=env)
         assert samples.by("infiniband_hca_rate_bytes_per_second", "guid") == {hca_guid(0): 12.5e9, hca_guid(1): 50e9}
         assert set(samples.by("infiniband_hca_uplink_info", "port", guid=hca_guid(1))) == {"1", "2", "3", "4"}
-        assert check(fabric=fabric, env=env) == (0, [])  # ibsim gives each plane a LID, and its counters only there.
+        assert check("--no-collector.hca", fabric=fabric, env=env) == (0, [])  # ibsim gives each plane a LID, and its counters only there.
 
 
 def test_an_agent_that_cannot_be_registered_is_not_blamed_on_the_m_key(fabric):
@@ -43,13 +43,11 @@ def test_an_agent_that_cannot_be_registered_is_not_blamed_on_the_m_key(fabric):
     assert status == 3 and "refuses an agent" in doubt and "Cannot allocate memory" in doubt and "key" not in doubt.lower()
 
 
-def test_an_m_key_for_each_port_is_named_as_the_cause(fabric, tmp_path):
-    (tmp_path / "guid2mkey").write_text(f"{hca_guid(0)} 0x00000000005ec4e7\n\n{hca_guid(1)} 0x00000000005ec4e8\n")
-    result = run("check", f"--fabric.m-key-file={tmp_path}/guid2mkey", fabric=fabric)
-    assert result.returncode == 3 and "an M_Key of its own" in result.stderr and "5ec4e" not in result.stderr
+@pytest.mark.parametrize("discovery", ["native", "libibnetdisc"])
+def test_a_list_of_equal_m_keys_needs_no_neighbors(fabric, tmp_path, discovery):
     (tmp_path / "guid2mkey").write_text(f"{hca_guid(0)} 0x00000000005ec4e7\r\n\r\n{hca_guid(1)} 0x00000000005ec4e7\r\n")
     wire = Wire(fabric, m_key=0x5EC4E7)
-    assert check(f"--fabric.m-key-file={tmp_path}/guid2mkey", fabric=fabric, env=wire.env) == (0, [])
+    assert check(f"--fabric.m-key-file={tmp_path}/guid2mkey", f"--fabric.discovery={discovery}", fabric=fabric, env=wire.env) == (0, [])
     assert wire.counts()["smp"] > 0 and wire.counts()["wrong_m_keys"] == 0
 
 

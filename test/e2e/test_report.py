@@ -7,12 +7,15 @@ import tarfile
 
 import bcrypt
 import pytest
-from rig.exporter import Daemon, Samples, run
+from rig.slurm import fake_squeue
+from rig.ethernet import named
+from rig.dumps import pod
+from rig.exporter import Daemon, Samples, eventually, run
 from rig.prometheus import assert_parses
 from rig.registers import ALL, Registers
 from rig.simulator import Wire
 from rig.sysfs import roce_adapter, write_tree
-from rig.topologies import switch_id
+from rig.topologies import switch_guid, switch_id
 
 M_KEY, PASSWORD = 0x5EC2E75EC2E75EC2, "correct-horse"
 
@@ -99,3 +102,33 @@ def test_a_report_without_a_fabric_says_why(tmp_path):
 def test_a_report_needs_a_file(arguments, cause):
     result = run("report", *arguments)
     assert result.returncode == 1 and cause in result.stderr
+
+
+def test_a_marker_in_any_input_is_in_no_file_of_an_anonymous_report(fabric, tmp_path):
+    home = tmp_path / "zebrafolder"
+    home.mkdir()
+    names = {"leaf0002": b"MF0;zebrasw:MQM8700/U1", "node00012 mlx5_0": b"zebrabond mlx5_bond_0", "node00013 mlx5_0": b"zebraodd zebracard", "node00014 mlx5_0": "zebr\xe4 \u6591\u9a6c".encode()}
+    names |= {f"node0000{number} mlx5_0": f"zebra-gpu-7310{number} mlx5_0".encode() for number in range(4, 8)}
+    (home / "zebraplan.csv").write_text("from,from_port,to,to_port,label\nleaf0003,1,zebraplanned,1,zebralabel\nzebraswitch,1,zebrahost,1,x\nleaf0003,zebraport,leaf0000,3,\n")
+    (home / "zebra.yml").write_text("- match: zebranothing,zebrarack[73101-73109]\n  comment: zebracomment\n- match: node00015\n  comment: zebra ticket\n")
+    (home / "zebra.map").write_text(f'{switch_guid(4)} "zebramapped"\n')
+    squeue = fake_squeue(home, "echo '7|zebrauser|node[00004,00008]|zebrajob'")
+    flags = [f"--state.directory={home}/zebrastate", f"--fabric.expected-topology={home}/zebraplan.csv", f"--findings.silences={home}/zebra.yml", f"--ibnetdiscover.node-name-map={home}/zebra.map"]
+    flags += [*ALL, "--collector.hca", "--collector.slurm", squeue, write_tree(home / "sys", roce_adapter("zebra_0", "zebraeth", {"state": "1: DOWN"}))]
+    env = Registers(fabric, env=Wire(fabric, rename=names).env).env
+    with Daemon(*flags, fabric=fabric, env=env, launcher=named("zebrahead")) as daemon:
+        daemon.scrape()
+        fabric.set_counters(switch_id(2), 2, SymbolErrorCounter=65535)
+        fabric.console(f'Unlink "{switch_id(1)}"')
+        eventually(lambda: "zebra-gpu-[73104-73107]" in str(daemon.scrape() and daemon.json("/api/v1/findings")))
+        assert run("silence", "zebrasw", "--comment=zebratyped", flags[0], env={"SUDO_USER": "zebrauser"}).returncode == 0
+        eventually(lambda: "zebratyped" in str(daemon.json("/api/v1/findings")))
+        ways = [[f"--url=localhost:{daemon.port}"], flags]
+        (home / "zebradump.db_csv").write_text(pod(name_of_leaf="zebraleaf{}".format).text())
+        ways.append([f"--fabric.dump={home}/zebradump.db_csv"])
+        for way in ways:
+            assert "zebra" in "".join(report(tmp_path / "plain.tar.gz", *way, fabric=fabric, env=env).values())
+            files = report(tmp_path / "bug.tar.gz", "--anonymize", *way, fabric=fabric, env=env)
+            raw = "".join(bytes.fromhex(reply["bytes"]).decode("latin1") for reply in json.loads(files["replies.json"]))
+            text = "\n".join(files.values()) + raw
+            assert re.findall(r"(?i).{0,60}(?:zebr|[\[,-]7310\d\b|u6591|\u6591).{0,40}", text) == []

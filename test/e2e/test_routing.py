@@ -6,8 +6,9 @@ import subprocess
 import pytest
 from rig.exporter import Daemon, eventually
 from rig.findings import QUIET, brief, check, check_json, events_of, findings_of
+from rig.routes import tables_with
 from rig.simulator import Fabric, Wire
-from rig.topologies import fat_tree, hca_guid, ring, switch_guid, switch_id
+from rig.topologies import fat_tree, ring, switch_guid, switch_id
 
 ROUTING = "--collector.routing"
 SHAPES = {"ring of 3": ring(3), "ring of 5": ring(5), "ring of 8": ring(8), "fat tree": fat_tree().replace("EDR", "QDR")}
@@ -41,19 +42,6 @@ def test_nothing_is_said_of_loops_that_cannot_be_seen(topology, flags, reason):
         fabric.start_subnet_manager(*flags)
         status, report = check_json(ROUTING, fabric=fabric)
     assert status == 0 and reason in next(skip["reason"] for skip in report["skipped"] if skip["check"] == "credit_loop")
-
-
-def tables_with(fabric, changes):
-    """The present tables, as OpenSM's engine `file` takes them. `changes` has exit ports by switch and host."""
-    lids, lines = fabric.lids(), []
-    for index in range(6):
-        lines.append(f"Unicast lids [0x0-0xff] of switch Lid {lids[switch_guid(index)]} guid {switch_guid(index)} (x):")
-        changed = {lids[hca_guid(host)]: port for (switch, host), port in changes.items() if switch == index}
-        for line in fabric.run(["ibroute", "-n", str(lids[switch_guid(index)])]).stdout.splitlines():
-            if line.startswith("0x"):
-                lid, port = line.split()
-                lines.append(f"{lid} {changed.get(int(lid, 16), int(port)):03d} : (Channel Adapter portguid {next(guid for guid in lids if lids[guid] == int(lid, 16))}: 'x')")
-    return "\n".join(lines) + "\n"
 
 
 FAULTS = {

@@ -1,5 +1,6 @@
 """The textfile."""
 
+import os
 import fcntl
 import subprocess
 import time
@@ -91,3 +92,16 @@ def test_a_kill_at_any_step_leaves_the_old_file_and_no_growing_litter(output, ca
         assert run(*flags_for(output), fabric=fabric).returncode == 0
     assert list(output.parent.iterdir()) == [output]
     assert Samples(output.read_text()).value("infiniband_up") == 1
+
+
+def test_a_strict_umask_locks_nobody_out_and_a_link_is_followed(tmp_path):
+    (tmp_path / "textfiles").mkdir()
+    (tmp_path / "out.prom").symlink_to("textfiles/ib.prom")
+    flags = ["--no-collector.switch", "--exporter.runonce", f"--exporter.output={tmp_path}/out.prom", f"--exporter.lockfile={tmp_path}/lock"]
+    for _ in range(2):
+        assert run(*flags, umask=0o077).returncode == 0
+        assert (tmp_path / "out.prom").is_symlink() and "infiniband_" in (tmp_path / "textfiles/ib.prom").read_text()
+    assert (tmp_path / "lock").stat().st_mode & 0o777 == 0o644
+    if os.geteuid() == 0:
+        os.lchown(tmp_path / "out.prom", 65534, 65534)
+        assert "another user's symbolic link" in run(*flags).stderr

@@ -36,7 +36,8 @@ def test_a_second_fabric(fabric, tmp_path):
             choose = f'if [ "$1 $2 $3 $4" = "-C ibsim1 -P 1" ]; then shift 4; export IBSIM_SOCKNAME={second.env["IBSIM_SOCKNAME"]}; fi'
             (tmp_path / tool).write_text(f'#!/bin/sh\n{choose}\nexec {tool} "$@"\n')
             (tmp_path / tool).chmod(0o755)
-        with Daemon(f"--ibnetdiscover.path={tmp_path}/ibnetdiscover", f"--perfquery.path={tmp_path}/perfquery", fabric=fabric) as daemon:
+        of_the_host = ["--collector.lldp", "--lldp.lldpcli-path=true"]  # Only the first fabric has such a source.
+        with Daemon(f"--ibnetdiscover.path={tmp_path}/ibnetdiscover", f"--perfquery.path={tmp_path}/perfquery", *of_the_host, fabric=fabric) as daemon:
             assert daemon.get("/metrics?device=ibsim1")[0].status == 400
             adapters = fabric.dir / f"sys-{daemon.process.pid}/sys/class/infiniband"
             shutil.copytree(adapters / "ibsim0", adapters / "ibsim1")

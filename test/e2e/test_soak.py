@@ -32,8 +32,16 @@ def count_right_values(samples):
 
 
 def zombies_of(pid):
-    children = [child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()]
-    return {child for child in children if ") Z " in Path(f"/proc/{child}/stat").read_text()}
+    """Threads and children come and go meanwhile."""
+    children = [child for task in Path(f"/proc/{pid}/task").iterdir() for child in text_if_there(task / "children").split()]
+    return {child for child in children if ") Z " in text_if_there(Path(f"/proc/{child}/stat"))}
+
+
+def text_if_there(path):
+    try:
+        return path.read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
 
 
 def restart_subnet_manager(fabric):
@@ -64,7 +72,8 @@ def test_soak():
                 samples = daemon.scrape()
                 values += count_right_values(samples)
                 scrapes += 1
-                usage.append([samples.value(name) for name in ("process_resident_memory_bytes", "process_open_fds", "infiniband_exporter_discoveries_total")])
+                # Not all of the resident memory, which also grows with each page of code that runs for the first time.
+                usage.append([daemon.memory_kb("RssAnon") * 1024, *(samples.value(name) for name in ("process_open_fds", "infiniband_exporter_discoveries_total"))])
                 if scrapes % 25 == 0 and pulled:
                     fabric.console(f'ReLink "{pulled[0]}"[{pulled[1]}]')
                     pulled = None

@@ -109,7 +109,7 @@ def test_real_sudo_with_the_shipped_rule(fabric, as_service_user):
         result = as_service_user(*runonce, *flags)
         samples = Samples(result.stdout)
         assert samples.value(SYMBOL_ERRORS, guid=switch_guid(1), port=3) == 7, result.stderr
-        assert not any(samples.by("infiniband_exporter_collect_errors", "collector").values())
+        assert set(samples.by("infiniband_exporter_collect_errors", "collector").values()) == {0}
 
     script(fabric.dir / "hang", "echo $$ >pid; exec sleep 60")
     samples = Samples(as_service_user(*runonce, f"--ibnetdiscover.path={fabric.dir}/hang", "--ibnetdiscover.timeout=1s").stdout)
@@ -127,7 +127,7 @@ def test_the_rule_for_an_old_sudo(fabric, as_service_user):
     runonce = ["./infiniband_exporter", "--sudo", "--exporter.runonce", "--exporter.output=-", "--exporter.lockfile=lock", *INHERITED]
     samples = Samples(as_service_user(*runonce).stdout)
     assert samples.value(SYMBOL_ERRORS, guid=switch_guid(1), port=3) == 7
-    assert not any(samples.by("infiniband_exporter_collect_errors", "collector").values())
+    assert set(samples.by("infiniband_exporter_collect_errors", "collector").values()) == {0}
 
 
 @pytest.mark.parametrize(

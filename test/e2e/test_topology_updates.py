@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 from rig.exporter import Daemon, eventually, run_once
-from rig.findings import QUIET, events_of, findings_of
+from rig.findings import NO_BACKGROUND, QUIET, events_of, findings_of
 from rig.simulator import Fabric, Wire
 from rig.topologies import fat_tree, hca_guid, hca_id, switch_guid, switch_id
 
@@ -101,7 +101,7 @@ def test_a_moved_host_costs_as_many_mads_on_a_larger_fabric(to_port):
             wire, cables = Wire(fabric), Cables(fabric)
             if to_port == 2:
                 cables.pull((switch_id(2), 2))
-            with Daemon(QUIET, fabric=fabric, env=wire.env) as daemon:
+            with Daemon(QUIET, *NO_BACKGROUND, fabric=fabric, env=wire.env) as daemon:
                 daemon.scrape()
                 cables.plug((switch_id(2), to_port), cables.pull((switch_id(1), 3)))
                 fabric.await_active_links()
@@ -217,7 +217,7 @@ def test_a_stored_topology_that_does_not_check_out_is_not_used(fabric, tmp_path,
 
 
 def test_a_restarted_daemon_is_ready_at_once_and_discovers_at_the_stored_age(fabric, tmp_path):
-    flags = [QUIET, f"--state.directory={tmp_path}/state", "--ibnetdiscover.cache-ttl=8s"]
+    flags = [QUIET, f"--state.directory={tmp_path}/state", "--ibnetdiscover.cache-ttl=8s", "--no-collector.routing"]
     whole, first = smps_and_samples(fabric, *flags)
     wire = Wire(fabric)
     with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
@@ -231,7 +231,7 @@ def test_a_scrape_that_cuts_into_the_daemons_first_sweep_causes_no_discovery(fab
     flags = [f"--state.directory={tmp_path}/state"]
     whole, _ = smps_and_samples(fabric, *flags)
     wire = Wire(fabric, service_us=50000)
-    with Daemon(*flags, fabric=fabric, env=wire.env) as daemon:
+    with Daemon(*flags, "--no-collector.routing", fabric=fabric, env=wire.env) as daemon:
         daemon.scrape()
         time.sleep(1)
         assert wire.counts()["directed"] < whole / 2

@@ -30,8 +30,8 @@ def test_five_of_six_switches_that_fail_perfquery_are_a_doubt(fabric, failing_pe
     assert check_json(failing_perfquery, fabric=fabric)[1]["doubts"] == []
     (tmp_path / "fail").touch()
     status, report = check_json(failing_perfquery, fabric=fabric)
-    [doubt] = report["doubts"]
-    assert status == 3 and not report["conclusive"] and "broken; 5 switches are not read: leaf0001, " in doubt
+    of_switches, of_adapters = report["doubts"]
+    assert status == 3 and not report["conclusive"] and "broken; 5 switches are not read: leaf0001, " in of_switches and "node00000" in of_adapters
     assert run_once(failing_perfquery, fabric=fabric).value(CONCLUSIVE) == 0
 
 
@@ -141,7 +141,7 @@ def test_two_hosts_without_a_switch(host):
 
 def test_our_own_end_of_a_watched_cable_is_judged_once(fabric, tmp_path):
     host = write_tree(tmp_path, adapter("ibsim0", {"gids/0": f"fe80:0000:0000:0000:{hca_guid(0)[2:]}", "counters/symbol_error": 65535}))
-    assert check(host, fabric=fabric) == (1, [("counter_saturated", "warning", "ibsim0", 1)])
+    assert check(host, fabric=fabric) == (1, [("counter_saturated", "warning", "leaf0000", 1)])
     fabric.set_counters(switch_id(0), 1, SymbolErrorCounter=65535)
     assert check(host, fabric=fabric) == (1, [("counter_saturated", "warning", "leaf0000", 1)])
 
@@ -197,8 +197,8 @@ def test_check_asks_a_daemon(fabric):
         daemon.scrape()
         time.sleep(0.01)
         text, local = run("check", url), run("check", "--interval=10ms", QUIET, fabric=fabric)
-        assert text.returncode == 1 and text.stdout.splitlines()[0] == local.stdout.splitlines()[0]
-        assert "stuck at the maximum (since 2" in text.stdout and "since" not in local.stdout
+        assert text.returncode == 1 and text.stdout.split("; not checked")[0] == local.stdout.split("; not checked")[0]
+        assert "errors (since 2" in text.stdout and "since" not in local.stdout
         assert check_json(url)[1]["findings"] == daemon.json("/api/v1/findings")["findings"]
         assert "--findings.ignore has no effect with --url" in run("check", url, QUIET).stderr
     gone = run("check", url)

@@ -4,22 +4,25 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "infiniband_exporter/analysis/tiers.h"
+#include "infiniband_exporter/analysis/layout/tiers.h"
+#include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/tracker.h"
-#include "infiniband_exporter/analysis/work_list.h"
-#include "infiniband_exporter/api/explain.h"
+#include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/base/calendar.h"
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/collectors/host_counters.h"
 #include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/ibswinfo.h"
+#include "infiniband_exporter/formats/job_log.h"
 #include "infiniband_exporter/formats/kernel_lines.h"
+#include "infiniband_exporter/formats/keys.h"
 #include "infiniband_exporter/formats/lldp.h"
 #include "infiniband_exporter/formats/module_memory.h"
 #include "infiniband_exporter/formats/name_map.h"
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/places.h"
+#include "infiniband_exporter/formats/settings.h"
 #include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/mad/registers.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
@@ -41,11 +44,13 @@ void job_log(const std::string& input) {
   formats::JobLogReader in_pieces;
   whole.feed(input);
   for (std::size_t at = 0; at < input.size(); at += 7) in_pieces.feed(std::string_view(input).substr(at, 7));
-  whole.end_file();
-  in_pieces.end_file();
-  require(whole.log().as_text() == in_pieces.log().as_text());
+  whole.end_file({});
+  in_pieces.end_file({});
+  require(std::ranges::equal(whole.log().entries, in_pieces.log().entries, {}, &formats::LogEntry::line,
+                             &formats::LogEntry::line));
   const analysis::Crash crash{analysis::read_log(whole.log(), whole.log().host_at_address)};
-  require(api::explanation_json(crash, analysis::explain(crash, {}, {})).find('\x1b') == std::string::npos);
+  require(answers::to_text(analysis::answer_of(crash, analysis::explain(crash, {}, {}))).find('\x1b') ==
+          std::string::npos);
 }
 
 // Flag values, URLs and names.
@@ -86,17 +91,20 @@ void topology(const std::string& input) {
 
 // A plan or silences, against a small fabric.
 void operators_files(const std::string& input) {
+  std::ignore = formats::parse_settings(input);
+  std::ignore = formats::Keys::parse(input);
+  std::ignore = formats::parse_neighbors(input);
   state::Files files{.silences = formats::parse_silences(input, [](std::string_view /*check*/) {
                                    return true;
                                  }).value_or(std::vector<formats::SilenceRule>())};
   if (auto plan = formats::CablingPlan::parse(input, {}))
     files.plan = std::make_shared<const formats::CablingPlan>(std::move(*plan));
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
-  const analysis::Situation situation = tracker.update([&](state::Store& store) {
+  const analysis::Snapshot snapshot = tracker.update([&](state::Store& store) {
     store.use(files);
     store.take(test::switch_chain(3, 4), {});
   });
-  analysis::work_list(*situation.world, *situation.report);
+  analysis::work_list(*snapshot.world, *snapshot.report);
 }
 
 // A dump in small pieces, so that lines are cut everywhere. What can be read is judged.
@@ -106,11 +114,11 @@ void dump_file(const std::string& input) {
   if (!dump) return;
   require(dump->counters.empty() || dump->counters.size() == dump->topology.devices.size());
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
-  const analysis::Situation situation = tracker.update([&](state::Store& store) {
+  const analysis::Snapshot snapshot = tracker.update([&](state::Store& store) {
     store.take(std::move(dump->topology), {});
     store.take(std::move(dump->registers));
   });
-  analysis::work_list(*situation.world, *situation.report);
+  analysis::work_list(*snapshot.world, *snapshot.report);
 }
 
 void tool_output(const std::string& input) {
@@ -199,7 +207,8 @@ void mad_replies(const std::string& input) {
                                  true};
   if (fake.poller()->poll(chain, order, recorder)) require(recorder.devices.size() == 2);
   mad::Service service(fake.transports(), {});
-  sources::identify_silent_peers(chain, service, Time::max());
+  sources::find_merged_twins(chain, service);
+  sources::name_silent_peers(chain, service, [] { return false; });
 }
 
 }  // namespace

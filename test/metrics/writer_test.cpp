@@ -6,8 +6,8 @@
 #include <limits>
 #include <random>
 
+#include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/collectors/registry.h"
-#include "infiniband_exporter/commands/remote.h"
 #include "infiniband_exporter/web/server.h"
 #include "rig/fake_fabric.h"
 #include "rig/text_of.h"

@@ -39,7 +39,7 @@ class Dump:
         self._types[guid] = kind
         self.sections["NODES"].append({"NodeDesc": f'"{name}"', "NumPorts": ports, "NodeType": kind, "NodeGUID": hex(guid), "DeviceID": model})
         if kind == SWITCH:
-            self._add_port((guid, 0), "4xSDR", "4xSDR")
+            self.add_port((guid, 0), "4xSDR", "4xSDR")
         return guid
 
     def add_manager(self, guid: int) -> None:
@@ -51,7 +51,7 @@ class Dump:
     def connect(self, first: End, second: End, rate: str = "4xNDR", enabled: str = "4xNDR") -> None:
         self.sections["LINKS"].append({"NodeGuid1": hex(first[0]), "PortNum1": first[1], "NodeGuid2": hex(second[0]), "PortNum2": second[1]})
         for end in first, second:
-            self._add_port(end, rate, enabled)
+            self.add_port(end, rate, enabled)
             self.totals[end], self.rises[end] = {}, {}
 
     def text(self) -> str:
@@ -63,12 +63,13 @@ class Dump:
         for name, rows in self.sections.items():
             if rows:
                 lines += [f"START_{name}", ",".join(rows[0]), *(",".join(map(str, row.values())) for row in rows), f"END_{name}", ""]
-        return "\n".join([*lines, "START_INDEX_TABLE", "Name, Offset, Size, Line, Rows", "END_INDEX_TABLE", ""])
+        index = [f"{name}, 0, 0, 0, {len(rows)}" for name, rows in self.sections.items() if rows]
+        return "\n".join([*lines, "START_INDEX_TABLE", "Name, Offset, Size, Line, Rows", *index, "END_INDEX_TABLE", ""])
 
     def _port_guid(self, end: End) -> str:
         return hex(end[0] if self._types[end[0]] == SWITCH else end[0] + end[1])
 
-    def _add_port(self, end: End, rate: str, enabled: str) -> None:
+    def add_port(self, end: End, rate: str, enabled: str) -> None:
         rows = self.sections["PORTS"]
         lid = 0 if self._types[end[0]] == SWITCH and end[1] else next(self._lids)
         widths, speeds = WIDTHS[enabled[:2]] | 1, SPEEDS[enabled[2:]] | 1
@@ -106,7 +107,7 @@ def dump_of(fabric: Fabric, pause: Callable[[], object]) -> Dump:
         far = (int(peer, 16) - (peer_kind == "CA") * int(peer_port), int(peer_port))
         lids[near] = lid
         if near < far:
-            dump.connect(near, far, width + speed, "4x" + speed)
+            dump.connect(near, far, width + speed, "4xEDR")
     master = int(re.findall(r"sm guid (0x\w+)", fabric.run(["sminfo"]).stdout)[0], 16)
     dump.add_manager(master if (master, 1) in lids else master - 1)
 

@@ -73,6 +73,9 @@ class RoceHost:
         totals = attribute(3, struct.pack("Q", uncorrected_blocks)) + attribute(4, struct.pack("Q", corrected_bits))
         self._write(number, "fec", attribute(4, struct.pack("I", RS_FEC)) + attribute(5, totals))
 
+    def stop_pfc(self, number: int) -> None:
+        self._write(number, "dcb", attribute(13, attribute(2, struct.pack("BB134x", 8, 0))))
+
     def hear(self, number: int, switch: str | None, port: str = "", pfc: int | None = 1 << 3, frame: int = 9216) -> None:
         """None is silence."""
         tlvs = [] if pfc is None else [{"unknown-tlv": [{"oui": "00,80,C2", "subtype": "11", "len": "2", "value": f"08,{pfc:02X}"}]}]

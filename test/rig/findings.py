@@ -6,9 +6,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from .exporter import Daemon, run
+from .exporter import Daemon, eventually, run
 
 QUIET = "--findings.ignore=sm_no_standby"
+# For tests that count what a scrape sends.
+NO_BACKGROUND = [f"--no-collector.{name}" for name in ("hca", "partitions", "phy", "cable", "hardware", "routing")]
 Brief = tuple[str, str, str, int | None]
 
 
@@ -37,6 +39,16 @@ def findings_of(daemon: Daemon, query: str = "", timeout_s: float = 60) -> list[
             break
     assert exported == found and sum(samples.by("infiniband_findings", "check", "severity").values()) == len(found)
     return found
+
+
+def after_first_round(daemon: Daemon) -> Any:
+    """The report, once all that the daemon reads in the background has been read."""
+
+    def if_whole() -> Any:
+        report = daemon.json("/api/v1/findings")
+        return None if any(row["unread"] for row in report["coverage"]) else report
+
+    return eventually(if_whole, 60)
 
 
 def events_of(daemon: Daemon, query: str = "") -> list[dict[str, Any]]:

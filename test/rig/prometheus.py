@@ -31,14 +31,15 @@ def queries_of(path: Path) -> list[str]:
 
 
 class Prometheus:
-    def __init__(self, home: Path, jobs: dict[str, dict[str, Any]], rule_files: list[str] | None = None) -> None:
+    def __init__(self, home: Path, jobs: dict[str, dict[str, Any]], rule_files: list[str] | None = None, alertmanager: int | None = None) -> None:
         """Each job is a scrape configuration, which may have `port` in place of its targets."""
         self.port = free_port()
         scrapes = [
             {"job_name": name, "static_configs": [{"targets": [f"localhost:{job.pop('port')}"]}] if "port" in job else [], **job} for name, job in jobs.items()
         ]
         timing = {"scrape_interval": "1s", "evaluation_interval": "1s"}
-        (home / "prometheus.yml").write_text(json.dumps({"global": timing, "scrape_configs": scrapes, "rule_files": rule_files or []}))
+        alerting = {"alertmanagers": [{"static_configs": [{"targets": [f"127.0.0.1:{alertmanager}"]}]}] if alertmanager else []}
+        (home / "prometheus.yml").write_text(json.dumps({"global": timing, "scrape_configs": scrapes, "rule_files": rule_files or [], "alerting": alerting}))
         flags = [f"--config.file={home}/prometheus.yml", f"--storage.tsdb.path={home}/data", f"--web.listen-address=127.0.0.1:{self.port}"]
         self._process = subprocess.Popen(["prometheus", "--log.level=error", *flags])
         self.pid = self._process.pid

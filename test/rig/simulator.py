@@ -106,6 +106,7 @@ class Fabric:
         home = Path(tempfile.mkdtemp(dir=self.dir))
         (home / "opensm.conf").write_text("force_log_flush TRUE\nsminfo_polling_timeout 300\npolling_retry_number 2\n" + config)
         env = {**self.env, "OSM_CACHE_DIR": str(home), "OSM_TMP_DIR": str(home), "SIM_HOST": host or self.env["SIM_HOST"]}
+        env["LD_PRELOAD"] = f"{BUILD / 'test/libstray.so'}:{env['LD_PRELOAD']}"
         command = ["opensm", "-F", str(home / "opensm.conf"), "-f", str(home / "log"), "-s", "0", *flags]
         process = self.spawn(command, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         self.subnet_managers.append(process)
@@ -160,7 +161,7 @@ class Fabric:
 class Wire:
     """Hardware-like behaviour and MAD counts (see wire.c) for commands run with `env=wire.env`."""
 
-    COUNTERS = ("smp", "sa", "perf", "not_gets", "wrong_m_keys", "peak_in_flight", "peak_per_lid", "directed", "names")
+    COUNTERS = ("smp", "sa", "perf", "not_gets", "wrong_m_keys", "peak_in_flight", "peak_per_lid", "directed", "names", "peak_smps", "violations")
 
     def __init__(
         self,

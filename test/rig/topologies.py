@@ -29,6 +29,11 @@ def hca_guid(index: int, port: int = 1) -> str:
     return f"{HCA_GUID + 4 * index + port:#018x}"
 
 
+def hca_gid(index: int) -> str:
+    """Its link-local GID, as sysfs spells it."""
+    return "fe80:0000:0000:0000:" + ":".join(hca_guid(index)[at : at + 4] for at in range(2, 18, 4))
+
+
 class Cabling:
     """A fabric, one cable at a time. Clients attach at host 0."""
 
@@ -43,9 +48,14 @@ class Cabling:
         self._nodes[hca_id(index)] = (name, ports, [])
         return hca_id(index)
 
+    def add_router(self, index: int, name: str, ports: int = 1) -> str:
+        node = "R" + hca_id(index)[1:]
+        self._nodes[node] = (name, ports, [])
+        return node
+
     def connect(self, first: str, first_port: int, second: str, second_port: int, rate: str = "4xEDR") -> None:
         for node, port, peer, peer_port in (first, first_port, second, second_port), (second, second_port, first, first_port):
-            own_lid = "lid 0 lmc 0 " if node.startswith("H") else ""
+            own_lid = "lid 0 lmc 0 " if not node.startswith("S") else ""
             self._nodes[node][2].append(f'[{port}]\t"{peer}"[{peer_port}]\t# {own_lid}"{self._nodes[peer][0]}" lid 0 {rate}\n')
 
     def text(self) -> str:
@@ -55,6 +65,8 @@ class Cabling:
             guid = f"0x{node[2:]}"
             if node.startswith("S"):
                 head = f'devid=0xcf08\nsysimgguid={guid}\nswitchguid={guid}\nSwitch\t{ports} "{node}"\t# "{name}" enhanced port 0 lid 0 lmc 0'
+            elif node.startswith("R"):
+                head = f'devid=0xc839\nsysimgguid={guid}\nrtguid={guid}\nRt\t{ports} "{node}"\t# "{name}"'
             else:
                 head = f'devid=0x1017\nsysimgguid={guid}\ncaguid={guid}\nCa\t{ports} "{node}"\t# "{name}"'
             records.append(f"vendid=0x2c9\n{head}\n{''.join(cables)}")
@@ -117,6 +129,29 @@ def ring(switches: int) -> str:
         cabling.connect(cabling.add_switch(index, f"ring{index}", 4), 1, cabling.add_host(index, f"node{index} mlx5_0"), 1, "4xQDR")
     for index in range(switches):
         cabling.connect(switch_id(index), 2, switch_id((index + 1) % switches), 3, "4xQDR")
+    return cabling.text()
+
+
+def tangle(seed: int) -> str:
+    """A random fabric, with routers, adapters of two ports, and cables from a switch to itself."""
+    chance, cabling = random.Random(seed), Cabling()
+    switches = [cabling.add_switch(index, f"switch{index}", 24) for index in range(chance.randint(2, 20))]
+    free = {switch: chance.sample(range(1, 25), 24) for switch in switches}
+
+    def socket(among: list[str]) -> tuple[str, int]:
+        switch = chance.choice([switch for switch in among if free[switch]])
+        return switch, free[switch].pop()
+
+    rates = ["4xEDR", "4xFDR", "4xFDR10", "4xQDR", "4xSDR", "4xHDR"]
+    for index in range(1, len(switches)):
+        cabling.connect(*socket(switches[:index]), *socket([switches[index]]), chance.choice(rates))
+    for _ in range(2 * len(switches)):
+        cabling.connect(*socket(switches), *socket(switches), chance.choice(rates))
+    for index in range(3 * len(switches)):
+        ports = chance.randint(1, 2)
+        node = (cabling.add_router if index % 7 == 6 else cabling.add_host)(index, f"node{index} mlx5_0", ports)
+        for port in range(1, ports + 1):
+            cabling.connect(*socket(switches), node, port, chance.choice(rates))
     return cabling.text()
 
 

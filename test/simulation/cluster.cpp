@@ -1,22 +1,22 @@
 #include "simulation/cluster.h"
 
 #include <filesystem>
+#include <fstream>
 
-#include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/commands/commands.h"
-#include "infiniband_exporter/commands/verdict.h"
 #include "infiniband_exporter/sources/counters/native_poller.h"
 
 namespace ibx::simulation {
 namespace {
 
-constexpr Duration kTimeBetweenBounces = 150s;
-
-app::Config parse_flags(std::vector<std::string> arguments) {
-  arguments.insert(arguments.end(),
-                   {"--collector.disable-defaults", "--collector.switch", "--collector.sm", "--collector.findings",
-                    "--collector.cable", "--collector.slurm", "--web.disable-exporter-metrics",
-                    "--ibnetdiscover.node-name-map=", "--perfquery.timeout=1h"});
+app::Config parse_flags(const Site& site, std::vector<std::string> arguments) {
+  arguments.insert(arguments.end(), {"--collector.slurm", "--web.disable-exporter-metrics", "--no-collector.kernel-log",
+                                     "--ibnetdiscover.node-name-map=", "--perfquery.timeout=1h"});
+  if (site.exports_adapters) arguments.emplace_back("--collector.hca");
+  if (!site.has_own_host) arguments.insert(arguments.end(), {"--no-collector.host", "--no-collector.roce"});
+  if (site.is_large)
+    arguments.insert(arguments.end(), {"--collector.lldp", "--findings.expect-ports=3", "--fabric.forget-after=8760h"});
   app::Config config = app::parse_command_line(arguments).value();
   config.state_patience = 1h;  // A busy machine must not look like a disk that hangs.
   return config;
@@ -26,10 +26,18 @@ app::Config parse_flags(std::vector<std::string> arguments) {
 
 std::string nodes_of_job(unsigned job) { return fmt::format("node[{}-{}]", job, job + 1); }
 
-Cluster::Cluster(unsigned seed, std::string state_directory) : model(seed), directory(std::move(state_directory)) {
-  static const std::array configs{parse_flags({}), parse_flags({"--collector.hca"})};
-  config = configs[seed % 3 == 0 ? 1 : 0];
+Cluster::Cluster(unsigned seed, std::string state_directory, Site chosen)
+    : site(chosen), model(seed), directory(std::move(state_directory)), config(parse_flags(site, {})) {
+  if (site.is_large) {
+    model.add_third_rail();
+    host.add_ethernet();
+  }
   config.state_directory = directory;
+  config.shard.count = site.shards;
+  if (site.has_plan) {
+    config.expected_topology_path = directory + ".csv";
+    write_plan();
+  }
   std::filesystem::remove_all(directory);
   set_disk(Disk::healthy);
   start_exporter();
@@ -38,6 +46,16 @@ Cluster::Cluster(unsigned seed, std::string state_directory) : model(seed), dire
 Cluster::~Cluster() {
   stop_exporter(/*is_killed=*/true);
   std::filesystem::remove_all(directory);
+  std::filesystem::remove(directory + ".csv");
+}
+
+void Cluster::write_plan() const {
+  std::ofstream plan(config.expected_topology_path);
+  plan << "from,from_port,to,to_port\n";
+  for (const Cable& cable : model.cables) {
+    const auto& [near, far] = cable.ends;
+    plan << fmt::format("{},{},{},{}\n", model.nodes[near.node].name, near.port, model.nodes[far.node].name, far.port);
+  }
 }
 
 app::Seams Cluster::seams() {
@@ -54,18 +72,29 @@ app::Seams Cluster::seams() {
     for (unsigned job = 1; job <= kJobs; ++job) jobs.push_back({std::to_string(job), "user", nodes_of_job(job)});
     return jobs;
   };
-  return {clock, backend, running_jobs, /*is_stepped=*/true};
+  const auto read_host = [this]() -> host::Host::Pending {
+    return [reading = host.read(clock)](Time /*deadline*/) { return reading; };
+  };
+  return {clock, backend, running_jobs, read_host, [this] { return host.neighbors; }, /*is_stepped=*/true, ask_member};
 }
 
 void Cluster::start_exporter() {
   exporter = app::Exporter::create(config, seams()).value();
-  routes_ = std::make_unique<app::Routes>(config, *exporter);
+  routes_.push_back(std::make_unique<app::Routes>(config, *exporter, app::all_queries()));
   exporter->main().log_start();
+  for (unsigned number = 2; number <= site.shards; ++number) {
+    app::Config other = parse_flags({}, {"--fabric.forget-after=8760h"});
+    std::tie(other.state_directory, other.expected_topology_path) = std::tie(directory, config.expected_topology_path);
+    other.shard = {number, site.shards};
+    app::Exporter& shard = *other_shards_.emplace_back(app::Exporter::create(other, seams()).value());
+    routes_.push_back(std::make_unique<app::Routes>(shard.config(), shard, app::all_queries()));
+  }
 }
 
 void Cluster::stop_exporter(bool is_killed) {
   if (is_killed) simulation::set_disk(Disk::busy);  // So that it writes nothing on its way out.
-  routes_.reset();
+  routes_.clear();
+  other_shards_.clear();
   exporter.reset();
   simulation::set_disk(disk);
   seen = stored;
@@ -74,11 +103,8 @@ void Cluster::stop_exporter(bool is_killed) {
 void Cluster::set_disk(Disk state) { simulation::set_disk(disk = state); }
 
 void Cluster::pass(Duration duration) {
-  for (Cable& cable : model.cables) {
-    if (!model.is_up(cable)) continue;
-    if (cable.is_noisy) model.nodes[cable.ends[0].node].counters[cable.ends[0].port].errors += duration / 1s;
-    if (cable.flaps) model.bounce(cable, (elapsed + duration) / kTimeBetweenBounces - elapsed / kTimeBetweenBounces);
-  }
+  model.pass(duration);
+  host.pass(duration);
   elapsed += duration;
   clock.advance(duration);
 }
@@ -88,23 +114,27 @@ void Cluster::forget_sightings(const std::function<bool(Fault)>& matches) {
   std::erase_if(stored, matches);
 }
 
-std::optional<std::string> Cluster::get(const std::string& path, const app::Parameters& parameters) {
-  web::Response response = routes_->handle({"GET", path, {parameters.begin(), parameters.end()}});
+std::optional<std::string> Cluster::get(const std::string& path, const app::Parameters& parameters, unsigned shard) {
+  web::Response response = routes_.at(shard - 1)->handle({"GET", path, {parameters.begin(), parameters.end()}});
   if (response.status != 200) return std::nullopt;
   response.stream([&](std::string_view piece) { return !response.text.append(piece).empty(); });
   return std::move(response.text);
 }
 
-int Cluster::run_check() {
-  static const app::Config flags = parse_flags({"check", "--interval=0"});
-  app::Config command = flags;
-  command.state_directory = directory;
+void Cluster::run_what_is_due() {
+  exporter->main().run_what_is_due();
+  for (const auto& shard : other_shards_) shard->main().run_what_is_due();
+}
+
+answers::Json Cluster::run_check() {
+  app::Config command = parse_flags(site, {"check", "--interval=0"});
+  std::tie(command.state_directory, command.expected_topology_path) =
+      std::tie(directory, config.expected_topology_path);
   const auto own = app::Exporter::create(command, seams()).value();
   own->main().observe(Duration::zero(), Time::max());
   own->main().read_sources_once();
-  const analysis::Situation situation = own->main().latest();
-  return app::exit_code_of(
-      api::Json::parse(api::findings_json(situation, analysis::Judge(situation).judge(), clock.now())));
+  const analysis::Snapshot snapshot = own->main().latest();
+  return analysis::answer_of(snapshot, analysis::Judge(snapshot).judge(), clock.now());
 }
 
 }  // namespace ibx::simulation

@@ -50,16 +50,6 @@ void power_off(Model& model, Node& node) {
   node.table.clear();
 }
 
-void fit_new_cable(Model& model, Cable& cable) {
-  cable.is_plugged = false;
-  model.count_downs();
-  cable = {.ends = cable.ends,
-           .serial = ++model.last_serial,
-           .times_down = cable.times_down,
-           .was_up = false,
-           .is_active = false};
-}
-
 void exchange(Cluster& cluster, Node& node) {
   power_off(cluster.model, node);
   cluster.model.give_new_guid(node);
@@ -85,9 +75,10 @@ std::string cable_goes_bad(Cluster& cluster, unsigned choice) {
   constexpr std::array kWays{&Cable::is_noisy, &Cable::is_dim, &Cable::is_narrow, &Cable::flaps};
   constexpr std::array kWords{" turns noisy", " fades", " trains to one lane", " begins to flap"};
   cable.*kWays[choice % 4] = true;
-  if (cable.is_noisy) model.nodes[cable.ends[0].node].counters[cable.ends[0].port].errors += 5000;
+  cable.bad_end = choice / 4096 % 2;
+  if (cable.is_noisy) model.counters_at(cable.ends[cable.bad_end]).errors += 5000;
   model.bounce(cable, cable.flaps ? 3 : cable.is_narrow ? 1 : 0);
-  return name_of(model, cable) + kWords[choice % 4];
+  return name_of(model, cable) + kWords[choice % 4] + (cable.bad_end == 1 ? " at its far end" : "");
 }
 
 std::string bad_cable_bounces_or_dies(Cluster& cluster, unsigned choice) {
@@ -284,7 +275,29 @@ std::span<const IncidentKind> troubles_of_the_exporter() {
   return kTroubles;
 }
 
-void mend_everything(Cluster& cluster) {
+void fit_new_cable(Model& model, Cable& cable) {
+  cable.is_plugged = false;
+  model.count_downs();
+  cable = {.ends = cable.ends,
+           .serial = ++model.last_serial,
+           .times_down = cable.times_down,
+           .was_up = false,
+           .is_active = false};
+}
+
+void begin_anew(Cluster& cluster) {
+  cluster.stop_exporter(/*is_killed=*/true);
+  fs::remove_all(cluster.directory);
+  cluster.model.count_downs();
+  cluster.model.run_manager();
+  // Or the repairs so far could add up to a link_history that nobody planted.
+  for (Node& node : cluster.model.nodes) {
+    for (auto& [port, counters] : node.counters) counters.downs = std::min<std::uint64_t>(counters.downs, 20);
+  }
+  cluster.start_exporter();
+}
+
+void repair_everything(Cluster& cluster) {
   Model& model = cluster.model;
   for (Node& node : model.nodes) {
     if (std::exchange(node.is_old_model, false)) exchange(cluster, node);

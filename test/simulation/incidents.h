@@ -18,8 +18,12 @@ std::span<const IncidentKind> all_incidents();
 // Those that trouble only the exporter, and leave the fabric alone.
 std::span<const IncidentKind> troubles_of_the_exporter();
 
+void fit_new_cable(Model& model, Cable& cable);
+// The exporter starts with an empty state directory.
+void begin_anew(Cluster& cluster);
+
 // What an operator does in the end.
-void mend_everything(Cluster& cluster);
+void repair_everything(Cluster& cluster);
 void acknowledge_damage(const Cluster& cluster);
 
 }  // namespace ibx::simulation

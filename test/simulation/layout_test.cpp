@@ -26,19 +26,13 @@ constexpr std::array<LayoutFault, 4> kLayoutFaults{{
 
 class LayoutTest : public StoryTest, public testing::WithParamInterface<std::tuple<LayoutFault, unsigned>> {
  protected:
-  // A third rail makes enough like hosts and like leaves. The exporter first meets the fabric with its fault.
+  // The exporter first meets the fabric with its fault.
   LayoutTest() {
     cluster.stop_exporter(/*is_killed=*/true);
     std::filesystem::remove_all(cluster.directory);
-    const NodeIndex leaf = model.add_node("leaf3", Model::kSwitchPorts);
-    for (std::uint8_t host = 1; host <= Model::kComputeHosts; ++host)
-      model.connect({leaf, host}, {model.add_node(fmt::format("node{} mlx5_2", host), 1), 1});
-    model.connect({leaf, 7}, {0, 5});
-    model.connect({leaf, 8}, {1, 5});
+    model.add_third_rail();
     std::get<0>(GetParam()).set(model, /*is_wrong=*/true);
     model.run_manager();
-    cluster.config.collectors.enabled.insert({"partitions", "routing"});
-    cluster.config.findings.ignored = {"routes_uneven"};  // The model's manager does route unevenly.
     cluster.start_exporter();
     look(1s);
   }

@@ -1,5 +1,5 @@
 // Links that fail slowly or now and then, hosts that only reboot, and what an operator answers.
-#include "infiniband_exporter/api/directives.h"
+#include "infiniband_exporter/questions/question.h"
 #include "infiniband_exporter/state/names.h"
 #include "simulation/story.h"
 
@@ -13,10 +13,12 @@ class LinkStoryTest : public StoryTest {
     look(then);
   }
 
-  api::Operator alice() {
+  bool forget(const std::string& match) {
+    const auto route = std::ranges::find(app::all_queries(), "forget", &app::Query::name);
     app::Observer& observer = cluster.exporter->main();
-    return {"alice", cluster.clock, state::known_devices(*observer.latest().world),
-            [&observer](const state::DirectiveChange& change) { return observer.change_directives(change); }};
+    const web::Request request{"POST", "", {{"match", match}}};
+    const auto latest = [&](Duration /*max_age*/) { return observer.latest(); };
+    return route->answer({request, cluster.exporter->config(), observer, cluster.clock, true, latest}).has_value();
   }
 
   Json link_of(const std::string& match) {
@@ -126,7 +128,7 @@ TEST_F(LinkStoryTest, ANewCableOrForgetLetsALinkStartAfresh) {
   EXPECT_THAT(reasons(), Contains("replaced"));
   for (int drop = 0; drop < 3; ++drop) bounce(host_cable, 20s);
   ASSERT_THAT(checks(), ElementsAre("link_flapping"));
-  ASSERT_TRUE(api::forget_places(alice(), "SN99", ""));
+  ASSERT_TRUE(forget("SN99"));
   EXPECT_THAT(checks(), IsEmpty());
   restart();
   bounce(host_cable, 1h);
@@ -139,7 +141,7 @@ TEST_F(LinkStoryTest, ANewCableOrForgetLetsALinkStartAfresh) {
 TEST_F(LinkStoryTest, ForgetRetiresADeadSwitchAndNotItsNextDeath) {
   spine.is_on = false;
   look(1min);
-  ASSERT_TRUE(api::forget_places(alice(), "spine1", "scrapped"));
+  ASSERT_TRUE(forget("spine1"));
   EXPECT_EQ(get("findings").at("status"), "ok");
   restart();
   EXPECT_EQ(get("findings").at("status"), "ok");
@@ -185,11 +187,46 @@ TEST_F(LinkStoryTest, AFadingOpticIsReportedInGoodTimeThroughRestartsAndEndsWhen
   EXPECT_NEAR(worst.at("days_to_limit").get<double>(), 14, 1);
   EXPECT_NEAR(worst.at("receive_dbm_first").get<double>() - worst.at("receive_dbm_last").get<double>(), kDbADay * day,
               0.5);
+  cluster.config.collectors.enabled.insert("cable");
+  restart();
   EXPECT_THAT(cluster.get("/metrics").value(), testing::HasSubstr("\ninfiniband_switch_cable_days_to_limit{"));
   uplink.microwatts = 850;
   look(20min);
   EXPECT_THAT(checks(), IsEmpty());
   EXPECT_THAT(reasons(), ElementsAre("repaired"));
+}
+
+TEST_F(LinkStoryTest, ANewCableEndsAFadeWhicheverEndIsReadFirst) {
+  for (const std::size_t bad_end : {0, 1}) {
+    Cable& cable = model.cables[2 + bad_end];
+    std::tie(cable.fades, cable.bad_end) = std::pair(true, bad_end);
+    for (int turn = 0; turn < 7 * 4; ++turn) look(6h);
+    ASSERT_THAT(checks(), ElementsAre("cable_fading"));
+    cable = {.ends = cable.ends, .serial = ++model.last_serial};
+    for (int minute = 0; minute < 31; ++minute) look(1min);
+    EXPECT_THAT(checks(), IsEmpty());
+  }
+}
+
+TEST_F(LinkStoryTest, AFallIsNotCountedAgainAtItsOtherEndWhenTheMemoryIsReadLate) {
+  cluster.stop_exporter(/*is_killed=*/false);
+  cluster.set_disk(Disk::busy);
+  cluster.start_exporter();
+  look(1min);
+  bounce(uplink, 1min);
+  cluster.set_disk(Disk::healthy);
+  for (const Duration pause : {Duration(31min), Duration(1min)}) look(pause);
+  EXPECT_EQ(get("events", {{"type", "link_bounced"}}).at("events").size(), 1);
+}
+
+TEST_F(LinkStoryTest, ALeafThatWasCutOffDoesNotCountItsLinkDownAgain) {
+  model.cables[model.cables.size() - 2].is_plugged = false;
+  look(6min);
+  uplink.is_plugged = false;
+  look(6min);
+  uplink.is_plugged = true;
+  for (const Duration pause : {Duration(40min), Duration(6min), Duration(6min)}) look(pause);
+  EXPECT_THAT(get("events", {{"type", "link_bounced"}}).at("events"), IsEmpty());
 }
 
 TEST_F(LinkStoryTest, RecordsGrowCoarserAndEndWithTheRetentionWhateverTheDateSays) {

@@ -7,6 +7,7 @@
 namespace ibx::simulation {
 
 Model::Model(unsigned seed) : chance_(seed + 1) {
+  cables.reserve(kMostCables);
   for (const char* name : {"spine0", "spine1", "leaf0", "leaf1", "leaf2"}) add_node(name, kSwitchPorts);
   const auto add_host = [&](std::string name, Socket at) { connect(at, {add_node(std::move(name), 1), 1}); };
   add_host("head mlx5_0", {kOwnLeaf, 1});
@@ -30,6 +31,29 @@ Model::Model(unsigned seed) : chance_(seed + 1) {
 bool Model::is_crossed(const Cable& cable) const {
   const NodeIndex adapter = cable.ends[1].node;
   return adapter >= kFirstRail && cable.ends[0].node != kOwnLeaf + 1 + (adapter - kFirstRail) % 2;
+}
+
+void Model::add_third_rail() {
+  const NodeIndex leaf = add_node("leaf3", kSwitchPorts);
+  for (std::uint8_t host = 1; host <= kComputeHosts; ++host)
+    connect({leaf, host}, {add_node(fmt::format("node{} mlx5_2", host), 1), 1});
+  connect({leaf, 8}, {0, 5});
+  connect({leaf, 7}, {1, 5});
+  run_manager();
+}
+
+void Model::pass(Duration duration) {
+  constexpr Duration kTimeBetweenBounces = 150s;
+  constexpr double kDecibelsLostADay = 0.8;
+  for (Cable& cable : cables) {
+    if (!is_up(cable)) continue;
+    if (cable.is_noisy) counters_at(cable.ends[cable.bad_end]).errors += duration / 1s;
+    if (cable.is_congested) counters_at(cable.ends[cable.bad_end]).discards += duration / 1s;
+    if (cable.corrupts_bits) cable.lost_bits += 10 * (duration / 1s);
+    if (cable.fades) cable.microwatts *= std::pow(10, -kDecibelsLostADay / 10 * to_seconds(duration) / to_seconds(24h));
+    if (cable.flaps) bounce(cable, (age + duration) / kTimeBetweenBounces - age / kTimeBetweenBounces);
+  }
+  age += duration;
 }
 
 NodeIndex Model::add_node(std::string name, std::uint8_t ports) {
@@ -105,21 +129,23 @@ void Model::run_manager() {
   }
 }
 
-// Shortest paths, spread over the spines by LID.
+// Shortest paths. The hosts of a leaf take turns at the spines.
 void Model::route_to(NodeIndex target) {
   const Lid lid = nodes[target].lid;
   std::vector<bool> is_routed(nodes.size());
   is_routed[target] = true;
   std::vector<NodeIndex> queue{target};
+  const unsigned turn = nodes[target].is_switch() ? lid : peer_of({target, 1}).value_or(Socket()).port;
   for (std::size_t next = 0; next < queue.size(); ++next) {
     const Node& node = nodes[queue[next]];
     for (std::uint8_t step = 0; step < node.ports; ++step) {
       const auto peer =
-          peer_of({queue[next], static_cast<std::uint8_t>(1 + (lid % 2 == 0 ? step : node.ports - 1 - step))});
+          peer_of({queue[next], static_cast<std::uint8_t>(1 + (turn % 2 == 0 ? step : node.ports - 1 - step))});
       if (!peer || is_routed[peer->node] || !nodes[peer->node].is_switch()) continue;
       is_routed[peer->node] = true;
-      nodes[peer->node].table[lid] = peer->port;
-      nodes[peer->node].table.erase(nodes[peer->node].lost_route);
+      Node& router = nodes[peer->node];
+      router.table[lid] = router.detours.contains(target) ? router.detours.at(target) : peer->port;
+      router.table.erase(router.lost_route);
       queue.push_back(peer->node);
     }
   }

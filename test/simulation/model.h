@@ -21,6 +21,8 @@ struct Socket {
 struct PortCounters {
   std::uint64_t errors = 0;
   std::uint64_t downs = 0;
+  std::uint64_t discards = 0;
+  bool is_stuck = false;  // Its narrow counter of symbol errors.
 };
 
 struct Node {
@@ -37,19 +39,27 @@ struct Node {
   std::optional<SmState> manager{};
   std::uint16_t p_key = Partition::kDefault;
   Lid lost_route = 0;  // It keeps no entry for this LID, whatever the manager writes.
+  bool is_hot = false;
+  std::map<NodeIndex, std::uint8_t> detours{};  // The exit port for some nodes, in place of the manager's choice.
   std::map<std::uint8_t, PortCounters> counters{};
   std::map<Lid, std::uint8_t> table{};
 };
 
 struct Cable {
-  std::array<Socket, 2> ends{};  // The first is at a switch, and is where errors and light are seen.
+  std::array<Socket, 2> ends{};  // The first is at a switch.
   unsigned serial = 0;
   bool is_plugged = true;
   bool is_noisy = false;
   bool is_dim = false;
   bool is_narrow = false;
   bool flaps = false;
-  double microwatts = 900;  // At the first end, unless it is dim.
+  bool corrupts_bits = false;  // FEC hides that from the port counters.
+  bool is_congested = false;
+  bool fades = false;
+  bool garbles_registers = false;
+  std::size_t bad_end = 0;  // Where its errors, its discards and its weak light are seen.
+  double microwatts = 900;  // At that end, unless it is dim.
+  std::uint64_t lost_bits = 0;
   unsigned times_down = 0;
   bool was_up = true;
   bool is_active = true;  // A manager has seen it since it came up.
@@ -66,11 +76,18 @@ class Model {
   static constexpr NodeIndex kFirstRail = 7;
   static constexpr unsigned kComputeHosts = 5;
   static constexpr std::uint8_t kSwitchPorts = 8;
+  static constexpr std::size_t kMostCables = 32;  // Up to here, a reference to a cable stays good.
 
   explicit Model(unsigned seed);
 
   NodeIndex add_node(std::string name, std::uint8_t ports);
   void connect(Socket first, Socket second) { cables.push_back({{first, second}, ++last_serial}); }
+
+  // A further leaf, with an adapter of each compute host. That makes enough similar hosts and leaves to compare.
+  void add_third_rail();
+  PortCounters& counters_at(Socket socket) { return nodes[socket.node].counters[socket.port]; }
+  // Bad cables count errors meanwhile.
+  void pass(Duration duration);
 
   bool is_up(const Cable& cable) const;
   bool is_crossed(const Cable& cable) const;  // It joins a compute host's adapter to the other rail's leaf.
@@ -95,6 +112,7 @@ class Model {
   std::vector<Cable> cables;
   unsigned last_serial = 0;
   std::optional<Lid> table_top;  // LinearFDBTop of every switch, if it is not the highest LID.
+  Duration age = 1h;             // Since the devices cleared their counts of bits.
   unsigned loss_percent = 0;
   std::optional<unsigned> mads_until_manager_runs;
 
@@ -108,6 +126,8 @@ class Model {
   std::uint16_t answer_smp(Socket at, std::uint16_t attribute, std::uint32_t modifier, std::uint8_t* data) const;
   std::uint16_t answer_perfmgt(NodeIndex node, std::uint16_t attribute, std::uint8_t* data);
   std::uint16_t answer_vendor(NodeIndex node, std::uint32_t register_id, std::uint8_t* data) const;
+  std::uint16_t answer_for_bits(Socket socket, std::uint8_t* data) const;
+  std::uint16_t answer_for_module(Socket socket, std::uint8_t* data) const;
 
   std::minstd_rand chance_;
   Guid last_guid_ = 0;

@@ -17,6 +17,13 @@ void put(std::uint8_t* at, std::size_t bytes, std::uint64_t value) {
     at[byte] = static_cast<std::uint8_t>(value >> (8 * (bytes - 1 - byte)));
 }
 
+// Every path has the service level 0. The manager keeps no other records.
+std::uint16_t answer_for_path(std::uint16_t attribute, std::uint8_t* data) {
+  constexpr std::size_t kLevelAt = 53;
+  data[kLevelAt] = 0;
+  return attribute == IB_SA_ATTR_PATHRECORD ? 0 : kNoSuchAttribute;
+}
+
 class ModelTransport final : public mad::Transport {
  public:
   explicit ModelTransport(Model& model) : model_(model) {}
@@ -54,7 +61,7 @@ std::optional<Socket> Model::forward(NodeIndex from, Lid lid) const {
   Socket at{from, 1};
   for (std::size_t hops = 0; nodes[at.node].lid != lid; ++hops) {
     const Node& node = nodes[at.node];
-    if (hops > kSwitches + 1 || (node.is_switch() ? !node.table.contains(lid) : hops > 0)) return std::nullopt;
+    if (hops > kSwitches + 2 || (node.is_switch() ? !node.table.contains(lid) : hops > 0)) return std::nullopt;
     const Socket exit{at.node, node.is_switch() ? node.table.at(lid) : std::uint8_t{1}};
     const auto peer = peer_of(exit);
     if (!peer || !cable_at(exit)->is_active) return std::nullopt;
@@ -88,7 +95,7 @@ std::optional<mad::Mad> Model::answer(const mad::MadAddress& to, const mad::Mad&
   std::uint8_t* data = reply.data() + (mad::payload_of(reply) - reply.data());
   const std::uint16_t status = mad_class == MadClass::perf     ? answer_perfmgt(at->node, attribute, data)
                                : mad_class == MadClass::vendor ? answer_vendor(at->node, modifier, data)
-                               : mad_class == MadClass::sa     ? kNoSuchAttribute
+                               : mad_class == MadClass::sa     ? answer_for_path(attribute, data)
                                                                : answer_smp(*at, attribute, modifier, data);
   reply[3] = 0x81;
   put(&reply[4], 2, status | (mad_class == MadClass::directed_smp ? 0x8000U : 0U));
@@ -125,6 +132,7 @@ std::uint16_t Model::answer_smp(Socket at, std::uint16_t attribute, std::uint32_
   switch (attribute) {
     case IB_ATTR_NODE_INFO:
       data[2] = node.is_switch() ? IB_NODE_SWITCH : IB_NODE_CA;
+      data[3] = node.ports;
       put(data + 12, 8, node.guid);
       put(data + 20, 8, node.guid);
       put(data + 28, 2, 32);  // PartitionCap
@@ -164,22 +172,55 @@ std::uint16_t Model::answer_perfmgt(NodeIndex node, std::uint16_t attribute, std
     mad_set_field(data, 0, IB_CPI_CAPMASK2_F, 2);      // 64-bit counters of errors.
     return 0;
   }
-  if (attribute != IB_GSI_PORT_COUNTERS_EXT) return kNoSuchAttribute;
   const PortCounters& counters = nodes[node].counters[data[1]];
+  if (attribute == IB_GSI_PORT_COUNTERS) {
+    put(data + kCounters[counter_id("port_symbol_error_total")].offset / 8, 2, counters.is_stuck ? 0xffff : 0);
+    return 0;
+  }
+  if (attribute != IB_GSI_PORT_COUNTERS_EXT) return kNoSuchAttribute;
+  put(data + kCounters[kTransmitDiscards].wide_offset / 8, 8, counters.discards);
   put(data + kCounters[counter_id("port_symbol_error_total")].wide_offset / 8, 8, counters.errors);
   put(data + kCounters[kLinkDowned].wide_offset / 8, 8, counters.downs);
   return 0;
 }
 
-// GeneralInfo, and the module's page of PDDR.
 std::uint16_t Model::answer_vendor(NodeIndex node, std::uint32_t register_id, std::uint8_t* data) const {
+  constexpr std::uint32_t kGeneralInfo = 0;
+  constexpr std::uint32_t kPpcnt = 0x5008;
   constexpr std::uint32_t kPddr = 0x5031;
-  if (register_id == 0) {
-    put(data + 128, 4, 1U << 20U);
-    return 0;
+  constexpr std::uint32_t kMtmp = 0x900a;
+  constexpr unsigned kEighthsInADegree = 8;
+  switch (register_id) {
+    case kGeneralInfo:
+      put(data + 128, 4, 1U << 20U);
+      return 0;
+    case kPpcnt:
+      return answer_for_bits({node, data[5]}, data);
+    case kPddr:
+      return answer_for_module({node, data[5]}, data);
+    case kMtmp:
+      put(data + 10, 2, std::uint64_t{nodes[node].is_hot ? 110U : 55U} * kEighthsInADegree);
+      return 0;
+    default:
+      return kNoSuchRegister;
   }
-  if (register_id != kPddr) return kNoSuchRegister;
-  const Socket socket{node, data[5]};
+}
+
+// Group 0x16 of PPCNT. The other groups are all 0.
+std::uint16_t Model::answer_for_bits(Socket socket, std::uint8_t* data) const {
+  constexpr std::uint64_t kBitsInAMillisecond = 200'000'000;
+  const Cable* cable = cable_at(socket);
+  if (cable == nullptr || (data[7] & 0x3fU) != 0x16) return 0;
+  std::uint8_t* page = data + 12;
+  put(page, 8, age / 1ms);
+  put(page + 8, 8, age / 1ms * kBitsInAMillisecond);
+  if (cable->ends[cable->bad_end] != socket) return 0;
+  put(page + 0x10, 8, cable->garbles_registers ? UINT64_MAX : cable->lost_bits);
+  return 0;
+}
+
+// The module's page of PDDR.
+std::uint16_t Model::answer_for_module(Socket socket, std::uint8_t* data) const {
   const bool is_in_microwatts = (data[8] & 0x20U) != 0;
   const Cable* cable = cable_at(socket);
   const bool is_plugged = cable != nullptr && cable->is_plugged;
@@ -187,10 +228,10 @@ std::uint16_t Model::answer_vendor(NodeIndex node, std::uint32_t register_id, st
   page[4] = static_cast<unsigned>(is_plugged ? PortModule::Type::optical : PortModule::Type::unplugged) << 4U;
   if (!is_plugged) return 0;
   std::ranges::copy(fmt::format("SN{}", cable->serial), page + 0x3c);
-  const unsigned microwatts = !is_up(*cable)             ? 0
-                              : cable->ends[0] != socket ? 900
-                              : cable->is_dim            ? 20
-                                                         : static_cast<unsigned>(cable->microwatts);
+  const unsigned microwatts = !is_up(*cable)                          ? 0
+                              : cable->ends[cable->bad_end] != socket ? 900
+                              : cable->is_dim                         ? 20
+                                                                      : static_cast<unsigned>(cable->microwatts);
   for (std::size_t lane = 0; lane < 4; ++lane) put(page + 0x50 + 2 * lane, 2, microwatts);
   put(page + 0x88, 2, is_in_microwatts ? 3000 : 5);
   put(page + 0x8a, 2, is_in_microwatts ? 50 : 0);

@@ -3,23 +3,15 @@
 #include <stdexcept>
 
 #include "simulation/cluster.h"
+#include "simulation/history.h"
 
 namespace ibx::simulation {
-
-struct Violation : std::runtime_error {
-  Violation(std::string_view broken, const std::string& what) : runtime_error(what), property(broken) {}
-
-  std::string_view property;
-};
-
-// How often each thing that the properties are about came up. A run in which one never did has shown nothing.
-using Coverage = std::map<std::string, std::uint64_t>;
 
 // Holds the daemon's answers against the model. docs/architecture.md lists the properties. Each method throws a
 // Violation.
 class Properties {
  public:
-  Properties(Cluster& cluster, Coverage& coverage) : cluster_(cluster), coverage_(coverage) {}
+  Properties(Cluster& cluster, Cases& cases) : cluster_(cluster), cases_(cases) {}
 
   // Call it when the model has changed, and before the exporter looks.
   void note_truth();
@@ -27,28 +19,29 @@ class Properties {
   void check_reading(const std::string& metrics);
   // `choice` picks the scopes that are judged besides everything.
   void check(const std::string& metrics, unsigned choice);
-  // For when the exporter has had every chance to see what is wrong.
+  // For when the exporter has had every chance to see what is wrong. Each fault that the model shows needs its finding.
   void check_that_faults_are_noticed();
   void check_live();
 
  private:
-  api::Json json_of(const std::string& route, const app::Parameters& parameters = {});
+  answers::Json json_of(const std::string& route, const app::Parameters& parameters = {});
   bool hurts(Fault fault, unsigned first_host, unsigned last_host) const;
   bool hurts_everything(Fault fault) const;
   void check_that_host_is_alive(Fault fault);
-  void check_quiet(const api::Json& verdict);
+  void check_quiet(const answers::Json& verdict);
   void check_sound(std::string_view scope, const std::string& status, const std::set<Fault>& faults,
                    const std::function<bool(Fault)>& hurts_it);
   void check_agreed(std::string_view scope, const std::map<std::string, std::string>& statuses);
-  void check_that_calm_links_hide_nothing();
+  void check_that_skipped_links_hide_nothing();
+  void check_beside_daemon();
   void check_job(unsigned job);
   void check_cable(std::size_t index);
   void check_path(unsigned host);
-  void check_truthful(const api::Json& verdict);
-  void check_new_event(const api::Json& event);
+  void check_truthful(const answers::Json& verdict);
+  void check_new_event(const answers::Json& event);
 
   Cluster& cluster_;
-  Coverage& coverage_;
+  Cases& cases_;
   Atlas atlas_;
   std::set<Fault> faults_;
   std::set<Fault> lately_;  // They have stood since the exporter last had the whole picture.
@@ -58,7 +51,9 @@ class Properties {
 
   std::set<std::size_t> down_alone_;       // Host cables that went down while their leaf was there.
   std::set<std::size_t> maybe_forgotten_;  // Those of them that have been down for long enough to expire.
-  std::set<std::size_t> lately_alone_;     // Host cables that have been down while the host's other one was up.
+  std::set<Socket> flapped_at_;
+  bool had_dead_route_ = false;         // Lately.
+  std::set<std::size_t> lately_alone_;  // Host cables that have been down while the host's other one was up.
   std::set<std::string> listed_;
   std::vector<Finding> earlier_findings_;
   std::shared_ptr<const state::World> world_;

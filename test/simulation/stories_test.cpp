@@ -1,5 +1,5 @@
 // Histories that once gave a wrong verdict, and that need a clock or a race which ibsim cannot give.
-#include "infiniband_exporter/analysis/paths.h"
+#include "infiniband_exporter/analysis/layout/paths.h"
 #include "simulation/story.h"
 
 namespace ibx::simulation {
@@ -15,6 +15,22 @@ TEST_F(StoryTest, AHostIsNotAliveByALinkThatFellTooAndWhoseStateWasLost) {
   const auto& findings = cluster.exporter->main().latest().report->findings;
   ASSERT_EQ(findings.size(), 1);
   EXPECT_EQ(findings.front().severity, Severity::info);
+}
+
+TEST_F(StoryTest, ALinkThatWasLastSeenDownIsNoWarningWhenItsHostBootsUnseen) {
+  const auto power = [&](bool is_on) {
+    for (Node& adapter : std::span(model.nodes).subspan(Model::kFirstRail)) adapter.is_on = is_on;
+  };
+  power(false);
+  look(6min);
+  model.nodes[Model::kOwnLeaf + 1].ignores_perfmgt = model.nodes[Model::kOwnLeaf + 1].ignores_port_info = true;
+  look(20s);
+  power(true);
+  for (int turn = 0; turn < 3; ++turn) {
+    look(20s);
+    EXPECT_THAT(column(get("events").at("events"), "summary"),
+                testing::Each(testing::Not(testing::HasSubstr("while the host is alive"))));
+  }
 }
 
 TEST_F(StoryTest, ASwitchThatDiesOnFridayIsDeadOnMonday) {
@@ -39,7 +55,7 @@ TEST_F(StoryTest, AWrongDateForgetsNothingAndTellsNothingTwice) {
     std::erase_if(all, [](const std::string& summary) { return summary.starts_with("the exporter started"); });
     return all;
   };
-  const std::vector<std::string> told = summaries();
+  const std::vector<std::string> reported = summaries();
   for (const std::chrono::hours error : {30h, 2400h, -48h}) {
     cluster.clock.set_error(error);
     look(6min);
@@ -48,7 +64,7 @@ TEST_F(StoryTest, AWrongDateForgetsNothingAndTellsNothingTwice) {
     cluster.start_exporter();
     look(1min);
     EXPECT_THAT(checks(), ElementsAre("device_unresponsive")) << error.count();
-    EXPECT_EQ(summaries(), told) << error.count();
+    EXPECT_EQ(summaries(), reported) << error.count();
   }
   cluster.stop_exporter(/*is_killed=*/true);
   cluster.clock.reboot();
@@ -56,7 +72,7 @@ TEST_F(StoryTest, AWrongDateForgetsNothingAndTellsNothingTwice) {
   cluster.start_exporter();
   look(1min);
   EXPECT_THAT(checks(), ElementsAre("device_unresponsive"));
-  EXPECT_EQ(summaries(), told);
+  EXPECT_EQ(summaries(), reported);
 }
 
 TEST_F(StoryTest, ErrorsStandThroughABounceUntilAWholeWindowIsCalm) {
@@ -131,7 +147,7 @@ TEST_F(StoryTest, AnEntryAboveTheTablesTopIsNoRoute) {
 }
 
 TEST_F(StoryTest, APathThatRunsOutOfTimeIsADoubt) {
-  const analysis::Situation situation = cluster.exporter->main().latest();
+  const analysis::Snapshot snapshot = cluster.exporter->main().latest();
   // The fabric stalls at the third request of the first trace, for longer than the router may take.
   struct Stalling final : mad::Transport {
     Result<> send(const mad::MadAddress& to, const mad::Mad& mad, Duration timeout) override {
@@ -148,10 +164,10 @@ TEST_F(StoryTest, APathThatRunsOutOfTimeIsADoubt) {
     transport->real = transports_to(model)(port).value();
     return transport;
   };
-  sources::Router router(std::make_shared<mad::Service>(open, mad::Limits{.timeout = 1h}), 200ms);
-  const auto traces = router.trace(*situation.world->topology,
-                                   analysis::choose_traces(*situation.world, "head", "node1:mlx5_0").value());
-  const Json path = Json::parse(api::paths_json(situation, traces.value(), cluster.clock.now()));
+  sources::Router router(std::make_shared<mad::Service>(open, mad::Limits{.timeout = 1h}), /*is_paced=*/true, 200ms);
+  const auto traces =
+      router.trace(*snapshot.world->topology, analysis::choose_traces(*snapshot.world, "head", "node1:mlx5_0").value());
+  const Json path = analysis::answer_of(analysis::Judge(snapshot).judge({.paths = &traces.value()}));
   EXPECT_EQ(path.at("status"), "unknown");
   EXPECT_THAT(column(path.at("doubt_details"), "code"), ElementsAre("path_unfinished", "path_unfinished"));
 }

@@ -3,13 +3,13 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "infiniband_exporter/api/json.h"
+#include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/base/log.h"
 #include "simulation/cluster.h"
 
 namespace ibx::simulation {
 
-using api::Json;
+using answers::Json;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::IsEmpty;
@@ -17,7 +17,7 @@ using testing::IsEmpty;
 // The real daemon on the model, for a history that a test writes out.
 class StoryTest : public testing::Test {
  protected:
-  StoryTest() {
+  explicit StoryTest(Site site = {}) : cluster(1, fmt::format("{}/story-{}", testing::TempDir(), ::getpid()), site) {
     log::configure(log::Level::none, log::Format::logfmt);
     look(1s);
   }
@@ -54,7 +54,7 @@ class StoryTest : public testing::Test {
   std::vector<std::string> checks() { return column(get("findings").at("findings"), "check"); }
   std::vector<std::string> reasons() { return column(get("events").at("events"), "reason"); }
 
-  Cluster cluster{1, fmt::format("{}/story-{}", testing::TempDir(), ::getpid())};
+  Cluster cluster;
   Model& model = cluster.model;
   Cable& uplink = model.cables.back();
   Node& spine = model.nodes[1];

@@ -22,6 +22,22 @@ std::set<Fault> faults_of(const Model& model) {
   return faults;
 }
 
+std::set<Fault> visible_faults_of(const Model& model) {
+  using enum Fault::Kind;
+  if (!model.peer_of({Model::kOwnHost, 1})) return {};
+  if (!model.master()) return {{no_manager}};
+  const std::vector<bool> is_reached = model.find_reachable();
+  const auto answers = [&](Socket end) { return is_reached[end.node] && !model.nodes[end.node].ignores_perfmgt; };
+  std::set<Fault> faults = faults_of(model);
+  std::erase_if(faults, [&](Fault fault) {
+    if (!fault.is_of_cable()) return true;
+    const Cable& cable = model.cables[fault.subject];
+    const bool shows_by_itself = fault.kind == noisy || fault.kind == dim || (fault.kind == slow && cable.is_narrow);
+    return !shows_by_itself || !model.is_up(cable) || !std::ranges::all_of(cable.ends, answers);
+  });
+  return faults;
+}
+
 std::string describe(const Model& model, Fault fault) {
   constexpr std::array kWords{"no manager", "dead", "down", "noisy", "dim", "slow", "flapping", "crossed"};
   const char* word = kWords.at(static_cast<std::size_t>(fault.kind));
@@ -37,7 +53,7 @@ void Atlas::learn(const Model& model) {
     cables_[{model.cables[index].ends.begin(), model.cables[index].ends.end()}] = index;
 }
 
-bool Atlas::is_outdated(const api::Json& finding, const Model& model) {
+bool Atlas::is_outdated(const answers::Json& finding, const Model& model) {
   return std::ranges::any_of(std::array{"guid", "peer_guid"}, [&](const char* key) {
     return !finding.at(key).get<std::string>().empty() && std::ranges::none_of(model.nodes, [&](const Node& node) {
       return finding.at(key) == format_guid(node.guid);
@@ -45,13 +61,18 @@ bool Atlas::is_outdated(const api::Json& finding, const Model& model) {
   });
 }
 
-std::optional<Fault> Atlas::fault_meant_by(const api::Json& finding) const {
+std::optional<Fault> Atlas::fault_meant_by(const answers::Json& finding) const {
   using enum Fault::Kind;
   static const std::map<std::string, Fault::Kind> kinds{{"link_down", down},         {"link_errors", noisy},
                                                         {"cable_alarm", dim},        {"link_degraded", slow},
                                                         {"link_flapping", flapping}, {"rail_mismatch", crossed}};
   const std::string check = finding.at("check");
   if (check == "sm_missing") return Fault{no_manager};
+  if (!finding.at("device").get<std::string>().empty()) {  // The first cable is this host's.
+    if (check == "port_initializing") return Fault{no_manager};
+    if (check == "port_down") return Fault{down, 0};
+    return kinds.contains(check) ? std::optional(Fault{kinds.at(check), 0}) : std::nullopt;
+  }
   const auto node = nodes_.find(finding.at("guid"));
   const auto peer = nodes_.find(finding.at("peer_guid"));
   if (node == nodes_.end()) return std::nullopt;

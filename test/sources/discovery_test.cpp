@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/libibnetdisc.h"
 
 namespace ibx::sources {
 namespace {

@@ -3,7 +3,7 @@
 #include <functional>
 #include <mutex>
 
-#include "infiniband_exporter/analysis/situation.h"
+#include "infiniband_exporter/analysis/verdict/snapshot.h"
 #include "infiniband_exporter/model/event.h"
 #include "infiniband_exporter/state/archive.h"
 #include "infiniband_exporter/state/link_values.h"
@@ -21,10 +21,10 @@ class Tracker {
 
   Tracker(const state::Watch& watch, Options options, const Clock& clock, Listener listener = {});
 
-  // `change` hands readings to the store. `told` are events that no reading shows.
-  Situation update(const Change& change, std::vector<Event> told = {});
+  // `change` hands readings to the store. `reported` are events that no reading shows.
+  Snapshot update(const Change& change, std::vector<Event> reported = {}, std::vector<state::LinkNote> notes = {});
   // Never waits for an update that is under way.
-  Situation latest() const;
+  Snapshot latest() const;
 
   // Takes what the archive has read, which can come at any time, and what it could not read.
   void recall(const state::Archive::News& news);
@@ -35,8 +35,8 @@ class Tracker {
   void take(Result<std::vector<Job>> jobs);
 
  private:
-  void merge(const state::Recollection& recollection);
-  std::vector<std::string> obey_forgets();
+  void merge(const state::LoadedMemory& loaded);
+  std::vector<std::string> apply_forgets();
   void name_jobs(Report& report);
   void publish();
 
@@ -45,15 +45,15 @@ class Tracker {
   std::mutex mutex_;
   state::Store store_;
   state::Memory memory_;
-  Situation latest_;
-  state::Directives directives_;
+  Snapshot latest_;
+  state::OperatorActions actions_;
   std::map<Place::Key, std::vector<TouchedJob>> touched_;  // At the places of findings, for the present jobs.
-  // Events from while the memory was unread. Comparing with the memory would tell them a second time.
-  std::set<std::pair<std::string, Place::Key>> told_without_memory_;
+  // Events from while the memory was unread. Comparing with the memory would report them a second time.
+  std::set<std::pair<std::string, Place::Key>> reported_without_memory_;
   std::set<Finding::Key> ended_without_memory_;
   bool has_just_recalled_ = false;
   mutable std::mutex published_mutex_;
-  Situation published_;
+  Snapshot published_;
 };
 
 }  // namespace ibx::analysis

@@ -24,7 +24,7 @@ class Exporter {
   bool is_ready();
 
   // Reads the operator's files again. A bad file changes nothing.
-  void reload();
+  void reload(const Config& config);
 
  private:
   Exporter() = default;

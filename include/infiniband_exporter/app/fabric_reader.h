@@ -15,6 +15,9 @@ class FabricReader {
 
   std::shared_ptr<const FabricReading> read(const SweepAgenda& agenda, Time deadline, mad::Priority priority,
                                             const Cancelled& cancelled);
+  // Reads further devices of the topology that `first` has read.
+  std::shared_ptr<const FabricReading> supplement(const FabricReading& first, const SweepAgenda& agenda);
+
   sources::Discovery& discovery() { return discovery_; }
 
  private:

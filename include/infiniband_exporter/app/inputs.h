@@ -1,6 +1,8 @@
 #pragma once
 
 #include "infiniband_exporter/app/config.h"
+#include "infiniband_exporter/model/neighbor.h"
+#include "infiniband_exporter/sources/host/host.h"
 #include "infiniband_exporter/sources/tools/backend.h"
 #include "infiniband_exporter/state/store.h"
 
@@ -10,7 +12,7 @@ namespace ibx::app {
 using state::Files;
 
 Result<Files> load_files(const Config& config);
-Result<std::uint64_t> load_m_key(const Config& config);
+Result<> check_m_keys(const BackendOptions& options);
 sources::Backend make_backend(const Config& config);
 
 // Where a test can stand in for the world outside.
@@ -19,7 +21,11 @@ struct Seams {
   std::function<sources::Backend(const Config&)> backend = make_backend;
   std::function<Result<std::vector<Job>>(const sources::SlurmOptions&, const Cancelled&)> running_jobs =
       sources::running_jobs;
+  // These two stand in for sysfs and for lldpd, where they are set.
+  std::function<host::Host::Pending()> read_host{};
+  std::function<Result<host::Neighbors>()> hear_neighbors{};
   bool is_stepped = false;  // Nothing happens by itself, only in Observer::run_what_is_due().
+  std::function<Result<std::string>(const std::string& url, const Parameters&)> ask_member{};  // In place of HTTP.
 };
 
 }  // namespace ibx::app

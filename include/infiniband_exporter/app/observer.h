@@ -3,7 +3,7 @@
 #include <future>
 #include <list>
 
-#include "infiniband_exporter/api/events.h"
+#include "infiniband_exporter/analysis/timeline/record_source.h"
 #include "infiniband_exporter/app/event_log.h"
 #include "infiniband_exporter/app/fabric_reader.h"
 #include "infiniband_exporter/app/source.h"
@@ -34,9 +34,10 @@ class Observer {
   // For a process that does not keep reading: one turn of each source that has had none.
   void read_sources_once();
   // Gives a source a turn now, unless it has had one a moment ago.
-  void refresh(SourceId id);
+  void refresh(std::string_view source);
   // For a simulation: does all that the threads would have done by now, and waits for the state directory.
   void run_what_is_due();
+
   void await_archive() { archive_.flush(); }
   void log_start();
 
@@ -45,12 +46,12 @@ class Observer {
   metrics::FamilyCache& family_cache() { return family_cache_; }  // For those batches.
   // Reads whatever has not been read for `max_age`. If that takes long and the last readings are recent, the daemon
   // answers with those, and the reading goes on.
-  analysis::Situation observe(Duration max_age, Time deadline);
-  analysis::Situation latest() const { return tracker_.latest(); }
+  analysis::Snapshot observe(Duration max_age, Time deadline);
+  analysis::Snapshot latest() const { return tracker_.latest(); }
   // With `own_fabric_only`, without the events of others that share the state directory.
-  api::Past past(bool own_fabric_only);
+  analysis::RecordSource past(bool own_fabric_only);
   // Stores a silence or a forget, and follows it at once.
-  Result<> change_directives(const state::DirectiveChange& change);
+  Result<> change_actions(const state::ActionChange& change);
   // Takes what the archive has read since, such as a command's new silence.
   void fetch_memory(const Topology* discovered = nullptr);
   // Fails with the tools backend.
@@ -60,6 +61,8 @@ class Observer {
 
   void use(const Files& files);
   const Clock& clock() const { return seams_.clock; }
+  WallTime started_at() const { return clock().wall(started_); }
+  void note_head() { has_head_ = true; }  // Another daemon has asked for this one as its member.
   bool has_fabric() const { return all_parts_.fabric; }
   bool is_ready() { return !fabric_ || latest().world->discovery.count > 0 || fabric_->discovery().unconfirmed(); }
   void await_first_discovery(Time deadline);
@@ -69,25 +72,29 @@ class Observer {
     // Returns the rest until its next turn. It does nothing if the source is being read, or was after `unless_after`.
     Duration take_turn(const Clock& clock, Time unless_after, const Cancelled& cancelled);
 
-    SourceId id = SourceId::other;
+    std::string_view name{};
     std::unique_ptr<Source> source{};
     std::mutex mutex{};
     Time read_at = Time::min();
     Time due = Time::min();
   };
 
-  // The first only reads, and leaves the situation empty. The second gives those readings to the tracker.
+  // The first only reads, and leaves the snapshot empty. The second gives those readings to the tracker.
   collectors::Scrape read(const state::Parts& parts, Time deadline, mad::Priority priority = mad::Priority::scrape,
                           const Cancelled& cancelled = {});
-  analysis::Situation store_readings(const collectors::Scrape& scrape);
+  analysis::Snapshot store_readings(const collectors::Scrape& scrape, const FabricReading* supplement = nullptr);
+  analysis::Snapshot conclude_run(const collectors::Scrape& scrape);
   std::shared_future<void> read_in_background(const state::Parts& parts, Time deadline);
+  Result<> confirm_job(const std::string& id);
   void store_discovery(Result<Topology> discovered, Duration took);
-  std::vector<analysis::Tracker::Change> accompany(const Topology& topology,
-                                                   const std::function<state::PortIds()>& ports);
+  std::vector<analysis::Tracker::Change> read_alongside(const Topology& topology,
+                                                        const std::function<state::PortIds()>& ports);
   void on_update(const state::Memory& memory, const std::vector<Event>& events, std::vector<state::LinkNote> notes);
 
   const Config config_;
   const Seams seams_;
+  const Time started_ = seams_.clock.now();
+  std::atomic<bool> has_head_ = false;
   collectors::Registry registry_;
   metrics::FamilyCache family_cache_;
   const state::Parts all_parts_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "infiniband_exporter/app/exporter.h"
+#include "infiniband_exporter/app/queries.h"
 #include "infiniband_exporter/probe/responder.h"
 #include "infiniband_exporter/web/handler_metrics.h"
 #include "infiniband_exporter/web/http.h"
@@ -10,8 +11,13 @@ namespace ibx::app {
 // What the daemon serves. Thread-safe.
 class Routes {
  public:
-  Routes(const Config& config, Exporter& exporter, const probe::Responder* responder = nullptr)
-      : config_(config), exporter_(exporter), responder_(responder), prober_(config.probe, config.host.sysfs) {}
+  Routes(const Config& config, Exporter& exporter, std::span<const Query> queries,
+         const probe::Responder* responder = nullptr)
+      : config_(config),
+        exporter_(exporter),
+        queries_(queries),
+        responder_(responder),
+        prober_(config.probe, config.host.sysfs) {}
 
   web::Response handle(const web::Request& request);
 
@@ -25,6 +31,7 @@ class Routes {
 
   const Config& config_;
   Exporter& exporter_;
+  std::span<const Query> queries_;
   const probe::Responder* responder_;
   probe::Prober prober_;
   web::HandlerMetrics handler_metrics_;

@@ -24,11 +24,11 @@ Result<> write_all(int fd, std::string_view bytes);
 // follows a symbolic link.
 Result<Descriptor> lock_file(const std::string& path);
 
-// Replaces a file in one step, with mode 0644. Until commit() succeeds the old file is untouched, and a
-// process that is killed leaves at most one hidden file, which the next run removes.
+// Replaces a file, or the target of a symbolic link, in one step, with mode 0644. Until commit() succeeds the old file
+// is untouched, and a process that is killed leaves at most one hidden file, which the next run removes.
 class AtomicFile {
  public:
-  static Result<AtomicFile> create(const std::string& path);
+  static Result<AtomicFile> create(const std::string& named);
   AtomicFile(AtomicFile&&) = default;
   ~AtomicFile();
 

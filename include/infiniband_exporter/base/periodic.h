@@ -20,6 +20,9 @@ bool wait_until(std::condition_variable& changed, std::unique_lock<std::mutex>& 
   return changed.wait_until(lock, deadline, is_ready);
 }
 
+// Runs background work, whose exception must not end the process. Returns false, and logs it, if there was one.
+bool survive(std::string_view what, const std::function<void()>& work);
+
 // Gives a source its cadence: runs a job on a thread of its own, at once and then whenever it asks to. Destroying it
 // cancels the job and waits for it.
 class Periodic {

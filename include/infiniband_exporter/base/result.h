@@ -43,6 +43,11 @@ tl::unexpected<Error> fail(fmt::format_string<Args...> format, Args&&... args) {
   return fail(Error{fmt::format(format, std::forward<Args>(args)...)});
 }
 
+// For an error that is the exporter's trouble, whatever caused it.
+inline tl::unexpected<Error> fail_as_unavailable(const Error& error) {
+  return fail(Error{error.message, Error::Cause::unavailable});
+}
+
 // Polled by long work; true means that nobody wants the result any more.
 using Cancelled = std::function<bool()>;
 

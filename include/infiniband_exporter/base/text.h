@@ -28,6 +28,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 bool is_naturally_before(const std::string& first, const std::string& second);
 
 std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
+std::size_t edit_distance(std::string_view from, std::string_view to);
 
 // The whole text must be the number. Leading zeros never mean octal.
 std::optional<std::uint64_t> parse_decimal(std::string_view text);

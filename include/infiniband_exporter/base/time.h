@@ -30,7 +30,7 @@ class Clock {
   // What to add to a Time to get Unix time. It changes when the system's clock is set.
   virtual Duration unix_offset() const;
 
-  // Two processes can compare their Times if this is the same for both. Empty if the kernel does not tell.
+  // Two processes can compare their Times if this is the same for both. Empty if the kernel does not report it.
   virtual std::string boot_id() const;
   WallTime wall(Time time) const {
     return WallTime(std::chrono::floor<WallTime::duration>(time.time_since_epoch() + unix_offset()));

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "infiniband_exporter/analysis/situation.h"
+#include "infiniband_exporter/analysis/verdict/snapshot.h"
 #include "infiniband_exporter/metrics/batch.h"
 
 namespace ibx::collectors {
@@ -17,8 +17,9 @@ namespace ibx::collectors {
 struct Scrape {
   std::shared_ptr<const FabricReading> fabric{};
   std::shared_ptr<const host::HostReading> host{};
-  analysis::Situation situation{};  // With those readings in it.
+  analysis::Snapshot snapshot{};  // With those readings in it.
   std::optional<bool> state_is_healthy{};
+  std::string watched_as{};  // This process's id, if a head watches it.
 };
 
 // Becomes the infiniband_exporter_collect_* series.
@@ -36,8 +37,8 @@ class Collector {
 
   // Adds what it wants read. That is read once, for all collectors of a scrape.
   virtual void declare(state::Parts& needs) const = 0;
-  // False promises that collect() leaves Scrape::situation alone. Its samples are then sent while the diagnosis runs.
-  virtual bool needs_situation() const { return true; }
+  // False promises that collect() leaves Scrape::snapshot alone. Its samples are then sent while the diagnosis runs.
+  virtual bool needs_snapshot() const { return true; }
   virtual Health collect(const Scrape& scrape, metrics::Batch& batch) = 0;
 };
 

@@ -40,7 +40,7 @@ class DeviceCollector : public Collector {
   DeviceCollector(const DeviceFamilies& families, const Settings& settings);
 
   void declare(state::Parts& needs) const override;
-  bool needs_situation() const override { return false; }
+  bool needs_snapshot() const override { return false; }
   Health collect(const Scrape& scrape, metrics::Batch& batch) override;
 
  protected:

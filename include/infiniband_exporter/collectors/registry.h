@@ -30,9 +30,9 @@ class Registry {
 
   // Adds each collector's samples and health. One that throws costs only its own samples.
   void collect(const Selection& selection, const Scrape& scrape, metrics::Batch& batch) const;
-  // The same, for a scrape whose situation is still being worked out. The collectors that need it run while the batch
+  // The same, for a scrape whose snapshot is still being worked out. The collectors that need it run while the batch
   // is written, so the registry must live until then.
-  void collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Situation> situation,
+  void collect(const Selection& selection, Scrape scrape, std::shared_future<analysis::Snapshot> snapshot,
                metrics::Batch& batch) const;
 
  private:

@@ -18,6 +18,7 @@ struct Given {
   std::map<std::string, bool> collectors;
   bool disable_defaults = false;
   bool systemd_socket = false;
+  bool state_write = false;
   BackendChoice backend = BackendChoice::automatic;
   bool sudo = false;
   std::optional<std::string> ibnetdiscover;
@@ -25,5 +26,10 @@ struct Given {
 };
 
 void add_flags(Flags& flags, Config& config, Given& given);
+
+bool is_flag_of_other_commands(const std::string& flag, std::string_view command);  // With its dashes.
+
+// Call it once the mode, the collectors and the backend are settled.
+void settle_interests(Config& config, const Given& given);
 
 }  // namespace ibx::app

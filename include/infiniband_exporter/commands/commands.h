@@ -2,60 +2,14 @@
 
 #include <span>
 
-#include "infiniband_exporter/app/config.h"
+#include "infiniband_exporter/questions/question.h"
 
 namespace ibx::app {
-
-// Whose --help shows a flag. The daemon and each command have some of these bits.
-using Audience = unsigned;
-inline constexpr Audience kDaemon = 1U << 0U;
-inline constexpr Audience kReading = 1U << 1U;  // It reads the fabric or this host, and so takes the collectors' flags.
-inline constexpr Audience kAsking = 1U << 2U;   // It can ask a daemon.
-inline constexpr Audience kRemembering = 1U << 3U;
-inline constexpr Audience kProbing = 1U << 4U;
-inline constexpr Audience kReaders = kDaemon | kReading;
-
-// A flag that only some commands take. Its value becomes a parameter, named with underscores for its dashes.
-struct OwnFlag {
-  std::string_view name;
-  std::string_view type;  // Empty for a switch.
-  std::string_view help;
-  bool may_be_empty = true;  // False where an unset variable in a script would mean everything.
-};
-
-// --interval is the one own flag that is a setting, and no parameter.
-inline constexpr OwnFlag kIntervalFlag{"interval", "DURATION",
-                                       "Time between its two readings; 0: read once. For path, 1s"};
-inline constexpr OwnFlag kMatchFlag{"match", "PLACES",
-                                    "Names, patterns, hostlists, serial numbers, GUIDs or lid:N; /PORT if wanted"};
-inline constexpr OwnFlag kSinceFlag{"since", "TIME",
-                                    "Such as 2h or 7d (ago), 03:00 or '2026-12-24 03:00', in local time"};
-inline constexpr OwnFlag kJobFlag{"job", "ID", "Only what can hurt this job of Slurm", false};
-
-// All that is particular to a command. To add one, write a file that returns this, and a line in command_list.cpp.
-struct CommandSpec {
-  using Collectors = std::map<std::string, bool>;
-
-  std::string_view name;
-  std::string_view summary;
-  std::string_view examples;
-  Audience audience = 0;
-  std::string_view
-      operands{};  // Such as "FROM TO" or "[PLACES]". Each becomes the parameter of that name, in lower case.
-  std::vector<OwnFlag> flags{};
-  std::vector<Format> formats{};   // That --format takes, besides text.
-  Duration interval{};             // Between its two readings, unless --interval is given. 0: it reads once.
-  bool exits_with_status = false;  // So a failure is 3, "unknown", and not 1.
-  bool takes_several_urls = false;
-  // Switches on the collectors that the command is about, unless their flags were given.
-  void (*prepare)(Config&, Collectors& given, bool is_native) = nullptr;
-  Result<int> (*run)(const Config&) = nullptr;  // Returns the exit code.
-};
 
 std::span<const CommandSpec> all_commands();
 const CommandSpec* find_command(std::string_view name);
 
-// Checks the flags alone, and opens no file.
+// Reads --config.file too, but none of the files that the flags name.
 Result<Config> parse_command_line(const std::vector<std::string>& arguments);
 
 // Serves until SIGTERM or SIGINT.

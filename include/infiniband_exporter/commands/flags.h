@@ -24,21 +24,26 @@ class Flags {
   }
   void audience(Audience audience) { audience_ = audience; }
 
-  // Hides the flags that are not for this audience.
-  void show_only(Audience audience) {
-    for (const auto& [option, shown_to] : options_) {
-      if ((shown_to & audience) == 0) option->group("");
-    }
+  struct Info {
+    CLI::Option* option = nullptr;
+    Audience audience = 0;
+    std::string type{};  // Empty for a switch.
+    bool is_repeatable = false;
+    std::string origin{};  // How an error names it: as a flag, or by its line in the configuration file.
+  };
+  std::map<std::string, Info>& all() { return flags_; }  // By name, without the dashes.
+  bool is_given(const std::string& name) const {
+    return app_.count("--" + name) > 0 || (flags_.at(name).type.empty() && app_.count("--no-" + name) > 0);
   }
 
   // Those whose values are numbers, durations or choices, with their dashes.
   std::set<std::string> impersonal() const {
     std::set<std::string> names = switches_;
-    for (const auto& [option, shown_to] : options_) {
-      const std::string type = option->get_type_name();
+    for (const auto& [name, flag] : flags_) {
+      const std::string& type = flag.type;
       if (type == "N" || type == "DURATION" || type == "RATIO" || type == "K/N" || type == "GBPS" ||
           type.find('|') != std::string::npos)
-        names.insert(option->get_name());
+        names.insert("--" + name);
     }
     return names;
   }
@@ -48,7 +53,7 @@ class Flags {
     const auto on = [set](std::int64_t count) { set(count > 0); };
     const auto off = [set](std::int64_t count) { set(count <= 0); };
     switches_.insert({"--" + name, "--no-" + name});
-    options_.emplace_back(app_.add_flag_function("--" + name, on, help)->trigger_on_parse()->group(group_), audience_);
+    flags_[name] = {app_.add_flag_function("--" + name, on, help)->trigger_on_parse()->group(group_), audience_};
     app_.add_flag_function("--no-" + name, off)->trigger_on_parse()->group("");
   }
 
@@ -59,12 +64,23 @@ class Flags {
   // `set` runs each time that the flag is given.
   void value(const std::string& name, const std::string& type, const std::string& help,
              const std::function<Result<>(const std::string&)>& set) {
-    const auto apply = [name, set](const std::string& text) {
-      if (const auto result = set(text); !result) throw CLI::ValidationError("--" + name, result.error().message);
+    const auto apply = [this, name, set](const CLI::results_t& texts) {
+      for (const std::string& text : texts) {
+        if (const auto result = set(text); !result)
+          throw CLI::ValidationError(flags_.at(name).origin, result.error().message);
+      }
+      return true;
     };
-    CLI::Option* option = app_.add_option_function<std::string>("--" + name, apply, help);
-    options_.emplace_back(option->trigger_on_parse()->type_name(type)->group(group_), audience_);
+    CLI::Option* option = app_.add_option("--" + name, apply, help)->take_all()->trigger_on_parse();
+    flags_[name] = {option->type_name(type)->group(group_), audience_, type, false, "--" + name};
     takes_value_.insert("--" + name + "=");
+  }
+
+  // Its values add up, and the configuration file takes a list for it.
+  void repeatable(const std::string& name, const std::string& type, const std::string& help,
+                  const std::function<Result<>(const std::string&)>& add) {
+    value(name, type, help, add);
+    flags_.at(name).is_repeatable = true;
   }
 
   template <class Target, class Parse>
@@ -83,7 +99,7 @@ class Flags {
   }
 
   void duration(const std::string& name, Duration& target, const std::string& help, bool may_be_zero = false) {
-    parsed(name, target, "DURATION", fmt::format("{} [{}]", help, format_duration(target)),
+    parsed(name, target, "DURATION", help.ends_with(']') ? help : fmt::format("{} [{}]", help, format_duration(target)),
            [may_be_zero](const std::string& given) -> Result<Duration> {
              auto result = parse_duration(given);
              if (result == Duration::zero() && !may_be_zero) return fail("it must be more than 0");
@@ -139,7 +155,7 @@ class Flags {
   std::set<std::string> switches_;
   std::string group_;
   Audience audience_ = 0;
-  std::vector<std::pair<CLI::Option*, Audience>> options_;
+  std::map<std::string, Info> flags_;
   std::set<std::string> takes_value_;
 };
 

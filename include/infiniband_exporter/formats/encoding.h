@@ -39,14 +39,14 @@ inline auto fields(Port& port) {
 }
 
 inline auto fields(Identity& identity) {
-  auto& [type, guid, node_guid, description, name, panel, has_namesake, is_built_in, labels] = identity;
-  return std::tie(type, guid, node_guid, description, name, panel, has_namesake, is_built_in);
+  auto& [type, guid, node_guid, description, name, panel, has_namesake, is_built_in, labels, chassis] = identity;
+  return std::tie(type, guid, node_guid, description, name, panel, has_namesake, is_built_in, chassis);
 }
 
 // A binding cannot take a struct with a base, so a test compares a whole Device with its copy instead.
 inline auto fields(Device& device) {
   return std::tie(static_cast<Identity&>(device), device.lid, device.lmc, device.model, device.runs_subnet_manager,
-                  device.has_extended_port_info, device.repeats_guid, device.route, device.ports);
+                  device.has_extended_port_info, device.repeats_guid, device.route, device.ports, device.system_guid);
 }
 
 inline auto fields(Partition& partition) {
@@ -60,8 +60,8 @@ inline auto fields(LocalPort& port) {
 }
 
 inline auto fields(SilentPeer& silent) {
-  auto& [guid, port, peer, peer_port] = silent;
-  return std::tie(guid, port, peer, peer_port);
+  auto& [guid, port, peer, peer_port, refuses_key] = silent;
+  return std::tie(guid, port, peer, peer_port, refuses_key);
 }
 
 inline auto fields(GuidClash& clash) {
@@ -72,7 +72,7 @@ inline auto fields(GuidClash& clash) {
 // Without its times, so that an unchanged fabric gives unchanged bytes.
 inline auto fields(Topology& topology) {
   auto& [devices, local_port, local_device, sm_lid, silent_peers, guid_clashes, started_at, discovered_at, updated_at,
-         looked_at, awaits_discovery] = topology;
+         looked_at, awaits_discovery, blind_spots] = topology;
   return std::tie(devices, local_port, local_device, sm_lid, silent_peers, guid_clashes);
 }
 
@@ -110,9 +110,9 @@ inline auto fields(Place& place) {
 
 inline auto fields(Finding& finding) {
   auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off,
-         command] = finding;
+         command, is_on_ethernet, is_joined, seen_by] = finding;
   return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at,
-                  cut_off, command);
+                  cut_off, command, is_on_ethernet, is_joined);
 }
 
 inline auto fields(Error& error) {

@@ -27,7 +27,8 @@ class IbdiagnetParser {
   Result<> take_row(std::string_view line);
 
   std::unique_ptr<IbdiagnetTables> tables_;
-  std::unique_ptr<Section> section_;  // Null between two.
+  std::unique_ptr<Section> section_;                       // Null between two.
+  std::map<std::string, std::uint64_t> rows_of_sections_;  // Of those that are read.
   std::size_t line_number_ = 0;
   std::size_t bad_rows_ = 0;
   std::size_t first_bad_row_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "infiniband_exporter/base/result.h"
@@ -45,6 +46,7 @@ struct IbdiagnetTables {
   struct Node {
     std::optional<Identity> identity{};  // None if NODES lacks it.
     std::uint16_t model = 0;
+    Guid system_guid = 0;
     std::uint8_t port_count = 0;
     std::optional<std::uint8_t> tick{};
     std::map<std::uint8_t, PortRows> ports{};
@@ -63,6 +65,8 @@ struct IbdiagnetTables {
   std::optional<WallTime> date;
   Duration pause = 1s;  // Between the two readings of the counters.
   std::vector<SubnetManager> managers;
+  std::set<std::string_view> omissions;                 // What ibdiagnet's arguments leave out, in our own words.
+  std::map<std::string, std::uint64_t> announced_rows;  // By section, from INDEX_TABLE.
 };
 
 // How one section's rows are read. `take` returns false for a row that makes no sense.

@@ -1,83 +1,69 @@
 #pragma once
 
-#include <map>
-#include <optional>
-#include <string>
-#include <unordered_map>
-#include <vector>
-
 #include "infiniband_exporter/base/result.h"
-#include "infiniband_exporter/base/time.h"
+#include "infiniband_exporter/formats/log_formats.h"
+#include "infiniband_exporter/formats/log_keeper.h"
+#include "infiniband_exporter/formats/log_sieve.h"
 
-// The errors in a crashed job's log. docs/explain.md lists the formats. Every text here is untrusted.
 namespace ibx::formats {
 
-// What a line reports, without a judgement of its cause.
-enum class LogKind : std::uint8_t {
-  completion,     // A transfer failed, with a status unless the line is cut.
-  async_event,    // The printing host's own adapter has told of something.
-  failed_call,    // A call to the verbs library failed.
-  timeout,        // The peer did not answer; no status is given.
-  closed_socket,  // The peer's process has gone.
-  follow_up,      // It only repeats that something has failed.
-  killed,         // A process was ended from outside, or lost its GPU or its node.
-  crashed,        // A process failed by itself, as it may also do after an error of the network.
-  adapters,       // No error: it ties a host to its TCP address.
-  detail,         // No error: it belongs to an earlier line.
-};
-
-struct LogError {
-  LogKind kind = LogKind::follow_up;
-  std::string_view library{};
-  std::string line{};                     // Without colours and runs of spaces.
-  std::vector<std::string> more_lines{};  // That belong to it.
-  std::size_t file = 0;
-  std::uint64_t line_number = 0;
-  std::optional<WallTime> time{};
-  std::optional<unsigned> status{};  // As in enum ibv_wc_status.
-  std::optional<unsigned> peer_lid{};
-  std::string host{};
-  std::string process{};
-  std::string device{};
-  std::string peer{};  // A host's name, or its TCP address.
-  std::string local_gid{};
-  std::string remote_gid{};
-  std::string call{};
-  std::string words{};  // In lower case: the event, or why the call failed.
-};
-
-struct JobLog {
-  // The same errors as a short log, which reads back as this one.
-  std::string as_text() const;
-
-  std::vector<LogError> errors{};  // In the log's order. Of a host's like errors, only the first few.
-  std::uint64_t error_count = 0;
-  std::map<std::string, std::string> host_at_address{};
-};
-
-// Reads a log in pieces of any size, in bounded memory.
+// Reads a job's log in pieces of any size, in bounded memory. docs/explain.md lists the formats.
 class JobLogReader {
  public:
+  // A stamp without a zone is taken to be in this one.
+  explicit JobLogReader(Zone zone = {}) : zone_(zone) {}
+
   void feed(std::string_view bytes);
-  void end_file();
-  // Reads all of a file or a pipe, and ends it.
-  Result<> read(int descriptor);
-  const JobLog& log() const { return log_; }
+  void end_file(WallTime written_at);
+  // Reads all of a file or a pipe, and ends it. A gzip may unpack to 100 times its size, within the two limits.
+  Result<> read(int descriptor, WallTime written_at, std::uint64_t always_allowed, std::uint64_t never_allowed);
+
+  const JobLog& log() const { return keeper_.log; }
 
  private:
-  void take_line(std::string_view line);
-  void take_error(std::string_view line, std::uint64_t formats);
-  void take_detail(std::string_view line, std::string_view host, std::string_view process);
-  void take_address(std::string_view line, std::string_view host);
-  void continue_latest(std::string_view line);
+  // A line, and what it says.
+  struct Message {
+    // Higher if it says more. 0: it fits no format.
+    int completeness() const;
 
-  JobLog log_;
+    std::string text{};
+    const LogFormat* format = nullptr;
+    std::size_t anchor_at = 0;
+    LogEntry entry{};
+    bool is_progress = false;
+  };
+
+  void take_line(std::string_view line);
+  void take_message(std::string_view text, std::size_t width, const LogSieve::Candidates& candidates);
+  void classify(std::string_view text, const LogSieve::Candidates& candidates, Message& message);
+  Message classify(const std::string& text);
+  bool join_to_pending(const Message& next, std::size_t width);
+  void end_pending();
+  void continue_latest(std::string_view line);
+  void take_detail(const Message& message);
+  void take_address(const Message& message);
+
+  Zone zone_;
+  LogKeeper keeper_;
   std::string rest_;  // The line that the last piece ended in.
-  std::string cleaned_;
   std::size_t file_ = 0;
   std::uint64_t line_number_ = 0;
-  std::unordered_map<std::string, unsigned> times_kept_;  // By format and status, and by those with the host.
-  std::uint64_t incomplete_until_ = 0;                    // Up to this line, the latest error may go on.
+
+  // The latest message is held back, since the next line may be the rest of it.
+  Message pending_;
+  std::string pending_text_;  // With all the lines that may be a part of it.
+  std::size_t pending_width_ = 0;
+  unsigned pending_lines_ = 0;
+  std::size_t widest_ = 0;
+
+  std::uint64_t incomplete_until_ = 0;  // Up to this line, the latest entry may go on.
+  std::uint64_t table_until_ = 0;       // Up to this line, a benchmark may print a row.
+
+  // Buffers that are used again for each line.
+  LogSieve::Candidates candidates_;
+  Message current_;
+  std::string cleaned_;
+  std::string lower_;
 };
 
 }  // namespace ibx::formats

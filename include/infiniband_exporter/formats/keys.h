@@ -21,4 +21,7 @@ struct Keys {
   std::map<Guid, std::uint64_t> by_port{};
 };
 
+// OpenSM's `neighbors`, with lines of `GUID:PORT GUID:PORT`. Gives the GUID at the far end of each port.
+Result<std::map<PortId, Guid>> parse_neighbors(std::string_view text);
+
 }  // namespace ibx::formats

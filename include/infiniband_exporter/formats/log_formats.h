@@ -2,32 +2,30 @@
 
 #include <span>
 
-#include "infiniband_exporter/formats/job_log.h"
+#include "infiniband_exporter/formats/log_entry.h"
 
 namespace ibx::formats {
 
-// One kind of message. The fields that differ between versions are found by the words before them, wherever they stand.
+// One kind of message, in lower case. Most rows have the words of libibverbs or libc, whoever prints them.
 struct LogFormat {
-  static constexpr std::size_t kShortestAnchor = 9;
+  // Its longest word, by which LogSieve finds it.
+  std::string_view key() const;
 
-  std::string_view anchor;  // What every such line holds.
+  std::string_view anchor;  // What every such line holds, from the start of a word.
   LogKind kind;
-  std::string_view library{};
-  std::string_view also{};  // It must hold this too.
+  std::string_view also{};  // It must hold one of these too. They are separated by '|'.
+  std::string_view and_also{};
+  LogStep step = LogStep::other;
+  LogEvent event = LogEvent::harmless;
   std::optional<unsigned> status{};
   unsigned more_lines = 0;  // So many following lines may belong to it.
 };
 
-// The first that fits a line counts. There are 64 at most.
+// The first that fits a line counts.
 std::span<const LogFormat> log_formats();
 
-// The host and the process that printed a line, from the text before its message. Empty if it does not say.
-std::pair<std::string_view, std::string_view> printer_of(std::string_view prefix);
-std::optional<unsigned> status_in(std::string_view line);
-std::optional<WallTime> time_in(std::string_view line);
-// The value after `marker`, up to the first letter that no name or address has. Empty if there is none.
-std::string_view value_after(std::string_view line, std::string_view marker);
-// Fills the fields that are still empty.
-void read_log_fields(std::string_view line, LogError& error);
+// Where the format's anchor stands in a line that fits it. The line is in lower case.
+std::optional<std::size_t> find_format(const LogFormat& format, std::string_view line);
+bool holds_any(std::string_view line, std::string_view alternatives);
 
 }  // namespace ibx::formats

@@ -18,6 +18,7 @@ struct KnownDevice {
   std::pair<unsigned, unsigned> port_range{1, 255};  // Any port, unless the device is there to tell.
   // Serial numbers and IP addresses, each with its port, or with none if it is the whole device's.
   std::vector<std::pair<std::string, std::optional<unsigned>>> aliases{};
+  bool guid_may_repeat = false;  // As that of a RoCE port does, which comes from a MAC address.
 };
 
 // The devices of a topology, in its order, and then those that have vanished.

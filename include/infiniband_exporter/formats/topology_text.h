@@ -22,4 +22,7 @@ struct ParsedTopology {
 // last (a banner, a prompt) is ignored. A width or speed that is not known costs only that port's rate.
 ParsedTopology parse_topology(std::string_view text);
 
+// The requests whose failure ibnetdiscover reports on its standard error, and that leave a hole in its output.
+unsigned count_failed_requests(std::string_view text);
+
 }  // namespace ibx::formats

@@ -3,7 +3,7 @@
 #include <functional>
 #include <span>
 
-#include "infiniband_exporter/mad/request.h"
+#include "infiniband_exporter/mad/keyring.h"
 #include "infiniband_exporter/mad/task.h"
 
 namespace ibx::mad {
@@ -57,6 +57,12 @@ class Channel {
   // Some request, to any device, was lost and then answered within the last minute: silence may be bad luck.
   bool fabric_loses_requests() const { return Steady::now() < *lossy_until_; }
 
+  bool sends_keys() const { return keys_ != nullptr; }
+  // The port ignored this SMP, although it is alive.
+  void note_refusal(const Request& request) {
+    if (sends_keys()) keys_->note_refusal(request, *port_);
+  }
+
  private:
   friend class Engine;
 
@@ -72,6 +78,8 @@ class Channel {
   OnReply on_reply_;
   std::coroutine_handle<> waiting_;
   const Time* lossy_until_ = nullptr;
+  Keyring* keys_ = nullptr;
+  const LocalPort* port_ = nullptr;
 };
 
 enum class Priority : std::uint8_t { scrape, background };
@@ -83,9 +91,11 @@ struct Work {
   std::function<Task<>(std::size_t index, Channel&)> converse{};
   Cancelled cancelled{};  // Conversations that have not ended by then are destroyed.
   Priority priority = Priority::scrape;
-  // These two can only tighten the service's limits.
+  // The rest can only tighten the service's limits.
   Duration longest_try = kLongestDuration;
   unsigned most_conversations = ~0U;
+  unsigned most_in_a_conversation = ~0U;  // Requests in flight.
+  unsigned most_retries = ~0U;
 };
 
 struct Limits {
@@ -97,7 +107,8 @@ struct Limits {
   unsigned max_conversations = 64;  // Of one Work.
   Duration timeout = 400ms;         // Of one try.
   unsigned retries = 1;
-  std::uint64_t m_key = 0;
+  std::shared_ptr<Keyring> keys{};  // Null on a fabric without M_Keys.
+  Duration longest_hold{};          // How long background work may have to wait for scrapes.
 };
 
 }  // namespace ibx::mad

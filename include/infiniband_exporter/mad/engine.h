@@ -49,7 +49,8 @@ class Engine {
   struct Job {
     const Work& work;
     Done done;
-    std::deque<Conversation> conversations{};
+    std::deque<Conversation> conversations{};  // From the oldest that has not ended.
+    std::size_t started = 0;
     std::size_t active = 0;
     std::optional<Error> error{};
   };
@@ -73,6 +74,7 @@ class Engine {
     unsigned redirects = 0;
   };
 
+  bool holds_background();
   bool tend(Job& job);
   void end(Job& job);
   void resume(Conversation& conversation, std::coroutine_handle<> coroutine);
@@ -100,6 +102,9 @@ class Engine {
   std::uint32_t sequence_ = 0;
   Time next_due_check_{};
   Time lossy_until_{};
+  Time stepped_at_{};
+  Time hold_until_{};
+  Duration held_{};  // How much longer background work has lately waited than it has run.
   unsigned failures_in_a_row_ = 0;
   std::optional<Error> last_failure_;
   bool failed_ = false;

@@ -27,7 +27,7 @@ struct LocalCandidate {
 // This host's RDMA ports, by name, as libibumad sees them. Opens no device.
 std::vector<LocalCandidate> list_local_ports();
 
-// The port that ibnetdiscover, perfquery and their like use, given this -C and -P. Either may be empty or 0.
+// The port that ibnetdiscover, perfquery and such tools use, given this -C and -P. Either may be empty or 0.
 std::optional<LocalPort> port_of_the_tools(const std::string& device, unsigned number);
 
 // Whether we may use a port's umad device; the error names the device and the cure.

@@ -36,14 +36,19 @@ struct Request {
   std::array<std::uint8_t, 32> payload{};  // The start of the attribute's bytes; the rest are zeros.
   std::span<const std::uint8_t> route{};   // Directed SMPs. Must outlive the request.
   std::uint64_t vendor_key = 0;
+  Guid guid = 0;  // Of the port that an SMP by LID is for, which decides its M_Key.
 
   bool is_smp() const { return mad_class == MadClass::smp || mad_class == MadClass::directed_smp; }
 
   static Request perf(std::uint16_t attribute, Lid lid, std::uint8_t port) {
     return {MadClass::perf, attribute, lid, 0, {0, port}};
   }
-  static Request smp(std::uint16_t attribute, Lid lid, std::uint32_t modifier = 0) {
-    return {MadClass::smp, attribute, lid, modifier};
+  static Request smp(std::uint16_t attribute, const Device& device, std::uint32_t modifier = 0) {
+    return {.mad_class = MadClass::smp,
+            .attribute = attribute,
+            .lid = device.lid,
+            .modifier = modifier,
+            .guid = device.guid};
   }
   static Request directed(std::uint16_t attribute, std::span<const std::uint8_t> route, std::uint32_t modifier = 0) {
     return {MadClass::directed_smp, attribute, 0xffff, modifier, {}, route};
@@ -53,7 +58,7 @@ struct Request {
   static Request smp_to(const Topology& topology, const Device& device, std::uint16_t attribute,
                         std::uint32_t modifier = 0) {
     return topology.local_port.is_split() && device.route ? directed(attribute, *device.route, modifier)
-                                                          : smp(attribute, device.lid, modifier);
+                                                          : smp(attribute, device, modifier);
   }
 
   // For the subnet administrator: a path between two LIDs.

@@ -8,7 +8,7 @@
 
 #include "infiniband_exporter/base/time.h"
 
-// What the kernel tells of an adapter beyond the state of its ports.
+// What the kernel reports about an adapter beyond the state of its ports.
 namespace ibx::host {
 
 // One of devlink's health reporters.
@@ -30,12 +30,14 @@ enum class KernelEvent : std::uint8_t {
   transmit_timeout,
   low_power,
   harmless,
+  command_timeout,
+  late_completion,  // The firmware has answered a command after all.
 };
 
 inline std::string_view to_string(KernelEvent event) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"fatal", "recovered", "loaded", "reset", "degraded", "module_error",
-                                       "module_plugged", "transmit_timeout", "low_power", "harmless"});
+  constexpr auto kNames = std::to_array<std::string_view>(
+      {"fatal", "recovered", "loaded", "reset", "degraded", "module_error", "module_plugged", "transmit_timeout",
+       "low_power", "harmless", "command_timeout", "late_completion"});
   return kNames.at(static_cast<std::size_t>(event));
 }
 

@@ -9,6 +9,8 @@ namespace ibx {
 
 // How the fabric is reached, and how hard it may be asked.
 struct BackendOptions {
+  enum class Discovery : std::uint8_t { native, libibnetdisc };
+
   std::string device;  // Empty, or port 0: the first usable one.
   unsigned port = 0;
   Duration discovery_timeout = 20s;
@@ -17,10 +19,11 @@ struct BackendOptions {
   unsigned retries = 1;
   unsigned max_in_flight = 64;
   unsigned max_devices = 0;  // 0: the backend's default.
-  std::uint64_t m_key = 0;
+  std::string m_key_path{};
   std::optional<std::uint16_t> p_key{};
   std::optional<std::uint8_t> service_level{};
   std::string sysfs = "/sys";  // Tells which local ports manage NVSwitches.
+  Discovery discovery = Discovery::native;
 };
 
 }  // namespace ibx

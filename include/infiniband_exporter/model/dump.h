@@ -20,7 +20,9 @@ struct DumpInfo {
   WallTime taken_at{};
   bool is_dated = false;  // Otherwise the time is the file's.
   bool has_counters = false;
-  std::string damage{};  // Which of its rows could not be used. Empty if all could.
+  bool has_rises = false;   // It has a second reading of the counters.
+  std::string damage{};     // Which of its rows could not be used. Empty if all could.
+  std::string omissions{};  // What ibdiagnet was set to leave out. Empty if nothing that matters.
 };
 
 // A fabric at one moment, as a file has it.
@@ -29,7 +31,8 @@ struct FabricDump {
   Topology topology{};
   std::vector<DeviceReading> counters{};  // By DeviceIndex, if the dump has any.
   std::optional<SubnetManagers> managers{};
-  std::vector<RegisterReading> registers{};  // For each survey of which it has anything, one for every device.
+  std::vector<RegisterReading>
+      registers{};  // For each set of registers of which it has anything, one for every device.
   std::shared_ptr<const Inventory> inventory = std::make_shared<const Inventory>();
 };
 

@@ -15,6 +15,14 @@ inline std::string_view to_string(Severity severity) {
   return kNames.at(static_cast<std::size_t>(severity));
 }
 
+// Of a verdict. The values are the exit codes, which are Nagios'.
+enum class Status : std::uint8_t { ok, warning, critical, unknown };
+
+inline std::string_view to_string(Status status) {
+  constexpr std::array<std::string_view, 4> kNames{"ok", "warning", "critical", "unknown"};
+  return kNames.at(static_cast<std::size_t>(status));
+}
+
 // How a fault can hurt some hosts: at their own link or switch, on a shortest path between them, or as it hurts all.
 enum class Exposure : std::uint8_t { direct, path, subnet };
 
@@ -59,7 +67,11 @@ struct Finding {
   std::vector<TouchedJob> jobs{};
   std::optional<Exposure> exposure{};                   // In a verdict on less than everything.
   std::vector<std::pair<Guid, std::string>> cut_off{};  // The adapters of a dead switch, with their names.
-  std::string command{};  // For a shell on this host. It mends the fault, or shows more of it.
+  std::string command{};  // For a shell on this host. It repairs the fault, or shows more of it.
+
+  bool is_on_ethernet = false;
+  bool is_joined = false;              // It comes from the answers of other daemons, and no check here has found it.
+  std::vector<std::string> seen_by{};  // Hosts whose own findings it stands for.
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

@@ -16,7 +16,7 @@ struct SwitchHardware {
     std::optional<double> watts;
   };
 
-  bool tells_health() const { return celsius || !fan_status.empty() || !fan_rpm.empty() || !power_supplies.empty(); }
+  bool has_health() const { return celsius || !fan_status.empty() || !fan_rpm.empty() || !power_supplies.empty(); }
 
   std::string part_number;
   std::string serial_number;

@@ -143,7 +143,7 @@ struct Wire {
   std::optional<std::uint64_t> carrier_gains{};
   std::optional<std::uint64_t> carrier_losses{};
   std::optional<std::uint64_t> crc_errors{};
-  std::string down_reason{};  // In words. Empty while it has a link, or if the driver does not tell.
+  std::string down_reason{};  // In words. Empty while it has a link, or if the driver does not report it.
 };
 
 // What a port is for. The values are stored.

@@ -20,6 +20,7 @@ struct LinkRate {
   bool known() const { return lanes != 0 && speed != Speed::unknown; }
   std::optional<double> bytes_per_second() const;
   std::optional<double> raw_bytes_per_second() const;  // Before line coding and FEC.
+  bool is_below(LinkRate other) const { return other.known() && (lanes < other.lanes || speed < other.speed); }
   auto operator<=>(const LinkRate&) const = default;
 };
 

@@ -11,23 +11,23 @@
 namespace ibx {
 
 // Each is read at a cadence of its own.
-enum class Survey : std::uint8_t { phy, cable, hardware };
-inline constexpr std::array kSurveys{Survey::phy, Survey::cable, Survey::hardware};
-std::string_view to_string(Survey survey);
+enum class RegisterSet : std::uint8_t { phy, cable, hardware };
+inline constexpr std::array kRegisterSets{RegisterSet::phy, RegisterSet::cable, RegisterSet::hardware};
+std::string_view to_string(RegisterSet set);
 
-// Which devices are surveyed, and how often.
-struct SurveyAgenda {
-  std::array<std::optional<Duration>, kSurveys.size()> intervals{};  // None: off.
+// Which devices have their registers read, and how often.
+struct RegisterAgenda {
+  std::array<std::optional<Duration>, kRegisterSets.size()> intervals{};  // None: off.
   bool switches = false;
   bool hcas = false;
 
-  std::optional<Duration>& interval(Survey survey) { return intervals[static_cast<std::size_t>(survey)]; }
-  const std::optional<Duration>& interval(Survey survey) const { return intervals[static_cast<std::size_t>(survey)]; }
+  std::optional<Duration>& interval(RegisterSet set) { return intervals[static_cast<std::size_t>(set)]; }
+  const std::optional<Duration>& interval(RegisterSet set) const { return intervals[static_cast<std::size_t>(set)]; }
   bool empty() const { return !intervals[0] && !intervals[1] && !intervals[2]; }
-  bool covers(Survey survey, const Identity& device) const;
+  bool covers(RegisterSet set, const Identity& device) const;
 };
 
-struct SurveyStatus {
+struct RegisterStatus {
   enum class Outcome : std::uint8_t {
     not_asked,
     read,
@@ -40,6 +40,9 @@ struct SurveyStatus {
   Outcome outcome = Outcome::not_asked;
   Time time{};
   Duration duration{};
+
+  // It gave answers that make no sense: for these ports, or for the whole switch under 0.
+  std::vector<std::uint8_t> garbled{};
 
   bool has_failed() const { return outcome == Outcome::silent || outcome == Outcome::wrong_device; }
 };
@@ -60,9 +63,9 @@ struct BitCounts {
 };
 
 struct PortPhy {
-  // What an Ethernet driver tells. It has no ratios, and does not say since when it has counted.
+  // What an Ethernet driver reports. It has no ratios, and does not say since when it has counted.
   struct Ethernet {
-    std::string_view fec{};     // "none", "rs", "baser" or "llrs". Empty if it is not told.
+    std::string_view fec{};     // "none", "rs", "baser" or "llrs". Empty if it is not reported.
     bool has_received = false;  // Otherwise the bits are reckoned from the link's speed.
     bool has_corrected = false;
   };
@@ -76,7 +79,7 @@ struct PortPhy {
   std::vector<std::uint64_t> lane_errors{};
   std::vector<std::uint64_t> histogram{};
   bool has_counts = true;                  // A dump has only the ratios.
-  std::optional<std::uint8_t> fec_mode{};  // As in PortInfoExtended. Only a dump tells it.
+  std::optional<std::uint8_t> fec_mode{};  // As in PortInfoExtended. Only a dump reports it.
   std::optional<Ethernet> ethernet{};
 };
 
@@ -131,16 +134,26 @@ struct PortModule {
   Monitor transmit_watts{};
   Monitor bias_amperes{};
   bool has_link = true;  // Without one the lanes are dark, and the cage may be empty.
+
+  // No link is up without any light, so this says nothing of the cable. Real ports have shown it while Active.
+  bool is_wholly_dark() const;
+  // It has no light to measure, or it reports its light and the limits for that.
+  bool can_be_judged() const;
 };
 
 std::string_view to_string(PortModule::Type type);
+
+// Whether a working device can have given these values. A register whose layout we have wrong gives others.
+bool makes_sense(const PortPhy& phy);
+bool makes_sense(const PortModule& module);
+bool makes_sense(const SwitchHardware& hardware);
 // The light of the weakest lane. None if it is not measured, or if all lanes are dark, as when the link has just
-// fallen.
+// gone down.
 std::optional<double> weakest_dbm(const Monitor& light);
 double to_dbm(double watts);
 std::string format_light(double watts);  // "-3.0 dBm", or "dark".
 
-// Why a port's link last went down, as that port tells it.
+// Why a port's link last went down, as that port reports it.
 struct DownReason {
   enum class Blame : std::uint8_t { unknown, local, remote };
 
@@ -157,8 +170,8 @@ struct DownReason {
 // What one conversation with a device brought.
 struct RegisterReading {
   Guid guid = 0;
-  Survey survey = Survey::phy;
-  SurveyStatus status{};
+  RegisterSet set = RegisterSet::phy;
+  RegisterStatus status{};
   bool is_unreachable = false;             // It ignores SMPs too, so its silence is not for want of a key.
   std::vector<std::uint8_t> only_ports{};  // Set when just these were read, because their links had an event.
   std::vector<PortPhy> phy{};

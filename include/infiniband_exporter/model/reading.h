@@ -34,12 +34,16 @@ struct SweepAgenda {
   GroupSet switches{};
   GroupSet hcas{};
   bool subnet_managers = false;
+  // The adapters are read for the diagnosis alone. Aggregation nodes have no cable, and are then left out.
+  bool hcas_are_unexported = false;
 
-  GroupSet groups_for(NodeType type) const;
+  GroupSet groups_for(const Identity& device) const;
+  // It adds the adapters to a sweep of the switches, and needs no newer topology than that had.
+  bool is_supplement() const { return hcas_are_unexported && switches.empty() && !subnet_managers; }
   bool covers(const SweepAgenda& other) const;
   bool empty() const { return switches.empty() && hcas.empty() && !subnet_managers; }
 
-  // Two hosts without a switch have only their adapters to tell of their cable.
+  // Two hosts without a switch have only their adapters to report on their cable.
   SweepAgenda fitted_to(const Topology& topology) const;
 };
 

@@ -18,13 +18,14 @@ struct RouteReport {
   std::vector<Fault> dead_ends{};
   std::vector<Fault> credit_loops{};
   std::vector<Fault> uneven_uplinks{};
-  std::string why_no_loops{};   // Set if credit loops cannot be judged.
-  bool may_loop = false;        // The routes form a ring, and the manager does not tell whether lanes make it harmless.
-  std::vector<Place> unread{};  // Switches that did not tell their tables.
+  std::string why_no_loops{};  // Set if credit loops cannot be judged.
+  bool may_loop = false;  // The routes form a ring, and the manager does not report whether lanes make it harmless.
+  std::vector<Place> unread{};  // Switches that did not report their tables.
   bool is_settled = true;       // Otherwise the tables or the links were changing, and no fault is listed.
   std::size_t tables = 0;
   Duration reading_took{};
   Duration analysis_took{};
+  Time time{};
 };
 
 }  // namespace ibx

@@ -23,6 +23,8 @@ std::string format_guid(Guid guid);  // "0x" and 16 lower-case digits.
 
 constexpr bool is_unicast(Lid lid) { return lid >= 1 && lid <= 0xbfff; }
 
+inline constexpr std::size_t kMostHops = 62;  // A directed route holds 63, and one is kept for probing a peer.
+
 enum class NodeType : std::uint8_t { hca = 1, sw = 2, router = 3 };  // As in NodeInfo.
 std::string_view to_string(NodeType type);                           // "CA", "SW" or "RT".
 
@@ -64,7 +66,9 @@ struct Identity {
   bool has_namesake = false;
   bool is_built_in = false;
   std::shared_ptr<const std::map<unsigned, std::string>>
-      labels{};  // By port, where a dump tells them. They overrule the panel.
+      labels{};  // By port, where a dump reports them. They overrule the panel.
+  // For a chip that carries one plane of an XDR switch: what all its chips have in common. Topology::finish() sets it.
+  Guid chassis = 0;
 
   bool is_switch() const { return type == NodeType::sw; }
   bool is_aggregation_node() const;  // What a SHARP switch has inside. It looks like an adapter, and has no cable.
@@ -89,6 +93,7 @@ struct Device : Identity {
   bool repeats_guid = false;                         // An earlier device has this GUID, and has its series.
   std::optional<std::vector<std::uint8_t>> route{};  // Exit ports from the local port to here.
   std::vector<Port> ports{};                         // External ports, by number.
+  Guid system_guid = 0;                              // 0 if unknown.
 
   const Port* find_port(std::uint8_t number) const;
   Port* find_port(std::uint8_t number);
@@ -126,6 +131,7 @@ struct SilentPeer {
   std::uint8_t port = 0;
   Identity peer{};
   std::uint8_t peer_port = 0;
+  bool refuses_key = false;  // It answers PerfMgt, so it is alive, and its M_Key is another than ours.
 };
 
 // The peer of this port answers with a GUID that was found at another place too.
@@ -149,36 +155,44 @@ struct Topology {
   std::map<PortId, Time> looked_at;  // The ports that were looked at since the whole discovery.
   bool awaits_discovery = false;     // More has changed than those looks could settle.
 
+  // Places that discovery could not read, and lines of ibnetdiscover that made no sense. It may lack devices then.
+  unsigned blind_spots = 0;
+
   std::optional<DeviceIndex> find(Guid guid) const;
   const Port* find_port(Guid guid, std::uint8_t number) const;
   std::size_t silent_peer_count() const;
+  bool refuses_key(Guid peer) const;
   Time seen_at(DeviceIndex device, std::uint8_t port) const;  // What it says of the port is no older.
 
   // Call once all devices are added: sorts them, marks repeated GUIDs and works out the routes.
   void finish();
   void find_routes();
+  // Removes the other devices, to which no port may lead. Call finish() afterwards.
+  void keep_only(const std::vector<bool>& stays);
   // Call whenever the names have been set.
   void mark_devices();
 };
 
-struct End {
-  DeviceIndex index = 0;
-  const Device* device = nullptr;
-  const Port* port = nullptr;
-};
+// A link to an aggregation node, or one of those by which the chips of a chassis are managed. Neither is a cable.
+bool is_inner_link(const Identity& device, unsigned port, const Identity& peer, unsigned peer_port);
 
-// A cable. `near` is where it is filed: its switch port, or of two, the one with the lower GUID.
-struct Link {
-  End near;
+// Two ports that the topology joins. It points into the topology. All that is known of that cable is in its
+// state::Link.
+struct Edge {
+  struct End {
+    DeviceIndex index = 0;
+    const Device* device = nullptr;
+    const Port* port = nullptr;
+  };
+
+  End near;  // Where it is filed: its switch port, or of two, the one with the lower GUID.
   End far;
-
-  Link seen_from_far_end() const { return {far, near}; }
 };
 
-// The cable at a port, whichever of its ends that is. None without a peer, and to an aggregation node.
-std::optional<Link> link_at(const Topology& topology, DeviceIndex index, const Port& port);
+// The edge at a port, whichever of its ends that is. None without a peer, and inside a switch.
+std::optional<Edge> edge_at(const Topology& topology, DeviceIndex index, const Port& port);
 
-// Each cable once, and so not the links to aggregation nodes. They point into the topology.
-std::vector<Link> links_of(const Topology& topology);
+// Each edge once, and so not those inside a switch.
+std::vector<Edge> edges_of(const Topology& topology);
 
 }  // namespace ibx

@@ -14,7 +14,7 @@ struct Trace {
     no_route,      // The table has no port for it.
     dead_port,     // The table's port has no link.
     wrong_device,  // It ends at another device.
-    silent,        // The switch does not tell its table.
+    silent,        // The switch does not report its table.
     no_partition,  // It arrives, but the two ends share no partition.
     unfinished,    // The time for the request ran out.
   };

@@ -6,16 +6,23 @@
 
 #include "infiniband_exporter/state/database.h"
 #include "infiniband_exporter/state/fabric_scopes.h"
+#include "infiniband_exporter/state/host_scopes.h"
 #include "infiniband_exporter/state/link_values.h"
 #include "infiniband_exporter/state/memory.h"
 
 namespace ibx::state {
 
+// The daemon, runonce, and a command with --state.write.
+inline constexpr std::string_view kDeclaredWriter = "declared";
+
 struct ArchiveOptions {
   std::string directory{};  // Empty: nothing outlives the process.
   Duration retention = 2160h;
   std::optional<FabricChoice> fabric{};  // None if no fabric is watched.
-  bool watches_host = false;
+  std::optional<HostChoice> host{};      // None if this host is not watched.
+  // Who this process is, as a writer. None: it only looks. A `check` gives its flags, and writes only a directory that
+  // no writer with another name has written.
+  std::optional<std::string> writer = std::string(kDeclaredWriter);
   bool is_daemon = false;
   Duration patience = 2500ms;  // With the disk: at the start, at the end, and for events that are on their way.
 };
@@ -26,29 +33,29 @@ struct ArchiveOptions {
 class Archive {
  public:
   struct News {
-    std::optional<Recollection> recollection{};  // Each is handed out once.
+    std::optional<LoadedMemory> loaded{};  // Each is handed out once.
     std::optional<MemoryTrouble> trouble{};
-    std::optional<Directives> directives{};  // All of them, when they have changed.
+    std::optional<OperatorActions> actions{};  // All of them, when they have changed.
   };
 
   // Waits for the first attempt to read the directory.
   Archive(ArchiveOptions options, const Clock& clock);
-  ~Archive();  // Writes a checkpoint, and waits for that.
+  ~Archive();
 
   // These two return at once.
   News news();
   void keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes);
 
   // This one waits for the disk, on the caller's thread. The change then comes as news.
-  Result<> change_directives(const DirectiveChange& change);
+  Result<> change_actions(const ActionChange& change);
 
   // Call it with the first topology that is discovered. False if what was recalled so far is not of that fabric. The
   // right memory is then read, and comes as news.
   bool confirm_fabric(const Topology& discovered);
   // Waits until the thread has done all that it can do for now.
   void flush();
-  // Returns at once, and the destructor waits for the write. What is kept after this may be lost.
-  void begin_last_write();
+  // Writes a checkpoint, and waits for that. What is kept after this is lost.
+  void finish();
 
   // While the directory can be written, only events that are safely in it are returned.
   Result<EventList> events(EventQuery query, bool own_fabric_only);

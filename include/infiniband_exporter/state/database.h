@@ -12,7 +12,8 @@
 
 namespace SQLite {
 class Database;
-}
+class Statement;
+}  // namespace SQLite
 
 namespace ibx::state {
 
@@ -37,18 +38,21 @@ struct EventQuery {
 };
 
 // A time in which an exporter kept reading.
-struct Vigil {
+struct ObservationPeriod {
   // Readings that are further apart leave a gap. Closer ones do not, since counters tell what happened in between.
   static constexpr Duration kLongestPause = 15min;
 
   WallTime from{};
   WallTime to{};
+  bool is_of_fabric = false;  // Otherwise only this host was read.
 };
 
 struct EventList {
-  std::vector<Event> events{};  // Oldest first.
-  bool truncated = false;       // There are older ones beyond the limit.
-  std::vector<Vigil> vigils{};  // All of them, whatever was asked.
+  std::vector<Event> events{};                    // Oldest first.
+  bool truncated = false;                         // There are older ones beyond the limit.
+  std::vector<ObservationPeriod> observations{};  // All of them, whatever was asked.
+  // Set if the directory could not be read: the time back to which it may have events.
+  std::optional<WallTime> unread_since{};
 };
 
 // The SQLite file of a state directory. docs/state.md describes its format. Every method throws on an error. Not
@@ -87,19 +91,20 @@ class Database {
   Rows rows(const std::string& scope, const std::string& only_key = "");
   std::vector<std::string> keys(const std::string& scope);
   std::vector<std::string> scopes();
+  std::vector<std::string> scopes_latest_first();  // By when a row of theirs last changed.
   void put(const std::string& scope, const std::string& key, const std::string& value);  // Writes only a change.
   void erase(const std::string& scope, const std::string& key);
 
   void add(const std::string& scope, const Event& event);
-  bool has_like(const Event& event, Time written_since);
+  bool has_equal(const Event& event, Time written_since);
   void drop_events_written_before(Time moment);
   EventList events(const EventQuery& query);
   std::vector<Place> devices_of_events();
 
   // With `joins_earlier`, as for a run from cron, it prolongs the latest one if that ended a short while ago.
-  void add(const std::string& scope, const Vigil& vigil, bool joins_earlier);
-  void drop_vigils_but_the_last(Duration span);
-  std::vector<Vigil> vigils();  // Of the fabric, or of this host if no fabric was ever watched.
+  void add(const std::string& scope, const ObservationPeriod& observation, bool joins_earlier);
+  void drop_observations_older_than(Duration span);
+  std::vector<ObservationPeriod> observations();
 
   // For LinkRecords. Null while the file lacks their tables.
   SQLite::Database* file_with_link_records() const { return !is_empty_ && version_ >= 4 ? file_.get() : nullptr; }
@@ -114,6 +119,7 @@ class Database {
   std::optional<StoredClock> stored_clock_;
   Duration modified_{};  // The file's, in Unix time.
   std::unique_ptr<SQLite::Database> file_;
+  std::unique_ptr<SQLite::Statement> put_;  // A large fabric has thousands of rows.
   int version_ = kVersion;
   bool is_empty_ = true;
   bool was_created_ = false;

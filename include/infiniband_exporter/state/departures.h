@@ -25,6 +25,9 @@ Departures merged(const Departures& first, const Departures& second);
 
 // How long a departure is remembered.
 struct Lifetimes {
+  // Of this host's own adapters, ports and rates. A node must not pass for healthy because it has been broken for long.
+  Duration of_own_adapters() const { return of_switches.value_or(kLongestDuration); }
+
   Duration of_hosts = 24h;
   std::optional<Duration> of_switches{};  // And of routers, and of the links between them. None: for good.
 };

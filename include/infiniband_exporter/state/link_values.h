@@ -1,6 +1,6 @@
 #pragma once
 
-#include "infiniband_exporter/state/local_cables.h"
+#include "infiniband_exporter/state/links.h"
 #include "infiniband_exporter/state/world.h"
 
 namespace ibx::state {
@@ -11,7 +11,7 @@ struct LinkValues {
 
   // Counts add up, the light keeps its first and its last value, and the other values keep their worst.
   void add(const LinkValues& later);
-  std::uint64_t unexcused_downs() const { return downs - std::min(downs, reboot_downs); }
+  std::uint64_t downs_without_reboots() const { return downs - std::min(downs, reboot_downs); }
 
   std::uint64_t downs = 0;
   std::uint64_t reboot_downs = 0;  // Those of them that a reboot explains.
@@ -38,7 +38,6 @@ struct LinkNote {
 LinkNote make_link_note(const World& world, Place place, Time time, LinkValues values);
 // All but the counts and the jobs.
 LinkValues present_values(const World& world, const Link& link);
-LinkValues present_values(const LocalCable& cable);
 
 // Chooses which of the links' present values are worth a record: the first of each day, and any that have moved. An
 // idle link without optics has none.
@@ -56,12 +55,10 @@ class LinkSampler {
   };
 
   // Returns whether the values have moved enough for a note, and then keeps them.
-  template <class Key>
-  static bool keep(std::map<Key, Kept>& kept, const Key& key, const LinkValues& values, std::int64_t hour);
+  bool keep(const Place::Key& key, const LinkValues& values, std::int64_t hour);
 
-  std::map<PortId, Kept> kept_;
-  std::map<Place::Key, Kept> kept_of_host_;
-  Time surveyed_at_ = Time::min();
+  std::map<Place::Key, Kept> kept_;
+  Time registers_read_at_ = Time::min();
   Time rested_at_ = Time::min();
 };
 

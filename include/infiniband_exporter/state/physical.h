@@ -7,13 +7,13 @@
 // What the store keeps of a device's access registers.
 namespace ibx::state {
 
-// A reason is read just before the store learns of the fall. One that is older is of an earlier fall.
+// A reason is read just before the store learns of the link-down. One that is older is of an earlier link-down.
 inline constexpr Duration kDownReasonSlack = 2s;
 
 struct PhyRecord : PortPhy {
   // Enough to tell a ratio of 1e-12: ten errors, or the bits in which that many would be expected.
-  static constexpr std::uint64_t kTellingErrors = 10;
-  static constexpr std::uint64_t kTellingBits = 10'000'000'000'000;
+  static constexpr std::uint64_t kEnoughErrors = 10;
+  static constexpr std::uint64_t kEnoughBits = 10'000'000'000'000;
 
   // Three errors in as many bits are a ratio of 1e-14, the lowest limit. At 400G they take twelve minutes.
   static constexpr std::uint64_t kSummedBits = 300'000'000'000'000;
@@ -44,9 +44,10 @@ struct PhysicalRecord {
   std::vector<std::uint8_t> take(RegisterReading reading);
   void take_identity(const SwitchHardware& hardware);
   void start_afresh(unsigned port);
+  void forget_light(unsigned port);
   void take_down_reasons(const std::vector<DownReason>& read);
 
-  const SurveyStatus& status(Survey survey) const { return statuses[static_cast<std::size_t>(survey)]; }
+  const RegisterStatus& status(RegisterSet set) const { return statuses[static_cast<std::size_t>(set)]; }
   const PhyRecord* find_phy(unsigned port) const { return find_numbered(phy, port); }
   const ModuleRecord* find_module(unsigned port) const { return find_numbered(modules, port); }
 
@@ -54,8 +55,8 @@ struct PhysicalRecord {
   std::vector<PhyRecord> phy{};  // By number, as are the modules.
   std::vector<ModuleRecord> modules{};
   std::vector<DownReason> down_reasons{};
-  std::array<SurveyStatus, kSurveys.size()> statuses{};  // Of the latest attempt at the whole device.
-  std::uint64_t revision = 0;                            // Rises when a serial number changes.
+  std::array<RegisterStatus, kRegisterSets.size()> statuses{};  // Of the latest attempt at the whole device.
+  std::uint64_t revision = 0;                                   // Rises when a serial number changes.
   std::string firmware{};
   std::string serial_number{};  // The device's own.
 };

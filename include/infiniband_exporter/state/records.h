@@ -30,8 +30,16 @@ inline constexpr std::array kFollowed{counter_id("port_symbol_error_total"),
 
 constexpr std::size_t position_of(CounterId id) { return std::ranges::find(kFollowed, id) - kFollowed.begin(); }
 
+// The counters of kErrorSlots and of kDownSlot.
+inline constexpr CounterSet kCableFaultCounters = [] {
+  CounterSet counters = 0;
+  for (std::size_t position = 0; position <= position_of(kLinkDowned); ++position) counters |= bit(kFollowed[position]);
+  return counters;
+}();
+
 // Signs of a bad cable, at the end that receives them.
 inline constexpr Trend::Slots kErrorSlots = Trend::slot(position_of(kLinkDowned)) - 1;
+inline constexpr Trend::Slots kSymbolErrorSlot = Trend::slot(position_of(counter_id("port_symbol_error_total")));
 inline constexpr Trend::Slots kDownSlot = Trend::slot(position_of(kLinkDowned));
 inline constexpr Trend::Slots kDataSlot = Trend::slot(position_of(kTransmitData));
 inline constexpr Trend::Slots kReceivedSlot = Trend::slot(position_of(kReceiveData));
@@ -57,7 +65,7 @@ struct PortRecord {
   std::optional<std::uint64_t> link_downs() const { return trend.value(position_of(kLinkDowned)); }
 
   // No check of counters could find anything here, and each has two readings to compare.
-  bool is_calm() const;
+  bool is_unchanged() const;
   std::uint64_t errors() const;  // The sum of kErrorSlots.
   // Forgets its errors, link-downs and discards so far.
   void start_afresh();
@@ -80,6 +88,8 @@ struct PortRecord {
 
 struct DeviceRecord {
   const PortRecord* find_port(std::uint8_t number) const;
+  // It did not answer when it was last asked, or gave no port's error counters.
+  bool is_silent() const { return contact == Contact::silent || withholds_counters; }
 
   Guid guid = 0;
   std::vector<PortRecord> ports{};  // By number. They keep their values while the device cannot be read.
@@ -93,7 +103,7 @@ struct DeviceRecord {
   std::string failure{};
   std::optional<std::uint8_t> tick{};
   // The ports that this attempt read, and of whose counters of faults and of waiting none has moved in the window.
-  std::bitset<256> calm_ports{};
+  std::bitset<256> unchanged_ports{};
 };
 
 // A cable of one of this host's ports.
@@ -102,7 +112,7 @@ struct LocalCableRecord {
   std::optional<host::Neighbor> neighbor{};  // The last that was heard. It outlasts a link that is down.
   Time neighbor_known_at{};
   bool neighbor_is_current = false;
-  std::array<std::string, kSurveys.size()> failures{};  // Why the latest attempt brought nothing.
+  std::array<std::string, kRegisterSets.size()> failures{};  // Why the latest attempt brought nothing.
 };
 
 struct LocalPortRecord {
@@ -121,6 +131,7 @@ struct LocalPortRecord {
   Time best_at{};
   bool best_has_expired = false;                     // In the latest reading, which made a lower rate the port's best.
   std::map<std::string, LocalCableRecord> cables{};  // By host::Port::cable_names(). A virtual port has none.
+  Guid guid = 0;  // On InfiniBand. It tells which of the fabric's links is this port's.
 };
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);

@@ -11,7 +11,11 @@ struct Scopes {
   std::string fabric{};
   std::string host{};
 
-  const std::string& of(const Place& place) const { return place.is_local() ? host : fabric; }
+  // What the cluster's hosts report is kept with this host, since a head may have no fabric.
+  const std::string& of(const Place& place) const {
+    const bool is_of_a_member = !place.host().empty() || is_made_up(place.guid);
+    return place.is_local() || (is_of_a_member && !host.empty()) ? host : fabric;
+  }
 };
 
 struct StoredMemory {
@@ -50,6 +54,10 @@ class MemoryWriter {
   bool is_changed(const PhysicalRecord& record) const;
   void write_fabric(Database& database, const std::string& scope, const World& world, Extent extent);
 
+  void write_cluster(Database& database, const std::string& scope, const World& world);
+
+  std::optional<std::size_t> cluster_fingerprint_;
+  std::map<std::string, std::size_t> members_;  // Their fingerprints, by their rows' keys.
   std::weak_ptr<const Topology> topology_;
   std::weak_ptr<const Departures> departures_;
   std::weak_ptr<const History> history_;

@@ -19,7 +19,7 @@ struct QueuedEvent {
 struct Backlog {
   std::deque<QueuedEvent> events{};
   std::vector<LinkNote> notes{};
-  std::vector<Vigil> vigils{};  // This process's own. The last may still grow.
+  std::vector<ObservationPeriod> observations{};  // This process's own. The last may still grow.
 };
 
 // The archive's work on the disk. Any call may block for as long as the disk does. Not thread-safe.
@@ -31,7 +31,7 @@ class StateFiles {
   struct Loaded {
     Memory memory{};
     std::string fabric_scope{};  // Empty if no fabric is known yet, and no stored one fits the flags.
-    Directives directives{};
+    OperatorActions actions{};
   };
   // Without `fabric`, the flags decide which fabric's memory is read.
   tl::expected<Loaded, MemoryTrouble> load(const Topology* fabric, bool with_host);
@@ -52,10 +52,11 @@ class StateFiles {
  private:
   template <class Work>
   tl::expected<std::invoke_result_t<Work>, MemoryTrouble> attempt(Work work);
+  void settle_role(Database& database);
   std::string choose_fabric_scope(Database& database, const Topology* fabric);
   Written write_owned(const Memory& memory, const Backlog& backlog, const Scopes& wanted, bool is_last);
-  bool has_new_vigil(const Backlog& backlog) const {
-    return !backlog.vigils.empty() && backlog.vigils.back().from != written_vigil_;
+  bool has_new_observation(const Backlog& backlog) const {
+    return !backlog.observations.empty() && backlog.observations.back().from != written_observation_;
   }
   void write_records(Database& database, const World& world, const Backlog& backlog, const Scopes& owned,
                      bool is_checkpoint);
@@ -65,11 +66,14 @@ class StateFiles {
   const Clock& clock_;
   const Time started_at_ = clock_.now();
   Directory directory_;
+  bool only_looks_ = false;
+  bool may_drop_old_ = false;
+  std::string host_scope_;
   Scopes owned_;
   Directory::FileId file_{};
   MemoryWriter rows_;
   LinkSampler sampler_;
-  std::optional<WallTime> written_vigil_;  // When the latest one began.
+  std::optional<WallTime> written_observation_;  // When the latest one began.
   std::vector<std::pair<std::string, std::string>> damaged_rows_;
   std::optional<Time> checkpoint_at_;
 };

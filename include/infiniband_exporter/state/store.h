@@ -2,7 +2,7 @@
 
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/formats/name_map.h"
-#include "infiniband_exporter/state/local_cables.h"
+#include "infiniband_exporter/state/own_cables.h"
 #include "infiniband_exporter/state/world.h"
 
 namespace ibx::state {
@@ -21,7 +21,7 @@ class Store {
   Store(const Watch& watch, const Clock& clock);
 
   // Adds what the state directory knows of a fabric, also after readings have come. The counters of the devices in
-  // `keeps_own` are not compared with the remembered ones, since their link-downs have been told already.
+  // `keeps_own` are not compared with the remembered ones, since their link-downs have been reported already.
   void recall_fabric(const World& remembered, const std::set<Guid>& keeps_own);
   void recall_host(const World& remembered);
   // What was recalled is of another fabric. Call it before the first discovery is taken.
@@ -29,10 +29,10 @@ class Store {
   void set_memory_trouble(std::optional<MemoryTrouble> trouble) { world_.memory_trouble = std::move(trouble); }
 
   void use(Files files);
-  void use(const Directives& directives);  // The silences among them.
+  void use(const OperatorActions& actions);  // The silences among them.
   // Retires what had vanished at these places, and lets their links start afresh. False if it is too early to know
   // the places.
-  bool forget(const Directive& directive);
+  bool forget(const OperatorAction& action);
 
   void take(Result<Topology> discovered, Duration took);
   void take(const FabricReading& reading);
@@ -41,8 +41,18 @@ class Store {
   void take(std::vector<RegisterReading> readings);
   void take(std::vector<LocalCableReading> readings);
   void take(const Result<host::Neighbors>& heard);
+  void take(std::shared_ptr<const Cluster> cluster);
+  void recall_cluster(const World& remembered);
   void take(std::shared_ptr<const Inventory> inventory) { world_.inventory = std::move(inventory); }
-  void take(RouteReport routes) { world_.routes = std::make_shared<const RouteReport>(std::move(routes)); }
+  // For a reading that replaces the last of its type, and is not stored.
+  template <class Reading>
+  void put(Reading reading) {
+    world_.readings[typeid(Reading)] = std::make_shared<const Reading>(std::move(reading));
+  }
+  void expect_source(std::string_view name, std::string_view subject) { world_.sources[name] = {subject}; }
+  void report_source(std::string_view name, std::optional<Error> error) {
+    world_.sources[name] = {world_.sources.at(name).subject, clock_.now(), std::move(error)};
+  }
   void take_down_reasons(const std::vector<RegisterReading>& readings);
 
   // Forgets what is due, and returns the world as it is now.
@@ -51,8 +61,9 @@ class Store {
  private:
   PhysicalRecord& edit_physical(Guid guid);
   void start_afresh(Guid guid, unsigned port);
-  void forget_totals(Guid guid, std::uint8_t number);
+  void forget_old_cable(Guid guid, std::uint8_t number);
   void forget_on_fabric(const Transitions::Forgetting& forgetting);
+  void forget_in_cluster(const formats::Places& places);
   void forget_on_host(const formats::Places& places);
   void replace_host(HostRecord host);
   void apply_names();
@@ -64,7 +75,7 @@ class Store {
   const Clock& clock_;
   World world_;
   Files files_;
-  std::vector<formats::SilenceRule> typed_silences_;
+  OperatorActions typed_silences_;
   bool names_have_changed_ = false;
   log::Condition silent_peers_{"some links are up, but their far end ignores discovery", "all peers answer discovery"};
 };

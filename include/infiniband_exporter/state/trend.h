@@ -42,8 +42,8 @@ struct Trend {
 
   std::optional<std::uint64_t> value(std::size_t position) const;
 
-  // The stretch of time that weighs most against a threshold, so that a long calm does not dilute a burst. None if
-  // none of the counters has been read twice.
+  // The stretch of time that weighs most against a threshold, so that a long quiet time does not dilute a burst. None
+  // if none of the counters has been read twice.
   std::optional<Rise> steepest(Slots slots, Duration window) const;
 
   // Over the whole window, or as much of it as was watched.

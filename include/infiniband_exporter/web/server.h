@@ -6,6 +6,7 @@
 
 #include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/web/http.h"
+#include "infiniband_exporter/web/slow_clients.h"
 
 struct mg_context;
 struct mg_connection;
@@ -27,11 +28,12 @@ class Server {
   std::vector<int> ports() const;
 
  private:
-  Server() = default;
+  explicit Server(unsigned workers) : slow_clients_(workers) {}
   static int on_request(mg_connection* connection);
   static int on_message(const mg_connection* connection, const char* message);
   static int on_tls_context(void** context, void* server);
 
+  SlowClients slow_clients_;
   Handler handler_;
   void* tls_context_ = nullptr;
   mg_context* context_ = nullptr;

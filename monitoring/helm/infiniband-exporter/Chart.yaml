@@ -1,5 +1,5 @@
 apiVersion: v2
 name: infiniband-exporter
 description: Prometheus exporter for InfiniBand and RoCE fabrics
-version: 1.0.0
-appVersion: 1.0.0
+version: 1.1.0
+appVersion: 1.1.0

@@ -7,6 +7,8 @@ image:
 # The host and roce collectors on every node, without privilege.
 hosts:
   enabled: true
+  # Keys of --config.file, such as `findings.expect-ports: 8`. Commands in the pod read them too. `args` overrule them.
+  config: {}
   args: []
   nodeSelector: {}
   tolerations: [{operator: Exists}]
@@ -14,7 +16,9 @@ hosts:
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 128Mi}
-  # An emptyDir outlives a restart of the container, but not the pod. A hostPath must be writable by user 65534.
+  # The memory is kept on the node, so that a new pod still knows a lost adapter. `stateVolume` takes another volume,
+  # which user 65534 must be able to write.
+  statePath: /var/lib/infiniband_exporter-pod
   stateVolume: {}
   # Runs it as root in a privileged container, for the kernel log, the PCIe switches' ACS, and --collector.cable.
   privileged: false
@@ -23,8 +27,10 @@ hosts:
 fabric:
   enabled: true
   # One process reads 20,000 ports in a second. Only a single shard can follow congestion to its root.
-  shards: 3
-  args: [--collector.hca]
+  shards: 1
+  config:
+    collector.hca: true
+  args: []
   nodeSelector:
     infiniband-exporter/fabric: "true"
   tolerations: []
@@ -37,7 +43,7 @@ fabric:
     limits: {memory: 512Mi}
   storage: 1Gi
   storageClassName: ""
-  # Files for the flags, such as a name map or a cabling plan. Each appears in /config.
+  # Files that `config` names, such as a name map or a cabling plan. Each appears beside it, and in /config.
   files: {}
 
 # TLS and passwords, for all pods. The other values here must say what the Secret's web.yml does.

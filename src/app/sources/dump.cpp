@@ -30,18 +30,21 @@ class DumpPoller final : public sources::Poller {
   std::shared_ptr<const FabricDump> dump_;
 };
 
-// What a fabric's registers would tell comes with the first topology, so that no verdict is without it.
+// What a fabric's registers would report comes with the first topology, so that no verdict is without it.
 class DumpSource final : public Source {
  public:
   explicit DumpSource(const Wiring& wiring) : wiring_(wiring) {}
 
   Duration read(const Cancelled& /*cancelled*/) override { return 24h; }
 
-  analysis::Tracker::Change accompany(const Topology& /*topology*/,
-                                      const std::function<state::PortIds()>& /*ports*/) override {
+  analysis::Tracker::Change read_alongside(const Topology& /*topology*/,
+                                           const std::function<state::PortIds()>& /*ports*/) override {
     if (has_given_.test_and_set()) return {};
     return [this](state::Store& store) {
       std::vector<RegisterReading> readings = wiring_.config.dump->registers;
+      std::erase_if(readings, [&](const RegisterReading& reading) {
+        return !wiring_.config.interests.reads(subject_of(reading.set));
+      });
       for (RegisterReading& reading : readings) reading.hardware.time = reading.status.time = wiring_.seams.clock.now();
       store.take(std::move(readings));
       store.take(wiring_.config.dump->inventory);
@@ -53,6 +56,10 @@ class DumpSource final : public Source {
   std::atomic_flag has_given_;
 };
 
+std::unique_ptr<Source> make_dump_source(const Wiring& wiring) {
+  return wiring.config.dump ? std::make_unique<DumpSource>(wiring) : nullptr;
+}
+
 }  // namespace
 
 Result<> load_dump_into(Config& config) {
@@ -61,16 +68,21 @@ Result<> load_dump_into(Config& config) {
   config.dump = std::make_shared<const FabricDump>(std::move(*dump));
   auto& enabled = config.collectors.enabled;
   if (!config.dump->managers) enabled.erase("sm");
-  enabled.erase("routing");
-  enabled.erase("partitions");
-  if (std::ranges::any_of(*config.dump->inventory, [](const auto& entry) { return entry.second.p_keys.has_value(); }))
-    enabled.insert("partitions");
-  for (const Survey survey : kSurveys) {
-    const std::string name(to_string(survey));
-    const bool is_there = std::ranges::count(config.dump->registers, survey, &RegisterReading::survey) > 0;
+  // Whatever the dump has is judged and exported, unless a flag says no.
+  const auto settle = [&](Subject subject, bool is_there) {
+    Interest& interest = config.interests[subject];
+    if (interest != Interest::refused) interest = is_there ? Interest::asked : Interest::unsupported;
+    const std::string name(collector_of(subject));
     enabled.erase(name);
-    if (is_there) enabled.insert(name);
-    config.surveys.agenda.interval(survey) = is_there ? std::optional<Duration>(1h) : std::nullopt;
+    if (interest == Interest::asked) enabled.insert(name);
+  };
+  const auto has_keys = [](const auto& entry) { return entry.second.p_keys.has_value(); };
+  settle(Subject::routes, /*is_there=*/false);
+  settle(Subject::partitions, std::ranges::any_of(*config.dump->inventory, has_keys));
+  for (const RegisterSet set : kRegisterSets) {
+    settle(subject_of(set), std::ranges::count(config.dump->registers, set, &RegisterReading::set) > 0);
+    config.register_sets.agenda.interval(set).reset();
+    if (config.interests.reads(subject_of(set))) config.register_sets.agenda.interval(set) = 1h;
   }
   return {};
 }
@@ -80,8 +92,6 @@ sources::Backend make_dump_backend(const Config& config) {
           std::make_unique<DumpPoller>(config.dump)};
 }
 
-std::unique_ptr<Source> make_dump_source(const Wiring& wiring) {
-  return wiring.config.dump ? std::make_unique<DumpSource>(wiring) : nullptr;
-}
+SourceSpec dump_source() { return {"dump", make_dump_source}; }
 
 }  // namespace ibx::app

@@ -25,10 +25,12 @@ class IbswinfoSource final : public Source {
   sources::Ibswinfo script_;
 };
 
-}  // namespace
-
 std::unique_ptr<Source> make_ibswinfo_source(const Wiring& wiring) {
   return wiring.config.collectors.has("ibswinfo") ? std::make_unique<IbswinfoSource>(wiring) : nullptr;
 }
+
+}  // namespace
+
+SourceSpec ibswinfo_source() { return {"ibswinfo", make_ibswinfo_source}; }
 
 }  // namespace ibx::app

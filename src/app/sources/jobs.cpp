@@ -24,10 +24,12 @@ class JobSource final : public Source {
   log::Condition failing_{"cannot read the running jobs", "the running jobs can be read again"};
 };
 
-}  // namespace
-
 std::unique_ptr<Source> make_job_source(const Wiring& wiring) {
   return wiring.config.collectors.has("slurm") ? std::make_unique<JobSource>(wiring) : nullptr;
 }
+
+}  // namespace
+
+SourceSpec jobs_source() { return {"slurm", make_job_source}; }
 
 }  // namespace ibx::app

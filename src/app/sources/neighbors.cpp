@@ -1,3 +1,5 @@
+constexpr std::string_view kLldpcliFlag = "lldp.lldpcli-path";
+
 // The switch port at each Ethernet port, from lldpd.
 #include "infiniband_exporter/app/source.h"
 #include "infiniband_exporter/base/subprocess.h"
@@ -12,27 +14,43 @@ class NeighborSource final : public Source {
 
   Duration read(const Cancelled& cancelled) override {
     if (!wiring_.world()->host->read_at) return kShortestRest;
-    const CommandOutput output =
-        run_command({.argv = {wiring_.config.lldpcli_path, "-f", "json0", "show", "neighbors", "details"},
-                     .timeout = 5s,
-                     .output_limit = 4 * kMebibyte,
-                     .cancelled = cancelled});
+    const auto heard = wiring_.seams.hear_neighbors ? wiring_.seams.hear_neighbors() : ask_lldpd(cancelled);
     if (cancelled()) return kShortestRest;
-    const auto heard = output.error ? fail(*output.error) : formats::parse_lldp_neighbors(output.out);
     failing_.report(heard ? "" : heard.error().message);
-    wiring_.tracker.update([&](state::Store& store) { store.take(heard); });
-    return wiring_.config.lldp_interval;
+    wiring_.tracker.update([&](state::Store& store) {
+      store.take(heard);
+      store.report_source("lldp", heard ? std::nullopt : std::optional(heard.error()));
+    });
+    return wiring_.config.intervals.at("lldp");
   }
 
  private:
+  Result<host::Neighbors> ask_lldpd(const Cancelled& cancelled) const {
+    const CommandOutput output = run_command(
+        {.argv = {wiring_.config.source_flags.at(kLldpcliFlag), "-f", "json0", "show", "neighbors", "details"},
+         .timeout = 5s,
+         .output_limit = 4 * kMebibyte,
+         .cancelled = cancelled});
+    return output.error ? fail(*output.error) : formats::parse_lldp_neighbors(output.out);
+  }
+
   const Wiring& wiring_;
   log::Condition failing_{"cannot read the neighbours from lldpd", "the neighbours can be read again"};
 };
 
-}  // namespace
-
 std::unique_ptr<Source> make_neighbor_source(const Wiring& wiring) {
   return wiring.world()->watch.reads_neighbors ? std::make_unique<NeighborSource>(wiring) : nullptr;
+}
+
+}  // namespace
+
+SourceSpec neighbors_source() {
+  return {"lldp",
+          make_neighbor_source,
+          30s,
+          "How often it asks lldpd for the neighbours",
+          {{kLldpcliFlag, "PATH", "lldpcli", "Lists the neighbours that lldpd has heard"}},
+          "the neighbours"};
 }
 
 }  // namespace ibx::app

@@ -7,16 +7,17 @@ namespace {
 class RegisterSource final : public Source {
  public:
   explicit RegisterSource(const Wiring& wiring)
-      : wiring_(wiring), surveyor_(wiring.config.surveys, wiring.config.shard, wiring.service, wiring.seams.clock) {}
+      : wiring_(wiring),
+        reader_(wiring.config.register_sets, wiring.config.shard, wiring.service, wiring.seams.clock) {}
 
-  // The surveyor knows which devices are due, so it is asked often.
+  // The reader knows which devices are due, so it is asked often.
   Duration read(const Cancelled& cancelled) override {
     auto world = wiring_.world();
     if (!world->fabric_is_current() || world->sweep_error) return kShortestRest;
     const std::shared_ptr<const Topology> topology = world->topology;
     const std::shared_ptr<const Departures> departures = world->departures;
     world.reset();  // A round takes long, and the world is large.
-    surveyor_.read_what_is_due(*topology, *departures, cancelled, [this](std::vector<RegisterReading> readings) {
+    reader_.read_what_is_due(*topology, *departures, cancelled, [this](std::vector<RegisterReading> readings) {
       wiring_.tracker.update([&](state::Store& store) { store.take(std::move(readings)); });
     });
     return kShortestRest;
@@ -26,31 +27,35 @@ class RegisterSource final : public Source {
   void notice(const std::vector<Event>& events) override {
     for (const Event& event : wiring_.config.mode == Mode::daemon ? events : std::span<const Event>()) {
       const Place& place = event.place;
-      if (!event_type::is_of_link(event.type) || place.is_local()) continue;
-      surveyor_.hurry({place.guid, place.port.value_or(0)});
-      surveyor_.hurry({place.peer_guid, place.peer_port.value_or(0)});
+      if (!event_type::is_of_link(event.type) || place.is_in_a_host()) continue;
+      reader_.hurry({place.guid, place.port.value_or(0)});
+      reader_.hurry({place.peer_guid, place.peer_port.value_or(0)});
     }
   }
 
-  analysis::Tracker::Change accompany(const Topology& topology, const std::function<state::PortIds()>& ports) override {
-    return [reasons = surveyor_.read_down_reasons(topology, ports())](state::Store& store) {
+  analysis::Tracker::Change read_alongside(const Topology& topology,
+                                           const std::function<state::PortIds()>& ports) override {
+    return [reasons = reader_.read_down_reasons(topology, ports())](state::Store& store) {
       store.take_down_reasons(reasons);
     };
   }
 
   Result<> add_samples(const Topology& topology, std::vector<sources::RawReply>& replies) override {
-    return surveyor_.add_samples(topology, replies);
+    return reader_.add_samples(topology, replies);
   }
 
  private:
   const Wiring& wiring_;
-  sources::Surveyor surveyor_;
+  sources::RegisterReader reader_;
 };
+
+std::unique_ptr<Source> make_register_source(const Wiring& wiring) {
+  return wiring.service && !wiring.config.register_sets.agenda.empty() ? std::make_unique<RegisterSource>(wiring)
+                                                                       : nullptr;
+}
 
 }  // namespace
 
-std::unique_ptr<Source> make_register_source(const Wiring& wiring) {
-  return wiring.service && !wiring.config.surveys.agenda.empty() ? std::make_unique<RegisterSource>(wiring) : nullptr;
-}
+SourceSpec registers_source() { return {"registers", make_register_source}; }
 
 }  // namespace ibx::app

@@ -1,7 +1,7 @@
 // All forwarding tables.
 #include <thread>
 
-#include "infiniband_exporter/analysis/route_audit.h"
+#include "infiniband_exporter/analysis/layout/route_audit.h"
 #include "infiniband_exporter/app/source.h"
 #include "infiniband_exporter/sources/routes/router.h"
 
@@ -10,7 +10,8 @@ namespace {
 
 class RoutingSource final : public Source {
  public:
-  explicit RoutingSource(const Wiring& wiring) : wiring_(wiring), router_(wiring.service) {}
+  explicit RoutingSource(const Wiring& wiring)
+      : wiring_(wiring), router_(wiring.service, /*is_paced=*/!wiring.seams.is_stepped) {}
 
   Duration read(const Cancelled& cancelled) override {
     const Clock& clock = wiring_.seams.clock;
@@ -26,10 +27,14 @@ class RoutingSource final : public Source {
     }
     if (cancelled()) return kShortestRest;
     rested_at_ = clock.now() + std::max<Duration>(10s, 5 * report.reading_took);
-    due_ = clock.now() + wiring_.config.routing_interval;
+    due_ = clock.now() + wiring_.config.intervals.at("routing");
     if (!report.is_settled || !report.unread.empty() || !report.dead_ends.empty() || report.may_loop)
       due_ = std::min(due_, rested_at_);
-    wiring_.tracker.update([&](state::Store& store) { store.take(std::move(report)); });
+    // Hosts that come and go can unsettle round after round. Where no flag has asked for routes, the last round that
+    // settled holds until it is overdue.
+    if (!report.is_settled && wiring_.config.interests[Subject::routes] == Interest::by_default) return kShortestRest;
+    report.time = clock.now();
+    wiring_.tracker.update([&](state::Store& store) { store.put(std::move(report)); });
     return kShortestRest;
   }
 
@@ -37,7 +42,7 @@ class RoutingSource final : public Source {
   void notice(const std::vector<Event>& events) override {
     for (const Event& event : events) {
       const bool is_news_of_fabric =
-          event.check.empty() && event.type != event_type::kExporterStarted && !event.place.is_local();
+          event.check.empty() && event.type != event_type::kExporterStarted && !event.place.is_in_a_host();
       const bool is_of_host = event.place.port ? !event.place.peer_is_switch : false;
       if (is_news_of_fabric && !is_of_host) is_hurried_ = true;
     }
@@ -75,7 +80,7 @@ class RoutingSource final : public Source {
       report.may_loop = !levels;
       if (!is_on_one_lane)
         report.why_no_loops =
-            levels ? "the routes use several service levels" : "the manager does not tell the routes' service levels";
+            levels ? "the routes use several service levels" : "the manager does not report the routes' service levels";
     }
     report.tables = tables.size();
     report.reading_took = read_at - started;
@@ -120,10 +125,15 @@ class RoutingSource final : public Source {
   std::atomic<bool> is_hurried_ = false;
 };
 
+std::unique_ptr<Source> make_routing_source(const Wiring& wiring) {
+  return wiring.service && wiring.world()->watch.reads_whole(Subject::routes) ? std::make_unique<RoutingSource>(wiring)
+                                                                              : nullptr;
+}
+
 }  // namespace
 
-std::unique_ptr<Source> make_routing_source(const Wiring& wiring) {
-  return wiring.service && wiring.world()->watch.reads_routes ? std::make_unique<RoutingSource>(wiring) : nullptr;
+SourceSpec routing_source() {
+  return {"routing", make_routing_source, 1h, "How often the daemon reads all tables, if nothing changes"};
 }
 
 }  // namespace ibx::app

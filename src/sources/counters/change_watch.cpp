@@ -7,7 +7,7 @@ namespace {
 
 constexpr Duration kFirstHold = 1s;
 constexpr Duration kLongestHold = 5min;
-constexpr Duration kCalm = 1min;           // After this much quiet beyond its hold, a place starts afresh.
+constexpr Duration kQuietTime = 1min;      // After this much quiet beyond its hold, a place starts afresh.
 constexpr Duration kWaitForAManager = 5s;  // It is busy when cables have changed, and those are looked for first.
 constexpr Guid kWholeFabric = 0;
 
@@ -20,8 +20,8 @@ std::bitset<256> ports_to_watch(const FabricReading& sweep, const Device& device
                            last_seen(previous, port.number).state.value_or(port.state) != port.state;
     // Another shard's switch, too, is the only place where we can see our own device come back.
     const LostLink* lost = port.has_peer() ? nullptr : sweep.departures->find_link(device.guid, port.number);
-    const bool peer_is_ours = lost != nullptr && sweep.shard.owns(lost->peer.guid) &&
-                              sweep.agenda.groups_for(lost->peer.type).has(Group::base);
+    const bool peer_is_ours =
+        lost != nullptr && sweep.shard.owns(lost->peer.guid) && sweep.agenda.groups_for(lost->peer).has(Group::base);
     watched[port.number] = peer_is_ours || (ours && (unsettled || lost != nullptr));
   }
   return watched;
@@ -43,7 +43,7 @@ std::vector<PollJob> ChangeWatch::plan(const FabricReading& sweep) {
     if (!wanted && !(device.is_switch() && is_unicast(device.lid) && !device.repeats_guid)) continue;
     const DeviceState& state = devices_[device.guid];
     PollJob job{.device = index,
-                .groups = wanted ? sweep.agenda.groups_for(device.type) : GroupSet{},
+                .groups = wanted ? sweep.agenda.groups_for(device) : GroupSet{},
                 .watched_ports = ports_to_watch(sweep, device, state.last_answer),
                 .previous = state.last_answer,
                 .was_silent = state.silent_at == device.lid};
@@ -65,7 +65,7 @@ Changes ChangeWatch::observe(const FabricReading& sweep) {
   now_ = sweep.time + sweep.duration;
   changes_ = {};
   std::erase_if(dampers_,
-                [&](const auto& entry) { return entry.second.refresh_at + entry.second.hold + kCalm < now_; });
+                [&](const auto& entry) { return entry.second.refresh_at + entry.second.hold + kQuietTime < now_; });
   observe_local_port(sweep);
   for (DeviceIndex index = 0; index < sweep.devices.size(); ++index) {
     if (sweep.devices[index])

@@ -104,7 +104,7 @@ class DeviceQuery {
     if (device_.is_switch()) co_await read_port_states();  // An HCA that answers has its link.
     const Contact contact = co_await confirm_identity();
     if (contact != Contact::answered || !has_lost_all_counters()) co_return contact;
-    // The routes to it may have broken and been mended meanwhile. It is blamed only if it fails between two answers.
+    // The routes to it may have broken and been repaired meanwhile. It is blamed only if it fails between two answers.
     co_await read_base_counters();
     if (device_.is_switch()) co_await read_port_states();
     co_return co_await confirm_identity();
@@ -339,8 +339,10 @@ class DeviceQuery {
   Task<Contact> confirm_identity() {
     const auto ask = [this](Request request) { return insist(request); };
     const Contact contact = co_await mad::confirm_lid(topology_, device_, ask);
-    // If counters came, something at this LID is alive, and only a discovery can tell what.
-    co_return contact == Contact::silent&& heard_ ? Contact::wrong_device : contact;
+    if (contact != Contact::silent || !heard_) co_return contact;
+    // Counters came, so something at this LID is alive. Only a discovery can tell what.
+    channel_.note_refusal(Request::smp_to(topology_, device_, IB_ATTR_NODE_INFO));
+    co_return Contact::wrong_device;
   }
 
   mad::Channel& channel_;

@@ -20,6 +20,7 @@ class Poll {
     const auto request = mad::Request::directed(IB_ATTR_PORT_INFO, {}, topology_.local_port.smp_number);
     mad::Reply reply = co_await channel.ask(request);
     if (!reply.ok()) reply = co_await channel.ask(request);
+    if (reply.timed_out()) channel.note_refusal(request);
     if (!reply.ok()) co_return;
     local =
         LocalPortReading{mad::decode_port_state(reply.data), static_cast<Lid>(mad::field(reply.data, IB_PORT_LID_F)),
@@ -47,7 +48,7 @@ class Poll {
     std::vector<mad::Request> tries;
     const bool by_lid = local->state == PortState::active && !topology_.local_port.is_split() && is_unicast(device.lid);
     for (int round = channel.fabric_loses_requests() ? 0 : 1; round < 2; ++round) {
-      if (by_lid) tries.push_back(mad::Request::smp(IB_ATTR_SMINFO, device.lid));
+      if (by_lid) tries.push_back(mad::Request::smp(IB_ATTR_SMINFO, device));
       if (device.route) tries.push_back(mad::Request::directed(IB_ATTR_SMINFO, *device.route));
     }
     bool answered = false;
@@ -109,7 +110,7 @@ class Poll {
 }  // namespace
 
 mad::Limits limits_for(const BackendOptions& options) {
-  mad::Limits limits{.max_in_flight = options.max_in_flight, .retries = options.retries, .m_key = options.m_key};
+  mad::Limits limits{.max_in_flight = options.max_in_flight, .retries = options.retries};
   limits.max_conversations =
       std::min(options.max_devices != 0 ? options.max_devices : options.max_in_flight, options.max_in_flight);
   limits.timeout = std::min(limits.timeout, options.device_timeout / (options.retries + 1));

@@ -67,11 +67,14 @@ mad::Task<> sample_device(mad::Channel& channel, const Topology& topology, Devic
 std::vector<DeviceIndex> one_of_each_model(const Topology& topology) {
   std::set<std::pair<NodeType, std::uint16_t>> seen;
   std::vector<DeviceIndex> chosen;
-  for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
-    const Device& device = topology.devices[index];
-    if (is_unicast(device.lid) && std::ranges::any_of(device.ports, &Port::has_peer) &&
-        seen.emplace(device.type, device.model).second)
-      chosen.push_back(index);
+  // A subnet manager's host comes last. ibsim hands it the requests that it does not know, and OpenSM dies of them.
+  for (const bool takes_managers : {false, true}) {
+    for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
+      const Device& device = topology.devices[index];
+      if (device.runs_subnet_manager == takes_managers && is_unicast(device.lid) &&
+          std::ranges::any_of(device.ports, &Port::has_peer) && seen.emplace(device.type, device.model).second)
+        chosen.push_back(index);
+    }
   }
   return chosen;
 }

@@ -110,7 +110,10 @@ void Sweeper::work() {
 void Sweeper::run(Sweep& sweep) {
   const auto start = sweep.snapshot();
   const bool subnet_managers = sweep.agenda.subnet_managers && start->shard.reports_whole_fabric();
-  const auto polled = poller_->poll(*start->topology, {watch_.plan(*start), subnet_managers, sweep.priority}, sweep);
+  Result<> polled = fail("the sweep broke off; see the log");
+  survive("a sweep", [&] {
+    polled = poller_->poll(*start->topology, {watch_.plan(*start), subnet_managers, sweep.priority}, sweep);
+  });
   const auto reading = sweep.snapshot();
   reading->finished = !sweep.cancelled();
   if (!polled && reading->finished) reading->error = polled.error();

@@ -11,7 +11,6 @@ using mad::Request;
 
 constexpr unsigned kMostLostApproaches = 2;
 constexpr unsigned kTriesWhileLossy = 4;
-constexpr std::size_t kMostApproachHops = 62;
 
 // A way to a device: to one of its neighbours, and out of that one's port.
 struct Approach {
@@ -37,7 +36,7 @@ std::vector<Approach> approaches_to(const Topology& topology, DeviceIndex target
   for (std::size_t next = 0; next < queue.size(); ++next) {
     const auto [index, route] = queue[next];
     for (const Port& port : devices[index].ports) {
-      if (!port.has_peer() || !devices[port.peer].is_switch() || route.size() >= kMostApproachHops) continue;
+      if (!port.has_peer() || !devices[port.peer].is_switch() || route.size() >= kMostHops) continue;
       if (port.peer == target) ways.push_back({&devices[index], route, port.number});
       if (port.peer == target || is_reached[port.peer]) continue;
       is_reached[port.peer] = true;
@@ -56,7 +55,7 @@ mad::Task<bool> answers_as(mad::Channel& channel, Request request, Guid guid) {
 mad::Task<Unanswered> ask_again_at_lid(mad::Channel& channel, const Device& device) {
   const mad::Reply reply = co_await channel.ask(Request::perf(CLASS_PORT_INFO, device.lid, 0));
   if (!reply.timed_out()) co_return Unanswered::passing;
-  const bool answers = co_await answers_as(channel, Request::smp(IB_ATTR_NODE_INFO, device.lid), device.guid);
+  const bool answers = co_await answers_as(channel, Request::smp(IB_ATTR_NODE_INFO, device), device.guid);
   co_return answers ? Unanswered::own : Unanswered::unrouted;
 }
 
@@ -77,7 +76,7 @@ mad::Task<Unanswered> explain_unanswered(mad::Channel& channel, const Topology& 
   if (device.route->empty()) co_return Unanswered::own;
   const bool by_lid = !topology.local_port.is_split();
   if (by_lid) {
-    const bool answers = co_await answers_as(channel, Request::smp(IB_ATTR_NODE_INFO, device.lid), device.guid);
+    const bool answers = co_await answers_as(channel, Request::smp(IB_ATTR_NODE_INFO, device), device.guid);
     if (answers) co_return co_await ask_again_at_lid(channel, device);
   }
   // The fault is the device's own if it ignores requests over a link that is up. So it is if all links of a switch are

@@ -7,17 +7,16 @@
 #include "infiniband_exporter/base/subprocess.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/encoding.h"
-#include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/libibnetdisc.h"
+#include "infiniband_exporter/sources/discovery/walk.h"
 
 namespace ibx::sources {
 namespace {
 
 using Outcome = std::pair<std::optional<Error>, Topology>;
 
-constexpr Duration kLongestDiscovery = 15min;
 constexpr char kProgress = '.';  // Before the result, which never starts with it.
 constexpr std::size_t kOutputLimit = 256 * kMebibyte;
-constexpr const char* kMKeyVariable = "INFINIBAND_EXPORTER_DISCOVERY_M_KEY";  // Arguments are public; this is not.
 
 }  // namespace
 
@@ -26,8 +25,7 @@ Result<Topology> discover_in_child(const BackendOptions& options, const Cancelle
   std::optional<Time> kill_at;
   const CommandOutput output = run_command({
       .argv = {"/proc/self/exe", std::string(kDiscoveryCommand), options.device, std::to_string(options.port),
-               options.sysfs},
-      .environment = {fmt::format("{}={}", kMKeyVariable, options.m_key)},
+               options.sysfs, options.m_key_path},
       .timeout = options.discovery_timeout,
       .extended_timeout = options.discovery_may_go_on ? kLongestDiscovery : Duration::zero(),
       .output_limit = kOutputLimit,
@@ -71,8 +69,7 @@ Periodic beat_while_working(Duration tick, std::function<void()> beat) {
 }
 
 int run_discovery_child(std::span<const std::string> arguments) {
-  if (arguments.size() != 3) return EXIT_FAILURE;
-  const char* m_key = std::getenv(kMKeyVariable);
+  if (arguments.size() != 4) return EXIT_FAILURE;
   stdout = stderr;  // What libibnetdisc prints must not get into the result.
   // On a large fabric libibnetdisc spends most of its time on its own lists, without a request or a word. So it makes
   // progress for as long as it uses the processor.
@@ -80,7 +77,7 @@ int run_discovery_child(std::span<const std::string> arguments) {
     const Periodic heart = beat_while_working(1s, [] { std::ignore = write_all(STDOUT_FILENO, {&kProgress, 1}); });
     return discover_with_libibnetdisc({.device = arguments[0],
                                        .port = static_cast<unsigned>(parse_decimal(arguments[1]).value_or(0)),
-                                       .m_key = m_key != nullptr ? parse_decimal(m_key).value_or(0) : 0,
+                                       .m_key_path = arguments[3],
                                        .sysfs = arguments[2]});
   }();
   const Outcome outcome = topology ? Outcome(std::nullopt, std::move(*topology)) : Outcome(topology.error(), {});

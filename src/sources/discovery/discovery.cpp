@@ -12,13 +12,15 @@ constexpr Duration kShortestRest = 1s;
 constexpr Duration kLongestRest = 5min;
 constexpr Duration kLongestRetryPause = 30s;
 constexpr Duration kSecondLook = 15s;
-constexpr Duration kRestAfterAPatrol = 3s;
-constexpr unsigned kMostPatrolsForASweep = 4;
+constexpr Duration kRestAfterAScan = 3s;
+constexpr unsigned kMostScansForASweep = 4;
 
 bool is_incomplete(const Topology& topology) {
-  return std::ranges::any_of(topology.devices, [](const Device& device) {
-    return std::ranges::any_of(device.ports, [](const Port& port) { return has_link(port.state) && !port.has_peer(); });
-  });
+  const auto is_open = [](const Port& port) {
+    return port.state == PortState::unknown || (has_link(port.state) && !port.has_peer());
+  };
+  return std::ranges::any_of(topology.devices,
+                             [&](const Device& device) { return std::ranges::any_of(device.ports, is_open); });
 }
 
 }  // namespace
@@ -33,10 +35,13 @@ Discovery::Discovery(Setup setup, const Clock& clock)
 
 void Discovery::run_turns(bool waits) {
   for (Turn turn = next_turn(waits); turn != Turn::stop; turn = next_turn(waits)) {
-    if (turn == Turn::discover) discover();
-    if (turn == Turn::update) update();
-    if (turn == Turn::patrol) patrol();
-    if (turn == Turn::adopt) adopt();
+    const bool is_done = survive("a discovery", [&] {
+      if (turn == Turn::discover) discover();
+      if (turn == Turn::update) update();
+      if (turn == Turn::scan) scan();
+      if (turn == Turn::adopt) adopt();
+    });
+    if (!is_done) end_turn(kLongestRetryPause, kShortestRest);
   }
 }
 
@@ -72,7 +77,7 @@ void Discovery::refresh(const Changes& changes) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl == Duration::zero()) return;
   const bool can_update = setup_.update && published_ > 0;
-  if (setup_.patrol) std::tie(patrol_due_, patrols_left_) = std::pair(clock_.now(), kMostPatrolsForASweep);
+  if (setup_.scan) std::tie(scan_due_, scans_left_) = std::pair(clock_.now(), kMostScansForASweep);
   is_owed_ |= changes.whole_in.has_value();
   if (changes.whole_in) due_ = std::min(due_, clock_.now() + *changes.whole_in);
   Time& due = can_update ? update_due_ : due_;
@@ -126,7 +131,7 @@ void Discovery::end_turn(Duration pause, Duration rest) {
   rested_at_ = clock_.now() + rest;
   rested_for_a_change_at_ =
       runs_for_a_change_ || failures_in_a_row_ > 0 ? rested_at_ : clock_.now() + std::min(rest, kShortestRest);
-  patrol_rested_at_ = clock_.now() + kRestAfterAPatrol;
+  scan_rested_at_ = clock_.now() + kRestAfterAScan;
   setup_.stored.reset();
   running_ = is_confirmed_ = false;
   ++published_;
@@ -139,8 +144,8 @@ void Discovery::update() {
   lock.unlock();
   const Time started = clock_.now();
   // Only a whole discovery can end a failure, which may be that of the local port.
-  Updater::Outcome outcome = failures_in_a_row_ > 0 ? Updater::Outcome{.needs_discovery = true}
-                                                    : setup_.update(ports, [this] { return stopping_.load(); });
+  TopologyUpdater::Outcome outcome = failures_in_a_row_ > 0 ? TopologyUpdater::Outcome{.needs_discovery = true}
+                                                            : setup_.update(ports, [this] { return stopping_.load(); });
   if (stopping_) return;
   const Duration took = clock_.now() - started;
   lock.lock();
@@ -157,15 +162,15 @@ void Discovery::update() {
   if (outcome.wants_another_look)
     update_due_ = std::min(update_due_, now + std::max(pause_before_another_look_, kShortestRest));
   update_rested_at_ = now + kShortestRest;
-  if (outcome.topology && patrols_left_ > 0) patrol_due_ = now;
+  if (outcome.topology && scans_left_ > 0) scan_due_ = now;
 }
 
-void Discovery::patrol() {
-  const std::set<PortId> outdated = setup_.patrol([this] { return stopping_.load(); });
+void Discovery::scan() {
+  const std::set<PortId> outdated = setup_.scan([this] { return stopping_.load(); });
   const std::scoped_lock lock(mutex_);
   changed_ports_.insert(outdated.begin(), outdated.end());
   if (!outdated.empty()) update_due_ = std::min(update_due_, clock_.now());
-  patrol_rested_at_ = clock_.now() + kRestAfterAPatrol;
+  scan_rested_at_ = clock_.now() + kRestAfterAScan;
 }
 
 Duration Discovery::pause_after(const Result<Topology>& result) {
@@ -195,16 +200,16 @@ Discovery::Turn Discovery::next_turn(bool waits) {
       update_due_ = Time::max();
       return Turn::update;
     }
-    const bool can_patrol = published_ > 0 && failures_in_a_row_ == 0;
-    const Time patrol_at = can_patrol ? std::max(patrol_due_, patrol_rested_at_) : Time::max();
-    if (clock_.now() >= patrol_at) {
-      patrol_due_ = Time::max();
-      --patrols_left_;
-      return Turn::patrol;
+    const bool can_scan = published_ > 0 && failures_in_a_row_ == 0;
+    const Time scan_at = can_scan ? std::max(scan_due_, scan_rested_at_) : Time::max();
+    if (clock_.now() >= scan_at) {
+      scan_due_ = Time::max();
+      --scans_left_;
+      return Turn::scan;
     }
     if (!waits) break;
     const Time now = clock_.now();
-    changed_.wait_for(lock, std::min({discovery_at, update_at, patrol_at, now + 1h}) - now);
+    changed_.wait_for(lock, std::min({discovery_at, update_at, scan_at, now + 1h}) - now);
   }
   return Turn::stop;
 }

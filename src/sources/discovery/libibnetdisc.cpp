@@ -1,3 +1,5 @@
+#include "infiniband_exporter/sources/discovery/libibnetdisc.h"
+
 #include <infiniband/ibnetdisc.h>
 
 #include <algorithm>
@@ -6,7 +8,7 @@
 #include "infiniband_exporter/mad/attributes.h"
 #include "infiniband_exporter/mad/local_port.h"
 #include "infiniband_exporter/mad/umad.h"
-#include "infiniband_exporter/sources/discovery/native.h"
+#include "infiniband_exporter/sources/discovery/key_files.h"
 #include "infiniband_exporter/sources/discovery/port_choice.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
 
@@ -61,6 +63,7 @@ class Converter {
   void add_device(const ibnd_node_t& node, const ibnd_port_t* management) {
     Device& device = topology_.devices.emplace_back(Device{decode_identity(node.info, node.nodedesc)});
     device.model = static_cast<std::uint16_t>(field(node.info, IB_NODE_DEVID_F));
+    device.system_guid = mad::field64(node.info, IB_NODE_SYSTEM_GUID_F);
     if (management == nullptr) return;
     device.guid = management->guid;
     decode_management_port(management->info, device);
@@ -90,27 +93,32 @@ Result<Topology> discover_with_libibnetdisc(const BackendOptions& options) {
   auto port = mad::choose_local_port(fabric_ports(options), options.device, options.port, mad::check_umad_access);
   if (!port) return fail(port.error());
 
+  const auto keys = load_port_keys(options.m_key_path);
+  if (!keys) return fail(keys.error());
+  if (!keys->by_port.empty()) return fail("{}", kNeedsOneKey);
+
   ibnd_config_t config{};
   config.max_smps = mad::Limits::kMostSmps;
   config.timeout_ms = kSmpTimeoutMilliseconds;
   config.retries = kSmpRetries;
   config.flags = IBND_CONFIG_MLX_EPI;  // Tells FDR10 from QDR.
-  config.mkey = options.m_key;
+  config.mkey = keys->for_all;
   // Never destroyed: this process is about to exit.
   const ibnd_fabric_t* fabric = ibnd_discover_fabric(port->smp_device.data(), port->smp_number, nullptr, &config);
   if (fabric == nullptr || fabric->from_node == nullptr) {
     // The library fails alike when it cannot even send.
     if (const auto transport = mad::open_umad_transport(*port); !transport) return fail(transport.error());
     return fail("no answer to discovery on {} port {}; {}", port->device, port->number,
-                options.m_key == 0 ? "does the fabric need --fabric.m-key-file?"
-                                   : "the M_Key is wrong, or each port has its own, which discovery cannot use");
+                options.m_key_path.empty() ? "does the fabric need --fabric.m-key-file?"
+                                           : "is its M_Key the one in --fabric.m-key-file?");
   }
   Topology topology = Converter().convert(*fabric, *port);
 
-  if (topology.silent_peer_count() > 0) {
-    mad::Service service(mad::open_umad_transport, {.timeout = kSmpTimeoutMilliseconds * 1ms, .m_key = options.m_key});
-    identify_silent_peers(topology, service, Steady::now() + 3s);
-  }
+  mad::Limits limits{.timeout = kSmpTimeoutMilliseconds * 1ms};
+  if (!options.m_key_path.empty()) limits.keys = keyring_of(options.m_key_path);
+  mad::Service service(mad::open_umad_transport, limits);
+  find_merged_twins(topology, service);
+  name_silent_peers(topology, service, [] { return false; });
   return topology;
 }
 

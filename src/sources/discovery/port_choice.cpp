@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <thread>
+
 #include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::sources {
@@ -44,6 +46,21 @@ Result<LocalPort> port_to_use(const BackendOptions& options) {
           return chosen.local_port;
         });
       });
+}
+
+Result<LocalPort> PortChooser::choose(const BackendOptions& options, const Cancelled& cancelled) {
+  if (!pending_.valid()) {
+    std::packaged_task<Result<LocalPort>()> task([options] { return port_to_use(options); });
+    pending_ = task.get_future();
+    std::thread(std::move(task)).detach();
+  }
+  const Time deadline = Steady::now() + options.discovery_timeout;
+  while (pending_.wait_for(10ms) != std::future_status::ready) {
+    if (cancelled() || Steady::now() >= deadline)
+      return fail(Error::Cause::timed_out, "discovery did not finish: this host's ports were not read in {}",
+                  format_duration(options.discovery_timeout));
+  }
+  return pending_.get();
 }
 
 Result<BackendOptions> with_port_for_the_tools(BackendOptions options) {

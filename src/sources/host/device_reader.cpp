@@ -197,7 +197,7 @@ Port DeviceReader::read_port(const Context& context, unsigned number) {
     port.lid = directory.number("lid");
     port.sm_lid = directory.number("sm_lid");
   }
-  // A function that manages NVSwitches refuses to tell its counters, and logs each attempt.
+  // A function that manages NVSwitches refuses to report its counters, and logs each attempt.
   const bool is_our_namespace = context.identity.device.manages_nvswitches || read_counters(directory, port);
 
   PortMemory memory = recall(port);

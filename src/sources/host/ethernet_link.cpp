@@ -81,10 +81,10 @@ Result<PortModule> read_ethernet_module(const std::string& netdev) {
 
 Result<PortPhy> read_ethernet_phy(const std::string& netdev, std::optional<std::uint64_t> bits) {
   PortPhy phy;
-  PortPhy::Ethernet& told = phy.ethernet.emplace(PortPhy::Ethernet{});
+  PortPhy::Ethernet& reported = phy.ethernet.emplace(PortPhy::Ethernet{});
   std::optional<std::uint64_t> corrected;
   EthtoolRequest(ETHTOOL_MSG_FEC_GET, netdev, ETHTOOL_FLAG_STATS).send(NETLINK_GENERIC, [&](netlink::Bytes reply) {
-    told.fec = name_of_fec(netlink::find(reply, ETHTOOL_A_FEC_ACTIVE).as<std::uint32_t>().value_or(0));
+    reported.fec = name_of_fec(netlink::find(reply, ETHTOOL_A_FEC_ACTIVE).as<std::uint32_t>().value_or(0));
     // Each statistic starts with its total.
     const netlink::Bytes statistics = netlink::find(reply, ETHTOOL_A_FEC_STATS).payload;
     corrected = netlink::find(statistics, ETHTOOL_A_FEC_STAT_CORR_BITS).as<std::uint64_t>();
@@ -97,12 +97,12 @@ Result<PortPhy> read_ethernet_phy(const std::string& netdev, std::optional<std::
     if (key.statistic == Statistic::symbol_errors) phy.counts.effective_errors = value;
   }
   const auto counted_bits = own.find("rx_bits_phy");
-  told.has_received = counted_bits != own.end();
-  told.has_corrected = corrected.has_value();
-  phy.counts.received = told.has_received ? counted_bits->second : bits.value_or(0);
+  reported.has_received = counted_bits != own.end();
+  reported.has_corrected = corrected.has_value();
+  phy.counts.received = reported.has_received ? counted_bits->second : bits.value_or(0);
   phy.counts.corrected = corrected.value_or(0);
-  if (told.fec.empty() && !corrected && !phy.counts.effective_errors)
-    return fail(Error::Cause::unavailable, "the driver does not tell of FEC or of bit errors");
+  if (reported.fec.empty() && !corrected && !phy.counts.effective_errors)
+    return fail(Error::Cause::unavailable, "the driver does not report FEC or of bit errors");
   return phy;
 }
 

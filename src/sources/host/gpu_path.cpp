@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <span>
 
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/sources/host/pci.h"
@@ -15,26 +16,38 @@ bool is_gpu(const Directory& function) {
 }
 
 // Whether the bridge's ACS redirects requests or completions. None without the privilege, when `config` ends early.
-std::optional<bool> redirects(const Directory& bridge) {
+constexpr std::uint32_t kAccessControl = 0x0d;
+constexpr std::uint32_t kAddressTranslation = 0x0f;
+
+// The control register of an extended capability; 0 if it has no such. None without the privilege, when `config` ends
+// early.
+std::optional<std::uint32_t> control_of(const Directory& function, std::uint32_t capability) {
   constexpr std::uint32_t kFirstExtendedCapability = 0x100;
-  constexpr std::uint32_t kAccessControl = 0x0d;
-  constexpr std::uint32_t kRedirectBits = 0x000c;
   constexpr unsigned kMostCapabilities = 64;
   std::uint32_t at = kFirstExtendedCapability;
   for (unsigned count = 0; at >= kFirstExtendedCapability && count < kMostCapabilities; ++count) {
-    const auto header = bridge.word_at("config", at);
-    const auto body = bridge.word_at("config", at + 4);
+    const auto header = function.word_at("config", at);
+    const auto body = function.word_at("config", at + 4);
     if (!header || !body || *header == ~0U) return std::nullopt;
-    if ((*header & 0xffffU) == kAccessControl) return (*body >> 16U & kRedirectBits) != 0;
+    if ((*header & 0xffffU) == capability) return *body >> 16U;
     at = *header >> 20U & ~3U;
   }
-  return false;
+  return 0;
+}
+
+// With ATS the adapter sends translated addresses, and its switch port can let those pass directly.
+bool bypasses_acs(const Directory& adapter) {
+  constexpr std::uint32_t kAtsEnabled = 0x8000;
+  constexpr std::uint32_t kDirectTranslated = 0x0040;
+  return (control_of(adapter / "../", kAccessControl).value_or(0) & kDirectTranslated) != 0 &&
+         (control_of(adapter, kAddressTranslation).value_or(0) & kAtsEnabled) != 0;
 }
 
 void add_bridge(const Directory& bridge, const std::string& address, GpuPath& path) {
-  const auto is_redirecting = redirects(bridge);
-  path.is_known = path.is_known && is_redirecting;
-  if (is_redirecting == true) path.redirecting.push_back(address);
+  constexpr std::uint32_t kRedirectBits = 0x000c;  // Of requests, and of completions.
+  const auto control = control_of(bridge, kAccessControl);
+  path.is_known = path.is_known && control;
+  if ((control.value_or(0) & kRedirectBits) != 0) path.redirecting.push_back(address);
 }
 
 // Adds the GPUs below a bridge, and the bridges that lead to them. Returns whether there are any.
@@ -79,8 +92,10 @@ std::optional<GpuPath> read_gpu_path(const Directory& function, const std::vecto
   upwards.clear();
   for (const std::string& address : std::span(bridges).first(turn))
     add_bridge(function / (upwards += "../"), address, path);
+  const bool is_direct = !path.redirecting.empty() && bypasses_acs(function);
+  if (is_direct) path.redirecting.clear();
   if (!path.may_need_acs) path.may_need_acs = is_guest_or_not_x86(proc);
-  path.is_translated = function.text("iommu_group/type").starts_with("DMA");
+  path.is_translated = !is_direct && function.text("iommu_group/type").starts_with("DMA");
   return path;
 }
 

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <filesystem>
 #include <thread>
 
+#include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/pattern.h"
 #include "infiniband_exporter/base/text.h"
 
@@ -184,6 +186,18 @@ Result<std::unique_ptr<Host>> Host::create(HostOptions options, const Clock& clo
   host->options_ = std::move(options);
   host->kernel_ = std::move(kernel);
   return host;
+}
+
+std::function<std::set<std::string>()> Host::node_guid_reader() const {
+  return [devices = options_.sysfs + "/class/infiniband", is_wanted = is_wanted_] {
+    std::set<std::string> guids;
+    std::error_code ignored;
+    for (const auto& device : std::filesystem::directory_iterator(devices, ignored)) {
+      if (is_wanted(device.path().filename()))
+        guids.emplace(trim(read_file(device.path() / "node_guid", kMebibyte).value_or("")));
+    }
+    return guids;
+  };
 }
 
 Host::Pending Host::start() {

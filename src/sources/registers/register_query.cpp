@@ -11,7 +11,7 @@ using mad::Query;
 using mad::Register;
 using mad::Task;
 using Answer = std::optional<Register>;
-using Outcome = SurveyStatus::Outcome;
+using Outcome = RegisterStatus::Outcome;
 
 constexpr Duration kTraitsMemory = 24h;  // New firmware may know more.
 
@@ -23,19 +23,19 @@ class RegisterQuery {
       : traits(std::move(known)), channel_(channel), device_(device), job_(job) {}
 
   Task<> read() {
-    if (!traits.chip || job_.survey == Survey::hardware) co_await read_general_info();
+    if (!traits.chip || job_.set == RegisterSet::hardware) co_await read_general_info();
     if (!traits.chip || !traits.chip->has_registers) co_return;
-    for (const std::uint8_t port : job_.fallen_ports) {
+    for (const std::uint8_t port : job_.ports_gone_down) {
       const Answer reasons = co_await ask_port(Query::down_reason, port);
       if (reasons) reading.down_reasons.emplace_back(mad::decode_down_reason(*reasons)).port = port;
     }
-    if (job_.survey == Survey::hardware) co_await read_hardware();
+    if (job_.set == RegisterSet::hardware) co_await read_hardware();
     for (const Port& port : device_.ports) {
       const bool is_named = std::ranges::count(job_.only_ports, port.number) > 0;
       if (is_named) traits.ports.erase(port.number);  // It may have another cable, and another FEC.
       if (!is_named && !(job_.only_ports.empty() && has_link(port.state))) continue;
-      if (job_.survey == Survey::phy && has_link(port.state)) co_await read_phy(port);
-      if (job_.survey == Survey::cable) co_await read_module(port);
+      if (job_.set == RegisterSet::phy && has_link(port.state)) co_await read_phy(port);
+      if (job_.set == RegisterSet::cable) co_await read_module(port);
     }
   }
 
@@ -83,7 +83,7 @@ class RegisterQuery {
     co_return answer;
   }
 
-  // 0 if it is not known. A switch tells only the way back, so its local ports are scanned once.
+  // 0 if it is not known. A switch reports only the way back, so its local ports are scanned once.
   Task<unsigned> local_number_of(unsigned port) {
     constexpr unsigned kLocalPortsToAPort = 4;
     if (!device_.is_switch()) co_return port;
@@ -114,6 +114,10 @@ class RegisterQuery {
     const Answer counters = co_await ask_port(Query::bit_errors, port.number);
     auto phy = counters ? mad::decode_bit_errors(*counters, *traits.chip, port.rate.lanes) : std::nullopt;
     if (!phy) co_return;
+    if (!makes_sense(*phy)) {
+      reading.status.garbled.push_back(port.number);
+      co_return;
+    }
     phy->number = port.number;
     const Answer resent = co_await ask_port(Query::retransmissions, port.number);
     if (resent) mad::decode_retransmissions(*resent, phy->counts);
@@ -149,8 +153,11 @@ class RegisterQuery {
     if (!traits.has_microwatts) found.receive_watts = found.transmit_watts = {};
     found.number = port.number;
     found.has_link = has_link(port.state);
-    if (found.type != PortModule::Type::unknown || !found.serial_number.empty())
+    if (found.has_link && !makes_sense(found)) {
+      reading.status.garbled.push_back(port.number);
+    } else if (found.type != PortModule::Type::unknown || !found.serial_number.empty()) {
       reading.modules.push_back(std::move(found));
+    }
   }
 
   Task<> read_lanes(unsigned port, RegisterTraits::OfPort& known) {
@@ -179,6 +186,10 @@ class RegisterQuery {
       hardware.fan_rpm.clear();
     answer = co_await ask(Query::fan_alarms);
     if (answer) mad::decode_fan_alarms(*answer, fans, hardware);
+    if (!makes_sense(hardware)) {
+      hardware = {};
+      reading.status.garbled.push_back(0);
+    }
   }
 
   static constexpr unsigned kFirstFan = 1024;  // Their refusals are kept beyond those of any port.
@@ -211,7 +222,7 @@ Task<RegisterReading> read_registers(mad::Channel& channel, const Topology& topo
   RegisterReading reading = outcome == Outcome::read ? std::move(query.reading) : RegisterReading();
   reading.guid = device.guid;
   reading.is_unreachable = contact == Contact::silent;
-  reading.survey = job.survey.value_or(Survey::phy);
+  reading.set = job.set.value_or(RegisterSet::phy);
   reading.only_ports = job.only_ports;
   reading.status.outcome = outcome;
   co_return reading;

@@ -34,7 +34,7 @@ Task<Reply> ask_switch(mad::Channel& channel, const Device& device, std::uint16_
   }
   if (!reply.ok() && is_unicast(device.lid)) {
     ++smps;
-    reply = co_await channel.ask(Request::smp(attribute, device.lid, modifier));
+    reply = co_await channel.ask(Request::smp(attribute, device, modifier));
   }
   co_return reply;
 }
@@ -82,6 +82,7 @@ Task<> read_keys(mad::Channel& channel, const Topology& topology, const Device& 
     ++smps;
     return channel.ask(Request::smp_to(topology, adapter, attribute, modifier));
   };
+  if (!is_unicast(adapter.lid)) co_return;
   Reply reply = co_await ask(IB_ATTR_NODE_INFO, 0);
   if (!reply.ok() || mad::field64(reply.data, IB_NODE_PORT_GUID_F) != adapter.guid) co_return;
   const unsigned size = mad::field(reply.data, IB_NODE_PARTITION_CAP_F);
@@ -121,7 +122,7 @@ Task<> keep_reply(mad::Channel& channel, Request request, std::optional<std::arr
 
 Request port_info_of(const Device& device, std::uint8_t port) {
   return device.route ? Request::directed(IB_ATTR_PORT_INFO, *device.route, port)
-                      : Request::smp(IB_ATTR_PORT_INFO, device.lid, port);
+                      : Request::smp(IB_ATTR_PORT_INFO, device, port);
 }
 
 Task<> read_blocks(mad::Channel& channel, const Device& device, Result<std::vector<std::uint8_t>>& table,
@@ -153,7 +154,7 @@ Result<> Router::run(mad::Work work, const std::size_t& smps) {
   is_busy_ = true;
   lock.unlock();
 
-  std::this_thread::sleep_until(paid_until_);
+  if (is_paced_) std::this_thread::sleep_until(paid_until_);
   work.priority = mad::Priority::background;
   work.cancelled = [until = Steady::now() + longest_run_] { return Steady::now() >= until; };
   const auto ran = service_->run(work);
@@ -194,14 +195,25 @@ Result<Traces> Router::trace(const Topology& topology, Traces paths) {
       });
 }
 
-std::optional<std::vector<std::uint16_t>> Router::read_p_keys(const Topology& topology, DeviceIndex adapter) {
-  const Device& device = topology.devices[adapter];
-  PKeys keys;
+std::map<Guid, std::vector<std::uint16_t>> Router::read_p_keys(const Topology& topology,
+                                                               std::span<const DeviceIndex> adapters) {
+  constexpr unsigned kAdaptersAtOnce = 4;  // Half of the slots for SMPs.
+  std::vector<PKeys> keys(adapters.size());
   std::size_t smps = 0;
-  const auto converse = [&](std::size_t /*index*/, mad::Channel& channel) {
-    return read_keys(channel, topology, device, keys, smps);
+  const auto converse = [&](std::size_t index, mad::Channel& channel) {
+    return read_keys(channel, topology, topology.devices[adapters[index]], keys[index], smps);
   };
-  return is_unicast(device.lid) && run({topology.local_port, 1, converse}, smps) ? keys : std::nullopt;
+  // A local port that fails is the sweep's to report.
+  std::ignore = run({.port = topology.local_port,
+                     .count = adapters.size(),
+                     .converse = converse,
+                     .most_conversations = kAdaptersAtOnce},
+                    smps);
+  std::map<Guid, std::vector<std::uint16_t>> found;
+  for (std::size_t index = 0; index < adapters.size(); ++index) {
+    if (keys[index]) found[topology.devices[adapters[index]].guid] = std::move(*keys[index]);
+  }
+  return found;
 }
 
 std::optional<std::array<std::uint8_t, 64>> Router::ask(const Topology& topology, const Request& request) {

@@ -90,7 +90,7 @@ Result<PastJob> find_job(const SlurmOptions& options, const std::string& id) {
       return PastJob{valid_utf8(fields[2]), past_time(fields[3]), past_time(fields[4])};
     }
   }
-  return fail("neither squeue nor sacct tells of job {}", id);
+  return fail("neither squeue nor sacct knows job {}", id);
 }
 
 std::map<std::string, std::string> nodes_by_address(const SlurmOptions& options) {

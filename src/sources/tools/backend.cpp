@@ -40,6 +40,7 @@ Result<Topology> discover(const BackendOptions& options, const ToolOptions& tool
   for (const formats::BadLine& line : parsed.bad_lines) {
     log::debug("skipping a line of ibnetdiscover", {{"line", std::to_string(line.number)}, {"err", line.problem}});
   }
+  parsed.topology.blind_spots += formats::count_failed_requests(output.err) + parsed.bad_lines.size();
   const auto number = static_cast<std::uint8_t>(options.port);
   parsed.topology.local_port = {options.device, options.device, number, number};
   return std::move(parsed.topology);

@@ -111,5 +111,24 @@ options --sudo --no-collector.hca --perfquery.timeout=1m # sudo takes seconds un
 systemctl start infiniband_exporter
 fetch metrics sudo.prom
 
+# With nothing but the package's own settings, each command works as the advice prints it.
+systemctl stop infiniband_exporter
+rm -r /etc/systemd/system/infiniband_exporter.service.d /etc/sysconfig/infiniband_exporter /var/lib/infiniband_exporter
+chgrp infiniband_exporter /dev/infiniband/umad0
+systemctl daemon-reload
+systemctl start infiniband_exporter
+fetch metrics plain.prom
+cat /mnt/spine >&"$console"
+daemon_has() { fetch metrics plain.prom && fetch api/v1/findings plain.findings && grep -qE "$1" /mnt/plain.findings; }
+wait_until daemon_has '"critical"'
+as_nobody=(setpriv --reuid=65534 --regid=65534 --clear-groups)
+for command in check events links; do "${as_nobody[@]}" infiniband_exporter $command --format=json >/mnt/plain.$command || true; done
+infiniband_exporter check --interval=0 --format=json >/mnt/plain.own_reading || true
+infiniband_exporter silence spine0001 --comment=RMA
+wait_until daemon_has '"comment":"RMA"'
+infiniband_exporter forget spine0001
+wait_until daemon_has '"silenced":\[\]'
+infiniband_exporter events --format=json >/mnt/plain.last_events
+
 dpkg -r infiniband-exporter
 systemctl is-active infiniband_exporter >/mnt/removed.state || true

@@ -9,7 +9,7 @@
 #include "infiniband_exporter/base/log.h"
 #include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/model/reading.h"
-#include "infiniband_exporter/sources/discovery/updater.h"
+#include "infiniband_exporter/sources/discovery/topology_updater.h"
 
 namespace ibx::sources {
 
@@ -19,7 +19,7 @@ using Discoverer = std::function<Result<Topology>(const Cancelled&)>;
 // Keeps the topology up to date, on a thread of its own. It discovers the whole fabric at once, at the TTL, and with a
 // growing pause after a failure, and rests ten times as long as that took. A change that needs a whole discovery waits
 // only for the rest after one that another change had asked for. In between it looks at the ports that sweeps and its
-// own patrols tell of. Thread-safe.
+// own scans report. Thread-safe.
 class Discovery {
  public:
   using Publish = std::function<void(Result<Topology>, Duration took)>;
@@ -28,9 +28,9 @@ class Discovery {
   struct Setup {
     Discoverer discover;
     // Given the ports that changed. Without it, every change takes a whole discovery.
-    std::function<Updater::Outcome(const std::set<PortId>&, const Cancelled&)> update{};
+    std::function<TopologyUpdater::Outcome(const std::set<PortId>&, const Cancelled&)> update{};
     // Returns the ports that have changed unnoticed. It needs `update`.
-    std::function<std::set<PortId>(const Cancelled&)> patrol{};
+    std::function<std::set<PortId>(const Cancelled&)> scan{};
     Duration ttl{};  // With 0 there is a discovery for every await(), and no other.
     std::shared_ptr<const Topology>
         stored{};  // From before a restart. It spares the first discovery, if a sweep confirms it.
@@ -56,13 +56,13 @@ class Discovery {
   void run_due_turns();
 
  private:
-  enum class Turn : std::uint8_t { stop, discover, update, patrol, adopt };
+  enum class Turn : std::uint8_t { stop, discover, update, scan, adopt };
 
   Turn next_turn(bool waits);
   void run_turns(bool waits);
   void discover();
   void update();
-  void patrol();
+  void scan();
   void adopt();
   void end_turn(Duration pause, Duration rest);
   Duration pause_after(const Result<Topology>& result);
@@ -83,9 +83,9 @@ class Discovery {
   std::set<PortId> changed_ports_;
   Time update_due_ = Time::max();
   Time update_rested_at_{};
-  Time patrol_due_ = Time::max();
-  Time patrol_rested_at_{};
-  unsigned patrols_left_ = 0;  // Until the next sweep. One follows each update, to see its new links become active.
+  Time scan_due_ = Time::max();
+  Time scan_rested_at_{};
+  unsigned scans_left_ = 0;  // Until the next sweep. One follows each update, to see its new links become active.
   Duration pause_before_another_look_{};
   unsigned failures_in_a_row_ = 0;
   unsigned incomplete_in_a_row_ = 0;

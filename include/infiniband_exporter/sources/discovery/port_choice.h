@@ -1,5 +1,7 @@
 #pragma once
 
+#include <future>
+
 #include "infiniband_exporter/mad/local_port.h"
 #include "infiniband_exporter/model/backend_options.h"
 
@@ -16,5 +18,15 @@ Result<BackendOptions> with_port_for_the_tools(BackendOptions options);
 
 // The port from which a discovery would start now, with its partition.
 Result<LocalPort> port_to_use(const BackendOptions& options);
+
+// Calls port_to_use() on a thread of its own, since reading sysfs can hang with an adapter's firmware. A call that has
+// not returned is waited for again, and not repeated. Not thread-safe.
+class PortChooser {
+ public:
+  Result<LocalPort> choose(const BackendOptions& options, const Cancelled& cancelled);
+
+ private:
+  std::future<Result<LocalPort>> pending_;
+};
 
 }  // namespace ibx::sources

@@ -4,9 +4,10 @@
 
 namespace ibx::sources {
 
-// Looks behind each port that is up and has no peer, for as long as the deadline allows. A peer that answers
-// after all with a GUID found elsewhere is a clash (libibnetdisc merges such twins). For one that stays silent,
-// the subnet manager's records may still say who it is.
-void identify_silent_peers(Topology& topology, mad::Service& service, Time deadline);
+// Asks the subnet manager who is behind each port whose peer ignores discovery, for three seconds at most.
+void name_silent_peers(Topology& topology, mad::Service& service, const Cancelled& cancelled);
+
+// For libibnetdisc, which merges two devices with one GUID. The cable of one of them then seems to have a silent peer.
+void find_merged_twins(Topology& topology, mad::Service& service);
 
 }  // namespace ibx::sources

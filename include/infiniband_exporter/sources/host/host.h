@@ -25,6 +25,9 @@ class Host {
   // Starts reading and returns at once, so that the fabric can be swept meanwhile.
   Pending start();
 
+  // The function lists the node GUIDs of the devices that the flags allow. It may outlive the host.
+  std::function<std::set<std::string>()> node_guid_reader() const;
+
  private:
   class Worker;
 

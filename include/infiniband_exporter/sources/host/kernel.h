@@ -9,7 +9,7 @@
 
 namespace ibx::host {
 
-// What the kernel tells outside sysfs. Nothing here needs privilege, and nothing changes a setting. Thread-safe.
+// What the kernel reports outside sysfs. Nothing here needs privilege, and nothing changes a setting. Thread-safe.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -35,7 +35,7 @@ std::optional<Counters> read_ethtool_statistics(const std::string& netdev);
 std::optional<std::vector<HealthReporter>> read_health_reporters(const std::string& bus, const std::string& device);
 std::optional<std::vector<InterfaceAddress>> read_ipv4_addresses();
 
-// These three ask ethtool's netlink. An error is `unavailable` if the driver cannot tell, or we may not ask.
+// These three ask ethtool's netlink. An error is `unavailable` if the driver cannot report it, or we may not ask.
 Result<PortModule> read_ethernet_module(const std::string& netdev);  // It needs CAP_NET_ADMIN.
 // `bits` is how many the link would have received since the boot, for a driver that does not count them.
 Result<PortPhy> read_ethernet_phy(const std::string& netdev, std::optional<std::uint64_t> bits);

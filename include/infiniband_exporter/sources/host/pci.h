@@ -6,7 +6,7 @@
 #include "infiniband_exporter/model/host.h"
 #include "infiniband_exporter/sources/host/directory.h"
 
-// What the PCI bus tells of adapters. `root` is sysfs, and `function` a PCI function's directory.
+// What the PCI bus reports about adapters. `root` is sysfs, and `function` a PCI function's directory.
 namespace ibx::host {
 
 // Fills in the device's model and kind of function.

@@ -31,9 +31,9 @@ struct RegisterTraits {
 
 struct RegisterJob {
   DeviceIndex device = 0;
-  std::optional<Survey> survey{};          // None: only why links fell.
+  std::optional<RegisterSet> set{};        // None: only why links went down.
   std::vector<std::uint8_t> only_ports{};  // Empty: all that have a link.
-  std::vector<std::uint8_t> fallen_ports{};
+  std::vector<std::uint8_t> ports_gone_down{};
   std::uint64_t key = 0;
 };
 

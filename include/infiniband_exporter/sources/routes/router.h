@@ -12,8 +12,9 @@ namespace ibx::sources {
 // Thread-safe.
 class Router {
  public:
-  explicit Router(std::shared_ptr<mad::Service> service, Duration longest_run = 10s)
-      : service_(std::move(service)), longest_run_(longest_run) {}
+  // Without `is_paced` it does not rest between two requests. That is for a command, which asks each device once.
+  explicit Router(std::shared_ptr<mad::Service> service, bool is_paced = true, Duration longest_run = 10s)
+      : service_(std::move(service)), is_paced_(is_paced), longest_run_(longest_run) {}
 
   // Completes each trace, of which `from`, `to` and `lid` are set.
   Result<Traces> trace(const Topology& topology, Traces paths);
@@ -21,8 +22,10 @@ class Router {
   // The exit port for each LID, up to the table's top.
   Result<std::vector<std::uint8_t>> read_table(const Topology& topology, DeviceIndex index);
 
-  // In the order of the table, without its empty slots. None if the adapter does not tell them, or is not active yet.
-  std::optional<std::vector<std::uint16_t>> read_p_keys(const Topology& topology, DeviceIndex adapter);
+  // By GUID, in the order of each table and without its empty slots. An adapter that does not report them, or is not
+  // active yet, is left out.
+  std::map<Guid, std::vector<std::uint16_t>> read_p_keys(const Topology& topology,
+                                                         std::span<const DeviceIndex> adapters);
 
   // These two ask the devices themselves, past any route. They are false without an answer.
   bool is_active_at_its_lid(const Topology& topology, DeviceIndex adapter);
@@ -37,6 +40,7 @@ class Router {
   Result<> run(mad::Work work, const std::size_t& smps);
 
   const std::shared_ptr<mad::Service> service_;
+  const bool is_paced_;
   const Duration longest_run_;
   std::mutex mutex_;
   std::condition_variable freed_;

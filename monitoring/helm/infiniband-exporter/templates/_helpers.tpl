@@ -72,6 +72,11 @@ livenessProbe:
 resources: {{ toJson $values.resources }}
 {{- end }}
 
+{{/* Takes a component's fixed settings and those of the values. Gives its config.yml. */}}
+{{- define "settings" -}}
+{{ mergeOverwrite (dict "state.directory" "/state") (index . 0) (index . 1) | toYaml }}
+{{- end }}
+
 {{- define "service" -}}
 apiVersion: v1
 kind: Service

@@ -1,14 +1,14 @@
 {{- if .Values.fabric.enabled }}
 {{- $component := list . "fabric" }}
 {{- include "service" $component }}
-{{- with .Values.fabric.files }}
+{{- $settings := include "settings" (list (dict "collector.host" false "collector.roce" false) .Values.fabric.config) }}
+{{- $files := merge (dict "config.yml" $settings) .Values.fabric.files }}
 ---
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ include "name" $ }}-fabric
-data: {{ toJson . }}
-{{- end }}
+  name: {{ include "name" . }}-fabric
+data: {{ toJson $files }}
 ---
 apiVersion: apps/v1
 kind: StatefulSet
@@ -25,9 +25,7 @@ spec:
     metadata:
       labels: {{- include "labels" $component | nindent 8 }}
       annotations:
-        {{- with .Values.fabric.files }}
-        checksum/files: {{ toJson . | sha256sum }}
-        {{- end }}
+        checksum/files: {{ toJson $files | sha256sum }}
         {{- include "scrapeAnnotations" $component | nindent 8 }}
     spec:
       {{- if .Values.fabric.hostNetwork }}
@@ -41,7 +39,7 @@ spec:
           labelSelector:
             matchLabels: {{- include "labels" $component | nindent 14 }}
       containers:
-        - args: {{ concat (list (printf "--fabric.shard=$(SHARD)/%d" (int .Values.fabric.shards)) "--no-collector.host" "--no-collector.roce" "--state.directory=/state") (include "webFlags" $component | fromJsonArray) .Values.fabric.args | toJson }}
+        - args: {{ concat (list (printf "--fabric.shard=$(SHARD)/%d" (int .Values.fabric.shards))) (include "webFlags" $component | fromJsonArray) .Values.fabric.args | toJson }}
           {{- include "container" (list . .Values.fabric "fabric") | nindent 10 }}
           env:
             - name: SHARD
@@ -57,20 +55,15 @@ spec:
       {{- if .Values.web.secretName }}
             - {name: web, mountPath: /web, readOnly: true}
       {{- end }}
-      {{- if .Values.fabric.files }}
+            - {name: config, mountPath: /etc/infiniband_exporter}
             - {name: config, mountPath: /config}
-      {{- end }}
-      {{- if or .Values.fabric.files .Values.web.secretName }}
       volumes:
-      {{- end }}
       {{- with .Values.web.secretName }}
         - name: web
           secret: {secretName: {{ . }}}
       {{- end }}
-      {{- if .Values.fabric.files }}
         - name: config
           configMap: {name: {{ include "name" . }}-fabric}
-      {{- end }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec:

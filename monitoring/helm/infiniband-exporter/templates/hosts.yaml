@@ -1,6 +1,15 @@
 {{- if .Values.hosts.enabled }}
 {{- $component := list . "host" }}
 {{- include "service" $component }}
+{{- $settings := include "settings" (list (dict "collector.switch" false "path.sysfs" "/host/sys") .Values.hosts.config) }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "name" . }}-host
+data:
+  config.yml: |
+    {{- $settings | nindent 4 }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -12,12 +21,27 @@ spec:
   template:
     metadata:
       labels: {{- include "labels" $component | nindent 8 }}
-      annotations: {{- include "scrapeAnnotations" $component | nindent 8 }}
+      annotations:
+        checksum/files: {{ sha256sum $settings }}
+        {{- include "scrapeAnnotations" $component | nindent 8 }}
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
       {{- include "placement" (list . .Values.hosts) | nindent 6 }}
+      {{- if not (or .Values.hosts.stateVolume .Values.hosts.privileged) }}
+      initContainers: # The kubelet makes the directory for root.
+        - name: state
+          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          command: [chown, -hR, "65534", /state]
+          securityContext:
+            runAsUser: 0
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN]}
+          volumeMounts:
+            - {name: state, mountPath: /state}
+      {{- end }}
       containers:
-        - args: {{ concat (list "--no-collector.switch" "--path.sysfs=/host/sys" "--state.directory=/state") (include "webFlags" $component | fromJsonArray) .Values.hosts.args | toJson }}
+        - args: {{ concat (include "webFlags" $component | fromJsonArray) .Values.hosts.args | default list | toJson }}
           {{- include "container" (list . .Values.hosts "host") | nindent 10 }}
           securityContext:
             {{- if .Values.hosts.privileged }}
@@ -34,6 +58,7 @@ spec:
             {{- end }}
           volumeMounts:
             - {name: sys, mountPath: /host/sys, readOnly: true}
+            - {name: config, mountPath: /etc/infiniband_exporter}
             - {name: state, mountPath: /state}
       {{- if .Values.web.secretName }}
             - {name: web, mountPath: /web, readOnly: true}
@@ -43,8 +68,10 @@ spec:
         - name: web
           secret: {secretName: {{ . }}}
       {{- end }}
+        - name: config
+          configMap: {name: {{ include "name" . }}-host}
         - name: sys
           hostPath: {path: /sys}
         - name: state
-          {{- .Values.hosts.stateVolume | default (dict "emptyDir" dict) | toYaml | nindent 10 }}
+          {{- .Values.hosts.stateVolume | default (dict "hostPath" (dict "path" .Values.hosts.statePath "type" "DirectoryOrCreate")) | toYaml | nindent 10 }}
 {{- end }}

@@ -1,0 +1,11 @@
+// A process that reads each only once does so in this order.
+SOURCE(cluster)
+SOURCE(jobs)
+SOURCE(registers)
+SOURCE(ibswinfo)
+SOURCE(dump)
+SOURCE(partitions)
+SOURCE(routing)
+SOURCE(neighbors)
+SOURCE(own_cables)
+SOURCE(own_readings)
