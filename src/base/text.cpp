@@ -12,7 +12,7 @@
 namespace ibx {
 namespace {
 
-constexpr std::string_view kSpace = " \t\r\n\v\f";
+bool is_space(char letter) { return letter == ' ' || (letter >= '\t' && letter <= '\r'); }
 
 template <class Number, class... Base>
 std::optional<Number> parse_whole(std::string_view text, Base... base) {
@@ -31,9 +31,9 @@ bool steers_terminal(char32_t c) {
 }  // namespace
 
 std::string_view trim(std::string_view text) {
-  const auto first = text.find_first_not_of(kSpace);
-  if (first == std::string_view::npos) return text.substr(text.size());
-  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return text;
 }
 
 bool consume(std::string_view& text, std::string_view prefix) {
@@ -43,8 +43,8 @@ bool consume(std::string_view& text, std::string_view prefix) {
 }
 
 std::string_view next_word(std::string_view& text) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(kSpace)));
-  const std::string_view word = text.substr(0, text.find_first_of(kSpace));
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  const std::string_view word = text.substr(0, std::ranges::find_if(text, is_space) - text.begin());
   text.remove_prefix(word.size());
   return word;
 }

@@ -34,9 +34,7 @@ std::size_t blank_at(std::string_view text) {
 
 // Without colours, and with one space for each run of blanks. Most lines are so already.
 std::string_view cleaned(std::string_view line, std::string& buffer) {
-  unsigned oddities = 0;
-  for (const char letter : line) oddities |= static_cast<unsigned>(static_cast<signed char>(letter) < ' ');
-  if (oddities == 0 && line.find("  ") == kNowhere) return trim(line);
+  if (is_plain(line)) return trim(line);
   buffer.clear();
   for (std::size_t at = 0; at < line.size(); ++at) {
     if (line.substr(at).starts_with("\x1b[")) {
@@ -53,11 +51,12 @@ std::string_view cleaned(std::string_view line, std::string& buffer) {
 
 // Where another rank's message begins inside this line: at the printer before a second level of NCCL or UCX.
 std::size_t second_message_in(std::string_view line) {
+  const bool has_ucx = holds(line, " UCX ");
   const auto level_after = [&](std::size_t from) {
-    std::size_t at = line.find("NCCL ", from);
+    std::size_t at = find_words(line, "NCCL ", from);
     while (at != kNowhere && !line.substr(at + 5).starts_with("WARN") && !line.substr(at + 5).starts_with("INFO"))
-      at = line.find("NCCL ", at + 1);
-    return std::min(at, line.find(" UCX ", from));
+      at = find_words(line, "NCCL ", at + 1);
+    return has_ucx ? std::min(at, find_words(line, " UCX ", from)) : at;
   };
   const std::size_t first = level_after(0);
   const std::size_t second = first != kNowhere ? level_after(first + 5) : kNowhere;
@@ -112,6 +111,7 @@ void JobLogReader::feed(std::string_view bytes) {
 
 void JobLogReader::end_file(WallTime written_at) {
   take_line(std::exchange(rest_, {}));
+  take_latest_progress();
   end_pending();
   keeper_.end_file(zone_, written_at);
   ++file_;
@@ -153,21 +153,49 @@ Result<> JobLogReader::read(int descriptor, WallTime written_at, std::uint64_t a
 }
 
 void JobLogReader::take_line(std::string_view line) {
+  constexpr std::size_t kMostHeldBack = 64;
   if (line.ends_with('\r')) line.remove_suffix(1);
-  const std::size_t width = line.size();
   sieve().sift(line, candidates_);
   const bool is_awaited = pending_lines_ > 0 || line_number_ < std::max(incomplete_until_, table_until_);
-  if (!candidates_.formats.empty() || candidates_.may_be_progress || is_awaited) {
-    do {
-      std::string_view text = cleaned(line.substr(0, line.find('\r')), cleaned_);
-      line.remove_prefix(std::min(line.find('\r'), line.size() - 1) + 1);
-      for (std::size_t end = 0; end != kNowhere; text.remove_prefix(std::min(end, text.size()))) {
-        end = candidates_.formats.empty() ? kNowhere : second_message_in(text);
-        take_message(text.substr(0, end), end == kNowhere ? width : 0, candidates_);
-      }
-    } while (!line.empty());
+  if (!candidates_.formats.empty() || is_awaited) {
+    take_latest_progress();
+    take_messages(line, candidates_);
+  } else if (candidates_.may_be_progress) {
+    if (held_back_.size() == kMostHeldBack) take_latest_progress();
+    held_back_.emplace_back(line_number_, held_back_text_.size());
+    held_back_text_.append(line);
   }
-  widest_ = std::max(widest_, width);
+  widest_ = std::max(widest_, line.size());
+}
+
+// Of a run of lines that can only be progress, the last that is counts alone.
+void JobLogReader::take_latest_progress() {
+  static const LogSieve::Candidates only_progress{.may_be_progress = true};
+  const std::uint64_t line_number = line_number_;
+  for (; !held_back_.empty(); held_back_.pop_back()) {
+    line_number_ = held_back_.back().first;
+    if (take_messages(std::string_view(held_back_text_).substr(held_back_.back().second), only_progress)) break;
+    held_back_text_.resize(held_back_.back().second);
+  }
+  held_back_.clear();
+  held_back_text_.clear();
+  line_number_ = line_number;
+}
+
+bool JobLogReader::take_messages(std::string_view line, const LogSieve::Candidates& candidates) {
+  const std::size_t width = line.size();
+  bool has_progress = false;
+  do {
+    const std::size_t length = std::min(line.find('\r'), line.size());
+    std::string_view text = cleaned(line.substr(0, length), cleaned_);
+    line.remove_prefix(std::min(length + 1, line.size()));
+    for (std::size_t end = 0; end != kNowhere; text.remove_prefix(std::min(end, text.size()))) {
+      end = candidates.formats.empty() ? kNowhere : second_message_in(text);
+      take_message(text.substr(0, end), end == kNowhere ? width : 0, candidates);
+      has_progress = has_progress || current_->is_progress;
+    }
+  } while (!line.empty());
+  return has_progress;
 }
 
 int JobLogReader::Message::completeness() const {
@@ -181,10 +209,7 @@ int JobLogReader::Message::completeness() const {
 }
 
 void JobLogReader::classify(std::string_view text, const LogSieve::Candidates& candidates, Message& message) {
-  lower_.resize(text.size());
-  std::ranges::transform(text, lower_.begin(), [](char letter) {
-    return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter | 0x20) : letter;
-  });
+  assign_lower_case(lower_, text);
   message.format = nullptr;
   for (const std::uint16_t row : candidates.formats) {
     const auto at = find_format(log_formats()[row], lower_);
@@ -217,18 +242,18 @@ JobLogReader::Message JobLogReader::classify(const std::string& text) {
 
 void JobLogReader::take_message(std::string_view text, std::size_t width, const LogSieve::Candidates& candidates) {
   constexpr std::uint64_t kLinesToARow = 200;
-  classify(text, candidates, current_);
-  if (pending_lines_ > 0 && join_to_pending(current_, width)) return;
+  classify(text, candidates, *current_);
+  if (pending_lines_ > 0 && join_to_pending(*current_, width)) return;
   end_pending();
-  if (current_.is_progress) {
-    keeper_.add_progress(current_.text, file_, line_number_ + 1);
+  if (current_->is_progress) {
+    keeper_.add_progress(current_->text, file_, line_number_ + 1);
     if (table_until_ > line_number_) table_until_ = line_number_ + 2;
-  } else if (current_.format == nullptr || (text.starts_with("Error: ") && line_number_ < incomplete_until_)) {
-    continue_latest(current_.text);
+  } else if (current_->format == nullptr || (text.starts_with("Error: ") && line_number_ < incomplete_until_)) {
+    continue_latest(current_->text);
   } else {
-    if (current_.entry.kind == LogKind::set_up) table_until_ = line_number_ + kLinesToARow;
+    if (current_->entry.kind == LogKind::set_up) table_until_ = line_number_ + kLinesToARow;
     std::swap(pending_, current_);
-    pending_text_ = pending_.text;
+    pending_text_ = pending_->text;
     pending_width_ = width;
     pending_lines_ = 1;
   }
@@ -237,14 +262,14 @@ void JobLogReader::take_message(std::string_view text, std::size_t width, const 
 // A terminal wraps in mid-word, at a width that no line exceeds. Mail wraps at a space, and quotes each line.
 bool JobLogReader::join_to_pending(const Message& next, std::size_t width) {
   if (pending_width_ < kNarrowestWrap || pending_lines_ >= kMostWrappedLines ||
-      !(is_of_network(pending_.entry.kind) || pending_.entry.kind == LogKind::unplaced))
+      !(is_of_network(pending_->entry.kind) || pending_->entry.kind == LogKind::unplaced))
     return false;
   std::string_view rest = next.text;
   rest.remove_prefix(std::min(rest.find_first_not_of("> "), rest.size()));
-  const bool is_whole = pending_.completeness() == 4;
+  const bool is_whole = pending_->completeness() == 4;
   if (next.is_progress || (next.format != nullptr && !next.entry.host.empty()) || starts_a_message(rest)) return false;
   const bool is_another_error = !is_of_network(next.entry.kind) || next.entry.kind == LogKind::follow_up ||
-                                (pending_.completeness() > 2 && next.entry.kind != pending_.entry.kind);
+                                (pending_->completeness() > 2 && next.entry.kind != pending_->entry.kind);
   if (next.completeness() > 1 && is_another_error) return false;
 
   const bool is_full = pending_width_ >= widest_ && width <= pending_width_ && rest.size() == next.text.size();
@@ -254,7 +279,7 @@ bool JobLogReader::join_to_pending(const Message& next, std::size_t width) {
     if (Message second = classify(other); second.completeness() > joined.completeness())
       std::tie(text, joined) = std::pair(std::move(other), std::move(second));
   }
-  if (joined.completeness() < std::max(pending_.completeness(), next.completeness())) return false;
+  if (joined.completeness() < std::max(pending_->completeness(), next.completeness())) return false;
   const bool is_surely_wrapped = is_full && (width == pending_width_ || pending_lines_ > 1);
   const auto is_alike = [](unsigned char one, unsigned char other) {
     return one == other || (std::isdigit(one) != 0 && std::isdigit(other) != 0);
@@ -263,19 +288,19 @@ bool JobLogReader::join_to_pending(const Message& next, std::size_t width) {
       std::ranges::equal(rest.substr(0, 8), std::string_view(pending_text_).substr(0, 8), is_alike);
   if (is_whole && next.completeness() == 4 && (!is_surely_wrapped || begins_alike)) return false;
 
-  const LogEntry before = with_fields(pending_.entry, pending_.text);
+  const LogEntry before = with_fields(pending_->entry, pending_->text);
   const LogEntry after = with_fields(is_surely_wrapped || !is_whole ? joined.entry : before, joined.text);
   // Until the end of the line, "status=1" may be "status=12".
   const bool says_more =
-      joined.completeness() > pending_.completeness() ||
-      (is_full && joined.entry.status != pending_.entry.status && pending_lines_ == 1 && pending_.entry.status < 3U);
-  if (says_more || (joined.format == pending_.format && fields_of(after) != fields_of(before))) {
-    const std::uint64_t line_number = pending_.entry.line_number;
+      joined.completeness() > pending_->completeness() ||
+      (is_full && joined.entry.status != pending_->entry.status && pending_lines_ == 1 && pending_->entry.status < 3U);
+  if (says_more || (joined.format == pending_->format && fields_of(after) != fields_of(before))) {
+    const std::uint64_t line_number = pending_->entry.line_number;
     if (!says_more) joined.entry = after;
     if (next.completeness() > 1) joined.entry.is_quiet = next.entry.is_quiet;
-    pending_ = std::move(joined);
-    pending_.entry.line_number = line_number;
-  } else if (!is_full || next.format != nullptr || pending_.format->more_lines > 0) {
+    *pending_ = std::move(joined);
+    pending_->entry.line_number = line_number;
+  } else if (!is_full || next.format != nullptr || pending_->format->more_lines > 0) {
     return false;
   }
   pending_text_ = std::move(text);
@@ -286,15 +311,15 @@ bool JobLogReader::join_to_pending(const Message& next, std::size_t width) {
 
 void JobLogReader::end_pending() {
   if (std::exchange(pending_lines_, 0) == 0) return;
-  LogEntry& entry = pending_.entry;
-  if (entry.kind == LogKind::adapters) return take_address(pending_);
-  if (entry.kind == LogKind::detail) return take_detail(pending_);
-  if (entry.kind == LogKind::unplaced && !entry.is_quiet) keeper_.add_unplaced(pending_.text);
+  LogEntry& entry = pending_->entry;
+  if (entry.kind == LogKind::adapters) return take_address(*pending_);
+  if (entry.kind == LogKind::detail) return take_detail(*pending_);
+  if (entry.kind == LogKind::unplaced && !entry.is_quiet) keeper_.add_unplaced(pending_->text);
   const bool is_harmless = entry.kind == LogKind::async_event && entry.event == LogEvent::harmless;
   if (entry.kind >= LogKind::advice || is_harmless || !keeper_.admits(entry)) return;
-  entry.line = valid_utf8(pending_.text);
+  entry.line = valid_utf8(pending_->text);
   read_log_fields(entry.line, entry);
-  incomplete_until_ = entry.line_number + pending_.format->more_lines;
+  incomplete_until_ = entry.line_number + pending_->format->more_lines;
   keeper_.add(std::move(entry));
 }
 

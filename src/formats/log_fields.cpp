@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/formats/log_text.h"
 
 namespace ibx::formats {
 namespace {
@@ -73,15 +74,16 @@ std::string_view name_ending_at(std::string_view text, std::size_t end) {
 // The number after the last `marker` that has one, with or without a sign. It must be less than `limit`.
 std::optional<std::uint64_t> number_after(std::string_view line, std::string_view marker,
                                           std::uint64_t limit = 0x10000) {
-  for (std::size_t at = line.rfind(marker); at != kNowhere; at = at > 0 ? line.rfind(marker, at - 1) : kNowhere) {
+  std::optional<std::uint64_t> last;
+  for (std::size_t at = find_words(line, marker); at != kNowhere; at = find_words(line, marker, at + 1)) {
     std::string_view rest = line.substr(at + marker.size());
     rest.remove_prefix(std::min({rest.find_first_not_of(" :=(-"), rest.size(), std::size_t{4}}));
-    const auto number =
-        parse_integer(rest.substr(0, rest.starts_with("0x") ? rest.find_first_not_of("0123456789abcdef", 2)
-                                                            : rest.find_first_not_of("0123456789")));
-    if (number && *number < limit) return number;
+    const std::size_t length = rest.starts_with("0x") ? rest.find_first_not_of("0123456789abcdef", 2)
+                                                      : std::ranges::find_if_not(rest, is_digit) - rest.begin();
+    const auto number = parse_integer(rest.substr(0, length));
+    if (number && *number < limit) last = number;
   }
-  return std::nullopt;
+  return last;
 }
 
 std::optional<unsigned> translate(std::span<const Translation> table, std::optional<std::uint64_t> code) {
@@ -111,16 +113,19 @@ LogKind kind_of_exit(std::string_view rest) {
 
 // The last level before the message counts, since a launcher or another rank may have written before it.
 bool has_quiet_level(std::string_view prefix) {
-  bool is_quiet = false;
-  for (std::string_view word = next_word(prefix); !word.empty(); word = next_word(prefix)) {
-    if (word.size() >= 5 && word.size() <= 9 && is_digit(word[1]) && is_digit(word.back()) &&
-        (word[0] == 'I' || word[0] == 'E'))
-      is_quiet = word[0] == 'I';
-    if (word.find_first_of("IDTWEF<") == kNowhere || word.find_first_of("=_") != kNowhere) continue;
-    if (holds_any(word, "INFO|DEBUG|DIAG|TRACE|[I]|<info>|<debug>")) is_quiet = true;
-    if (holds_any(word, "WARN|ERROR|FATAL|Error")) is_quiet = false;
+  while (!(prefix = trim(prefix)).empty()) {
+    const std::string_view word = prefix.substr(prefix.rfind(' ') + 1);
+    prefix.remove_suffix(word.size());
+    const auto has = [&](std::string_view level) { return !std::ranges::search(word, level).empty(); };
+    if (std::ranges::none_of(word, [](char letter) { return letter == '=' || letter == '_'; })) {
+      if (has("WARN") || has("ERROR") || has("FATAL") || has("Error")) return false;
+      if (has("INFO") || has("DEBUG") || has("DIAG") || has("TRACE") || has("[I]") || has("<info>") || has("<debug>"))
+        return true;
+    }
+    const bool is_glog = word.size() >= 5 && word.size() <= 9 && is_digit(word[1]) && is_digit(word.back());
+    if (is_glog && (word[0] == 'I' || word[0] == 'E')) return word[0] == 'I';
   }
-  return is_quiet;
+  return false;
 }
 
 // "ValueError: ...", "c10::Error" and "Assertion `...' failed". An exception that passes on a library's failure is no
@@ -139,7 +144,7 @@ LogKind kind_of_exception(std::string_view line, std::string_view lower) {
         at = before.size();
     }
   }
-  const bool is_assertion = at == kNowhere && line.find("Assertion ") != kNowhere && lower.find("failed") != kNowhere;
+  const bool is_assertion = at == kNowhere && holds(line, "Assertion ") && holds(lower, "failed");
   if (is_assertion) at = 0;
   if (at == kNowhere || holds_any(lower.substr(0, at), "warn|ignor")) return unplaced;
   if (holds_any(lower.substr(at),
@@ -209,12 +214,12 @@ std::pair<std::string_view, std::string_view> printer_of(std::string_view prefix
     while (end < prefix.size() && is_digit(prefix[end])) ++end;
     if (end == digits || !(prefix.substr(end).starts_with(':') || prefix.substr(end).starts_with(" :"))) continue;
     const std::string_view host = name_ending_at(prefix, colon);
+    if (std::ranges::all_of(host, is_digit)) continue;
     const bool is_date = host.size() == 13 && host[4] == '-' && host[10] == 'T';
     const bool is_source_file = host.ends_with(".c") || host.ends_with(".cc") || host.ends_with(".cpp") ||
                                 host.ends_with(".py") || host.ends_with(".cu") || host.ends_with(".h") ||
                                 host == "libfabric";
-    if (!is_date && !is_source_file && !std::ranges::all_of(host, is_digit))
-      printer = {host, prefix.substr(digits, end - digits)};
+    if (!is_date && !is_source_file) printer = {host, prefix.substr(digits, end - digits)};
   }
   return printer;
 }
@@ -235,9 +240,9 @@ int errno_in(std::string_view lower) {
 std::optional<unsigned> status_in(std::string_view lower) {
   constexpr std::uint64_t kStatuses = 24;
   // There RC is an errno, and the code after it is EFA's.
-  if (lower.find("completed with error") != kNowhere) return translate(kEfaCodes, number_after(lower, " error:"));
-  if (lower.find("(synd 0x") != kNowhere) return translate(kSyndromes, parse_hex(value_after(lower, "(synd 0x")));
-  if (const std::size_t own_code = lower.find("non-zero status"); own_code != kNowhere)
+  if (holds(lower, "completed with error")) return translate(kEfaCodes, number_after(lower, " error:"));
+  if (holds(lower, "(synd 0x")) return translate(kSyndromes, parse_hex(value_after(lower, "(synd 0x")));
+  if (const std::size_t own_code = find_words(lower, "non-zero status"); own_code != kNowhere)
     lower.remove_prefix(own_code + 15);
   for (const std::string_view marker : {"status number", "status", "with error"}) {
     if (const auto status = number_after(lower, marker, kStatuses)) return *status;
@@ -272,7 +277,7 @@ void read_log_facts(const LogFormat& format, std::string_view line, std::string_
   if (entry.status == 0U || lists_rdma_device) entry.kind = advice;
   const bool can_be_survived = entry.kind <= killed || entry.kind == unplaced;
   entry.is_quiet = can_be_survived && entry.kind != async_event &&
-                   (has_quiet_level(line.substr(0, anchor_at)) || lower.find("retrying") != kNowhere);
+                   (has_quiet_level(line.substr(0, anchor_at)) || holds(lower, "retrying"));
 }
 
 void read_log_fields(std::string_view line, LogEntry& entry) {
@@ -286,7 +291,7 @@ void read_log_fields(std::string_view line, LogEntry& entry) {
   }
   if (entry.device.empty()) entry.device = device_with_port(line);
   if (entry.device.empty()) entry.device = device_by_name(line);
-  if (entry.kind == silent_peer && entry.peer.empty() && line.find("UD endpoint") != kNowhere)
+  if (entry.kind == silent_peer && entry.peer.empty() && holds(line, "UD endpoint"))
     entry.peer = value_after(line, " to ");
   if (std::ranges::all_of(entry.host, is_digit)) entry.host.clear();  // MPICH calls a rank a node.
   entry.peer = host_of_address(entry.peer);

@@ -192,22 +192,13 @@ std::string_view LogFormat::key() const { return key_of(anchor); }
 
 std::span<const LogFormat> log_formats() { return kLogFormats; }
 
-bool holds_any(std::string_view line, std::string_view alternatives) {
-  do {
-    const std::string_view words = alternatives.substr(0, alternatives.find('|'));
-    if (line.find(words) != std::string_view::npos) return true;
-    alternatives.remove_prefix(std::min(words.size() + 1, alternatives.size()));
-  } while (!alternatives.empty());
-  return false;
-}
-
 std::optional<std::size_t> find_format(const LogFormat& format, std::string_view line) {
   const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
-  std::size_t at = line.find(format.anchor);
+  std::size_t at = find_words(line, format.anchor);
   // "transport error" is no "port error". The name of an exception ends in "error".
   while (at != std::string_view::npos && at > 0 && format.kind != unplaced && is_letter(line[at - 1]) &&
          is_letter(format.anchor[0]))
-    at = line.find(format.anchor, at + 1);
+    at = find_words(line, format.anchor, at + 1);
   if (at == std::string_view::npos || !holds_any(line, format.also) || !holds_any(line, format.and_also))
     return std::nullopt;
   return at;

@@ -11,13 +11,22 @@ namespace {
 
 constexpr std::size_t kRun = 4;
 
-std::size_t slot_of(const char* bytes) {
+// In any letter case.
+std::uint32_t run_at(const char* bytes) {
   std::uint32_t run = 0;
   std::memcpy(&run, bytes, kRun);
-  return (run | 0x20202020U) * 0x9e3779b1U >> 18U;
+  return run | 0x20202020U;
 }
 
-bool is_same_letter(char one, char other) { return (one | 0x20) == (other | 0x20); }
+std::size_t slot_of(const char* bytes) { return run_at(bytes) * 0x9e3779b1U >> 18U; }
+
+// The key has kRun bytes or more, and the last run overlaps the one before.
+bool starts_with_key(const char* bytes, std::string_view key) {
+  for (std::size_t at = 0; at + kRun < key.size(); at += kRun) {
+    if (run_at(bytes + at) != run_at(key.data() + at)) return false;
+  }
+  return run_at(bytes + key.size() - kRun) == run_at(key.data() + key.size() - kRun);
+}
 
 }  // namespace
 
@@ -49,8 +58,8 @@ void LogSieve::sift(std::string_view line, Candidates& found) const {
     const std::uint16_t bucket = bucket_at_[slot_of(line.data() + at)];
     if (bucket == 0) continue;
     for (const Key& key : buckets_[bucket]) {
-      if (key.offset > at ||
-          !std::ranges::equal(line.substr(at - key.offset, key.text.size()), key.text, is_same_letter))
+      if (key.offset > at || at - key.offset + key.text.size() > line.size() ||
+          !starts_with_key(line.data() + at - key.offset, key.text))
         continue;
       found.formats.insert(found.formats.end(), key.of.formats.begin(), key.of.formats.end());
       found.may_be_progress |= key.of.may_be_progress;

@@ -12,7 +12,7 @@ from pathlib import Path
 from rig import BINARY
 from rig.exporter import Daemon, free_port
 
-from . import Figures
+from . import Figures, beside_earlier
 
 RANKS = 4096
 NOISE = "{rank}: gpu{host}:{rank}:77 [3] NCCL INFO Channel 07/0 : {rank}[3] -> 12[4] [send] via NET/IB/3/GDRDMA\n{rank}: step 18420, loss 2.113, 412 tokens/s\n"
@@ -28,17 +28,23 @@ def write_log(path: Path, filler: str, size: int) -> None:
         log.writelines([block] * (size // len(block) + 1) + [end])
 
 
+def explain_once(binary: str | Path, log: Path, peaks: dict[str | Path, float]) -> float:
+    result = subprocess.run(["/usr/bin/time", "--format=%e %M", binary, "explain", "--format=json", log], capture_output=True, text=True, check=True)
+    assert json.loads(result.stdout)["first_error"]["status"] == 12
+    seconds, kilobytes = result.stderr.split()[-2:]
+    peaks[binary] = int(kilobytes) / 1024
+    return float(seconds)
+
+
 def a_gigabyte() -> Figures:
     """One log is mostly noise, and the other nothing but errors. The file is in the page cache."""
     figures: Figures = {}
     for name, filler in ("noise", NOISE), ("errors", ERROR):
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "log"
+            path, peaks = Path(folder) / "log", dict[str | Path, float]()
             write_log(path, filler, 10**9)
-            result = subprocess.run(["/usr/bin/time", "--format=%e %M", BINARY, "explain", "--format=json", str(path)], capture_output=True, text=True, check=True)
-        assert json.loads(result.stdout)["first_error"]["status"] == 12
-        seconds, kilobytes = result.stderr.split()[-2:]
-        figures |= {f"{name}_s": float(seconds), f"{name}_mib": int(kilobytes) / 1024}
+            figures |= beside_earlier(3, f"{name}_s", lambda binary: explain_once(binary, path, peaks))
+        figures[f"{name}_mib"] = peaks[BINARY]
     return figures
 
 

@@ -14,7 +14,7 @@ from rig import BINARY, SHARED_DATA
 from rig.exporter import Daemon, eventually, free_port, get, is_listening
 from rig.node import Node
 
-from . import Figures, medians
+from . import Figures, beside_earlier, medians
 
 SCRAPES = 500
 
@@ -58,10 +58,10 @@ def beside_node_exporter() -> Figures:
             peer.wait()
 
 
-def check_once(flag: str) -> tuple[float, float]:
+def check_once(flag: str, binary: str | Path = BINARY) -> tuple[float, float]:
     """Milliseconds of real time, and of CPU."""
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    status = subprocess.run([BINARY, "check", "--no-collector.switch", "--interval=0", flag], stdout=subprocess.DEVNULL, check=False).returncode
+    status = subprocess.run([binary, "check", "--no-collector.switch", "--interval=0", flag], stdout=subprocess.DEVNULL, check=False).returncode
     elapsed, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     if status not in (0, 1):
         raise RuntimeError(f"the check ended with status {status}")
@@ -80,4 +80,8 @@ def node_check() -> Figures:
             switchdev.switchdev(ports)
             flags |= {f"adapters_{ports}_cpu_ms": adapters.flag, f"switchdev_{ports}_cpu_ms": switchdev.flag}
         cpu = {name: partial(lambda flag: check_once(flag)[1], flag) for name, flag in flags.items()}
-        return medians(21, h100_ms=lambda: check_once(f"--path.sysfs={root}/sys")[0], **cpu)
+        gpus = Node(Path(root, "gpus"))
+        for number in range(8):
+            gpus.infiniband(number, function=gpus.beside_gpus(number))
+        on_capture = beside_earlier(101, "h100_ms", lambda binary: check_once(f"--path.sysfs={root}/sys", binary)[0])
+        return on_capture | beside_earlier(101, "eight_gpus_ms", lambda binary: check_once(gpus.flag, binary)[0]) | medians(21, **cpu)

@@ -8,6 +8,8 @@
 
 namespace ibx {
 
+constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
 std::string_view trim(std::string_view text);
 
 // Removes `prefix` from the front of `text`, if it is there.

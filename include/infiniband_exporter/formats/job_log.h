@@ -1,5 +1,7 @@
 #pragma once
 
+#include <memory>
+
 #include "infiniband_exporter/base/result.h"
 #include "infiniband_exporter/formats/log_formats.h"
 #include "infiniband_exporter/formats/log_keeper.h"
@@ -34,6 +36,9 @@ class JobLogReader {
   };
 
   void take_line(std::string_view line);
+  void take_latest_progress();
+  bool take_messages(std::string_view line,
+                     const LogSieve::Candidates& candidates);  // Returns whether one is progress.
   void take_message(std::string_view text, std::size_t width, const LogSieve::Candidates& candidates);
   void classify(std::string_view text, const LogSieve::Candidates& candidates, Message& message);
   Message classify(const std::string& text);
@@ -50,18 +55,22 @@ class JobLogReader {
   std::uint64_t line_number_ = 0;
 
   // The latest message is held back, since the next line may be the rest of it.
-  Message pending_;
+  std::unique_ptr<Message> pending_ = std::make_unique<Message>();
   std::string pending_text_;  // With all the lines that may be a part of it.
   std::size_t pending_width_ = 0;
   unsigned pending_lines_ = 0;
   std::size_t widest_ = 0;
+
+  // Lines that may be progress and nothing else: the number of each, and where it starts in the text.
+  std::vector<std::pair<std::uint64_t, std::size_t>> held_back_;
+  std::string held_back_text_;
 
   std::uint64_t incomplete_until_ = 0;  // Up to this line, the latest entry may go on.
   std::uint64_t table_until_ = 0;       // Up to this line, a benchmark may print a row.
 
   // Buffers that are used again for each line.
   LogSieve::Candidates candidates_;
-  Message current_;
+  std::unique_ptr<Message> current_ = std::make_unique<Message>();
   std::string cleaned_;
   std::string lower_;
 };

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "infiniband_exporter/formats/log_entry.h"
+#include "infiniband_exporter/formats/log_text.h"
 
 namespace ibx::formats {
 
@@ -26,6 +27,5 @@ std::span<const LogFormat> log_formats();
 
 // Where the format's anchor stands in a line that fits it. The line is in lower case.
 std::optional<std::size_t> find_format(const LogFormat& format, std::string_view line);
-bool holds_any(std::string_view line, std::string_view alternatives);
 
 }  // namespace ibx::formats

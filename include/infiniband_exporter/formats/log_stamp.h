@@ -4,11 +4,10 @@
 #include <optional>
 #include <string_view>
 
+#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/base/time.h"
 
 namespace ibx::formats {
-
-constexpr bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
 
 // How far a zone is ahead of UTC. None stands for this process's own zone.
 using Zone = std::optional<std::chrono::minutes>;
