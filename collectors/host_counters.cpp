@@ -90,6 +90,12 @@ constexpr auto kTraffic = std::to_array<std::pair<std::string_view, host::Meanin
   {"port_xmit_data", host::Meaning::bytes_sent}, {"port_rcv_data", host::Meaning::bytes_received},
   {"port_xmit_packets", host::Meaning::packets_sent}, {"port_rcv_packets", host::Meaning::packets_received},
 });
+
+// Every driver's counts of congestion have the series of mlx5's.
+constexpr auto kCongestion = std::to_array<std::pair<std::string_view, host::Meaning>>({
+  {"np_cnp_sent", host::Meaning::sent_notifications}, {"rp_cnp_handled", host::Meaning::handled_notifications},
+  {"rp_cnp_ignored", host::Meaning::ignored_notifications}, {"np_ecn_marked_roce_packets", host::Meaning::ecn_marks},
+});
 // clang-format on
 
 bool is_gauge(std::string_view file) {
@@ -156,6 +162,10 @@ void HostCounters::add_port(const host::Port& port, metrics::LabelValues labels,
   if (port.counters.empty()) {
     for (const auto& [file, meaning] : kTraffic) {
       if (const auto total = host::total_of(port, meaning)) batch.add(*counters_.at(file).family, labels, *total);
+    }
+    for (const auto& [file, meaning] : kCongestion) {
+      const auto total = port.hw_counters.contains(file) ? std::nullopt : host::total_of(port, meaning);
+      if (total) add_known(hw_counters_, file, *total);
     }
   }
   for (const auto& [file, value] : port.legacy_counters) add_known(legacy_counters_, file, value);

@@ -208,13 +208,22 @@ groups:
         labels: {severity: critical}
         annotations: *unreadable
       - alert: InfiniBandVerdictInconclusive
-        expr: infiniband_findings_conclusive == 0 unless infiniband_up == 0 unless on (job, instance) infiniband:has_head
+        expr: >-
+          infiniband_findings_conclusive == 0 unless infiniband_up == 0 unless on (job, instance) infiniband:has_head
+          unless ignoring (code) infiniband_doubts{code="nothing_checked"} > 0
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }}: some devices are not being read, so faults may go unseen"
           page_url: "http://{{ $labels.instance }}/#/findings"
           runbook_url: *no_data
+      - alert: InfiniBandNoDevice
+        expr: infiniband_doubts{code="nothing_checked"} > 0 unless ignoring (code) infiniband_up == 0 unless on (job, instance) infiniband:has_head
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no RDMA device, so there is nothing to check"
+          runbook_url: "http://{{ $labels.instance }}/#/runbook/no_device"
       - alert: InfiniBandStateUnwritable
         expr: infiniband_exporter_state_healthy == 0
         for: 15m

@@ -184,6 +184,8 @@ tests:
       - {series: 'infiniband_findings_conclusive{instance="good"}', values: 0 0 1x38}
       - {series: 'infiniband_findings_conclusive{instance="bad"}', values: 0x40}
       - {series: 'infiniband_findings_conclusive{instance="bad", job="readable"}', values: 0x40}
+      - {series: 'infiniband_findings_conclusive{instance="bare"}', values: 0x40}
+      - {series: 'infiniband_doubts{instance="bare", code="nothing_checked"}', values: 1x40}
       - {series: 'infiniband_exporter_state_healthy{instance="good"}', values: 1x40}
       - {series: 'infiniband_exporter_state_healthy{instance="bad"}', values: 0x40}
       - {series: 'infiniband_exporter_collect_timeouts{instance="good"}', values: 1 0x39}
@@ -198,6 +200,7 @@ tests:
           - {labels: '{alertname="InfiniBandExporterDown", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandFabricUnreadable", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandVerdictInconclusive", instance="bad"}', value: 1}
+          - {labels: '{alertname="InfiniBandNoDevice", instance="bare"}', value: 1}
           - {labels: '{alertname="InfiniBandStateUnwritable", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandCollectionTimesOut", instance="bad"}', value: 1}
           - {labels: '{alertname="InfiniBandTextfileStale", instance="bad"}', value: 1}

@@ -3,60 +3,21 @@
 #include <algorithm>
 
 #include "infiniband_exporter/base/text.h"
-#include "infiniband_exporter/model/host.h"
+#include "infiniband_exporter/model/drivers.h"
 
 namespace ibx::formats {
 namespace {
 
-using host::KernelEvent;
-
-// From the drivers' sources in Linux 6.12. The first row whose words are in a line decides.
-// clang-format off
-constexpr auto kKernelMessages = std::to_array<std::pair<std::string_view, KernelEvent>>({
-  // mlx5
-  {"health recovery succeeded", KernelEvent::recovered},
-  {"Live patch updated firmware version", KernelEvent::harmless},  // It resets nothing.
-  {"firmware version: ", KernelEvent::loaded},
-  {"Fatal error during resize", KernelEvent::harmless},  // Of one steering table.
-  {"Fatal error ", KernelEvent::fatal},
-  {"device's health compromised", KernelEvent::fatal},
-  {"PCI slot is unavailable", KernelEvent::fatal},
-  {"health recovery failed", KernelEvent::fatal},
-  {"Driver is in error state", KernelEvent::fatal},
-  {"unrecoverable hardware error", KernelEvent::fatal},
-  {"timeout. Will cause a leak of a command resource", KernelEvent::command_timeout},
-  {"Command completion arrived after timeout", KernelEvent::late_completion},
-  {"Port module event[error]", KernelEvent::module_error},
-  {"Cable plugged", KernelEvent::module_plugged},
-  {"High temperature on sensors", KernelEvent::degraded},
-  {"TX timeout detected", KernelEvent::transmit_timeout},
-  {"Detected insufficient power on the PCIe slot", KernelEvent::low_power},
-  {"Port module event:", KernelEvent::harmless},
-  {"PCIe slot power capability was not advertised", KernelEvent::harmless},
-  {") failed, status ", KernelEvent::harmless},  // The firmware refused a request, which any program can provoke.
-  // hfi1
-  {"Aborted freeze recovery", KernelEvent::fatal},
-  {"Critical temperature reached", KernelEvent::fatal},
-  {"8051: Link width downgrade", KernelEvent::degraded},
-  {"QSFP cable temperature too high", KernelEvent::degraded},
-  // bnxt_re and bnxt_en
-  {"FW STALL Detected", KernelEvent::fatal},
-  {"Firmware reset aborted", KernelEvent::fatal},
-  {"Detected firmware fatal condition", KernelEvent::reset},
-  {" found at mem ", KernelEvent::loaded},
-  // efa. After a command has timed out, it refuses all others until it is loaded anew.
-  {"didn't send any completion for admin cmd", KernelEvent::fatal},
-  {"didn't receive any MSI-X interrupt", KernelEvent::fatal},
-  {"Wait for completion (polling) timeout", KernelEvent::fatal},
-  {"Admin queue is closed", KernelEvent::fatal},
-  {"IB device registered", KernelEvent::loaded},
-  // irdma
-  {"critical PE Error", KernelEvent::reset},
-  {"HMC Error", KernelEvent::reset},
-  {"PE Push Error", KernelEvent::reset},
-  {"Requesting a reset", KernelEvent::reset},
-});
-// clang-format on
+// A line that starts with "infiniband" names the device alone, and may be of any driver.
+const host::KernelMessage* find_message(std::string_view driver_name, std::string_view text) {
+  for (const host::Driver& driver :
+       driver_name == "infiniband" ? host::all_drivers() : std::span(&host::driver_named(driver_name), 1)) {
+    for (const host::KernelMessage& message : driver.messages) {
+      if (text.find(message.words) != kNowhere && text.find(message.also) != kNowhere) return &message;
+    }
+  }
+  return nullptr;
+}
 
 // A line starts like "mlx5_core 0000:3b:00.0: ", "bnxt_en 0000:21:00.0 eth2: " or "infiniband irdma0: ".
 std::string_view subject_of_prefix(std::string_view prefix) {
@@ -68,6 +29,11 @@ std::string_view subject_of_prefix(std::string_view prefix) {
 
 }  // namespace
 
+std::optional<std::uint64_t> sequence_of_kernel_line(std::string_view record) {
+  const auto header = split(record.substr(0, record.find(';')), ',');
+  return header.size() >= 3 && parse_decimal(header[0]) ? parse_decimal(header[1]) : std::nullopt;
+}
+
 std::optional<KernelLine> parse_kernel_line(std::string_view record) {
   constexpr std::uint64_t kFirstOfPrograms = 8;  // The kernel never gives a program's line a priority below this.
   constexpr std::size_t kLongestText = 160;
@@ -75,10 +41,10 @@ std::optional<KernelLine> parse_kernel_line(std::string_view record) {
   const auto prefix_end = record.find(": ", header_end);
   if (prefix_end == std::string_view::npos) return std::nullopt;
   std::string_view text = record.substr(prefix_end + 2);
-  const auto* known = std::ranges::find_if(
-      kKernelMessages, [&](const auto& message) { return text.find(message.first) != std::string_view::npos; });
+  const std::string_view prefix = record.substr(header_end + 1, prefix_end - header_end - 1);
+  const host::KernelMessage* known = find_message(prefix.substr(0, prefix.find(' ')), text);
   const auto header = split(record.substr(0, header_end), ',');
-  if (known == kKernelMessages.end() || header.size() < 3) return std::nullopt;
+  if (known == nullptr || header.size() < 3) return std::nullopt;
   const auto sequence = parse_decimal(header[1]);
   const auto microseconds = parse_decimal(header[2]);
   if (parse_decimal(header[0]).value_or(kFirstOfPrograms) >= kFirstOfPrograms || !sequence || !microseconds)
@@ -87,10 +53,10 @@ std::optional<KernelLine> parse_kernel_line(std::string_view record) {
   if (const auto pid = text.find(":(pid ");
       pid != std::string_view::npos && text.find("): ", pid) != std::string_view::npos)
     text.remove_prefix(text.find("): ", pid) + 3);
-  const std::string_view subject = subject_of_prefix(record.substr(header_end + 1, prefix_end - header_end - 1));
+  const std::string_view subject = subject_of_prefix(prefix);
   const auto since_boot = std::min<std::uint64_t>(*microseconds, kLongestDuration / 1us);
   return KernelLine{*sequence, Time(std::chrono::microseconds(since_boot)), valid_utf8(subject.substr(0, kLongestText)),
-                    known->second, valid_utf8(trim(text).substr(0, kLongestText))};
+                    known->event, valid_utf8(trim(text).substr(0, kLongestText))};
 }
 
 }  // namespace ibx::formats

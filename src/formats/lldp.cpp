@@ -52,7 +52,9 @@ host::Neighbor neighbor_at(const LldpJson& interface) {
   if (neighbor.name.empty()) neighbor.name = value_at(interface, "chassis", "id");
   // A port that is identified by its MAC address has its name in the description.
   const std::string description = value_at(interface, "port", "descr");
-  if (value_at(interface, "port", "id", "type") == "mac" && !description.empty()) neighbor.port = description;
+  const std::string type = value_at(interface, "port", "id", "type");
+  if (type == "mac" && !description.empty()) neighbor.port = description;
+  if (type == "local") neighbor.local_description = description;
   if (neighbor.largest_frame == 0U) neighbor.largest_frame.reset();
   return neighbor;
 }

@@ -45,6 +45,15 @@ class ModuleMemory {
     return page;
   }
 
+  // Null if the module or its driver has no such page.
+  const MemoryPage* fetch_limits(std::uint8_t number) {
+    const bool had_failed = error.has_value();
+    const MemoryPage& page = fetch({number, 128, 199});
+    if (had_failed || !error || error->cause != Error::Cause::unavailable) return &page;
+    error.reset();
+    return nullptr;
+  }
+
   std::optional<Error> error;
 
  private:
@@ -86,7 +95,7 @@ PortModule decode_sff8636(ModuleMemory& memory) {
   const bool is_measuring = (page[2] & 0x01U) == 0;
   if (module.type == ModuleType::copper || !is_measuring) return module;
   memory.fetch({0, 22, 57});
-  const MemoryPage* limits = (page[2] & 0x04U) == 0 ? &memory.fetch({3, 128, 199}) : nullptr;
+  const MemoryPage* limits = (page[2] & 0x04U) == 0 ? memory.fetch_limits(3) : nullptr;
   module.celsius = monitor_at(Unit::celsius_256ths, page, 22, 1, limits, 128);
   module.volts = monitor_at(Unit::tenth_millivolts, page, 26, 1, limits, 144);
   if (is_copper) return module;
@@ -126,7 +135,7 @@ PortModule decode_cmis(ModuleMemory& memory) {
   if (!module.meters)
     module.meters = first_length({length_in(abilities[132], 1000), abilities[134] * 2.0, abilities[135] * 2.0});
   memory.fetch({0, 14, 17});
-  const MemoryPage* limits = &memory.fetch({2, 128, 199});
+  const MemoryPage* limits = memory.fetch_limits(2);
   module.celsius = monitor_at(Unit::celsius_256ths, page, 14, 1, limits, 128);
   module.volts = monitor_at(Unit::tenth_millivolts, page, 16, 1, limits, 136);
   if ((abilities[160] & 0x07U) == 0) return module;

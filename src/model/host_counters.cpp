@@ -7,57 +7,10 @@ namespace {
 
 using enum Meaning;
 
-// From each driver's source in Linux 6.12, and mana's in a later kernel. ionic takes its names from the firmware; they
-// are those of AMD's tools. hfi1 and qib have counters/, and the remaining drivers have nothing but what is here.
-// clang-format off
-constexpr auto kDriverCounters = std::to_array<DriverCounter>({
-  // mlx5. Its traffic is in counters/.
-  {"rx_write_requests", requests}, {"rx_read_requests", requests},
-  {"packet_seq_err", sequence_errors}, {"out_of_sequence", sequence_errors}, {"implied_nak_seq_err", sequence_errors},
-  {"duplicate_request", retransmissions}, {"roce_adp_retrans", retransmissions}, {"local_ack_timeout_err", timeouts},
-  {"req_transport_retries_exceeded", abandoned}, {"req_cqe_error", abandoned}, {"rp_cnp_ignored", ignored_notifications},
-  // mlx4. The same.
-  {"rq_num_oos", sequence_errors}, {"sq_num_oos", sequence_errors}, {"rq_num_dup", retransmissions},
-  {"sq_num_to", timeouts}, {"sq_num_tree", abandoned},
-  // bnxt_re and efa; mana has the bytes too.
-  {"tx_bytes", bytes_sent}, {"rx_bytes", bytes_received}, {"tx_pkts", packets_sent}, {"rx_pkts", packets_received},
-  // efa, in newer drivers.
-  {"retrans_pkts", retransmissions}, {"retrans_timeout_events", timeouts}, {"unresponsive_remote_events", abandoned},
-  // bnxt_re
-  {"tx_roce_only_bytes", bytes_sent, true}, {"rx_roce_only_bytes", bytes_received, true},
-  {"tx_roce_only_pkts", packets_sent, true}, {"rx_roce_only_pkts", packets_received, true},
-  {"seq_err_naks_rcvd", sequence_errors}, {"oos_drop_count", sequence_errors}, {"dup_req", retransmissions},
-  {"to_retransmits", timeouts}, {"max_retry_exceeded", abandoned},
-  // cxgb4, for the whole adapter.
-  {"ip4RetransSegs", retransmissions}, {"ip6RetransSegs", retransmissions},
-  // erdma
-  {"tx_bytes_cnt", bytes_sent}, {"rx_bytes_cnt", bytes_received},
-  {"tx_packets_cnt", packets_sent}, {"rx_packets_cnt", packets_received},
-  // hns
-  {"tx_pkt", packets_sent}, {"rx_pkt", packets_received},
-  // ionic
-  {"tx_rdma_ucast_bytes", bytes_sent}, {"rx_rdma_ucast_bytes", bytes_received},
-  {"tx_rdma_ucast_pkts", packets_sent}, {"rx_rdma_ucast_pkts", packets_received},
-  {"req_rx_pkt_seq_err", sequence_errors}, {"req_rx_impl_nak_seq_err", sequence_errors}, {"resp_rx_outouf_seq", sequence_errors},
-  {"tx_rdma_retx_pkts", retransmissions}, {"resp_rx_dup_request", retransmissions},
-  {"tx_rdma_ack_timeout", timeouts}, {"req_tx_retry_excd_err", abandoned},
-  // irdma
-  {"ip4OutOctets", bytes_sent}, {"ip6OutOctets", bytes_sent}, {"ip4InOctets", bytes_received}, {"ip6InOctets", bytes_received},
-  {"ip4OutPkts", packets_sent}, {"ip6OutPkts", packets_sent}, {"ip4InPkts", packets_received}, {"ip6InPkts", packets_received},
-  {"tcpRetransSegs", retransmissions}, {"RetransSegs", retransmissions}, {"cnpIgnored", ignored_notifications},
-  // mana
-  {"tx_packets", packets_sent}, {"rx_packets", packets_received},
-  {"requester_oos_nak", sequence_errors}, {"responder_oos", sequence_errors}, {"requester_implicit_nak", sequence_errors},
-  {"responder_dup_request", retransmissions}, {"requester_timeout", timeouts}, {"requester_retries_exceeded", abandoned},
-  // rxe, which has duplicate_request too.
-  {"sent_pkts", packets_sent}, {"rcvd_pkts", packets_received},
-  {"rcvd_seq_err", sequence_errors}, {"out_of_seq_request", sequence_errors},
-  {"completer_retry_err", timeouts}, {"retry_exceeded_err", abandoned}, {"link_downed", link_downs},
-});
-
 constexpr CounterId kSymbolErrors = counter_id("port_symbol_error_total");
 constexpr CounterId kReceiveErrors = counter_id("port_receive_errors_total");
 
+// clang-format off
 constexpr auto kLinkCounters = std::to_array<std::pair<std::string_view, CounterId>>({
   {"port_xmit_data", kTransmitData},
   {"port_rcv_data", kReceiveData},
@@ -97,8 +50,6 @@ std::optional<std::uint64_t> find_statistic(const Port& port, const Wire& wire, 
 
 }  // namespace
 
-std::span<const DriverCounter> driver_counters() { return kDriverCounters; }
-
 bool is_judged(const DriverCounter& counter) {
   return counter.meaning >= sequence_errors && counter.meaning <= ignored_notifications;
 }
@@ -109,7 +60,7 @@ bool is_judged(Statistic statistic) {
 
 std::optional<std::uint64_t> total_of(const Port& port, Meaning meaning) {
   std::optional<std::uint64_t> sum;
-  for (const DriverCounter& counter : kDriverCounters) {
+  for (const DriverCounter& counter : driver_counters()) {
     const auto value = counter.meaning == meaning ? find_counter(port.hw_counters, counter.name) : std::nullopt;
     if (value && counter.is_preferred) return value;
     if (value) sum = sum.value_or(0) + *value;

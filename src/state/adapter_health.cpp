@@ -12,6 +12,23 @@ bool AdapterHealth::take_boot(const std::string& id) {
   return true;
 }
 
+// Our clock starts at the boot. The log numbers its lines from there, and so it must still have a line of this boot
+// unless it now starts after it.
+bool AdapterHealth::drop_lines_of_earlier_boots(const host::KernelLog* log, const std::string& pci_address,
+                                                const std::string& name) {
+  const auto is_in_log = [&](const std::string& subject, host::KernelEvent event, std::uint64_t sequence) {
+    const auto found = log->by_subject.find(subject);
+    return found != log->by_subject.end() && found->second.contains(event) &&
+           std::ranges::count(found->second.at(event).latest, sequence, &host::KernelLog::Line::sequence) > 0;
+  };
+  return std::erase_if(logged, [&](const auto& entry) {
+           const auto& [event, kept] = entry;
+           if (log == nullptr || !log->first_sequence || kept.sequence < *log->first_sequence)
+             return kept.time < Time{};
+           return !is_in_log(pci_address, event, kept.sequence) && !is_in_log(name, event, kept.sequence);
+         }) > 0;
+}
+
 bool AdapterHealth::take(const host::Device& device, Duration window) {
   NamedTrend::Reading counts;
   const auto add_counts = [&](std::string_view address, const host::PcieErrors& errors) {

@@ -59,6 +59,7 @@ bool record_transport(LocalPortRecord& record, const host::Device& device, const
 
 bool record_use(LocalPortRecord& record, const host::Port& port, Time now, Duration forget_after) {
   bool changed = host::has_carried_rdma(port) == true && !std::exchange(record.has_carried_rdma, true);
+  if (port.state > host::Port::kDown) changed |= std::exchange(record.is_retired, false);
   if (port.state != host::Port::kActive) return changed;
   changed |= !std::exchange(record.active_at, now);
   const bool is_best = port.bytes_per_second >= record.best_bytes_per_second;
@@ -79,6 +80,7 @@ bool record_adapter(AdapterRecord& adapter, const std::shared_ptr<const host::De
   const bool has_rebooted = std::exchange(adapter.seen_at, device->time) < Time{};  // The clock starts at the boot.
   adapter.pci_address = device->pci_address;
   adapter.node_guid = device->node_guid;
+  if (!device->driver.empty()) changed |= std::exchange(adapter.driver, device->driver) != device->driver;
   changed |= adapter.health.take(*device, watch.window);
   if (device->ports.empty()) return changed;
   changed |= adapter.ports.size() != device->ports.size();
@@ -163,6 +165,9 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
   bool changed = false;
   for (AdapterRecord& adapter : host.adapters) {
     changed |= adapter.health.take_boot(reading.boot_id);
+    if (reading.boot_id.empty())
+      changed |= adapter.health.drop_lines_of_earlier_boots(reading.kernel_log.value_or(nullptr).get(),
+                                                            adapter.pci_address, adapter.name);
     earlier[adapter.name] = std::move(adapter);
   }
 

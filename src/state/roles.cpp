@@ -21,7 +21,8 @@ struct Candidate {
 // It has a link, or shows that it had one. A port that loses its link keeps its LID, its address and its counters.
 bool is_in_service(const host::Port& port, const LocalPortRecord& record, Time now, Duration forget_after) {
   if (port.state != host::Port::kDown || (record.active_at && now - *record.active_at < forget_after)) return true;
-  if (port.is_unused_plane) return false;  // Its counters may be those of the whole adapter.
+  // The counters of an unused plane may be those of the whole adapter.
+  if (record.is_retired || port.is_unused_plane) return false;
   const PortReading counters = host::link_counters_of(port);
   // rxe counts a link-down when it is added to an interface that has none.
   const bool never_had_carrier =
@@ -98,6 +99,29 @@ void explain_unused_ethernet(std::vector<Candidate>& candidates) {
   }
 }
 
+// A port that never had a link is a rail if most cards of its board beside a GPU use the same port, and its own GPUs
+// are short of such cards. So unused second ports, cards without a GPU and hosts with four rails of eight stay as they
+// are.
+bool is_rail_by_layout(const Candidate& spare, const std::vector<Candidate>& candidates) {
+  const host::Device& device = spare.device;
+  if (spare.role != Role::spare || spare.record.is_retired || spare.port.is_unused_plane || !device.gpu_path)
+    return false;
+  unsigned same_ports = 0;
+  unsigned in_use = 0;
+  std::set<std::string> serving_its_gpus;
+  for (const Candidate& other : candidates) {
+    if (!other.device.gpu_path || other.device.kind() != device.kind() || other.role == Role::virtual_port) continue;
+    const bool is_used = other.is_in_service && other.role == Role::data;
+    if (other.is_in_service && other.device.card() == device.card()) return false;
+    if (is_used && other.device.gpu_path->gpus == device.gpu_path->gpus) serving_its_gpus.insert(other.device.card());
+    const bool is_same_function = other.device.pci_address.back() == device.pci_address.back();
+    if (!is_same_function || other.port.number != spare.port.number) continue;
+    ++same_ports;
+    in_use += is_used ? 1 : 0;
+  }
+  return 2 * in_use > same_ports && serving_its_gpus.size() < device.gpu_path->gpus.size();
+}
+
 }  // namespace
 
 bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
@@ -126,15 +150,21 @@ bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
     }
   }
   explain_unused_ethernet(candidates);
+  for (Candidate& candidate : candidates) {
+    candidate.record.never_came_up = is_rail_by_layout(candidate, candidates);
+    if (candidate.record.never_came_up) candidate.role = Role::data;
+  }
   const bool has_data_port = std::ranges::count(candidates, Role::data, &Candidate::role) > 0;
   const bool has_rail = has_data_port || std::ranges::any_of(candidates, is_rail_of_a_guest);
   bool changed = false;
   for (const Candidate& candidate : candidates) {
-    // A guest whose hypervisor has not given it a GUID has a link, and nothing else to work with.
-    const bool awaits_guid =
-        !has_rail && candidate.device.is_in_guest && candidate.port.state == host::Port::kInitializing;
+    // A function that its hypervisor has not set up has a link, and stays down or initializing.
+    const host::Port& port = candidate.port;
+    const bool awaits_hypervisor = !has_rail && candidate.device.is_in_guest && !candidate.record.is_retired &&
+                                   (port.state == host::Port::kInitializing ||
+                                    (port.state == host::Port::kDown && port.physical_state == host::Port::kLinkUp));
     const bool is_vital =
-        candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_guid;
+        candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_hypervisor;
     changed |= std::exchange(candidate.record.role, *candidate.role) != candidate.role;
     changed |= std::exchange(candidate.record.is_vital, is_vital) != is_vital;
   }

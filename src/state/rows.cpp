@@ -18,8 +18,8 @@ inline auto fields(BitCounts& counts) {
 namespace ibx::host {
 
 inline auto fields(Neighbor& neighbor) {
-  auto& [name, port, largest_frame, pfc] = neighbor;
-  return std::tie(name, port, largest_frame, pfc);
+  auto& [name, port, largest_frame, pfc, local_description] = neighbor;
+  return std::tie(name, port, largest_frame, pfc, local_description);
 }
 
 }  // namespace ibx::host
@@ -84,9 +84,9 @@ inline auto fields(LocalCableRecord& cable) {
 
 inline auto fields(LocalPortRecord& port) {
   auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
-         best_at, best_has_expired, cables, guid] = port;
+         best_at, best_has_expired, cables, guid, is_retired, never_came_up] = port;
   return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
-                  best_bytes_per_second, best_at, cables, guid);
+                  best_bytes_per_second, best_at, cables, guid, is_retired);
 }
 
 inline auto fields(AdapterHealth::Logged& logged) {
@@ -105,8 +105,8 @@ inline auto fields(AdapterHealth& health) {
 }
 
 inline auto fields(AdapterRecord& adapter) {
-  auto& [name, ports, seen_at, device, pci_address, node_guid, has_verbs, is_missing, health] = adapter;
-  return std::tie(name, ports, seen_at, pci_address, node_guid, health);
+  auto& [name, ports, seen_at, device, pci_address, node_guid, has_verbs, is_missing, health, driver] = adapter;
+  return std::tie(name, ports, seen_at, pci_address, node_guid, health, driver);
 }
 
 inline auto fields(MemberPort& port) {

@@ -92,7 +92,8 @@ void Store::forget_on_host(const formats::Places& places) {
       for (auto& [name, cable] : port.cables) cable.physical.start_afresh(port.number);
       port.best_bytes_per_second = 0;
       const host::Port* present = adapter.device ? find_numbered(adapter.device->ports, port.number) : nullptr;
-      if (present != nullptr && present->state == host::Port::kDown) port.active_at.reset();
+      port.is_retired = present != nullptr && present->state == host::Port::kDown;
+      if (port.is_retired) port.active_at.reset();
     }
   }
   assign_roles(host.adapters, world_.watch.lifetimes.of_own_adapters());

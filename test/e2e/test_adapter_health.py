@@ -1,9 +1,12 @@
 """Adapters whose ports are Active, and which are broken all the same. test_driver.py has what needs a real kernel."""
 
 import json
+import os
 import struct
+import subprocess
 
 import pytest
+from rig import BINARY
 from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import brief, check, events_of, findings_of
 from rig.node import DOWN, ETHERNET_CLASS, UNUSED, Node, address_of, busy_port, pcie
@@ -15,6 +18,8 @@ FATAL = MLX5_1 + "poll_health:826:(pid 0): device's health compromised - reached
 RECOVERED = MLX5_1 + "mlx5_health_try_recover:338:(pid 12): health recovery succeeded"
 TIMEOUT = MLX5_1 + "wait_func:1132:(pid 141181): CREATE_DCT(0x710) timeout. Will cause a leak of a command resource"
 LATE = MLX5_1 + "mlx5_cmd_comp_handler:1709:(pid 0): Command completion arrived after timeout (entry idx = 0)."
+MLX4 = [f"mlx4_core {address_of(1)}: {text}" for text in ("Internal error detected:", "device is going to be reset", "mlx4_restart_one was ended, ret=")]
+IONIC = f"ionic {address_of(1)}: "
 EFA = f"efa {address_of(1)} rdmap1s0: "
 ROOT_PORT, UPSTREAM, TO_ADAPTER, TO_GPU, GPU = "0000:00:01.0", "0000:01:00.0", "0000:02:00.0", "0000:02:01.0", "0000:04:00.0"
 
@@ -86,6 +91,14 @@ def fault(severity, check="adapter_fault", device="mlx5_1"):
         ([MLX5_1 + "Port module event[error]: module 0, Cable error, Bad or shorted cable/module", MLX5_1 + "Port module event: module 0, Cable plugged"], None),
         ([f"mlx5_core {address_of(1)} ib1: TX timeout detected"] * 2, "warning"),
         ([f"mlx5_core {address_of(1)} ib1: TX timeout detected"], None),
+        ([*MLX4[:2], MLX4[2] + "-5"], "critical"),
+        ([*MLX4[:2], MLX4[2] + "0"], None),
+        ([MLX4[0].replace("Internal error detected:", "Fatal error (5) detected on incoming MAD")], None),
+        ([IONIC + "FW heartbeat stalled at 7"], "critical"),
+        ([IONIC + "FW Down: Stopping LIFs", IONIC + "FW Up: LIFs restarted"], None),
+        ([f"bnxt_en {address_of(1)}: __wait_for_resp: FW STALL Detected.", "infiniband mlx5_1: Device registered with IB successfully"], None),
+        ([f"ena {address_of(1)}: Admin queue is closed"], None),
+        ([MLX5_1 + "mlx5_fw_fatal_reporter_err_work:679:(pid 7): Fatal error 1 detected"], "critical"),
         ([FATAL, RECOVERED], None),
         ([FATAL, MLX5_1 + "firmware version: 28.39.1002"], None),
         ([FATAL, RECOVERED, FATAL], "critical"),
@@ -126,6 +139,35 @@ def test_a_restart_neither_repeats_nor_loses_a_line(host):
         host.log(RECOVERED)
         assert findings_of(daemon) == []
         assert [(event["type"], event["reason"]) for event in events_of(daemon) if event["check"]] == [("finding_raised", ""), ("finding_cleared", "repaired")]
+
+
+def test_without_a_boot_id_the_log_shows_a_reboot(host):
+    def status():
+        hide = f'mount --bind {os.devnull} /proc/sys/kernel/random/boot_id && exec "$@"'
+        command = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", hide, "sh", BINARY, "check", "--interval=0", *host.flags, host.state]
+        return subprocess.run(command, capture_output=True, check=False).returncode
+
+    def restart_log(sequence, line):
+        host.kmsg.write_text("")
+        host.sequence = sequence
+        host.log(line)
+
+    host.rails(2)
+    host.log(FATAL, RECOVERED)
+    assert status() == 0
+    restart_log(10, FATAL)
+    assert status() == status() == 2
+    restart_log(500, "the older lines are overwritten")
+    assert status() == 2
+    restart_log(0, "Linux version 6.12")
+    assert status() == 0
+
+
+def test_what_an_unknown_driver_logs_is_not_checked(host):
+    host.infiniband(0, function=host.function(address_of(0), driver="qib"))
+    report = host.report()
+    assert report["status"] == "ok"
+    assert [skip["reason"] for skip in report["skipped"] if skip["check"] == "adapter_fault"] == ["what the driver qib logs at a fault is not known"]
 
 
 def test_a_fault_stands_without_the_log_until_it_is_forgotten(host):

@@ -16,8 +16,12 @@ FIRST, SECOND = "02:00:00:00:00:00", "02:00:00:00:00:01"
 
 
 @pytest.fixture(scope="module")
-def driver(tmp_path_factory):
-    out = tmp_path_factory.mktemp("driver")
+def out(tmp_path_factory):
+    return tmp_path_factory.mktemp("driver")
+
+
+@pytest.fixture(scope="module")
+def driver(out):
     shutil.copy(BINARY, out / "infiniband_exporter")
     node = Node(out / "sys")
     node.infiniband(0, function=node.function("0000:00:01.3"))
@@ -39,7 +43,7 @@ def test_a_broken_reporter_is_found_without_privilege(driver):
 
 
 def test_only_the_kernels_own_lines_count(driver):
-    assert driver("dmesg").count("reached miss count") == 3
+    assert driver("dmesg").count("reached miss count") == 4
     assert [verdict(driver, step) for step in ("forged", "logged")] == [("ok", []), ("critical", BROKEN)]
 
 
@@ -75,3 +79,19 @@ def test_we_speak_exactly_where_the_wrong_interface_answers(driver, step, answer
     assert set(re.findall(r"reply from \S+ \[(\S+)\]", driver(f"{step}.arping"))) == answering
     found = [finding["summary"] for finding in json.loads(driver(f"{step}.json"))["findings"] if finding["check"] == "arp_ambiguous"]
     assert [evidence in text for text in found] == ([True] if evidence else [])
+
+
+def test_a_reboot_ends_a_fatal_line_where_no_boot_id_can_be_read(driver, out):
+    assert verdict(driver, "before_reboot") == verdict(driver, "again") == ("critical", BROKEN)
+    assert verdict(vm.boot("rebooted.sh", None, out), "after_reboot")[1] == []
+
+
+def test_bonds_over_two_adapters(driver):
+    assert verdict(driver, "bond_without_address") == ("warning", [("roce_no_v2_gid", "warning", f"rxe_c{number}", 1) for number in (0, 1)])
+    assert verdict(driver, "active_backup") == ("ok", [])
+    assert verdict(driver, "lacp") == ("ok", [("bond_degraded", "info", "rxe_c0", 1)])  # It has carried no RDMA yet.
+
+
+def test_an_address_in_another_slot_of_the_gid_table(driver):
+    assert verdict(driver, "shifted") == ("ok", [("roce_identity", "info", "rxe_c2", 1)])
+    assert verdict(driver, "renumbered") == ("ok", [])

@@ -249,13 +249,13 @@ def test_a_damaged_topology_is_refused_with_its_line(expected):
         (adapter("mlx5_1", device={"device/current_link_width": 8}), ("pcie_degraded", "warning", "mlx5_1", None)),
         (adapter("mlx5_1", {"counters/symbol_error": 65535}), ("counter_saturated", "warning", "mlx5_1", 1)),
         (roce_adapter("mlx5_1", "eth0", {"gids/3": LINK_LOCAL}), ("roce_no_v2_gid", "warning", "mlx5_1", 1)),
-        (roce_adapter("mlx5_1", "eth0") | {"kernel/config/rdma_cm/mlx5_1/ports/1/default_roce_mode": "IB/RoCE v1"}, ("roce_no_v2_gid", "warning", "mlx5_1", 1)),
+        (roce_adapter("mlx5_1", "eth0") | {"kernel/config/rdma_cm/mlx5_1/ports/1/default_roce_mode": "IB/RoCE v1"}, ("roce_no_v2_gid", "info", "mlx5_1", 1)),
         (roce_adapter("mlx5_1", "eth0") | {"class/net/eth0/ecn/roce_rp/enable/3": 0}, ("roce_ecn_off", "warning", "mlx5_1", 1)),
         (roce_adapter("mlx5_1", "eth0") | {"class/net/eth0/ecn/roce_rp/enable/4": 0}, None),
     ],
 )
 def test_host_faults(tmp_path, files, found):
-    status = {"warning": 1, "critical": 2}[found[1]] if found else 0
+    status = {"info": 0, "warning": 1, "critical": 2}[found[1]] if found else 0
     assert check("--no-collector.switch", "--collector.roce.priority=3", write_tree(tmp_path, files)) == (status, [found] if found else [])
 
 

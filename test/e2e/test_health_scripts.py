@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from rig import BINARY, ROOT
 from rig.exporter import eventually
-from rig.node import DOWN, Node
+from rig.node import DOWN, Node, address_of
 from rig.slurm import controller
 
 BROKEN = "CRITICAL: 7 of 8 ports; mlx5_4 is down (Polling)"
@@ -64,6 +64,15 @@ def test_slurm_drains_and_resumes_only_its_own(host, tmp_path):
         slurm.run("scontrol", "update", "NodeName=gpu1", "State=DRAIN", "Reason=RMA 8812").check_returncode()
         host.node.set("mlx5_4", UP)
         assert after_check("gpu1") == ("drained", "RMA 8812")
+
+
+def test_a_reason_that_ends_in_a_quote_is_given_once(host, tmp_path):
+    (tmp_path / "kmsg").write_text(f"3,7,5000000,-;mlx5_core {address_of(1)}: Fatal error 1 detected\n")
+    with controller(tmp_path / "slurm", "gpu1") as slurm:
+        for _ in range(2):
+            result = host.run(host.bin / "infiniband_exporter-slurm", options=f"--path.kmsg={tmp_path}/kmsg", SLURMD_NODENAME="gpu1", SLURM_CONF=slurm.env["SLURM_CONF"])
+            assert result.stdout.endswith('"\n') and slurm.state("gpu1") == ("drained", "infiniband_exporter: " + result.stdout.strip())
+    assert (tmp_path / "slurm/log").read_text().count("reason set to") == 1
 
 
 def test_slurms_own_reasons_and_reboots(host, tmp_path):

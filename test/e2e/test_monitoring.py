@@ -53,6 +53,9 @@ def test_panels_use_the_variable_and_never_draw_every_port(path):
     dashboard = json.loads(path.read_text())
     assert dashboard["templating"]["list"][0]["type"] == "datasource"
     assert {panel["datasource"]["uid"] for panel in dashboard["panels"]} == {"${datasource}"}
+    # Grafana escapes a value for a regular expression only if the variable can have several.
+    single = [variable["name"] for variable in dashboard["templating"]["list"] if not variable.get("multi")]
+    assert not [name for name in single if f'=~\\"${name}' in path.read_text()]
     for query in queries_of(path):
         assert "_switch_port_" not in query or "$switch" in query or re.match(r"(topk|sum|count)\(", query), query
 
@@ -69,7 +72,7 @@ def test_every_dashboard_query_returns_data(fabric, guest_port, tmp_path, profil
     """The probe's dashboard is asked in test_probe.py."""
     counters = under("hw_counters", dict.fromkeys(MLX5_COUNTERS, 1)) | under("counters", {"port_xmit_data": 1, "port_rcv_data": 1})
     host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
-    values = {"$job": ".*", "$instance": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
+    values = {"$job": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
     unanswered = [query for path in DASHBOARDS if path.stem != "probes" for query in queries_of(path)]
     totals = {query for query in unanswered if "switch_errors_total" in query}
     forecasts = {query for query in unanswered if "days_to_limit" in query}  # They take days of readings, so they are only parsed.
@@ -77,12 +80,12 @@ def test_every_dashboard_query_returns_data(fabric, guest_port, tmp_path, profil
     (tmp_path / "roce").mkdir()
     roce = RoceHost(tmp_path / "roce")
 
-    def ask(query):
-        return prometheus.query(re.sub(r"\$\w+", lambda variable: values[variable[0]], query))
+    def ask(query, instance):
+        return prometheus.query(re.sub(r"\$\w+", lambda variable: (values | {"$instance": instance})[variable[0]], query))
 
     def ask_again():
         for query in list(unanswered):
-            if ask(query):
+            if any(ask(query, f"localhost:{port}") for port in (daemon.port, guest_port, optics.port)):
                 unanswered.remove(query)
         return unanswered
 
@@ -92,7 +95,7 @@ def test_every_dashboard_query_returns_data(fabric, guest_port, tmp_path, profil
         Daemon(*roce.flags, env=roce.env) as optics,
         Prometheus(tmp_path, {"live": {"port": daemon.port}, "kernel": {"port": guest_port}, "optics": {"port": optics.port}}, [str(RULES)]) as prometheus,
     ):
-        assert [ask(query) for query in forecasts] == [[], []]
+        assert [ask(query, "") for query in forecasts] == [[], []]
         eventually(lambda: prometheus.query("infiniband_switch_info"), 30)
         for burst in 1, 2:  # Of the lean profile's first, only the totals can tell.
             fabric.set_counters(switch_id(1), 2, SymbolErrorCounter=50 * burst, PortXmitWait=1000, PortXmitDiscards=20 * burst, PortRcvErrors=5 * burst, LinkErrorRecoveryCounter=burst)

@@ -1,6 +1,7 @@
 """A host's own cables and the switches behind them, on made-up hosts."""
 
 import json
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -108,6 +109,41 @@ def test_a_plan_is_held_against_the_switches(host, tmp_path):
         assert step["action"] == "move" and "expected leaf1 port swp2" in step["summary"]
         host.hear(1, "leaf1", "swp2")
         eventually(lambda: findings_of(daemon) == [])
+
+
+@pytest.mark.parametrize(
+    "planned, port, description, status",
+    [
+        ("et-0/0/7", "531", "et-0/0/7", "ok"),
+        ("et-0/0/8", "531", "et-0/0/7", "warning"),
+        ("etp3", "etp3", "Ethernet8", "ok"),
+        ("Ethernet8", "etp3", "Ethernet8", "ok"),
+        ("Ethernet12", "etp3", "Ethernet8", "warning"),
+        ("et-0/0/7", "531", "", "unknown"),
+        ("et-0/0/7", "531", "to gpu1, rail 0", "unknown"),
+    ],
+)
+def test_a_switch_that_gives_local_port_ids(host, tmp_path, planned, port, description, status):
+    (tmp_path / "plan.csv").write_text(f"From,From port,To,To port\n{socket.gethostname()},eth0,leaf0,{planned}\n")
+    host.hear(0, "leaf0", port, local=description)
+    _, report = check(host, "--interval=0", f"--fabric.expected-topology={tmp_path}/plan.csv")
+    assert (report["status"], brief(report["findings"])) == (status, [("link_miswired", "warning", "mlx5_0", 1)] * (status == "warning"))
+
+
+def test_a_module_whose_page_of_limits_is_refused(host):
+    (host.home / "eth0/page03").unlink()
+    assert check(host, "--interval=0")[0] == 0
+    samples = run_once(*host.flags, env=host.env)
+    assert samples.by("infiniband_host_cable_info", "serial_number") == {"MT001FT00000": 1, "MT001FT00001": 1}
+    names = [{name for name in samples.series if "_cable_" in name and samples.select(name, device=device)} for device in ("mlx5_0", "mlx5_1")]
+    assert names[0] == {name for name in names[1] if "limit" not in name} != names[1]
+
+
+def test_a_network_that_is_lossy_by_design_drains_no_node(host):
+    for number, expected in enumerate([[("roce_pfc_off", "warning", "mlx5_0", 1)], [("roce_pfc_off", "info", f"mlx5_{any}", 1) for any in (0, 1)]]):
+        host.stop_pfc(number)
+        host.hear(number, f"leaf{number}", "swp1", pfc=None)
+        assert brief(check(host, "--interval=0")[1]["findings"]) == expected
 
 
 @pytest.fixture

@@ -55,7 +55,8 @@ static int add_module_memory(struct nlmsghdr* reply, const char* netdev, const s
   (void)snprintf(name, sizeof name, "page%02x", mnl_attr_get_u8(attribute_of(request, ETHTOOL_A_MODULE_EEPROM_PAGE)));
   const unsigned offset = mnl_attr_get_u32(attribute_of(request, ETHTOOL_A_MODULE_EEPROM_OFFSET));
   const unsigned length = mnl_attr_get_u32(attribute_of(request, ETHTOOL_A_MODULE_EEPROM_LENGTH));
-  if (load(netdev, name, page) < offset + length) return EIO;
+  const long size = load(netdev, name, page);
+  if (size < offset + length) return size < 0 ? EINVAL : EIO;
   mnl_attr_put(reply, ETHTOOL_A_MODULE_EEPROM_DATA, length, page + offset);
   return 0;
 }

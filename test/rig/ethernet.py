@@ -76,10 +76,10 @@ class RoceHost:
     def stop_pfc(self, number: int) -> None:
         self._write(number, "dcb", attribute(13, attribute(2, struct.pack("BB134x", 8, 0))))
 
-    def hear(self, number: int, switch: str | None, port: str = "", pfc: int | None = 1 << 3, frame: int = 9216) -> None:
-        """None is silence."""
+    def hear(self, number: int, switch: str | None, port: str = "", pfc: int | None = 1 << 3, frame: int = 9216, local: str | None = None) -> None:
+        """None is silence. With `local`, the port's id is of that type, and this is its description."""
         tlvs = [] if pfc is None else [{"unknown-tlv": [{"oui": "00,80,C2", "subtype": "11", "len": "2", "value": f"08,{pfc:02X}"}]}]
-        chassis, ports = {"name": [{"value": switch}]}, {"id": [{"type": "ifname", "value": port}], "mfs": [{"value": str(frame)}]}
+        chassis, ports = {"name": [{"value": switch}]}, {"id": [{"type": "ifname" if local is None else "local", "value": port}], "descr": [{"value": local or ""}], "mfs": [{"value": str(frame)}]}
         self.heard[number] = switch and {"name": f"eth{number}", "via": "LLDP", "chassis": [chassis], "port": [ports], "unknown-tlvs": tlvs}
         self._replace(self.home / "neighbors", json.dumps({"lldp": [{"interface": list(filter(None, self.heard.values()))}]}).encode())
 

@@ -15,6 +15,7 @@ DOWN: Files = {"state": "1: DOWN", "phys_state": "2: Polling", "rate": "10 Gb/se
 UNUSED: Files = {"counters/port_xmit_data": 0, "counters/port_rcv_data": 0}
 NEVER_UP: Files = DOWN | UNUSED | {"lid": "0xffff"}
 ETHERNET_CLASS: Files = {"class": "0x020000"}
+EFA: Files = ETHERNET_CLASS | {"vendor": "0x1d0f", "device": "0xefa1"}
 
 
 def pcie(speed: int = 32, lanes: int = 16, top_speed: int | None = None, most_lanes: int = 16) -> Files:
@@ -74,6 +75,27 @@ class Node:
             files |= {f"gids/{index}": gid, f"gid_attrs/types/{index}": "RoCE v2", f"gid_attrs/ndevs/{index}": f"eth{number}"}
         self.netdev(f"eth{number}", function)
         self.adapter(f"mlx5_{number}", function, [busy_port() | files | (port or {})], board)
+
+    def beside_gpus(self, number: int, files: Files | None = None, per_switch: int = 1) -> Path:
+        """The function of an adapter that shares a PCIe switch with a GPU, or with several GPUs and as many adapters."""
+        switch = number // per_switch
+        upstream = f"0000:00:{switch + 1:02x}.0/0000:{0x40 + switch:02x}:00.0"
+        to_adapter, to_gpu = (f"{upstream}/0000:{0x50 + switch:02x}:{2 * number + side:02x}.0" for side in (0, 1))
+        for path in ([upstream.split("/")[0], upstream] if number % per_switch == 0 else []) + [to_adapter, to_gpu]:
+            self.bridge(path, pcie())
+        self.function(f"{to_gpu}/0000:{0x60 + number:02x}:00.0", {"vendor": "0x10de", "class": "0x030200"}, "nvidia")
+        return self.function(f"{to_adapter}/{address_of(number)}", files)
+
+    def efa(self, number: int) -> None:
+        function = self.function(address_of(number), EFA, "efa")
+        port: Files = {"state": "4: ACTIVE", "phys_state": "5: LinkUp", "link_layer": "Unknown", "rate": "100 Gb/sec (4X EDR)"}
+        counters = "tx_bytes", "rx_drops", "rdma_write_wr_err", "impaired_remote_conn_events"
+        self.adapter(f"rdmap{number}s0", function, [port | {f"hw_counters/{name}": 0 for name in counters}], "")
+        write_tree(self.root / f"class/infiniband/rdmap{number}s0/hw_counters", {"no_completion_cmds": 0, "cmds_err": 3})
+
+    def ipoib(self, adapter: str, name: str, files: Files) -> None:
+        function = (self.root / "class/infiniband" / adapter / "device").resolve()
+        self.netdev(name, function, {"type": 32, "mode": "datagram", "pkey": "0xffff", "flags": "0x1003", "carrier": 1, "carrier_up_count": 1} | files)
 
     def rails(self, count: int = 8, changes: dict[int, Files] | None = None) -> None:
         for number in range(count):

@@ -321,6 +321,14 @@ Planted roce_v1(Cluster& cluster, unsigned /*choice*/) {
           set_until_repaired(cluster.host.port("mlx5_1").roce.value().default_mode, host::GidType::roce_v1)};
 }
 
+Planted shifted_gid(Cluster& cluster, unsigned /*choice*/) {
+  return {{{"roce_identity", "mlx5_1"}}, set_until_repaired(cluster.host.port("mlx5_1").gids.front().index, 5)};
+}
+
+Planted no_ipoib(Cluster& cluster, unsigned /*choice*/) {
+  return {{{"ipoib_down", ""}}, set_until_repaired(cluster.host.port("mlx5_0").ipoib.front().has_carrier, false)};
+}
+
 Planted members_differ_in_mtu(Cluster& cluster, unsigned /*choice*/) {
   return {{{"roce_mtu", "mlx5_bond_0"}},
           set_until_repaired(cluster.host.port("mlx5_bond_0").roce.value().links.front().mtu, 1500)};
@@ -406,6 +414,8 @@ std::span<const DrillFault> all_drill_faults() {
       {"PFC is off", kFirstRoce, kNothing, pfc_off},
       {"ECN is off", kFirstRoce, kNothing, ecn_off},
       {"RDMA CM takes RoCE v1", kFirstRoce, kNothing, roce_v1},
+      {"an address is at another GID index", kFirstRoce, kNothing, shifted_gid},
+      {"IPoIB has no carrier", kOwnCable, kNothing, no_ipoib},
       {"a switch takes only small frames", kFirstRoce, kNothing, small_frames_at_switch},
       {"RoCE loses packets", kFirstRoce, kNothing, lossy_roce},
       {"an adapter keeps pausing its switch", kFirstRoce, kNothing, pause_storm},

@@ -37,6 +37,34 @@ TEST_F(DriversTest, TheReporterFwIsOldNewsOnMlx5AndFatalOnBnxt) {
   EXPECT_THAT(with_reporter("bnxt_en", "fw", 0), IsEmpty());
 }
 
+TEST_F(DriversTest, AReporterThatIsNotKnownDrainsNoNode) {
+  EXPECT_THAT(with_reporter("mlx5_core", "tx", 1), ElementsAre("warning"));
+  EXPECT_THAT(with_reporter("mlx5_core", "tx", 0), IsEmpty());
+  EXPECT_THAT(with_reporter("qede", "fw_fatal", 1), ElementsAre("info"));
+}
+
+TEST_F(DriversTest, IonicCountsCrcErrorsAndPausesInItsOwnStatistics) {
+  using host::Statistic;
+  cluster.host.device("mlx5_1").driver = "ionic";
+  host::Port& port = cluster.host.port("mlx5_1");
+  port.wires.front().crc_errors.reset();
+  host::RoceLink& link = port.roce.value().links.front();
+  link.statistics = {{{Statistic::crc_errors}, 9}, {{Statistic::pause_microseconds, "rx"}, 0}};
+  EXPECT_THAT(severities_of("link_errors"), IsEmpty());
+  link.statistics[{Statistic::crc_errors}] += 5000;
+  EXPECT_THAT(severities_of("link_errors"), ElementsAre("warning"));
+  link.dcb.value().pfc = 0;
+  EXPECT_THAT(severities_of("roce_pfc_off"), ElementsAre("warning"));
+}
+
+TEST_F(DriversTest, EcnThatIsOffOnEveryPortIsOnlyASetting) {
+  for (host::Device& device : cluster.host.devices) {
+    if (!device.ports.front().roce) continue;
+    for (host::RoceLink& link : device.ports.front().roce.value().links) link.ecn_reaction.fill(false);
+  }
+  EXPECT_THAT(severities_of("roce_ecn_off"), testing::AllOf(testing::Not(IsEmpty()), testing::Each("info")));
+}
+
 TEST_F(DriversTest, InterfacesThatAnswerArpOnlyForThemselvesDrainNoNode) {
   host::InterfaceAddress& first = cluster.host.port("mlx5_1").addresses.front();
   host::InterfaceAddress& second = cluster.host.port("mlx5_2").addresses.front();

@@ -11,6 +11,7 @@ host::Device make_adapter(std::string name, unsigned slot) {
   host::Device device{.name = std::move(name),
                       .board_id = "MT_0000000223",
                       .firmware = "20.39.1002",
+                      .driver = "mlx5_core",
                       .pci_address = fmt::format("0000:{:02x}:00.0", slot),
                       .pcie = pcie,
                       .pcie_maximum = pcie,
@@ -73,7 +74,15 @@ void follow_model(Model& model, host::Port& port) {
 
 }  // namespace
 
-OwnHost::OwnHost(Model& fabric) : model(fabric), devices{make_adapter("mlx5_0", 0x10)} {}
+OwnHost::OwnHost(Model& fabric) : model(fabric), devices{make_adapter("mlx5_0", 0x10)} {
+  port("mlx5_0").ipoib = {{.netdev = "ib0",
+                           .mode = "datagram",
+                           .pkey = "0xffff",
+                           .mtu = 2044,
+                           .is_switched_on = true,
+                           .has_carrier = true,
+                           .had_carrier = true}};
+}
 
 void OwnHost::add_ethernet() {
   devices.push_back(make_roce_adapter("mlx5_1", 0x11, {"eth1"}));

@@ -10,6 +10,8 @@ TEST(StatisticsTest, FourDriversGiveTheSameNames) {
   EXPECT_EQ(normalise_statistics({{"rx_prio3_pause", 5}, {"tx_prio3_pause", 6}, {"rx3_packets", 9}}), pauses);
   EXPECT_EQ(normalise_statistics({{"rx_pause_prio_3", 5}, {"tx_pause_prio_3", 6}}), pauses);
   EXPECT_EQ(normalise_statistics({{"rx_pfc_ena_frames_pri3", 5}, {"tx_pfc_ena_frames_pri3", 6}}), pauses);
+  EXPECT_EQ(normalise_statistics({{"tx_pripause_3_1us_count", 7}, {"frames_rx_bad_fcs", 2}}),
+            (Statistics{{{Statistic::pause_microseconds, "tx", 3}, 7}, {{Statistic::crc_errors}, 2}}));
   EXPECT_EQ(normalise_statistics({{"rx_priority_3_xoff.nic", 5}, {"tx_priority_3_xoff.nic", 6}}), pauses);
 
   const Statistics paused{{{Statistic::pause_microseconds, "tx", 0}, 7}};

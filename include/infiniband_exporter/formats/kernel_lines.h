@@ -16,4 +16,7 @@ struct KernelLine {
 // an adapter's driver.
 std::optional<KernelLine> parse_kernel_line(std::string_view record);
 
+// Of any record.
+std::optional<std::uint64_t> sequence_of_kernel_line(std::string_view record);
+
 }  // namespace ibx::formats

@@ -53,7 +53,8 @@ struct KernelLog {
   };
 
   std::map<std::string, std::map<KernelEvent, Lines>, std::less<>> by_subject{};  // A PCI address or a device's name.
-  std::optional<Time> overflowed_at{};  // When the kernel last overwrote lines before we had read them.
+  std::optional<std::uint64_t> first_sequence{};  // Of the first record that was read, known or not.
+  std::optional<Time> overflowed_at{};            // When the kernel last overwrote lines before we had read them.
 };
 
 // A PCI function's totals of Advanced Error Reporting.

@@ -46,6 +46,9 @@ struct IpoibInterface {
   std::string mode;
   std::string pkey;
   std::optional<std::uint64_t> mtu;
+  std::optional<bool> is_switched_on{};
+  std::optional<bool> has_carrier{};  // Only while it is switched on.
+  bool had_carrier = false;
 };
 
 struct BondMember {
@@ -165,6 +168,7 @@ struct Port {
   static constexpr std::uint64_t kInitializing = 2;
   static constexpr std::uint64_t kArmed = 3;
   static constexpr std::uint64_t kActive = 4;
+  static constexpr std::uint64_t kLinkUp = 5;  // A physical state.
 
   bool is_ethernet() const { return link_layer == "Ethernet"; }
   bool has_routable_gid() const;
@@ -202,6 +206,7 @@ struct Port {
   bool is_representor = false;   // In switchdev mode: it stands for a virtual function.
   bool is_unused_plane = false;  // Of an adapter with several planes: one of the ports that are down by design.
   std::vector<InterfaceAddress> addresses{};
+  bool is_bonds_backup = false;  // Its interface stands by in an active-backup bond, whose address is at another port.
 };
 
 struct PcieLink {

@@ -13,6 +13,8 @@ struct Neighbor {
   std::string port{};
   std::optional<std::uint64_t> largest_frame{};
   std::optional<std::uint8_t> pfc{};  // One bit per priority. A switch that does not announce it may well have it on.
+  // Set if the port's id is of the type "local". It is then an index or an alias, and this may be the port's name.
+  std::optional<std::string> local_description{};
 
   bool operator==(const Neighbor&) const = default;
 };

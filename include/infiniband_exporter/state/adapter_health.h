@@ -25,6 +25,8 @@ struct AdapterHealth {
 
   // Each returns whether there is something to store.
   bool take_boot(const std::string& id);
+  // Where no boot id can be read. `log` is null if that is not read either.
+  bool drop_lines_of_earlier_boots(const host::KernelLog* log, const std::string& pci_address, const std::string& name);
   bool take(const host::Device& device, Duration window);
   bool take(const host::KernelLog& log, const std::string& pci_address, const std::string& name);
   void forget();

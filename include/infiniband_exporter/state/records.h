@@ -131,7 +131,9 @@ struct LocalPortRecord {
   Time best_at{};
   bool best_has_expired = false;                     // In the latest reading, which made a lower rate the port's best.
   std::map<std::string, LocalCableRecord> cables{};  // By host::Port::cable_names(). A virtual port has none.
-  Guid guid = 0;  // On InfiniBand. It tells which of the fabric's links is this port's.
+  Guid guid = 0;               // On InfiniBand. It tells which of the fabric's links is this port's.
+  bool is_retired = false;     // It was forgotten while it was down, and has had no link since.
+  bool never_came_up = false;  // Only the host's layout shows that it is a rail.
 };
 
 std::string name_of_statistic(const std::string& netdev, const host::StatisticKey& key);
@@ -150,6 +152,7 @@ struct AdapterRecord {
   std::optional<bool> has_verbs{};
   bool is_missing = false;  // This process has looked for it, and it is gone.
   AdapterHealth health{};
+  std::string driver{};
 };
 
 }  // namespace ibx::state

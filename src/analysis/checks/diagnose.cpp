@@ -237,10 +237,9 @@ Report diagnose(const state::World& world, const Options& options, const std::ve
   report.coverage_table = make_coverage_table(context, earlier.coverage_table);
   if (report.coverage_table.general.empty() && report.coverage_table.gaps.empty() && report.ran.empty() &&
       !world.cluster) {
+    const std::string why = world.watch.parts.host ? "this host has no RDMA device" : "there is nothing to check";
     report.coverage_table.general.push_back(
-        {DoubtCode::nothing_checked,
-         {},
-         world.discovery.error ? world.discovery.error->message : "there is nothing to check"});
+        {DoubtCode::nothing_checked, {}, world.discovery.error ? world.discovery.error->message : why});
   }
   return report;
 }

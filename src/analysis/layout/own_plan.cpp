@@ -16,6 +16,12 @@ std::string from_first_digit(std::string_view port) {
   return to_lower(digit == std::string_view::npos ? port : port.substr(digit));
 }
 
+std::string without_digits(std::string_view port) {
+  std::string rest = to_lower(port);
+  std::erase_if(rest, is_digit);
+  return rest;
+}
+
 bool is_named(const state::OwnPort& own, std::string_view adapter, std::string_view port) {
   const std::string name = to_lower(adapter.empty() ? port : adapter);
   const host::Wire* wire = own.port->wire_of(own.member_name());
@@ -26,9 +32,15 @@ bool is_named(const state::OwnPort& own, std::string_view adapter, std::string_v
 
 }  // namespace
 
-bool PlannedNeighbor::is_met_by(const host::Neighbor& heard) const {
-  return without_domain(name) == without_domain(heard.name) &&
-         (port.empty() || from_first_digit(port) == from_first_digit(heard.port));
+std::optional<bool> PlannedNeighbor::is_met_by(const host::Neighbor& heard) const {
+  if (without_domain(name) != without_domain(heard.name)) return false;
+  if (port.empty() || from_first_digit(port) == from_first_digit(heard.port)) return true;
+  if (!heard.local_description) return false;
+  if (from_first_digit(port) == from_first_digit(*heard.local_description)) return true;
+  // A description can be any text. It names another port only if it is written like the one in the plan.
+  const bool is_index = std::ranges::all_of(heard.port, is_digit);
+  const bool names_a_port = without_digits(*heard.local_description) == without_digits(port);
+  return is_index && !(names_a_port && !heard.local_description->empty()) ? std::nullopt : std::optional(false);
 }
 
 std::vector<PlannedNeighbor> planned_neighbors(const state::World& world) {

@@ -47,16 +47,25 @@ void add_fabric_doubts(const CheckContext& context, std::vector<Doubt>& doubts) 
 void add_neighbor_doubts(const state::World& world, std::vector<Doubt>& doubts) {
   const auto lldp = world.sources.find("lldp");
   if (lldp == world.sources.end() || !lldp->second.read_at || lldp->second.error) return;
-  std::optional<Place> first;
-  std::vector<std::string> names;
-  for (const PlannedNeighbor& planned : planned_neighbors(world)) {
-    if (!planned.link.is_up() || planned.link.own().cable->neighbor_is_current) continue;
-    if (!first) first = planned.link.place();
-    names.push_back(planned.link.place_of_end(0).describe());
-  }
-  if (first)
-    doubts.push_back(
-        {DoubtCode::plan_unusable, *first, "the plan cannot be checked where no switch is heard: " + join_some(names)});
+  const auto add = [&](std::string_view where, auto is_so) {
+    std::optional<Place> first;
+    std::vector<std::string> names;
+    for (const PlannedNeighbor& planned : planned_neighbors(world)) {
+      if (!planned.link.is_up() || !is_so(planned, *planned.link.own().cable)) continue;
+      if (!first) first = planned.link.place();
+      names.push_back(planned.link.place_of_end(0).describe());
+    }
+    if (first)
+      doubts.push_back({DoubtCode::plan_unusable, *first,
+                        fmt::format("the plan cannot be checked where {}: {}", where, join_some(names))});
+  };
+  add("no switch is heard", [](const PlannedNeighbor& /*planned*/, const state::LocalCableRecord& cable) {
+    return !cable.neighbor_is_current;
+  });
+  add("the switch gives only an index of its port",
+      [](const PlannedNeighbor& planned, const state::LocalCableRecord& cable) {
+        return cable.neighbor_is_current && !planned.is_met_by(*cable.neighbor).has_value();
+      });
 }
 
 // It has ports that could carry data, and uses none.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/drivers.h"
 #include "infiniband_exporter/sources/host/pci.h"
 
 namespace ibx::host {
@@ -254,6 +255,7 @@ void DeviceReader::read_network(const Context& context, Port& port) {
     port.bond = read_bond(net, net.link_target(port.netdev + "/master"));
   }
   const std::string base = base_interface(net, port.netdev);
+  port.is_bonds_backup = !port.bond && is_backup_in_bond(net, base);
   port.netdev_mtu = net.number(base + "/mtu");
   if (port.bond) {
     for (const BondMember& member : port.bond->members) port.wires.push_back(read_wire(net, member.netdev));
@@ -261,6 +263,7 @@ void DeviceReader::read_network(const Context& context, Port& port) {
     port.wires.push_back(read_wire(net, base));
   }
   for (Wire& wire : port.wires) {
+    if (!driver_named(context.identity.device.driver).fills_interface_crc_errors) wire.crc_errors.reset();
     const auto ask = [&] { return std::optional(read_down_reason(wire.netdev)); };
     if (!port.has_link_on(wire.netdev))
       wire.down_reason = gate_.pass(ReadGate::Key("link") / wire.netdev, ask).value_or("");

@@ -39,11 +39,12 @@ class EthtoolRequest : public netlink::Message {
   }
 };
 
-Error module_error(int number) {
+Error module_error(int number, unsigned page) {
   using enum Error::Cause;
   if (number == EPERM) return {"reading a module needs CAP_NET_ADMIN", unavailable};
   if (number == EOPNOTSUPP) return {"the kernel or the driver cannot read modules", unavailable};
-  return {"the module cannot be read: " + errno_text(number)};
+  const bool is_limits = page == 2 || page == 3;  // Some drivers give only the first pages.
+  return {"the module cannot be read: " + errno_text(number), number == EINVAL && is_limits ? unavailable : failed};
 }
 
 Result<std::vector<std::uint8_t>> read_module_memory(const std::string& netdev, const formats::MemoryRange& range) {
@@ -58,7 +59,7 @@ Result<std::vector<std::uint8_t>> read_module_memory(const std::string& netdev, 
     const auto add = [&](netlink::Bytes reply) {
       std::ranges::copy(netlink::find(reply, ETHTOOL_A_MODULE_EEPROM_DATA).payload, std::back_inserter(bytes));
     };
-    if (!request.send(NETLINK_GENERIC, add)) return fail(module_error(errno));
+    if (!request.send(NETLINK_GENERIC, add)) return fail(module_error(errno, range.page));
     if (range.first + bytes.size() == offset) break;
   }
   return bytes;
@@ -102,7 +103,7 @@ Result<PortPhy> read_ethernet_phy(const std::string& netdev, std::optional<std::
   phy.counts.received = reported.has_received ? counted_bits->second : bits.value_or(0);
   phy.counts.corrected = corrected.value_or(0);
   if (reported.fec.empty() && !corrected && !phy.counts.effective_errors)
-    return fail(Error::Cause::unavailable, "the driver does not report FEC or of bit errors");
+    return fail(Error::Cause::unavailable, "the driver does not report FEC or bit errors");
   return phy;
 }
 

@@ -18,6 +18,7 @@ KernelLog& KernelLogReader::edit() {
 void KernelLogReader::take(std::string_view record, bool is_dated, Time now) {
   constexpr std::size_t kMostSubjects = 1024;
   constexpr std::size_t kMostLines = 2000;  // Of one subject and meaning. Then the older half goes.
+  if (!log_->first_sequence) edit().first_sequence = formats::sequence_of_kernel_line(record);
   auto line = formats::parse_kernel_line(record);
   if (!line || (log_->by_subject.size() >= kMostSubjects && !log_->by_subject.contains(line->subject))) return;
   KernelLog::Lines& lines = edit().by_subject[line->subject][line->event];

@@ -1,5 +1,7 @@
 #include "infiniband_exporter/sources/host/network.h"
 
+#include <net/if.h>
+
 #include <algorithm>
 
 #include "infiniband_exporter/base/text.h"
@@ -66,6 +68,11 @@ std::optional<Bond> read_bond(const Directory& net, const std::string& netdev) {
     bond.members.push_back(read_member(net, std::string(name), bond, aggregator));
   }
   return bond;
+}
+
+bool is_backup_in_bond(const Directory& net, const std::string& netdev) {
+  return net.text(netdev + "/bonding_slave/state") == "backup" &&
+         first_word(net.text(net.link_target(netdev + "/master") + "/bonding/mode")) == "active-backup";
 }
 
 Wire read_wire(const Directory& net, const std::string& netdev) {
@@ -140,7 +147,12 @@ std::vector<std::string> AdapterInterfaces::of(const Port& port) const {
 std::optional<IpoibInterface> read_ipoib(const Directory& net, const std::string& netdev) {
   const Directory directory = net / netdev;
   if (directory.number("type") != kInfiniBandHardware) return std::nullopt;
-  return IpoibInterface{netdev, directory.text("mode"), directory.text("pkey"), directory.number("mtu")};
+  IpoibInterface interface{netdev, directory.text("mode"), directory.text("pkey"), directory.number("mtu")};
+  if (const auto flags = directory.number("flags")) interface.is_switched_on = (*flags & IFF_UP) != 0;
+  if (const auto carrier = interface.is_switched_on == true ? directory.number("carrier") : std::nullopt)
+    interface.has_carrier = *carrier != 0;
+  interface.had_carrier = interface.has_carrier == true || directory.number("carrier_up_count") > 0U;
+  return interface;
 }
 
 }  // namespace ibx::host

@@ -20,6 +20,9 @@ go_on_after_failures() {
   trap 'echo "line $LINENO: $BASH_COMMAND" >>/mnt/failures' ERR
 }
 
+# Runs a command as under ProcSubset=pid.
+without_boot_id() { unshare --mount sh -c 'mount -t proc -o subset=pid none /proc && exec "$@"' sh "$@"; }
+
 # fetch PATH FILE
 fetch() { /run/busybox wget -qO "/mnt/$2" "http://127.0.0.1:9315/$1"; }
 

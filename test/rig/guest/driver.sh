@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs in the virtual machine. It makes a driver fail, and puts two RoCE interfaces into one subnet. What the node check
+# Runs in the virtual machine. It makes a driver fail, and sets RoCE interfaces up in several ways. What the node check
 # says at each step is saved into /mnt.
 # shellcheck source=test/rig/guest/common.sh
 source /mnt/common.sh
@@ -50,6 +50,15 @@ serve restarted
 order "mlx5_health_try_recover:338:(pid 12): health recovery succeeded"
 fetch metrics recovered.prom
 stop
+
+# rebooted.sh goes on from here.
+order "$fatal"
+user=(without_boot_id)
+check before_reboot "${adapter[@]}" --state.directory=/tmp/node
+check again "${adapter[@]}" --state.directory=/tmp/node
+user=()
+cp -r /tmp/node /mnt/node
+order "mlx5_health_try_recover:338:(pid 12): health recovery succeeded"
 
 order hang
 wait_until grep -q Y /sys/module/sick_driver/parameters/is_hanging
@@ -109,3 +118,54 @@ END
 try_arp rules
 try_arp filter_with_rules all.arp_filter=1
 try_arp strict_with_rules all.rp_filter=1
+
+# Three adapters, of which the first two are put into one bond.
+for name in r0 r1; do ip link delete $name; done
+modprobe bonding max_bonds=0
+for number in 0 1 2; do
+  ip link add c$number mtu 4200 type veth peer name d$number mtu 4200
+  ip link set d$number up
+  rdma link add rxe_c$number type rxe netdev c$number
+done
+# shellcheck disable=SC2086
+has_address() { grep -qs "ffff:$2" /sys/class/infiniband/$1/ports/1/gids/?; }
+lacks_address() { ! has_address "$@"; }
+is_active() { grep -q ACTIVE "/sys/class/infiniband/$1/ports/1/state"; }
+has_two_members() { grep -qx 2 /sys/class/net/bond0/bonding/ad_num_ports && ! grep -q backup /sys/class/net/c{0,1}/bonding_slave/state; }
+# bond NAME PREFIX MODE...
+bond() {
+  ip link add "$1" mtu 4200 type bond miimon 100 mode "${@:3}"
+  for name in "$2"{0,1}; do ip link set "$name" down && ip link set "$name" master "$1"; done
+  ip link set "$1" up
+}
+bond bond0 c active-backup
+for name in rxe_c0 rxe_c1; do wait_until is_active $name; done
+as_nobody check bond_without_address
+ip addr add 10.0.0.1/24 dev bond0
+wait_until has_address 'rxe_c[01]' 0a00:0001
+as_nobody check active_backup
+ip link delete bond0
+bond bond1 d 802.3ad lacp_rate fast
+bond bond0 c 802.3ad lacp_rate fast
+wait_until has_two_members
+ip addr add 10.0.0.1/24 dev bond0
+for name in rxe_c0 rxe_c1; do wait_until has_address $name 0a00:0001; done
+as_nobody check lacp
+for name in bond0 bond1; do ip link delete $name; done
+
+# An address takes the first free slot of the GID table, and keeps it.
+ip addr add 10.9.0.1/24 dev c2
+for number in 0 1 2; do
+  for name in {c,d}$number; do ip link set "$name" mtu 4200 up; done
+  wait_until is_active rxe_c$number
+  ip addr add 10.0.$number.1/24 dev c$number
+  wait_until has_address rxe_c$number 0a00:0${number}01
+done
+ip addr del 10.9.0.1/24 dev c2
+wait_until lacks_address rxe_c2 0a09:0001
+as_nobody check shifted
+ip addr del 10.0.2.1/24 dev c2
+wait_until lacks_address rxe_c2 0a00:0201
+ip addr add 10.0.2.1/24 dev c2
+wait_until has_address rxe_c2 0a00:0201
+as_nobody check renumbered

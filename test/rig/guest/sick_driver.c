@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: Apache-2.0 OR GPL-2.0
-// A driver with mlx5's health reporters, which fails on demand. It borrows a PCI function of QEMU's that has no driver.
+// A driver with mlx5's health reporters, which fails on demand. It takes a PCI function of QEMU's that has no driver.
 // Write an order to /sys/module/sick_driver/parameters/order.
 #include <linux/module.h>
 #include <linux/pci.h>
@@ -41,7 +41,13 @@ module_param_call(order, obey, NULL, NULL, 0200);
 static const struct devlink_ops no_operations = {};
 static const struct devlink_health_reporter_ops fatal_operations = {.name = "fw_fatal"};
 
+// Its name starts each line that it logs.
+static int take(struct pci_dev* any, const struct pci_device_id* id) { return 0; }
+static const struct pci_device_id models[] = {{PCI_DEVICE(PCI_VENDOR_ID_INTEL, PCI_DEVICE_ID_INTEL_82371AB_3)}, {}};
+static struct pci_driver driver = {.name = "mlx5_core", .id_table = models, .probe = take};
+
 static int __init add_reporter(void) {
+  if (pci_register_driver(&driver) != 0) return -EBUSY;
   function = pci_get_device(PCI_VENDOR_ID_INTEL, PCI_DEVICE_ID_INTEL_82371AB_3, NULL);
   devlink = function ? devlink_alloc(&no_operations, 0, &function->dev) : NULL;
   if (!devlink) return -ENODEV;

@@ -149,9 +149,10 @@ Rule link_missing, link_miswired, link_unexpected;
 Rule rail_mismatch, rail_missing, uplinks_missing;
 Rule firmware_differs, partition_mismatch;
 Rule route_broken, credit_loop, routes_uneven;
-Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down, bond_degraded;
+Rule adapter_missing, adapter_unusable, ports_missing, port_initializing, port_down;
+Rule bond_degraded, ipoib_down;
 Rule adapter_fault, pcie_degraded, pcie_errors, gpudirect_blocked, arp_ambiguous;
-Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_mtu, roce_switch_mismatch;
+Rule roce_pfc_off, roce_ecn_off, roce_no_v2_gid, roce_identity, roce_mtu, roce_switch_mismatch;
 Rule roce_retransmitting, roce_pause_storm;
 // The parts of link_missing and link_miswired that judge this host's Ethernet cables.
 Rule own_links_missing, own_links_miswired;

@@ -6,8 +6,9 @@
 namespace ibx::analysis {
 
 struct PlannedNeighbor {
-  // Names count without their case and domain, and "Eth1/7" is "Ethernet1/7".
-  bool is_met_by(const host::Neighbor& heard) const;
+  // Names count without their case and domain, and "Eth1/7" is "Ethernet1/7". None if the switch gives only an
+  // index of its port.
+  std::optional<bool> is_met_by(const host::Neighbor& heard) const;
 
   state::Link link;
   std::string name;

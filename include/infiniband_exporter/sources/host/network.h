@@ -11,6 +11,8 @@ std::string base_interface(const Directory& net, std::string netdev);
 
 std::optional<Bond> read_bond(const Directory& net, const std::string& netdev);
 
+bool is_backup_in_bond(const Directory& net, const std::string& netdev);
+
 Wire read_wire(const Directory& net, const std::string& netdev);
 
 // Fills in the VRF and the settings of ARP. `settings` is /proc/sys/net/ipv4/conf.

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/drivers.h"
 
 // Whether this host has its adapters and ports.
 namespace ibx::analysis::checks {
@@ -18,8 +19,8 @@ void for_each_port_with_state(const CheckContext& context, CheckResult& result, 
 }
 
 std::string describe_physical_state(const host::Port& port) {
-  constexpr std::array<std::string_view, 8> kNames{"",         "Sleep", "Polling",    "Disabled",
-                                                   "Training", "",      "Recovering", "Phy Test"};
+  constexpr std::array<std::string_view, 8> kNames{"",         "Sleep",  "Polling",    "Disabled",
+                                                   "Training", "LinkUp", "Recovering", "Phy Test"};
   const std::string_view name =
       port.physical_state.value_or(0) < kNames.size() ? kNames[port.physical_state.value_or(0)] : "";
   return name.empty() ? "" : fmt::format(" ({})", name);
@@ -38,7 +39,10 @@ std::string describe_function(const host::BareFunction& function) {
 // Most Ethernet functions are not meant to have an RDMA device, and on the others it can be switched off.
 bool should_have_device(const host::BareFunction& function, const CheckContext& context) {
   if (function.is_virtual || function.is_given_away) return false;
-  return function.is_infiniband ||
+  const auto is_only_for_rdma = [&](const host::Driver& driver) {
+    return !driver.rdma_only_models.empty() && function.model.starts_with(driver.rdma_only_models);
+  };
+  return function.is_infiniband || std::ranges::any_of(host::all_drivers(), is_only_for_rdma) ||
          (function.driver.empty() && std::ranges::any_of(context.local_ports, [&](const LocalEnd& end) {
             return end.record.is_vital && end.port.is_ethernet() && !function.model.empty() &&
                    end.device.pci_model == function.model;
@@ -128,30 +132,15 @@ void port_initializing(const CheckContext& context, CheckResult& result) {
 
 void port_down(const CheckContext& context, CheckResult& result) {
   for_each_port_with_state(context, result, [&](const LocalEnd& end) {
-    if (end.port.state == host::Port::kDown)
-      result.fault(end.place(), "is down" + describe_physical_state(end.port) + why_down(context, end.place()));
+    const std::string detail = describe_physical_state(end.port) + why_down(context, end.place());
+    if (end.record.never_came_up) {
+      result.fault(end.place(), "is down from the start, unlike the other GPUs' adapters" + detail, Severity::warning);
+    } else if (end.port.state == host::Port::kDown) {
+      result.fault(end.place(), "is down" + detail);
+    }
     if (end.port.state < host::Port::kDown || end.port.state > host::Port::kActive)
       result.fault(end.place(), fmt::format("is not active (state {})", *end.port.state));
   });
-}
-
-void bond_degraded(const CheckContext& context, CheckResult& result) {
-  for (const LocalEnd& end : context.local_ports) {
-    if (!end.port.bond) continue;
-    result.judged();
-    const host::Bond& bond = *end.port.bond;
-    const Severity severity = end.record.is_vital ? Severity::warning : Severity::info;
-    for (const host::BondMember& member : bond.members) {
-      const Place place = end.place(member.netdev);
-      if (member.link_up) result.examined(place.key());
-      if (member.link_up == false) {
-        result.fault(place, fmt::format("this member of {} is down{}", bond.name, why_down(context, place)), severity);
-      } else if (bond.uses_lacp() && member.active == false) {
-        result.fault(place, fmt::format("this member of {} is up, but outside its LACP aggregator", bond.name),
-                     severity);
-      }
-    }
-  }
 }
 
 }  // namespace ibx::analysis::checks

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/drivers.h"
 
 // Faults that an adapter's driver or firmware reports.
 namespace ibx::analysis::checks {
@@ -26,34 +27,39 @@ void judge_kernel_log(const state::AdapterRecord& adapter, Time now, CheckResult
   }
 }
 
-struct ReporterRule {
-  std::string_view driver;  // Empty for any.
-  std::string_view name;
-  Severity severity = Severity::warning;
-  bool never_recovers = false;  // Its state can then be months old, and only a new error counts.
-};
+// What an earlier release has stored does not name the driver.
+const host::ReporterRule* rule_of(const state::AdapterRecord& adapter, std::string_view reporter) {
+  for (const host::Driver& driver :
+       adapter.driver.empty() ? host::all_drivers() : std::span(&host::driver_named(adapter.driver), 1)) {
+    const auto rule = std::ranges::find(driver.reporters, reporter, &host::ReporterRule::name);
+    if (rule != driver.reporters.end()) return &*rule;
+  }
+  return nullptr;
+}
 
-// The first row that fits decides.
-constexpr auto kReporterRules = std::to_array<ReporterRule>({
-    {"bnxt_en", "fw", Severity::critical},     // bnxt_devlink.c: its only one.
-    {"ice", "port", Severity::warning, true},  // ice/devlink/health.c
-    {"ice", "mdd", Severity::warning, true},
-    {"", "fw", Severity::warning, true},  // mlx5/core/health.c
-    {"", "fw_fatal", Severity::critical},
-});
-
-ReporterRule rule_of(const state::AdapterRecord& adapter, std::string_view reporter) {
-  const auto* rule = std::ranges::find_if(kReporterRules, [&](const ReporterRule& row) {
-    return row.name == reporter && (row.driver.empty() || (adapter.device && adapter.device->driver == row.driver));
-  });
-  return rule != kReporterRules.end() ? *rule : ReporterRule{};
+void judge_fatal_counter(const state::AdapterRecord& adapter, CheckResult& result) {
+  const std::string_view name = host::driver_named(adapter.driver).fatal_counter;
+  if (name.empty()) return;
+  const auto count = adapter.device ? adapter.device->hw_counters.find(name) : host::Counters::const_iterator();
+  if (!adapter.device || count == adapter.device->hw_counters.end()) {
+    result.left_out.push_back(fmt::format("{} of {} cannot be read", name, adapter.name));
+    result.ends.erase({.device = adapter.name});
+    return;
+  }
+  result.judged();
+  if (count->second > 0)
+    result.fault(
+        {.device = adapter.name},
+        fmt::format("a command got no answer ({} is {}), and its driver now refuses all others", name, count->second));
 }
 
 void judge_reporters(const state::AdapterRecord& adapter, Time now, CheckResult& result) {
   for (const auto& [name, reporter] : adapter.health.reporters) {
-    const ReporterRule rule = rule_of(adapter, name);
-    const bool is_history = rule.never_recovers && (!reporter.rose_at || now - *reporter.rose_at >= kLesserFaultLife);
-    if (!reporter.is_in_error || is_history) continue;
+    if (!reporter.is_in_error) continue;
+    // Of a reporter that is not known, the state can be as old as the boot, and mean anything.
+    const host::ReporterRule* known = rule_of(adapter, name);
+    const host::ReporterRule rule = known != nullptr ? *known : host::ReporterRule{name, Severity::info};
+    if (rule.never_recovers && (!reporter.rose_at || now - *reporter.rose_at >= kLesserFaultLife)) continue;
     result
         .fault({.device = adapter.name},
                fmt::format("its health reporter {} has counted {}, and has not recovered", name,
@@ -72,14 +78,22 @@ void adapter_fault(const CheckContext& context, CheckResult& result) {
   if (!no_log.empty()) result.left_out.push_back(no_log);
   if (host.kernel_log_overflowed_at && context.world.time - *host.kernel_log_overflowed_at < kLesserFaultLife)
     result.left_out.emplace_back("the kernel has overwritten some lines of its log before they were read");
+  std::set<std::string> unknown_drivers;
   for (const state::AdapterRecord& adapter : host.adapters) {
     if (!adapter.is_vital() || (!adapter.device && !adapter.is_missing && !host.is_unread(adapter.name))) continue;
     if (!no_log.empty()) result.skip = {.reason = "no adapter has health reporters, and " + no_log};
     // The record has all that was ever read in this boot, so a fault ends only by what it says.
     result.end({.device = adapter.name}, EndReason::repaired);
-    if (no_log.empty() || (adapter.device && adapter.device->reporters)) result.judged();
+    const bool knows_lines = adapter.driver.empty() || !host::driver_named(adapter.driver).messages.empty();
+    if (!knows_lines) unknown_drivers.insert(adapter.driver);
+    if ((no_log.empty() && knows_lines) || (adapter.device && adapter.device->reporters)) result.judged();
+    judge_fatal_counter(adapter, result);
     judge_kernel_log(adapter, context.world.time, result);
     judge_reporters(adapter, context.world.time, result);
+  }
+  for (const std::string& driver : unknown_drivers) {
+    result.left_out.push_back(fmt::format("what the driver {} logs at a fault is not known", driver));
+    result.skip = {.reason = result.left_out.back()};
   }
 }
 

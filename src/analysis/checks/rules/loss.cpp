@@ -40,7 +40,8 @@ void judge_loss(const CheckContext& context, const LocalEnd& end, CheckResult& r
   const auto gaps = end.record.slots_of(Meaning::sequence_errors);
   const auto repeats = end.record.slots_of(Meaning::retransmissions);
   const auto timeouts = end.record.slots_of(Meaning::timeouts);
-  const auto all = gaps | repeats | timeouts;
+  const auto drops = end.record.slots_of(Meaning::drops);
+  const auto all = gaps | repeats | timeouts | drops;
   if (all != 0) result.skip = kNeedsTwoReadings;
   const auto in_window = trend.steepest(all, window);
   if (!in_window) return;
@@ -61,6 +62,8 @@ void judge_loss(const CheckContext& context, const LocalEnd& end, CheckResult& r
                  Severity::info);
   } else if (const auto repeated = fastest(trend, repeats); is_sustained(repeated, kLossesPerSecond)) {
     result.fault(end.place(), describe_loss(driver, all, repeated->over) + ", as when a peer has died", Severity::info);
+  } else if (const auto dropped = fastest(trend, drops); is_sustained(dropped, kLossesPerSecond)) {
+    result.fault(end.place(), describe_loss(driver, all, dropped->over), Severity::info);
   }
 }
 

@@ -70,10 +70,13 @@ void own_links_miswired(const CheckContext& context, CheckResult& result) {
   for_each_planned_neighbor(context, result, [&](const PlannedNeighbor& planned, const state::Link& link) {
     if (link.is_down()) result.end(link.key(), EndReason::superseded);
     if (!link.is_up() || !link.own().cable->neighbor_is_current) return;
-    result.examined(link.key());
-    if (!planned.is_met_by(*link.own().cable->neighbor))
-      result.fault(link.place(), fmt::format("expected {}, found {} port {}", describe_planned(planned),
-                                             link.place().peer, link.place().peer_port_label));
+    const host::Neighbor& heard = *link.own().cable->neighbor;
+    const std::optional<bool> is_met = planned.is_met_by(heard);
+    if (is_met.has_value()) result.examined(link.key());
+    const std::string description = heard.local_description.value_or("");
+    if (is_met == false)
+      result.fault(link.place(), fmt::format("expected {}, found {} port {}{}", describe_planned(planned), heard.name,
+                                             heard.port, description.empty() ? "" : fmt::format(" ({})", description)));
   });
 }
 

@@ -53,6 +53,36 @@ unsigned priorities_where(const host::ByPriority& switches, bool value) {
   return bits;
 }
 
+// A network can be lossy by design, or do without ECN. It is a fault only where this host shows that it is meant to be
+// on.
+template <class Enabled>
+Severity severity_where_off(const CheckContext& context, Enabled enabled) {
+  const auto has_it_on = [&](const LocalEnd& end) {
+    return end.port.roce && end.carries_rdma_on_ethernet() &&
+           std::ranges::any_of(end.port.roce->links, [&](const RoceLink& link) { return enabled(link) != 0; });
+  };
+  return std::ranges::any_of(context.local_ports, has_it_on) ? Severity::warning : Severity::info;
+}
+
+// In an active-backup bond over two cards, only the active one has the bond's address. The other's default GIDs name
+// its own interface, or the bond.
+bool stands_by(const CheckContext& context, const host::Port& port) {
+  const auto has_its_address = [&](const LocalEnd& other) {
+    return other.port.bond && other.port.bond->name == port.bond->name && other.port.has_routable_gid();
+  };
+  return port.is_bonds_backup || (port.bond && port.bond->mode == "active-backup" && !port.has_routable_gid() &&
+                                  std::ranges::any_of(context.local_ports, has_its_address));
+}
+
+// Where applications look for the port's IPv4 address. A pod's differs by design.
+std::optional<unsigned> gid_index_of(const LocalEnd& end) {
+  if (!end.record.is_vital || !end.carries_rdma_on_ethernet()) return std::nullopt;
+  const auto gid = std::ranges::find_if(end.port.gids, [](const host::Gid& any) {
+    return any.type == host::GidType::roce_v2 && any.address.starts_with("0000:0000:0000:0000:0000:ffff:");
+  });
+  return gid != end.port.gids.end() ? std::optional(gid->index) : std::nullopt;
+}
+
 }  // namespace
 
 void roce_pfc_off(const CheckContext& context, CheckResult& result) {
@@ -60,11 +90,12 @@ void roce_pfc_off(const CheckContext& context, CheckResult& result) {
     if (!link.dcb || !link.dcb->pfc) return;
     result.examined(end.place(link.netdev).key());
     const std::string fault = fault_in(end, link, kAllPriorities, pfc_of);
-    // mlx4 and mlx5 have this statistic only while global pause is on, which is lossless too.
-    if (*link.dcb->pfc == 0 && link.statistics.contains({host::Statistic::pause_microseconds, "rx"})) {
+    const bool has_global_pause = link.statistics.contains({host::Statistic::pause_microseconds, "rx"}) &&
+                                  !host::driver_named(end.device.driver).counts_global_pause_if_off;
+    if (*link.dcb->pfc == 0 && has_global_pause) {  // That is lossless too.
       result.fault(end.place(link.netdev), "PFC is off, and global pause stops all priorities instead", Severity::info);
     } else if (!fault.empty()) {
-      result.fault(end.place(link.netdev), "PFC " + fault).command =
+      result.fault(end.place(link.netdev), "PFC " + fault, severity_where_off(context, pfc_of)).command =
           fmt::format("dcb pfc set dev {} prio-pfc {}:on", shell_word(link.netdev),
                       priority_to_switch_on(end, link, kAllPriorities, pfc_of));
     }
@@ -81,9 +112,9 @@ void roce_ecn_off(const CheckContext& context, CheckResult& result) {
       const std::string fault = fault_in(end, link, known, enabled);
       if (fault.empty()) continue;
       const char* name = role == &RoceLink::ecn_reaction ? "reaction" : "notification";
-      result.fault(end.place(link.netdev), fmt::format("ECN {} {}", name, fault)).command =
-          fmt::format("echo 1 | tee /sys/class/net/{}/ecn/roce_[nr]p/enable/{}", shell_word(link.netdev),
-                      priority_to_switch_on(end, link, known, enabled));
+      result.fault(end.place(link.netdev), fmt::format("ECN {} {}", name, fault), severity_where_off(context, enabled))
+          .command = fmt::format("echo 1 | tee /sys/class/net/{}/ecn/roce_[nr]p/enable/{}", shell_word(link.netdev),
+                                 priority_to_switch_on(end, link, known, enabled));
       reported.insert(&end);
     }
   });
@@ -105,10 +136,31 @@ void roce_no_v2_gid(const CheckContext& context, CheckResult& result) {
     if (end.port.gids.empty() || std::ranges::any_of(end.port.gids, has_unknown_type)) return;
     result.examined(end.place().key());
     if (end.device.serves_virtual_functions && !end.record.has_carried_rdma) return;  // They have the addresses.
+    if (stands_by(context, end.port)) return;
     if (!end.port.has_routable_gid()) {
       result.fault(end.place(), "has no RoCE v2 GID but link-local ones");
     } else if (roce.default_mode == host::GidType::roce_v1) {
-      result.fault(end.place(), "RDMA CM connections default to RoCE v1, which cannot be routed");
+      result.fault(end.place(), "RDMA CM connections default to RoCE v1, which cannot be routed", Severity::info);
+    }
+  });
+}
+
+void roce_identity(const CheckContext& context, CheckResult& result) {
+  std::multiset<unsigned> indexes;
+  for (const LocalEnd& end : context.local_ports) {
+    if (const auto index = gid_index_of(end)) indexes.insert(*index);
+  }
+  const auto usual =
+      std::ranges::find_if(indexes, [&](unsigned index) { return 2 * indexes.count(index) > indexes.size(); });
+  for_each_roce_port(context, result, [&](const LocalEnd& end, const host::Roce& /*roce*/) {
+    if (!end.port.gids.empty()) result.examined(end.place().key());
+    const auto index = gid_index_of(end);
+    if (end.device.node_guid == "0000:0000:0000:0000") {
+      result.fault(end.place(), "has the node GUID 0, so RDMA CM can take it for another device");
+    } else if (index && usual != indexes.end() && index != *usual) {
+      result.fault(
+          end.place(),
+          fmt::format("has its RoCE v2 address at GID index {}, and most ports of this host at {}", *index, *usual));
     }
   });
 }
