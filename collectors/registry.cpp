@@ -65,7 +65,8 @@ std::set<std::string, std::less<>> resolve_enabled(const std::map<std::string, b
   std::set<std::string, std::less<>> enabled;
   for (const Spec& spec : all_specs()) {
     const bool by_default = spec.enabled == Default::on || (spec.enabled == Default::unless_split && !split) ||
-                            (spec.enabled == Default::with_fabric && !split && fabric);
+                            (spec.enabled == Default::with_fabric && !split && fabric) ||
+                            (spec.enabled == Default::with_host && !split && chosen("host", true));
     if (!chosen(std::string(spec.name), by_default && !disable_defaults)) continue;
     enabled.emplace(spec.name);
     for (const Option& option : spec.options) {

@@ -20,7 +20,7 @@ export const silenceWords = ({ until, by, comment }) => [
 
 /** @type {(finding: Finding, key: string) => VNode} */
 function findingRow(finding, key) {
-  const { check, severity, silence, jobs = [], exposure } = finding;
+  const { check, severity, silence, jobs = [], pods = [], exposure } = finding;
   return h(
     "div",
     { class: "finding", key },
@@ -38,6 +38,7 @@ function findingRow(finding, key) {
         `Since ${localTime(finding.since)}`,
         exposure && ` · ${exposure}`,
         jobs.length > 0 && [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)],
+        pods.length > 0 && ` · ${pods.length > 1 ? "pods" : "pod"} ${pods.join(", ")}`,
       ),
     ),
   );

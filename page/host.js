@@ -67,6 +67,23 @@ function roceTable(port, roce) {
   ];
 }
 
+/** @type {(model: Model, users: NonNullable<Adapter["users"]>) => Child} */
+function usersTable(model, users) {
+  const rows = users.map(({ job, pod, queue_pairs: queuePairs, contexts }) => [
+    job ? link(viewUrl("timeline", { job }), job) : !pod && "Other processes",
+    pod,
+    queuePairs,
+    contexts,
+  ]);
+  return [
+    h("h3", {}, "Used by"),
+    rows.length > 0 && table(["Job", "Pod", "Queue pairs", "Contexts"], rows),
+    model.usersUnseen
+      ? muted(`Not all users can be seen: ${model.usersUnseen}.`)
+      : !rows.length && muted("No process."),
+  ];
+}
+
 /** @type {(model: Model, adapter: Adapter) => Child} */
 function adapterView(model, adapter) {
   const speed = adapter.pcie_transfers_per_second;
@@ -95,6 +112,7 @@ function adapterView(model, adapter) {
       Firmware: adapter.firmware,
       PCIe: adapter.pcie_lanes && `x${adapter.pcie_lanes}${speed ? ` at ${speed / 1e9} GT/s` : ""}`,
     }),
+    adapter.users && usersTable(model, adapter.users),
     adapter.ports.map((port) => [port.bond && bondTable(port.bond), port.roce && roceTable(port.port, port.roce)]),
     model.ownCables.filter(({ ends }) => ends[0].device === adapter.device).map((cable) => cableView(model, cable)),
   ];

@@ -4,7 +4,7 @@ import { use } from "./api.js";
 import { inParts } from "./controls.js";
 import { badge, card, code, facts, h, link, loaded, muted, notice, switchedOff, table } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
-import { count } from "./format.js";
+import { bitRate, count } from "./format.js";
 import { jobLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
 import { isOn } from "./model.js";
@@ -34,10 +34,37 @@ function jobBadge(job) {
 /** @type {(jobs: Job[]) => Child} */
 export const jobsTable = (jobs) =>
   table(
-    ["Job", "Name", "User", "Nodes", "Findings"],
-    jobs.map((job) => [jobLink(job.id), h("bdi", {}, job.name), job.user, code(job.nodes), jobBadge(job)]),
+    ["Job", "Name", "User", "Nodes", "Sends", "Findings"],
+    jobs.map((job) => [
+      jobLink(job.id),
+      h("bdi", {}, job.name),
+      job.user,
+      code(job.nodes),
+      bitRate(job.transmit_bytes_per_second),
+      jobBadge(job),
+    ]),
     jobs.map(({ id }) => id),
   );
+
+/** @type {(traffic: Traffic) => string[]} */
+const ratesOf = (traffic) =>
+  [traffic.transmit_bytes_per_second, traffic.receive_bytes_per_second].map((rate) => bitRate(rate) ?? "unknown");
+
+/** @type {(job: Job) => Child} */
+function trafficCard(job) {
+  const rows = job.rails.map((rail) => [
+    h("bdi", {}, rail.rail),
+    rail.ports,
+    ...ratesOf(rail),
+    rail.remark && badge("info", rail.remark),
+  ]);
+  const all = ["All", job.rails.reduce((sum, { ports }) => sum + ports, 0), ...ratesOf(job), ""];
+  return card(
+    "Traffic",
+    null,
+    table(["Rail", "Ports", "Sends", "Receives", "Remark"], rows.length > 1 ? [...rows, all] : rows),
+  );
+}
 
 /** @type {(model: Model, job: Job) => Child} */
 function jobView(model, job) {
@@ -60,6 +87,7 @@ function jobView(model, job) {
       findingRows([...[...job.findings].sort((a, b) => remoteness(a) - remoteness(b)), ...job.silenced]) ||
         (job.status === "ok" && muted("No finding touches it.")),
     ),
+    job.rails.length > 0 && trafficCard(job),
     loaded(hosts, () =>
       mapCard(
         model,

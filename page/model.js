@@ -114,6 +114,7 @@ export function buildModel(topology, report, host, about) {
     topology,
     adapters: host.devices,
     ownCables: host.cables,
+    usersUnseen: host.users_unseen,
     devices,
     switches,
     links,

@@ -57,7 +57,8 @@ function groupRow(group) {
           h("summary", {}, `${count(group.length, "event")} since ${localTime(group[group.length - 1].time)}`),
           inParts(groupKey(group), group, 50, (part) => part.map(line)),
         );
-  return [h("time", {}, localTime(latest.time)), code(latest.type), what, jobLinksOf(group)];
+  const pods = [...new Set(group.flatMap((event) => event.pods ?? []))];
+  return [h("time", {}, localTime(latest.time)), code(latest.type), what, [jobLinksOf(group), " ", pods.join(", ")]];
 }
 
 /** @type {(events: FabricEvent[], size: number) => Child} */

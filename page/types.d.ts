@@ -110,6 +110,7 @@ interface Finding extends Place {
   advice: string;
   since: string;
   jobs?: string[];
+  pods?: string[];
   exposure?: string;
   silence?: Silence;
   also_at?: string[];
@@ -252,10 +253,12 @@ interface Adapter {
   pcie_lanes: number | null;
   pcie_transfers_per_second: number | null;
   ports: LocalPort[];
+  users: { job: string; pod: string; queue_pairs: number | null; contexts: number | null }[] | null;
 }
 
 interface Host {
   devices: Adapter[];
+  users_unseen: string;
   cables: Cable[];
 }
 
@@ -265,6 +268,7 @@ interface Model {
   topology: Topology;
   adapters: Adapter[];
   ownCables: Cable[];
+  usersUnseen: string;
   devices: Map<string, Device>;
   switches: Device[];
   links: Link[];
@@ -345,6 +349,7 @@ interface FabricEvent extends Place {
   type: string;
   summary: string;
   jobs: string[];
+  pods?: string[];
 }
 interface Events extends Watch {
   events: FabricEvent[];
@@ -414,7 +419,12 @@ interface Places {
   suggestions: string[];
   note: string;
 }
-interface Job extends Verdict {
+interface Traffic {
+  transmit_bytes_per_second: number | null;
+  receive_bytes_per_second: number | null;
+}
+interface Job extends Verdict, Traffic {
+  rails: (Traffic & { rail: string; ports: number; remark: string })[];
   id: string;
   user: string;
   name: string;

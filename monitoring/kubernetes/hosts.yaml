@@ -6,6 +6,8 @@ metadata:
 data:
   config.yml: |
     collector.switch: false
+    collector.users: true
+    path.cgroupfs: /host/sys/fs/cgroup
     path.sysfs: /host/sys
     state.directory: /state
 ---
@@ -39,11 +41,12 @@ spec:
         app.kubernetes.io/name: infiniband-exporter
         app.kubernetes.io/component: host
       annotations:
-        checksum/files: f691aaad337a46bd19ae027f7de4ef87919bd96366cd60e910081df2cfb206fc
+        checksum/files: 7217e27608f0c0b4afa7444b85d9b551d343c3e2b13a605d1af5976d09f1faba
         prometheus.io/scrape: "true"
         prometheus.io/port: "9315"
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
+      hostPID: true # The kernel names only the processes that the pod can see.
       automountServiceAccountToken: false
       tolerations: [{"operator":"Exists"}]
       initContainers: # The kubelet makes the directory for root.
@@ -77,11 +80,14 @@ spec:
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: config, mountPath: /etc/infiniband_exporter}
             - {name: state, mountPath: /state}
+            - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
       volumes:
         - name: config
           configMap: {name: infiniband-exporter-host}
         - name: sys
           hostPath: {path: /sys}
+        - name: pod-logs
+          hostPath: {path: /var/log/pods}
         - name: state
           hostPath:
             path: /var/lib/infiniband_exporter-pod

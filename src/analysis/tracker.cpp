@@ -1,6 +1,7 @@
 #include "infiniband_exporter/analysis/tracker.h"
 
 #include "infiniband_exporter/analysis/timeline/timeline.h"
+#include "infiniband_exporter/analysis/verdict/users.h"
 
 namespace ibx::analysis {
 namespace {
@@ -37,6 +38,7 @@ Snapshot Tracker::update(const Change& change, std::vector<Event> reported, std:
   std::ranges::move(events_between(*memory_.world, *world, history, notes), std::back_inserter(events));
   const auto report = std::make_shared<Report>(diagnose(*world, options_, *memory_.findings, *latest_.report, history));
   name_jobs(*report);
+  for (Finding& finding : report->findings) name_users(*world, finding);
   if (std::exchange(has_just_recalled_, false)) {
     std::erase_if(
         events, [&](const Event& event) { return reported_without_memory_.contains({event.type, event.place.key()}); });
@@ -49,7 +51,10 @@ Snapshot Tracker::update(const Change& change, std::vector<Event> reported, std:
   std::ranges::move(events_between(*memory_.findings, *report, world->wall_time), std::back_inserter(events));
   for (Event& event : events) {
     ++latest_.event_counts[event.type];
-    if (latest_.jobs.map) event.jobs = latest_.jobs.map->ids_hurt_by(event);
+    for (std::string& id : latest_.jobs.map ? latest_.jobs.map->ids_hurt_by(event) : std::vector<std::string>()) {
+      if (event.place.host().empty() || std::ranges::count(event.jobs, id) == 0) event.jobs.push_back(std::move(id));
+    }
+    name_users(*world, event);
   }
 
   for (state::LinkNote& note : notes) {
@@ -58,6 +63,11 @@ Snapshot Tracker::update(const Change& change, std::vector<Event> reported, std:
   }
   auto standing = std::make_shared<std::vector<Finding>>(report->standing());
   standing->insert(standing->end(), report->dormant.begin(), report->dormant.end());
+  // A finding that stands without being found again must not keep its users of the past.
+  for (Finding& finding : *standing) {
+    finding.jobs.clear();
+    finding.pods.clear();
+  }
   memory_.world = latest_.world = world;
   memory_.findings = std::move(standing);
   if (history != *memory_.history) memory_.history = std::make_shared<const state::History>(std::move(history));
@@ -136,7 +146,8 @@ void Tracker::name_jobs(Report& report) {
     const Place::Key key = finding.place.key();
     touched_.insert(earlier.extract(key));
     if (!touched_.contains(key)) touched_[key] = map->jobs_at(finding.place);
-    finding.jobs = touched_[key];
+    const Finding as_its_host_says{.check = finding.check, .jobs = std::exchange(finding.jobs, touched_[key])};
+    add_users(finding, as_its_host_says);
     map->add_jobs_of(finding.also_at, finding.jobs);
   }
 }

@@ -27,8 +27,8 @@ std::string Place::describe_near() const {
 }
 
 Event Event::of(const ibx::Event& event) {
-  return {event.time,    event.type, event.check,  Place::of(event.place),
-          event.summary, event.jobs, event.reason, event.by};
+  return {event.time,   event.type, event.check, Place::of(event.place), event.summary, event.jobs,
+          event.reason, event.by,   event.pods};
 }
 
 }  // namespace ibx::answers

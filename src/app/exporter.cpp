@@ -67,7 +67,7 @@ Result<std::shared_ptr<Observer>> Exporter::observer_at(const std::string& devic
     config.backend.device = chosen.device;
     config.backend.port = chosen.number;
     // The host's series, and the expected topology, belong to the main target.
-    for (const char* name : {"host", "roce", "lldp"}) config.collectors.enabled.erase(name);
+    for (const char* name : {"host", "roce", "lldp", "users"}) config.collectors.enabled.erase(name);
     observer = std::make_shared<Observer>(std::move(config), others_files_, nullptr);
     observer->keep_reading();
   }

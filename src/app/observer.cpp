@@ -255,6 +255,7 @@ Result<metrics::Batch> Observer::scrape(const ScrapeRequest& request) {
     await_first_discovery(request.deadline);
     refresh("slurm");
   }
+  if (config_.mode == Mode::runonce) refresh("users");
   collectors::Scrape scrape = read(asked.empty() && !selection->empty() ? all_parts_ : asked, request.deadline);
   scrape.state_is_healthy = archive_.is_healthy();
   if (has_head_ && config_.cluster_urls.empty()) scrape.watched_as = process_id();

@@ -101,9 +101,9 @@ Result<> refuse_repeats(const CommandSpec* command, const CLI::App& app) {
 // A dump has no past, no host and no routes, and is read through no port.
 Result<> refuse_beside_dump(const Config& config, const CLI::App& app) {
   if (config.dump_path.empty()) return {};
-  const std::string flag =
-      first_given(app, {"--state.directory", "--fabric.device", "--fabric.port", "--sudo", "--collector.routing",
-                        "--collector.host", "--collector.roce", "--collector.lldp", "--collector.ibswinfo"});
+  const std::string flag = first_given(
+      app, {"--state.directory", "--fabric.device", "--fabric.port", "--sudo", "--collector.routing",
+            "--collector.host", "--collector.roce", "--collector.lldp", "--collector.users", "--collector.ibswinfo"});
   if (flag.empty()) return {};
   return fail("--fabric.dump and {} exclude each other: a dump is judged by itself", flag);
 }
@@ -200,7 +200,7 @@ Result<> settle_dump(Config& config, Given& given) {
   if (given.collectors.contains("switch") && !given.collectors["switch"])
     return fail("--fabric.dump needs --collector.switch");
   given.collectors.emplace("hca", true);
-  given.collectors["host"] = given.collectors["roce"] = given.collectors["lldp"] = given.collectors["ibswinfo"] = false;
+  for (const char* name : {"host", "roce", "lldp", "users", "ibswinfo"}) given.collectors[name] = false;
   given.backend = BackendChoice::native;
   config.state_directory.clear();
   config.state_directory_is_of_file = false;
@@ -269,6 +269,12 @@ std::string help_for(const CommandSpec& command, CLI::App& app, Flags& flags) {
     if ((flag.audience & command.audience) == 0 || !is_listed || is_flag_of_other_commands("--" + name, command.name))
       flag.option->group("");
   }
+  for (const OwnFlag& own : command.flags)
+    app.get_option(fmt::format("--{}", own.name))->description(std::string(own.help));
+  std::string formats = "text";
+  for (const Format format : command.formats)
+    formats += fmt::format("|{}", kFormatNames.at(static_cast<std::size_t>(format)));
+  app.get_option("--format")->type_name(formats);
   if (command.audience == 0) app.get_config_ptr()->group("");
   const char* footer =
       (command.audience & kReading) != 0 ? "\nIt also takes the daemon's flags: see infiniband_exporter --help.\n" : "";

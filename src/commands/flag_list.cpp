@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/checks/table.h"
+#include "infiniband_exporter/analysis/verdict/traffic.h"
 #include "infiniband_exporter/app/remote.h"
 #include "infiniband_exporter/app/source.h"
 #include "infiniband_exporter/collectors/registry.h"
@@ -143,15 +144,16 @@ void add_findings_flags(Flags& flags, Config& config) {
                "This host needs at least N active data ports");
   flags.parsed("findings.expect-rate", options.expected_bytes_per_second, "GBPS",
                "They must run at least at this rate, such as 400G", host::parse_rate);
-  flags.repeatable("findings.ignore", "CHECK", "Leave this check out; repeatable",
-                   [&](const std::string& name) -> Result<> {
-                     if (analysis::find_check(name) != nullptr) {
-                       options.ignored.insert(name);
-                       return {};
-                     }
-                     std::vector<std::string> names;
+  flags.repeatable("findings.ignore", "CHECK", "Leave this check out; repeatable, or several with commas",
+                   [&](const std::string& given) -> Result<> {
+                     std::vector<std::string> names{analysis::kIdleJob};
                      for (const analysis::Check& check : analysis::all_checks()) names.emplace_back(check.name);
-                     return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));
+                     for (const std::string_view name : split(given, ',')) {
+                       if (std::ranges::count(names, trim(name)) == 0)
+                         return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));
+                       options.ignored.emplace(trim(name));
+                     }
+                     return {};
                    });
 }
 
@@ -223,9 +225,7 @@ void add_command_flags(Flags& flags, Config& config) {
       }
     }
   }
-  flags.choice(
-      "format", config.format, {kFormatNames.begin(), kFormatNames.end()},
-      "Format of the output; line and hostlist are for check, and fit scontrol; csv is for cables, links and events");
+  flags.choice("format", config.format, {kFormatNames.begin(), kFormatNames.end()}, "Format of the output");
   flags.group("Asking a daemon", kAsking);
   flags.repeatable("url", "URL",
                    "Ask this daemon, such as http://head:9315; check and explain take several, or a hostlist in one",

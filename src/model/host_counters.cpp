@@ -85,6 +85,8 @@ PortReading link_counters_of(const Port& port) {
   PortReading reading;
   if (const auto bytes = total_of(port, bytes_sent))
     reading.set(kTransmitData, *bytes / kCounters[kTransmitData].scale, false);
+  if (const auto bytes = total_of(port, bytes_received))
+    reading.set(kReceiveData, *bytes / kCounters[kReceiveData].scale, false);
   if (const auto downs = total_of(port, link_downs)) reading.set(kLinkDowned, *downs, false);
   for (const auto& [file, id] : kLinkCounters) {
     if (const auto value = find_counter(port.counters, file)) reading.set(id, *value, is_saturated(id, *value));

@@ -2,6 +2,7 @@
 #include "infiniband_exporter/analysis/cluster/member_answer.h"
 #include "infiniband_exporter/analysis/cluster/placement.h"
 #include "infiniband_exporter/analysis/verdict/answers.h"
+#include "infiniband_exporter/analysis/verdict/traffic.h"
 #include "infiniband_exporter/app/about.h"
 #include "infiniband_exporter/formats/hostlist.h"
 #include "infiniband_exporter/questions/answers.h"
@@ -31,6 +32,19 @@ void keep_own(analysis::Verdict& verdict) {
                                        !verdict.doubts.empty());
 }
 
+// A command that has asked Slurm itself gives the job's nodes, and its id as `nodes_of`.
+void add_traffic(const QueryContext& context, const state::World& world, const std::string& nodes,
+                 analysis::Judge& judge, answers::Report& answer) {
+  answers::Traffic traffic = analysis::traffic_of(world, judge.adapters_of(nodes));
+  const std::string job(trim(context.parameter("job") + context.parameter("nodes_of")));
+  const bool is_asked = !job.empty() && !context.config.findings.ignored.contains(analysis::kIdleJob);
+  if (auto idle = is_asked ? analysis::find_idle_job(world, job, nodes, traffic) : std::nullopt)
+    answer.verdict.findings.push_back(std::move(*idle));
+  answer.transmit_bytes_per_second = traffic.transmit_bytes_per_second;
+  answer.receive_bytes_per_second = traffic.receive_bytes_per_second;
+  answer.rails = std::move(traffic.rails);
+}
+
 Result<answers::Report> answer_findings(const QueryContext& context) {
   const auto nodes = context.with_nodes_of_job("nodes");
   if (!nodes) return fail(nodes.error());
@@ -44,6 +58,7 @@ Result<answers::Report> answer_findings(const QueryContext& context) {
   if (detail == "head") keep_own(verdict);
   answers::Report answer = analysis::answer_of(snapshot, verdict, context.clock.now(), events);
   if (scope->places) answer.unknown_places = scope->places->unknown();
+  if (detail.empty() && !nodes->empty()) add_traffic(context, *snapshot.world, *nodes, judge, answer);
   if (detail.empty()) return answer;
 
   const auto since = parse_moment(context.parameter("since"), context.date());
@@ -78,8 +93,9 @@ Result<std::string> ask_daemon(const Config& config, const Remote& remote, const
   const auto job = std::ranges::find_if(*jobs, [&](const Job& any) { return any.has_id(id); });
   if (job == jobs->end()) return fail(Error{sources::describe_missing_job(id)});
   if (job->nodes.empty()) return fail("job {} has no nodes", id);
-  return fetch(remote, kFindingsRoute,
-               {{"nodes", nodes.empty() ? job->nodes : nodes + "," + job->nodes}, {"detail", detail}});
+  return fetch(
+      remote, kFindingsRoute,
+      {{"nodes", nodes.empty() ? job->nodes : nodes + "," + job->nodes}, {"nodes_of", id}, {"detail", detail}});
 }
 
 // "gpu1" for "http://gpu1.example.org:9315". Empty for an address.

@@ -1,3 +1,4 @@
+#include "infiniband_exporter/model/users.h"
 #include "infiniband_exporter/questions/cable.h"
 #include "infiniband_exporter/questions/question.h"
 
@@ -67,12 +68,27 @@ Json device_json(const state::AdapterRecord& adapter) {
           {"ports", ports}};
 }
 
+Json users_json(const host::Users* users, const std::string& device) {
+  if (users == nullptr) return {};
+  Json list = Json::array();
+  if (!users->by_device.contains(device)) return list;
+  for (const auto& [user, usage] : users->by_device.at(device)) {
+    if (!usage.ended_at)
+      list.push_back({{"job", user.job},
+                      {"pod", user.pod_path()},
+                      {"queue_pairs", usage.queue_pairs},
+                      {"contexts", usage.contexts}});
+  }
+  return list;
+}
+
 Result<std::string> answer_host(const QueryContext& context) {
   const analysis::Snapshot snapshot = context.observe(kStaleAfter);
   const state::World& world = *snapshot.world;
+  const auto* users = world.reading<host::Users>();
   Json devices = Json::array();
   for (const state::AdapterRecord& adapter : world.host->adapters) {
-    if (adapter.device) devices.push_back(device_json(adapter));
+    if (adapter.device) devices.emplace_back(device_json(adapter))["users"] = users_json(users, adapter.name);
   }
   Json cables = Json::array();
   for (const state::Link& link : state::own_cables(world)) {
@@ -81,7 +97,8 @@ Result<std::string> answer_host(const QueryContext& context) {
     if (end.own.port != nullptr && end.own.record->active_at && has_news)
       cables.push_back(CableAnswer::of(world, link));
   }
-  return answers::dump(Json::object({{"devices", devices}, {"cables", cables}}));
+  return answers::dump(Json::object(
+      {{"devices", devices}, {"cables", cables}, {"users_unseen", users != nullptr ? users->unseen : ""}}));
 }
 
 }  // namespace

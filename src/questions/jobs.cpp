@@ -1,4 +1,5 @@
 #include "infiniband_exporter/analysis/verdict/answers.h"
+#include "infiniband_exporter/analysis/verdict/traffic.h"
 #include "infiniband_exporter/questions/question.h"
 
 namespace ibx::app {
@@ -12,7 +13,10 @@ struct JobsAnswer {
     std::string nodes{};
     std::string missing_nodes{};
     answers::Verdict verdict{};
-    IBX_JSON(id, user, name, nodes, missing_nodes, verdict)
+    std::optional<double> transmit_bytes_per_second{};
+    std::optional<double> receive_bytes_per_second{};
+    std::vector<answers::Traffic::Rail> rails{};
+    IBX_JSON(id, user, name, nodes, missing_nodes, verdict, transmit_bytes_per_second, receive_bytes_per_second, rails)
   };
   std::vector<Job> jobs{};
   bool jobs_known = false;
@@ -31,10 +35,14 @@ Result<JobsAnswer> answer_jobs(const QueryContext& context) {
   for (const analysis::JobMap::Entry& entry : known.map->entries()) {
     if (entry.ended_at) continue;
     const Job& job = entry.job;
-    answer.jobs.push_back(
-        {job.id, job.user, job.name, job.nodes, entry.missing_nodes, analysis::answer_of(judge.judge_job(job))});
+    answers::Verdict verdict = analysis::answer_of(judge.judge_job(job));
     // Each finding would repeat the list of all the jobs that it touches.
-    for (answers::Finding& finding : answer.jobs.back().verdict.findings) finding.jobs.reset();
+    for (answers::Finding& finding : verdict.findings) finding.jobs.reset();
+    const answers::Traffic traffic = analysis::traffic_of(*snapshot.world, entry.hosts.adapters);
+    auto idle = analysis::find_idle_job(*snapshot.world, job.id, job.nodes, traffic);
+    if (idle && !context.config.findings.ignored.contains(idle->check)) verdict.findings.push_back(std::move(*idle));
+    answer.jobs.push_back({job.id, job.user, job.name, job.nodes, entry.missing_nodes, std::move(verdict),
+                           traffic.transmit_bytes_per_second, traffic.receive_bytes_per_second, traffic.rails});
   }
   return answer;
 }

@@ -187,10 +187,13 @@ void Database::erase(const std::string& scope, const std::string& key) {
 
 void Database::add(const std::string& scope, const Event& event) {
   const Place& place = event.place;
+  // Pods share the column of jobs. Only their names have a slash.
+  std::vector<std::string> users = event.jobs;
+  users.insert(users.end(), event.pods.begin(), event.pods.end());
   Query(*file_, "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         milliseconds(event.time), scope, event.type, event.check, guid_text(place.guid), place.port, place.name,
         guid_text(place.peer_guid), place.peer_port, place.peer, place.device, place.netdev, event.summary,
-        join(event.jobs, " "), event.reason, milliseconds(clock().wall(clock().now())), place.port_label,
+        join(users, " "), event.reason, milliseconds(clock().wall(clock().now())), place.port_label,
         place.peer_port_label, event.by)
       .exec();
 }
@@ -243,11 +246,15 @@ EventList Database::events(const EventQuery& query) {
     place.peer_port_label = text(15);
     std::vector<std::string> jobs;
     const std::string ids = text(12);
-    for (std::string_view rest = ids; !rest.empty();) jobs.emplace_back(next_word(rest));
+    std::vector<std::string> pods;
+    for (std::string_view rest = ids; !rest.empty();) {
+      const std::string_view user = next_word(rest);
+      (user.find('/') != std::string_view::npos ? pods : jobs).emplace_back(user);
+    }
     if (!query.takes(place, jobs)) continue;
     if ((list.truncated = list.events.size() == EventQuery::kMostEvents)) break;
     list.events.push_back({WallTime(WallTime::duration(rows.getColumn(8).getInt64())), text(9), text(10),
-                           std::move(place), text(11), std::move(jobs), text(13), text(16)});
+                           std::move(place), text(11), std::move(jobs), text(13), text(16), std::move(pods)});
   }
   std::ranges::reverse(list.events);
   return list;

@@ -110,8 +110,8 @@ inline auto fields(AdapterRecord& adapter) {
 }
 
 inline auto fields(MemberPort& port) {
-  auto& [place, is_ethernet, is_up, rate, gids, serial_number, part_number, vendor, type, meters, weakest_watts,
-         errors] = port;
+  auto& [place, is_ethernet, is_up, rate, gids, serial_number, part_number, vendor, type, meters, weakest_watts, errors,
+         traffic] = port;
   return std::tie(place, is_ethernet, is_up, rate, gids, serial_number, part_number, vendor, type, meters);
 }
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from rig import SHARED_DATA
 from rig.topologies import fat_tree, read_topology
 
-from . import Figures, audit, changes, cluster, cost, discovery, dumps, events, explain, fabric, growth, host, operations, records, registers
+from . import Figures, audit, changes, cluster, cost, discovery, dumps, events, explain, fabric, growth, host, operations, records, registers, users
 
 
 def selene() -> str:
@@ -39,6 +39,8 @@ BENCHMARKS: dict[str, Callable[[], Figures]] = {
     "plans": lambda: operations.measure("100000"),
     "events": events.a_million,
     "host": host.beside_node_exporter,
+    "users": users.ten_thousand_queue_pairs,
+    "topology": lambda: growth.at_ten_times_the_size("topology"),
     "node": host.node_check,
 }
 NEED_PUBLIC_DATA = ("selene", "defaults", "discovery", "cluster", "lean", "page", "registers", "jobs", "audit", "diagnosis", "records", "host", "node")

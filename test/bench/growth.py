@@ -48,6 +48,11 @@ def check_plan(folder: Path, scale: int) -> list[str]:
     return ["check", "--format=json", f"--fabric.dump={folder / 'topology'}", f"--fabric.expected-topology={folder / 'plan.csv'}"]
 
 
+def write_tree(folder: Path, scale: int) -> list[str]:
+    (folder / "topology").write_text(fat_tree(250 * scale, 40))
+    return ["topology", f"--fabric.dump={folder / 'topology'}", "--slurm.squeue-path=/nonexistent/squeue"]
+
+
 def rank_links(folder: Path, scale: int) -> list[str]:
     with Fabric(fat_tree(60 * scale, 36)) as fabric:
         records.fill_ninety_days(fabric, folder, Registers(fabric, logs=False).env)
@@ -58,13 +63,15 @@ INPUTS: dict[str, tuple[Callable[[Path, int], list[str]], str]] = {
     "dump": (check_dump, '"check":"link_errors"'),
     "log": (explain_log, '"status":12'),
     "plan": (check_plan, '"check":"link_miswired"'),
+    "topology": (write_tree, "SwitchName=top"),
     "records": (rank_links, '"downs":1'),
 }
 
 
-def at_ten_times_the_size() -> Figures:
+def at_ten_times_the_size(*only: str) -> Figures:
     figures: Figures = {}
-    for name, (prepare, must_say) in INPUTS.items():
+    for name in only or INPUTS:
+        prepare, must_say = INPUTS[name]
         with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
             commands = [prepare(Path(small), 1), prepare(Path(large), 10)]
             rounds = [[cost_of(command, must_say) for command in commands] for _ in range(ROUNDS)]

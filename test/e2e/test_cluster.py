@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 
 import bcrypt
 import pytest
@@ -378,3 +379,24 @@ def test_the_demonstration(flags, expected):
     finally:
         demo.terminate()
     assert demo.wait(60) == 0
+
+
+def test_roce_hosts_give_a_scheduler_its_tree_and_a_job_its_traffic(stack, tmp_path):
+    hosts = [RoceHost(tmp_path / f"gpu{slot}", slot=slot) for slot in range(1, 5)]
+    for host, rail in product(hosts[2:], (0, 1)):
+        host.hear(rail, f"far{rail}", host.home.name)
+    daemons = [serve_roce(stack, host, "--findings.interval=1s") for host in hosts]
+    head = stack.enter_context(Daemon("--no-collector.switch", "--no-collector.host", "--no-collector.roce", *watching(daemons)))
+
+    def groups():
+        return sorted(group["hosts"] for group in json.loads(run("topology", "--format=json", url_of(head)).stdout or "{}").get("groups", []))
+
+    def remarks():
+        sent.append(0)
+        for host in hosts[:2]:
+            host.node.set("mlx5_0", {"counters/port_xmit_data": 10**12 + 10**8 * len(sent)})
+        return [(rail["rail"], rail["ports"], rail["remark"]) for rail in head.json("/api/v1/findings?nodes=gpu1,gpu2").get("rails", [])]
+
+    sent = []
+    eventually(lambda: groups() == [["gpu1", "gpu2"], ["gpu3", "gpu4"]])
+    eventually(lambda: remarks() == [("mlx5_0", 2, ""), ("mlx5_1", 2, "idle")])

@@ -111,3 +111,12 @@ def test_plain_commands_agree_with_the_daemon_and_act_on_it(head_node):
     last = json.loads(head_node("plain.last_events"))["events"]
     assert [event["type"] for event in last if event["by"] == "root"] == ["silence_added", "place_forgotten"]
     assert ("device_unresponsive", "retired") in [(event["check"], event["reason"]) for event in last]
+
+
+def test_the_service_names_a_job_and_a_pod_until_they_end(head_node):
+    def users(step, kind):
+        return Samples(head_node(f"{step}.prom")).by(f"infiniband_host_user_{kind}", "hpc_job", "namespace", "pod", device="rxe0")
+
+    assert users("users", "queue_pairs") == users("users", "contexts") == {("4711", "", ""): 1, ("", "ml", "train-0"): 1}
+    assert users("no_users", "queue_pairs") == users("unseen", "queue_pairs") == {}
+    assert Samples(head_node("unseen.prom")).value("infiniband_host_users_visible") == 0

@@ -2,14 +2,19 @@
 
 import json
 import random
+import re
 import socket
+from itertools import product
 
 import pytest
+from rig import ROOT
+from rig.browser import main_text, visit
 from rig.exporter import Daemon, eventually, run, run_once
 from rig.findings import QUIET, check_json, events_of, stored_events
-from rig.prometheus import assert_parses
+from rig.prometheus import RULES, Prometheus, assert_parses, queries_of
+from rig.simulator import Fabric
 from rig.slurm import controller, fake_squeue
-from rig.topologies import switch_guid, switch_id
+from rig.topologies import rail_pod, switch_guid, switch_id
 
 
 @pytest.fixture
@@ -129,3 +134,41 @@ def test_hostlists_equal_those_of_scontrol(slurm, tmp_path):
         response, body = daemon.get("/api/v1/findings?nodes=a[1-60000]b[1-60000]")
     assert [hostnames(job["missing_nodes"]) for job in jobs] == [hostnames(hostlist) for hostlist in lists] and all(map(hostnames, lists))
     assert response.status == 400 and b"65536" in body
+
+
+def test_a_jobs_traffic_by_rail(tmp_path, browser):
+    def send():
+        rounds.append(0)
+        for (rail, share), port in product(enumerate([10] * 6 + [3]), (1, 2)):
+            words = share * 10**10 * len(rounds)
+            fabric.set_counters(switch_id(rail), port, "PortCountersExtended", PortRcvData=2 * words, PortXmitData=words)
+        return daemon.scrape()
+
+    def ask(query):
+        return prometheus.query(query.replace("$hpc_job", "7").replace("$__rate_interval", "1m"))
+
+    rounds = []
+    squeue = fake_squeue(tmp_path, "echo '7|ann|gpu[001-002]|train'; echo '8|bob|gpu[003-004]|hung'; echo '9|eve|gpu005|alone'")
+    with Fabric(rail_pod(8)) as fabric, Daemon("--findings.ignore=sm_no_standby", squeue, "--collector.slurm", "--findings.interval=0", fabric=fabric) as daemon:
+        daemon.scrape_until(lambda samples: samples.select("infiniband_job_transmit_bytes_per_second"))
+        samples = eventually(lambda: ((samples := send()).value("infiniband_job_transmit_bytes_per_second", hpc_job=7) or 0) > 10**8 and samples)
+        rails = samples.by("infiniband_job_rail_transmit_bytes_per_second", "rail", hpc_job=7)
+        sent, received = (samples.value(f"infiniband_job_{way}_bytes_per_second", hpc_job=7) for way in ("transmit", "receive"))
+        assert sent == pytest.approx(sum(rails.values())) == pytest.approx(2 * received, rel=0.001)
+        assert set(samples.by("infiniband_job_port_info", "guid", "port", hpc_job=7)) == {(switch_guid(rail), port) for rail in range(8) for port in "12"}
+
+        def judged():
+            send()
+            jobs = daemon.json("/api/v1/jobs")["jobs"]
+            return [rail["remark"] for rail in jobs[0]["rails"]] == [""] * 6 + ["lagging", "idle"] and jobs
+
+        assert [(job["status"], [finding["check"] for finding in job["findings"]]) for job in eventually(judged)] == [("ok", []), ("ok", ["job_idle"]), ("ok", [])]
+        eventually(lambda: judged() and re.search(r"mlx5_6 +2 .* lagging\nmlx5_7 +2 .* idle\n", run("check", "--job=7", f"--url=127.0.0.1:{daemon.port}").stdout))
+        visit(browser, daemon.port, "jobs?id=8")
+        assert "mlx5_7" in main_text(browser, "next to nothing")
+        with Prometheus(tmp_path, {"live": {"port": daemon.port}}, [str(RULES)]) as prometheus:
+            for query in queries_of(ROOT / "monitoring/grafana/jobs.json"):
+                eventually(lambda: ask(query))
+        idle, unknown = (run("check", "--format=json", "--job=8", squeue, f"--interval={interval}", fabric=fabric) for interval in ("200ms", "0"))
+        assert idle.returncode == 0 and ["TCP" in finding["summary"] for finding in json.loads(idle.stdout)["findings"] if finding["check"] == "job_idle"] == [True]
+        assert "job_idle" not in unknown.stdout and "transmit_bytes_per_second" not in unknown.stdout

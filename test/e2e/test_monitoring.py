@@ -57,7 +57,7 @@ def test_panels_use_the_variable_and_never_draw_every_port(path):
     single = [variable["name"] for variable in dashboard["templating"]["list"] if not variable.get("multi")]
     assert not [name for name in single if f'=~\\"${name}' in path.read_text()]
     for query in queries_of(path):
-        assert "_switch_port_" not in query or "$switch" in query or re.match(r"(topk|sum|count)\(", query), query
+        assert "_switch_port_" not in query or "$switch" in query or "$hpc_job" in query or re.match(r"(topk|sum|count)\(", query), query
 
 
 @pytest.fixture
@@ -69,11 +69,11 @@ def guest_port(saved):
 
 @pytest.mark.parametrize("profile", ["full", "lean"])
 def test_every_dashboard_query_returns_data(fabric, guest_port, tmp_path, profile):
-    """The probe's dashboard is asked in test_probe.py."""
+    """The probe's dashboard is asked in test_probe.py, and that of jobs in test_jobs.py."""
     counters = under("hw_counters", dict.fromkeys(MLX5_COUNTERS, 1)) | under("counters", {"port_xmit_data": 1, "port_rcv_data": 1})
     host = write_tree(tmp_path / "sys", roce_adapter("mlx5_0", "eth0", counters))
     values = {"$job": ".*", "$device": ".*", "$switch": switch_guid(1), "$__rate_interval": "1m", "$__range": "1m"}
-    unanswered = [query for path in DASHBOARDS if path.stem != "probes" for query in queries_of(path)]
+    unanswered = [query for path in DASHBOARDS if path.stem not in ("probes", "jobs") for query in queries_of(path)]
     totals = {query for query in unanswered if "switch_errors_total" in query}
     forecasts = {query for query in unanswered if "days_to_limit" in query}  # They take days of readings, so they are only parsed.
     unanswered = [query for query in unanswered if (profile == "lean" or query not in totals) and query not in forecasts]

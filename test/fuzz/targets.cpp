@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "infiniband_exporter/analysis/layout/leaf_groups.h"
 #include "infiniband_exporter/analysis/layout/tiers.h"
 #include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/tracker.h"
@@ -12,6 +13,7 @@
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/collectors/host_counters.h"
+#include "infiniband_exporter/formats/cgroup_path.h"
 #include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/ibswinfo.h"
 #include "infiniband_exporter/formats/job_log.h"
@@ -23,6 +25,7 @@
 #include "infiniband_exporter/formats/perfquery.h"
 #include "infiniband_exporter/formats/places.h"
 #include "infiniband_exporter/formats/settings.h"
+#include "infiniband_exporter/formats/slurm_topology.h"
 #include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/mad/registers.h"
 #include "infiniband_exporter/sources/discovery/silent_peers.h"
@@ -51,6 +54,14 @@ void job_log(const std::string& input) {
   const analysis::Crash crash{analysis::read_log(whole.log(), whole.log().host_at_address)};
   require(answers::to_text(analysis::answer_of(crash, analysis::explain(crash, {}, {}))).find('\x1b') ==
           std::string::npos);
+}
+
+void scheduler_files(const std::string& input) {
+  const analysis::LeafGroups fabric{{{"leaf0", "spines", {"gpu1", "gpu2"}}, {"leaf1", "spines", {"gpu3"}}}};
+  const auto tree = formats::parse_slurm_tree(input);
+  require(analysis::compare_slurm_tree(tree, fabric, {}, {}).status != Status::ok || tree.has_value());
+  const formats::CgroupOwner owner = formats::owner_of_cgroup(input);
+  require((owner.job + owner.pod_uid + formats::parse_pod_folder(input).name).find_first_of(" /") == std::string::npos);
 }
 
 // Flag values, URLs and names.
@@ -214,11 +225,19 @@ void mad_replies(const std::string& input) {
 }  // namespace
 
 const std::map<std::string, Target>& targets() {
-  static const std::map<std::string, Target> all{
-      {"small_texts", small_texts}, {"name_map", name_map},     {"topology", topology},
-      {"tool_output", tool_output}, {"web_config", web_config}, {"dcb", dcb},
-      {"mad_replies", mad_replies}, {"registers", registers},   {"operators_files", operators_files},
-      {"dump", dump_file},          {"job_log", job_log},       {"module_memory", module_memory}};
+  static const std::map<std::string, Target> all{{"small_texts", small_texts},
+                                                 {"name_map", name_map},
+                                                 {"topology", topology},
+                                                 {"tool_output", tool_output},
+                                                 {"web_config", web_config},
+                                                 {"dcb", dcb},
+                                                 {"mad_replies", mad_replies},
+                                                 {"registers", registers},
+                                                 {"operators_files", operators_files},
+                                                 {"dump", dump_file},
+                                                 {"job_log", job_log},
+                                                 {"module_memory", module_memory},
+                                                 {"scheduler_files", scheduler_files}};
   return all;
 }
 

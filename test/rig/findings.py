@@ -8,7 +8,8 @@ from typing import Any
 
 from .exporter import Daemon, eventually, run
 
-QUIET = "--findings.ignore=sm_no_standby"
+# The simulated fabrics have one subnet manager, and their jobs send nothing.
+QUIET = "--findings.ignore=sm_no_standby,job_idle"
 # For tests that count what a scrape sends.
 NO_BACKGROUND = [f"--no-collector.{name}" for name in ("hca", "partitions", "phy", "cable", "hardware", "routing")]
 Brief = tuple[str, str, str, int | None]

@@ -85,7 +85,9 @@ struct Event {
   std::vector<std::string> jobs{};
   std::string reason{};
   std::string by{};
+  std::vector<std::string> pods{};
   IBX_JSON(time, type, check, place, summary, jobs, reason, by)
+  IBX_JSON_IF_SET(pods)
 };
 
 // When an exporter was watching.
@@ -147,7 +149,8 @@ struct Finding {
   std::string faulty_host{};  // The host whose own adapter or cable it is about.
   std::vector<std::string> seen_by{};
   std::optional<Parts> parts{};
-  IBX_JSON(check, severity, place, since, serial_number, summary, brief, advice, commands)
+  std::vector<std::string> pods{};
+  IBX_JSON(check, severity, place, since, serial_number, summary, brief, advice, commands, pods)
   IBX_JSON_IF_SET(jobs, command, cable_fault, lacks_link, cut_off, also_at, lost_host, whole_host, exposure, silence,
                   folded, faulty_host, seen_by, parts)
 };
@@ -202,9 +205,26 @@ struct HostPort {
   std::optional<double> length_meters{};
   std::optional<double> receive_watts{};  // Of its weakest lane.
   std::optional<std::uint64_t> errors{};
+  std::optional<double> transmit_bytes_per_second{};
+  std::optional<double> receive_bytes_per_second{};
   IBX_JSON(place, state, rate)
   IBX_JSON_IF_SET(is_member, is_ethernet, gids, serial_number, part_number, vendor, type, length_meters, receive_watts,
-                  errors)
+                  errors, transmit_bytes_per_second, receive_bytes_per_second)
+};
+
+// What some hosts move over RDMA. A figure is null unless it is known for all of their ports that have a link.
+struct Traffic {
+  struct Rail {
+    std::string rail{};
+    unsigned ports = 0;
+    std::optional<double> transmit_bytes_per_second{};
+    std::optional<double> receive_bytes_per_second{};
+    std::string remark{};  // "idle" or "lagging", beside the other rails.
+    IBX_JSON(rail, ports, transmit_bytes_per_second, receive_bytes_per_second, remark)
+  };
+  std::optional<double> transmit_bytes_per_second{};
+  std::optional<double> receive_bytes_per_second{};
+  std::vector<Rail> rails{};
 };
 
 // Of /api/v1/findings.
@@ -262,8 +282,13 @@ struct Report {
   std::string url{};  // Set within a fleet.
   std::vector<std::string> unknown_places{};
   std::optional<Detail> detail{};
+  // These three are set in a verdict on some hosts, and are those of Traffic.
+  std::optional<double> transmit_bytes_per_second{};
+  std::optional<double> receive_bytes_per_second{};
+  std::vector<Traffic::Rail> rails{};
   IBX_JSON(verdict, skipped, skipped_in_part, notes, checked, age_seconds, host, recent_event_count, recent_events)
-  IBX_JSON_IF_SET(neighbors, dump, url, unknown_places, detail)
+  IBX_JSON_IF_SET(neighbors, dump, url, unknown_places, detail, transmit_bytes_per_second, receive_bytes_per_second,
+                  rails)
 };
 
 // Of `check` with several daemons.

@@ -21,8 +21,9 @@
 namespace ibx::app {
 
 enum class Mode : std::uint8_t { daemon, runonce, command, print };
-enum class Format : std::uint8_t { text, json, line, csv, hostlist };
-inline constexpr std::array<std::string_view, 5> kFormatNames{"text", "json", "line", "csv", "hostlist"};
+enum class Format : std::uint8_t { text, json, line, csv, hostlist, slurm, slurm_yaml, kubernetes };
+inline constexpr std::array<std::string_view, 8> kFormatNames{"text",     "json",  "line",       "csv",
+                                                              "hostlist", "slurm", "slurm-yaml", "kubernetes"};
 
 using Parameters = std::map<std::string, std::string>;
 

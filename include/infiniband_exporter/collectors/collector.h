@@ -67,6 +67,7 @@ enum class Default : std::uint8_t {
   on,
   unless_split,  // On, except in the textfile half of a split set-up, which would serve its series twice.
   with_fabric,   // The same, but only if `switch` or `hca` is on.
+  with_host,     // The same, but only if `host` is on.
 };
 
 struct Spec {

@@ -46,6 +46,7 @@ struct Event {
   std::vector<std::string> jobs{};  // The ids of those that it could hurt.
   std::string reason{};             // Of finding_cleared: the name of an EndReason.
   std::string by{};                 // The operator who did it.
+  std::vector<std::string> pods{};  // That used its adapter, as "NAMESPACE/NAME".
 };
 
 }  // namespace ibx

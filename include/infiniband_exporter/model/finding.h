@@ -72,6 +72,7 @@ struct Finding {
   bool is_on_ethernet = false;
   bool is_joined = false;              // It comes from the answers of other daemons, and no check here has found it.
   std::vector<std::string> seen_by{};  // Hosts whose own findings it stands for.
+  std::vector<std::string> pods{};     // That use its adapter, as "NAMESPACE/NAME".
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

@@ -10,8 +10,9 @@ namespace ibx::app {
 std::string status_as_word(Status status);             // "WARNING", in its colour.
 std::string describe_dump(const answers::Dump& dump);  // "the dump ibdiagnet2.db_csv of 2026-01-15 13:00:00"
 std::string describe_scope(const answers::Report::Checked& checked);  // "6 switches, 16 HCA ports"
-std::string describe_jobs(const std::vector<std::string>& jobs);      // " (jobs 4711, 4712)", or nothing.
-std::string describe_gaps(const answers::Watched& watched);           // Lines that say when nobody was watching.
+// " (jobs 4711, 4712; pod ml/train-0)", or nothing.
+std::string describe_users(const std::vector<std::string>& jobs, const std::vector<std::string>& pods);
+std::string describe_gaps(const answers::Watched& watched);  // Lines that say when nobody was watching.
 std::string event_lines(std::span<const answers::Event> events);
 std::string lines_of(std::string_view lead, const std::vector<std::string>& texts);
 

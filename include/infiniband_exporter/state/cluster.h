@@ -14,6 +14,12 @@ namespace ibx::state {
 
 // The daemons that this one watches, which are its members, and what each has last said.
 
+// In bytes a second, as an adapter sees it.
+struct Traffic {
+  std::optional<double> transmit{};
+  std::optional<double> receive{};
+};
+
 // One cable of a member's host. Its place has the GUID that the fabric knows, or else one that is made up.
 struct MemberPort {
   bool is_on_fabric() const { return !is_made_up(place.guid); }
@@ -31,6 +37,7 @@ struct MemberPort {
   std::optional<double> meters{};
   std::optional<double> weakest_watts{};
   std::optional<std::uint64_t> errors{};  // Since its counters were last reset.
+  Traffic traffic{};                      // Of the whole port, also where this is a member of its bond.
 };
 
 struct MemberReport {

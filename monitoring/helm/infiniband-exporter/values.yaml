@@ -20,6 +20,9 @@ hosts:
   # which user 65534 must be able to write.
   statePath: /var/lib/infiniband_exporter-pod
   stateVolume: {}
+  # Names the pods that use each adapter. That takes the host's PID namespace, and the names of the kubelet's folders of logs.
+  users: true
+  podLogsPath: /var/log/pods
   # Runs it as root in a privileged container, for the kernel log, the PCIe switches' ACS, and --collector.cable.
   privileged: false
 

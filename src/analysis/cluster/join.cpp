@@ -3,6 +3,7 @@
 #include "infiniband_exporter/analysis/checks/digest.h"
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/analysis/cluster/neighbors.h"
+#include "infiniband_exporter/analysis/verdict/users.h"
 
 namespace ibx::analysis {
 namespace {
@@ -151,6 +152,7 @@ class Joiner {
       if (position.is_silenced && check_of(cause).harm == Harm::subnet) continue;
       if (is_confirmed && cause.place.port) cause.severity = std::max(cause.severity, finding.severity);
       if (std::ranges::count(cause.seen_by, member.name) == 0) cause.seen_by.push_back(member.name);
+      add_users(cause, finding);
       return give_way(cause.check);
     }
     return is_outdated(member, finding);

@@ -19,6 +19,21 @@ std::span<const Entry> first_of(const std::vector<Entry>& list, std::size_t most
   return std::span(list).first(std::min(most, list.size()));
 }
 
+// The ids of jobs, or the names of pods.
+std::vector<std::string> users_from(const std::vector<std::string>& given, bool are_pods) {
+  constexpr std::size_t kMostUsers = 64;
+  constexpr std::size_t kLongestName = 320;
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("-./?").find(static_cast<char>(letter)) != std::string::npos;
+  };
+  std::vector<std::string> users;
+  std::ranges::copy_if(first_of(given, kMostUsers), std::back_inserter(users), [&](const std::string& name) {
+    return !name.empty() && name.size() <= kLongestName && std::ranges::all_of(name, is_plain) &&
+           std::ranges::count(name, '/') == (are_pods ? 1 : 0);
+  });
+  return users;
+}
+
 Guid guid_from(const std::string& text) { return parse_hex(text).value_or(0); }
 
 Place place_from(const answers::Place& given) {
@@ -52,6 +67,9 @@ Finding finding_from(const answers::Finding& given) {
                   .is_joined = true};
   std::tie(finding.place.is_member, finding.place.peer_is_switch, finding.place.is_whole_host) =
       std::tie(parts.is_member, parts.peer_is_switch, given.whole_host);
+  for (const std::string& id : users_from(given.jobs.value_or(std::vector<std::string>()), false))
+    finding.jobs.push_back({id, ""});
+  finding.pods = users_from(given.pods, true);
   for (const std::string& guid : first_of(given.also_at, kMostAdapters)) finding.also_at.push_back(guid_from(guid));
   for (const answers::End& end : first_of(given.cut_off, kMostAdapters))
     finding.cut_off.emplace_back(guid_from(end.guid), bounded(end.name));
@@ -80,6 +98,8 @@ state::MemberPort port_from(const answers::HostPort& given) {
                          figure(given.receive_watts),
                          given.errors};
   port.place.is_member = given.is_member;
+  const auto rate = [](std::optional<double> value) { return value >= 0.0 && value < 1e12 ? value : std::nullopt; };
+  port.traffic = {rate(given.transmit_bytes_per_second), rate(given.receive_bytes_per_second)};
   for (const std::string& gid : first_of(given.gids, 8)) port.gids.push_back(bounded(gid, 48));
   return port;
 }
@@ -101,6 +121,7 @@ answers::HostPort own_port_answer(const state::World& world, const state::Link& 
       port.weakest_watts = std::ranges::min(watts);
   }
   if (link.has_counters()) port.errors = link.near().errors();
+  port.traffic = {own.record->link.sent_bytes_per_second(), own.record->link.received_bytes_per_second()};
   return answer_of(port);
 }
 
@@ -123,7 +144,9 @@ answers::HostPort answer_of(const state::MemberPort& port) {
           port.type,
           port.meters,
           port.weakest_watts,
-          port.errors};
+          port.errors,
+          port.traffic.transmit,
+          port.traffic.receive};
 }
 
 void add_detail(const state::World& world, const Verdict& verdict, std::span<const Event> events,
@@ -189,7 +212,9 @@ MemberAnswer read_member_answer(const answers::Report& answer, bool may_be_large
                              .check = bounded(event.check, 64),
                              .place = place_from(event.place),
                              .summary = bounded(event.summary, 600),
-                             .reason = bounded(event.reason, 32)});
+                             .jobs = users_from(event.jobs, false),
+                             .reason = bounded(event.reason, 32),
+                             .pods = users_from(event.pods, true)});
   }
   return member;
 }

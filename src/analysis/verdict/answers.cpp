@@ -4,6 +4,7 @@
 #include "infiniband_exporter/analysis/verdict/runbook.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/model/planes.h"
+#include "infiniband_exporter/model/users.h"
 #include "infiniband_exporter/state/names.h"
 
 namespace ibx::analysis {
@@ -49,6 +50,7 @@ answers::Finding answer_of(const Finding& finding) {
                           finding.brief(), std::move(advice.text), std::move(advice.commands)};
   answer.jobs.emplace();
   for (const TouchedJob& job : finding.jobs) answer.jobs->push_back(job.id);
+  answer.pods = finding.pods;
   answer.command = finding.command;
   answer.cable_fault = cable_fault_of(finding);
   answer.lacks_link = lacks_link(finding);
@@ -62,6 +64,17 @@ answers::Finding answer_of(const Finding& finding) {
   answer.whole_host = finding.place.is_whole_host;
   if (finding.exposure) answer.exposure = to_string(*finding.exposure);
   return answer;
+}
+
+answers::Finding finding_of_no_place(std::string_view check, Severity severity, WallTime since,
+                                     const std::string& summary) {
+  return {.check = std::string(check),
+          .severity = severity,
+          .since = since,
+          .summary = summary,
+          .brief = summary,
+          .advice = advice_for({std::string(check)}).text,
+          .jobs = std::vector<std::string>()};
 }
 
 answers::Silence answer_of(const formats::SilenceRule& rule) {
@@ -176,6 +189,9 @@ answers::Report answer_of(const Snapshot& snapshot, const Verdict& verdict, Time
   for (const auto& [check, reason] : report.left_out) answer.skipped_in_part.push_back({std::string(check), reason});
   for (const Event& event : recent_events.last(std::min(recent_events.size(), kMostEvents)))
     answer.recent_events.push_back(answers::Event::of(event));
+  const auto* users = world.reading<host::Users>();
+  if (users != nullptr && !users->unseen.empty() && !world.host->adapters.empty())
+    answer.skipped_in_part.push_back({"users", "the adapters' users cannot be seen: " + users->unseen});
   if (world.watch.reads_neighbors) answer.neighbors = list_neighbors(world);
   return answer;
 }

@@ -127,6 +127,14 @@ Result<Scope> Judge::scope_of(std::string_view places) {
   });
 }
 
+std::vector<Guid> Judge::adapters_of(std::string_view nodes) {
+  std::vector<Guid> adapters;
+  for (const std::string& node : formats::expand_hostlist(nodes).value_or(std::vector<std::string>())) {
+    for (const formats::KnownDevice* match : names().by_name(to_lower(node))) adapters.push_back(match->identity.guid);
+  }
+  return adapters;
+}
+
 Verdict Judge::judge_job(const Job& job) {
   auto scope = scope_of(job.nodes);
   if (!scope) return {.doubts = {{DoubtCode::unknown_place, {}, scope.error().message}}};

@@ -23,8 +23,11 @@ std::string describe_scope(const answers::Report::Checked& checked) {
   return parts.empty() ? "nothing" : join(parts, ", ");
 }
 
-std::string describe_jobs(const std::vector<std::string>& jobs) {
-  return jobs.empty() ? "" : fmt::format(" ({} {})", jobs.size() == 1 ? "job" : "jobs", join_some(jobs));
+std::string describe_users(const std::vector<std::string>& jobs, const std::vector<std::string>& pods) {
+  std::vector<std::string> parts;
+  if (!jobs.empty()) parts.push_back((jobs.size() == 1 ? "job " : "jobs ") + join_some(jobs));
+  if (!pods.empty()) parts.push_back((pods.size() == 1 ? "pod " : "pods ") + join_some(pods));
+  return parts.empty() ? "" : fmt::format(" ({})", join(parts, "; "));
 }
 
 std::string describe_gaps(const answers::Watched& watched) {
@@ -41,7 +44,8 @@ std::string describe_gaps(const answers::Watched& watched) {
 std::string event_lines(std::span<const answers::Event> events) {
   std::string text;
   for (const answers::Event& event : events)
-    text += fmt::format("{} {}{}\n", painted(kDim, format_local(event.time)), event.summary, describe_jobs(event.jobs));
+    text += fmt::format("{} {}{}\n", painted(kDim, format_local(event.time)), event.summary,
+                        describe_users(event.jobs, event.pods));
   return text;
 }
 

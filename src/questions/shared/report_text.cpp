@@ -12,7 +12,7 @@ constexpr std::size_t kSeverityWidth = 8;
 
 std::string finding_as_line(const answers::Finding& finding, WallTime started) {
   std::string line = finding.exposure.empty() ? "" : fmt::format("[{}] ", finding.exposure);
-  line += finding.summary + describe_jobs(finding.jobs.value_or(std::vector<std::string>()));
+  line += finding.summary + describe_users(finding.jobs.value_or(std::vector<std::string>()), finding.pods);
   if (finding.since < started) line += painted(kDim, fmt::format(" (since {})", format_local(finding.since)));
   return line;
 }
@@ -92,6 +92,26 @@ std::string recent_events_as_text(const answers::Report& report) {
   const std::size_t count = report.recent_event_count;
   const std::string part = count > shown ? fmt::format(" (the latest {} of {})", shown, count) : "";
   return fmt::format("\nIn the last 24 hours, at their links{}:\n{}", part, event_lines(report.recent_events));
+}
+
+std::string traffic_as_text(const answers::Report& report) {
+  if (report.rails.empty()) return "";
+  const auto gigabits = [](std::optional<double> bytes) {
+    return bytes ? fmt::format("{:.2f}", *bytes * 8e-9) : "unknown";
+  };
+  Table rows{{"RAIL", "PORTS", "SENDS Gb/s", "RECEIVES Gb/s", ""}};
+  unsigned ports = 0;
+  for (const answers::Traffic::Rail& rail : report.rails) {
+    rows.push_back({rail.rail, std::to_string(rail.ports), gigabits(rail.transmit_bytes_per_second),
+                    gigabits(rail.receive_bytes_per_second), rail.remark});
+    ports += rail.ports;
+  }
+  if (report.rails.size() > 1)
+    rows.push_back({"all", std::to_string(ports), gigabits(report.transmit_bytes_per_second),
+                    gigabits(report.receive_bytes_per_second), ""});
+  const bool has_figures = std::ranges::any_of(
+      report.rails, [](const answers::Traffic::Rail& rail) { return rail.transmit_bytes_per_second.has_value(); });
+  return has_figures ? '\n' + aligned(rows) : "";
 }
 
 std::string skipped_as_text(const answers::Report& report) {
@@ -191,7 +211,7 @@ std::string report_as_text(const answers::Report& report, WallTime started, bool
   text += lines_of("Faults may be unseen", verdict.doubts) + lines_of("Note", report.notes);
   // All findings of a dump have the dump's own time.
   text += findings_as_text(verdict.findings, report.dump ? WallTime::min() : started);
-  text += silenced_as_text(verdict.silenced) + recent_events_as_text(report);
+  text += silenced_as_text(verdict.silenced) + traffic_as_text(report) + recent_events_as_text(report);
   return lists_skipped || !verdict.conclusive ? text + skipped_as_text(report) : text;
 }
 

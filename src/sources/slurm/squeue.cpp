@@ -106,4 +106,23 @@ std::map<std::string, std::string> nodes_by_address(const SlurmOptions& options)
   return nodes;
 }
 
+std::map<std::string, std::string> jobs_by_sluid(const SlurmOptions& options) {
+  std::map<std::string, std::string> jobs;
+  const CommandOutput output =
+      run_beside_squeue(options, "squeue", {"-h", "-a", "-t", "R,CG", "-O", "JobID:24,Sluid:24"});
+  for (std::string_view line : split_lines(output.out)) {
+    const std::string_view id = next_word(line);
+    if (parse_decimal(id)) jobs.emplace(next_word(line), id);
+  }
+  return jobs;
+}
+
+Result<std::vector<std::string>> list_nodes(const SlurmOptions& options) {
+  const CommandOutput output = run_beside_squeue(options, "sinfo", {"-h", "-a", "-o", "%N"});
+  if (output.error) return fail(*output.error);
+  std::string lists = output.out;
+  std::ranges::replace(lists, '\n', ',');
+  return formats::expand_hostlist(lists);
+}
+
 }  // namespace ibx::sources

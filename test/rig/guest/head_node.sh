@@ -130,5 +130,26 @@ infiniband_exporter forget spine0001
 wait_until daemon_has '"silenced":\[\]'
 infiniband_exporter events --format=json >/mnt/plain.last_events
 
+# A job and a pod on Soft-RoCE. A server that waits for its peer holds a context and a queue pair.
+modprobe -a rdma_rxe veth crc32_generic
+ip link add v0 type veth peer name v1
+cable v0 192.0.2.1 v1 192.0.2.2
+rdma link add rxe0 type rxe netdev v0
+uid=8dbc5577-d0e2-4706-8787-57d52c03ddf2
+mkdir -p /var/log/pods/ml_train-0_$uid
+holders=()
+for cgroup in system.slice/slurmstepd.scope/job_4711/step_0/user/task_0 "kubepods.slice/kubepods-pod${uid//-/_}.slice/cri-1.scope"; do
+  mkdir -p "/sys/fs/cgroup/$cgroup"
+  ibv_rc_pingpong -d rxe0 -g 1 -p $((18515 + ${#holders[@]})) >/dev/null &
+  holders+=($!)
+  echo $! >"/sys/fs/cgroup/$cgroup/cgroup.procs"
+done
+# has_users FILE COUNT
+has_users() { fetch metrics "$1" && [[ $(grep -c '^infiniband_host_user_queue_pairs{device="rxe0"' "/mnt/$1") == "$2" ]]; }
+wait_until has_users users.prom 2
+unshare --pid --fork infiniband_exporter --no-collector.switch --state.directory= --exporter.runonce --exporter.output=- >/mnt/unseen.prom
+kill "${holders[@]}"
+wait_until has_users no_users.prom 0
+
 dpkg -r infiniband-exporter
 systemctl is-active infiniband_exporter >/mnt/removed.state || true

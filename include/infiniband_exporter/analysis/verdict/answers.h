@@ -9,6 +9,9 @@ namespace ibx::analysis {
 // What the analysis has decided, in the form in which routes and commands give it.
 
 answers::Finding answer_of(const Finding& finding);
+// For what is found only on request, and so has no row in the table of checks.
+answers::Finding finding_of_no_place(std::string_view check, Severity severity, WallTime since,
+                                     const std::string& summary);
 answers::Silence answer_of(const formats::SilenceRule& rule);
 answers::Verdict answer_of(const Verdict& verdict);
 answers::Explanation answer_of(const Crash& crash, const Explanation& explanation);

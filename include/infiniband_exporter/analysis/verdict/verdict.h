@@ -40,6 +40,9 @@ class Judge {
 
   Verdict judge_job(const Job& job);
 
+  // Of the hosts in a hostlist.
+  std::vector<Guid> adapters_of(std::string_view nodes);
+
   const formats::NameIndex& names();
   Reach& reach();
 

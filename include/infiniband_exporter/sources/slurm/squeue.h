@@ -26,6 +26,10 @@ struct PastJob {
 Result<PastJob> find_job(const SlurmOptions& options, const std::string& id);
 // The nodes' names by their NodeAddr, from the sinfo beside squeue. Empty if that fails.
 std::map<std::string, std::string> nodes_by_address(const SlurmOptions& options);
+// The running jobs' numbers. Empty before Slurm 26.05, and if squeue fails.
+std::map<std::string, std::string> jobs_by_sluid(const SlurmOptions& options);
+// The nodes of all partitions, from sinfo.
+Result<std::vector<std::string>> list_nodes(const SlurmOptions& options);
 
 // Lines of `ID|USER|NODES|NAME`. The id may be followed by a space, and the one that squeue shows. A name can hold line
 // ends, and so pass for further jobs; if the text starts with `mark`, only lines that do are jobs.

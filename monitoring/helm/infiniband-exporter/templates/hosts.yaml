@@ -1,7 +1,7 @@
 {{- if .Values.hosts.enabled }}
 {{- $component := list . "host" }}
 {{- include "service" $component }}
-{{- $settings := include "settings" (list (dict "collector.switch" false "path.sysfs" "/host/sys") .Values.hosts.config) }}
+{{- $settings := include "settings" (list (dict "collector.switch" false "path.sysfs" "/host/sys" "path.cgroupfs" "/host/sys/fs/cgroup" "collector.users" .Values.hosts.users) .Values.hosts.config) }}
 ---
 apiVersion: v1
 kind: ConfigMap
@@ -26,6 +26,9 @@ spec:
         {{- include "scrapeAnnotations" $component | nindent 8 }}
     spec:
       hostNetwork: true # DCB, ethtool and bonds exist only there.
+      {{- if .Values.hosts.users }}
+      hostPID: true # The kernel names only the processes that the pod can see.
+      {{- end }}
       {{- include "placement" (list . .Values.hosts) | nindent 6 }}
       {{- if not (or .Values.hosts.stateVolume .Values.hosts.privileged) }}
       initContainers: # The kubelet makes the directory for root.
@@ -60,6 +63,9 @@ spec:
             - {name: sys, mountPath: /host/sys, readOnly: true}
             - {name: config, mountPath: /etc/infiniband_exporter}
             - {name: state, mountPath: /state}
+      {{- if .Values.hosts.users }}
+            - {name: pod-logs, mountPath: /var/log/pods, readOnly: true}
+      {{- end }}
       {{- if .Values.web.secretName }}
             - {name: web, mountPath: /web, readOnly: true}
       {{- end }}
@@ -72,6 +78,10 @@ spec:
           configMap: {name: {{ include "name" . }}-host}
         - name: sys
           hostPath: {path: /sys}
+      {{- if .Values.hosts.users }}
+        - name: pod-logs
+          hostPath: {path: {{ .Values.hosts.podLogsPath }}}
+      {{- end }}
         - name: state
           {{- .Values.hosts.stateVolume | default (dict "hostPath" (dict "path" .Values.hosts.statePath "type" "DirectoryOrCreate")) | toYaml | nindent 10 }}
 {{- end }}
