@@ -84,6 +84,12 @@ constexpr Duration kRestAfterAFailure = 10s;
 
 }  // namespace
 
+state::Watch watch_for(const Config& config) {
+  const collectors::Registry registry(config.collectors);
+  return watch_of(config,
+                  parts_to_read(config, collectors::Registry::needs_of(*registry.select()), /*has_host=*/false));
+}
+
 Duration Observer::RunningSource::take_turn(const Clock& clock, Time unless_after, const Cancelled& cancelled) {
   const std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock || read_at > unless_after) return kShortestRest;
@@ -323,7 +329,7 @@ Result<> Observer::change_actions(const state::ActionChange& change) {
 
 Result<sources::Router*> Observer::router() {
   if (router_) return &*router_;
-  if (config_.dump) return fail(Error::Cause::unavailable, "a dump has no forwarding tables");
+  if (config_.dump) return fail(Error::Cause::unavailable, "routes are traced on a live fabric, and not in a dump");
   return fail(Error::Cause::unavailable, "routes are read with the native backend, and with --collector.switch");
 }
 

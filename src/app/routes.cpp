@@ -72,7 +72,7 @@ Result<web::Request> with_fields_of_body(web::Request request) {
 
 // Every answer from a dump begins with the member that says so.
 Response marked_as_dump(Response response, const DumpInfo& info) {
-  const answers::Dump dump{info.file, info.taken_at, info.is_dated ? "dump" : "file"};
+  const answers::Dump dump = answers::Dump::of(info);
   if (!response.stream || response.content_type != "application/json") return response;
   response.stream = [body = std::move(response.stream),
                      mark = answers::dump({{"dump", dump}})](const metrics::Sink& sink) {

@@ -261,7 +261,8 @@ void settle_state(Config& config, const Given& given, const CommandSpec* command
 }
 
 std::string help_for(const CommandSpec& command, CLI::App& app, Flags& flags) {
-  const std::string listed = fmt::format(" fabric.dump fabric.device state.directory {} ", command.common_flags);
+  const std::string listed = fmt::format(
+      " {} {} ", command.takes_dumps ? "" : "fabric.dump fabric.device state.directory", command.common_flags);
   for (const auto& [name, flag] : flags.all()) {
     const bool is_daemons = (flag.audience & kDaemon) != 0 || name == "state.write";
     const bool is_listed =
@@ -355,6 +356,8 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
     config.mode = Mode::command;
     config.command = command->name;
     if (app.count("--interval") == 0) config.check_interval = command->interval;
+    if (command->takes_dumps && !std::exchange(config.dump_path, config.parameters.at("new")).empty())
+      return fail("{} takes its dumps as OLD and NEW, and no --fabric.dump", command->name);
     if (command->prepare != nullptr) command->prepare(config, given.collectors, given.is_native());
   }
   config.backend.discovery_may_go_on = app.count("--ibnetdiscover.timeout") == 0;

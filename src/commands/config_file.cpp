@@ -104,8 +104,8 @@ bool ConfigFile::applies(const formats::Setting& setting, bool asks_daemon) cons
 std::vector<CLI::ConfigItem> ConfigFile::from_config(std::istream& /*stream*/) const {
   const bool is_named = app_.count(kConfigFlag) > 0;
   // A dump is another site's fabric, and this one's plan, silences and memory are not for it.
-  const bool is_needless =
-      app_.count("--help") + app_.count("--version") > 0 || (!is_named && app_.count("--fabric.dump") > 0);
+  const bool is_needless = app_.count("--help") + app_.count("--version") > 0 ||
+                           (!is_named && (app_.count("--fabric.dump") > 0 || app_.got_subcommand("diff")));
   if (is_needless) return {};
   const std::string path = is_named ? app_.get_config_ptr()->results().back() : kUsualPath;
   const auto text = read_text_file(path, kMebibyte);

@@ -1,10 +1,12 @@
 #include "infiniband_exporter/formats/cabling_plan.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/csv.h"
+#include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/formats/name_index.h"
 #include "infiniband_exporter/formats/topology_text.h"
 #include "infiniband_exporter/model/host.h"
@@ -179,6 +181,13 @@ Result<CablingPlan> CablingPlan::parse(std::string_view text, const NameMap& nam
 }
 
 Result<CablingPlan> CablingPlan::load(const std::string& path, const NameMap& names) {
+  std::error_code ignored;
+  if (path.ends_with(".db_csv") || std::filesystem::is_directory(path, ignored)) {
+    auto dump = load_dump(path);
+    if (!dump) return fail(dump.error());
+    names.apply(dump->topology);
+    return of(dump->topology);
+  }
   const auto text = read_text_file(path, 128 * kMebibyte);
   if (!text) return fail(text.error());
   return parse(*text, names).map_error([&](const Error& error) { return Error{path + " " + error.message}; });

@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::size_t kLargestText = 128 * kMebibyte;  // Of a file that has to be read whole.
 constexpr std::size_t kLargestStream = 4096 * kMebibyte;
+constexpr std::size_t kLargestSideFile = 1024 * kMebibyte;
 constexpr std::size_t kLongestDumpLine = 65536;
 
 using NextPiece = std::function<Result<std::string>()>;
@@ -29,7 +30,7 @@ Result<std::string> whole_text(std::string bytes, const NextPiece& next_piece) {
   return decode_text(std::move(bytes));
 }
 
-Result<FabricDump> parse_db_csv(std::string text, const NextPiece& next_piece) {
+Result<FabricDump> parse_db_csv(std::string text, const NextPiece& next_piece, const SideFiles& side_files) {
   IbdiagnetParser parser;
   for (std::size_t total = 0;;) {
     const auto piece = next_piece();
@@ -42,7 +43,7 @@ Result<FabricDump> parse_db_csv(std::string text, const NextPiece& next_piece) {
     for (std::string_view lines(text.data(), whole); !lines.empty();) {
       if (auto taken = parser.take(next_line(lines)); !taken) return fail(taken.error());
     }
-    if (piece->empty()) return parser.finish();
+    if (piece->empty()) return parser.finish(side_files);
     if (text.erase(0, whole).size() > kLongestDumpLine)
       return fail("it has a line of more than {} bytes", kLongestDumpLine);
     text += *piece;
@@ -87,7 +88,7 @@ Result<std::string> file_in(const std::filesystem::path& path) {
 
 }  // namespace
 
-Result<FabricDump> parse_dump(const NextPiece& next_piece) {
+Result<FabricDump> parse_dump(const NextPiece& next_piece, const SideFiles& side_files) {
   std::string head;
   for (auto piece = next_piece(); piece != ""; piece = next_piece()) {
     if (!piece) return fail(piece.error());
@@ -95,11 +96,11 @@ Result<FabricDump> parse_dump(const NextPiece& next_piece) {
   }
   if (head.starts_with("\xef\xbb\xbf")) head.erase(0, 3);
   if (IbdiagnetParser::recognizes(head) && head.find('\0') == std::string::npos)
-    return parse_db_csv(std::move(head), next_piece);
+    return parse_db_csv(std::move(head), next_piece, side_files);
   auto text = whole_text(std::move(head), next_piece);
   if (!text) return fail(text.error());
   if (!IbdiagnetParser::recognizes(*text)) return parse_saved_topology(*text);
-  return parse_db_csv(std::move(*text), [] { return std::string(); });
+  return parse_db_csv(std::move(*text), [] { return std::string(); }, side_files);
 }
 
 Result<FabricDump> load_dump(const std::string& path) {
@@ -108,13 +109,20 @@ Result<FabricDump> load_dump(const std::string& path) {
   const Descriptor file(::open(name->c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (!file || ::fstat(file.get(), &status) != 0) return fail("cannot read {}: {}", *name, errno_text(errno));
-  auto dump = parse_dump([&]() -> Result<std::string> {
+  const auto side_file = [&](std::string_view extension) -> std::optional<Result<std::string>> {
+    const std::filesystem::path other = std::filesystem::path(*name).replace_extension(extension);
+    std::error_code ignored;
+    if (!std::filesystem::is_regular_file(other, ignored)) return std::nullopt;
+    return read_text_file(other, kLargestSideFile);
+  };
+  const auto next_piece = [&]() -> Result<std::string> {
     std::string piece(kMebibyte / 4, '\0');
     const ssize_t count = TEMP_FAILURE_RETRY(::read(file.get(), piece.data(), piece.size()));
     if (count < 0) return fail("{}", errno_text(errno));
     piece.resize(count);
     return piece;
-  });
+  };
+  auto dump = parse_dump(next_piece, side_file);
   if (!dump) return fail("{}: {}", *name, dump.error().message);
   dump->info.file = valid_utf8(std::filesystem::path(*name).filename().string());
   if (!dump->info.is_dated) dump->info.taken_at = WallTime(std::chrono::seconds(status.st_mtime));

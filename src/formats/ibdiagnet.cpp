@@ -113,7 +113,7 @@ Result<> IbdiagnetParser::take_row(std::string_view line) {
   return {};
 }
 
-Result<FabricDump> IbdiagnetParser::finish() {
+Result<FabricDump> IbdiagnetParser::finish(const SideFiles& side_files) {
   if (section_) return fail("it is cut short: it ends within a section, at line {}", line_number_);
   if (awaits_index_)
     return fail("it is cut short: it ends at line {}, before the INDEX_TABLE that it announces", line_number_);
@@ -125,6 +125,7 @@ Result<FabricDump> IbdiagnetParser::finish() {
     // What is missing there would look like dead devices.
     if (name == "nodes" || name == "ports" || name == "links") return fail("its {}", thinned);
   }
+  if (side_files) read_side_files(side_files, *tables_);
   auto dump = assemble_dump(*tables_);
   if (dump && !thinned.empty()) dump->info.damage = "the dump's " + thinned;
 

@@ -158,6 +158,12 @@ Result<FabricDump> assemble_dump(IbdiagnetTables& tables) {
   if (!tables.omissions.empty())
     dump.info.omissions =
         "ibdiagnet was set to leave out " + join({tables.omissions.begin(), tables.omissions.end()}, ", ");
+  std::tie(dump.info.notes, dump.info.damage) = std::tie(tables.notes, tables.damage);
+  dump.tables = std::move(tables.forwarding);
+  for (const Device& device : devices) {
+    if (device.is_switch() && tables.adaptive_switches && !tables.adaptive_switches->contains(device.node_guid))
+      dump.static_switches.insert(device.guid);
+  }
   std::ranges::sort(tables.managers, {}, &SubnetManager::guid);
   if (!tables.managers.empty()) dump.managers = {.found = std::move(tables.managers), .silent = {}, .complete = true};
   return dump;

@@ -19,18 +19,6 @@ std::string short_text(const DumpRow& row, std::string_view column) {
   return valid_utf8(row.text(column).substr(0, kLongestDumpText));
 }
 
-// "2026-01-15 12:00:00 UTC +0000"
-std::optional<WallTime> parse_run_date(std::string_view text) {
-  const std::string_view day = next_word(text);
-  const std::string_view time = next_word(text);
-  std::string_view zone = trim(text);
-  zone.remove_prefix(std::min(zone.find_last_of("+-"), zone.size()));
-  const auto date = zone.size() == 5
-                        ? parse_date(fmt::format("{}T{}{}:{}", day, time, zone.substr(0, 3), zone.substr(3)))
-                        : parse_date(fmt::format("{} {}", day, time));
-  return date ? std::optional(*date) : std::nullopt;
-}
-
 // Only the stages whose results the checks need. ibdiagnet's other stages are verdicts of its own.
 void note_omissions(std::string_view arguments, Tables& tables) {
   static const std::map<std::string_view, std::string_view> stages{
@@ -254,6 +242,15 @@ bool take_label(const DumpRow& row, Tables& tables) {
   return true;
 }
 
+// No real row was seen, so a switch counts as static only if its row plainly says so.
+bool take_adaptive_routing(const DumpRow& row, Tables& tables) {
+  const auto guid = row.number("nodeguid");
+  if (!guid || !tables.adaptive_switches || tables.adaptive_switches->size() > kMostDumpNodes) return false;
+  if (row.number("e") != 0U || row.number("fr_enabled") > 0U || row.number("enable_by_sl_mask_hbf") > 0U)
+    tables.adaptive_switches->insert(*guid);
+  return true;
+}
+
 // A number with this unit after it. Without a unit nothing can be made of it.
 std::optional<double> quantity_in(const DumpRow& row, const std::string& column, std::string_view unit) {
   const std::string text = to_lower(trim(row.text(column)));
@@ -284,10 +281,13 @@ std::optional<std::uint16_t> microwatts_in(const DumpRow& row, const std::string
 
 Monitor light_in(const DumpRow& row, std::string_view side) {
   Monitor monitor;
-  while (monitor.count < 4) {
-    const auto microwatts = microwatts_in(row, fmt::format("{}{}power", side, monitor.count + 1));
-    if (!microwatts) break;
-    monitor.words[monitor.count++] = *microwatts;
+  for (std::uint8_t lane = 0; lane < 4; ++lane) {
+    const auto microwatts = microwatts_in(row, fmt::format("{}{}power", side, lane + 1));
+    if (!microwatts) continue;
+    // A lane without a reading is left out as an idle one is.
+    monitor.may_have_idle_lanes |= monitor.count < lane;
+    monitor.words[lane] = *microwatts;
+    monitor.count = lane + 1;
   }
   const auto low = microwatts_in(row, fmt::format("{}powerlowthresh", side));
   // A limit of plain 0 was not read, and is not 0 dBm.
@@ -348,6 +348,17 @@ bool take_bit_errors(const DumpRow& row, Tables& tables) {
 
 }  // namespace
 
+std::optional<WallTime> parse_run_date(std::string_view text) {
+  const std::string_view day = next_word(text);
+  const std::string_view time = next_word(text);
+  std::string_view zone = trim(text);
+  zone.remove_prefix(std::min(zone.find_last_of("+-"), zone.size()));
+  const auto date = zone.size() == 5
+                        ? parse_date(fmt::format("{}T{}{}:{}", day, time, zone.substr(0, 3), zone.substr(3)))
+                        : parse_date(fmt::format("{} {}", day, time));
+  return date ? std::optional(*date) : std::nullopt;
+}
+
 std::string_view DumpRow::text(std::string_view column) const {
   const auto found = columns.find(column);
   const std::string_view cell = found != columns.end() ? trim(cells_[found->second]) : "";
@@ -391,7 +402,9 @@ DumpSection reader_of_section(std::string_view name, const DumpRow::Columns& col
       {"nodes_info", take_firmware},       {"general_info_smp", take_firmware},
       {"temp_sensing", take_temperature},  {"pkey", take_p_key},
       {"port_hierarchy_info", take_label}, {"cable_info", take_cable},
-      {"phy_db16", take_bit_errors},       {"index_table", take_index}};
+      {"phy_db16", take_bit_errors},       {"index_table", take_index},
+      {"ar_info", take_adaptive_routing}};
+  if (name == "ar_info") tables.adaptive_switches.emplace();
   if (name == "pm_info" || name == "pm_delta") return {counter_reader(columns, tables, name == "pm_info")};
   const auto found = readers.find(name);
   // No real dump has confirmed the columns of these two, so other columns are no damage.

@@ -1,3 +1,4 @@
+#include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/formats/csv.h"
@@ -16,7 +17,9 @@ struct CablesAnswer {
   std::vector<CableAnswer> cables{};
   std::size_t total = 0;
   std::string note{};
+  std::vector<std::string> misplaced{};  // Cables that a plan made of this list would take for right.
   IBX_JSON(cables, total, note)
+  IBX_JSON_IF_SET(misplaced)
 };
 
 struct WorkListAnswer {
@@ -96,7 +99,10 @@ Result<> require_cables(const state::World& world) {
 
 std::string note_on_unread(const state::World& world, const std::vector<Link>& links) {
   if (!world.watch.register_sets.interval(RegisterSet::cable)) {
-    if (world.watch.dump) return "the dump has no serial numbers or light; ibdiagnet reads them with --get_cable_info";
+    if (const auto& dump = world.watch.dump) {
+      return "the dump has no serial numbers or light; " +
+             (dump->notes.empty() ? "ibdiagnet reads them with --get_cable_info" : join(dump->notes, "; "));
+    }
     return "serial numbers and light need --collector.cable, and the native backend";
   }
   const auto unread = std::ranges::count_if(links, [](const Link& link) { return either_module(link) == nullptr; });
@@ -205,7 +211,14 @@ Result<std::string> answer_cables(const QueryContext& context) {
   if (const auto known = require_cables(*snapshot.world); !known) return fail(known.error());
   const std::string match = context.parameter("match");
   if (!context.parameter("work_list").empty()) return list_work(snapshot, match).map(answers::to_text<WorkListAnswer>);
-  return list_cables(*snapshot.world, match, *paging).map(answers::to_text<CablesAnswer>);
+  return list_cables(*snapshot.world, match, *paging).map([&](CablesAnswer answer) {
+    for (const Finding& finding : analysis::Judge(snapshot).judge({}).findings) {
+      if (analysis::is_of(finding, analysis::checks::rail_mismatch) ||
+          analysis::is_of(finding, analysis::checks::link_miswired))
+        answer.misplaced.push_back(finding.summary());
+    }
+    return answers::to_text(answer);
+  });
 }
 
 std::string port_cell(const answers::End& end) { return end.port ? std::to_string(*end.port) : end.port_label; }
@@ -323,6 +336,12 @@ std::string work_as_text(const WorkListAnswer& list) {
   return text;
 }
 
+std::string cables_as_csv(const CablesAnswer& list) {
+  for (const std::string& cable : list.misplaced)
+    log::warn("as a plan, this list would take a misplaced cable for right", {{"cable", cable}});
+  return cables_csv(list);
+}
+
 std::string work_as_csv(const WorkListAnswer& list) {
   for (const std::string& doubt : list.verdict.doubts) log::warn("the list may lack steps", {{"doubt", doubt}});
   return work_list_csv(list);
@@ -331,7 +350,7 @@ std::string work_as_csv(const WorkListAnswer& list) {
 Result<int> run_cables(const Config& config) {
   const bool is_csv = config.format == Format::csv;
   if (config.parameters.at("work_list").empty())
-    return ask_and_print(config, "/api/v1/cables", as_text(is_csv ? cables_csv : cables_as_text));
+    return ask_and_print(config, "/api/v1/cables", as_text(is_csv ? cables_as_csv : cables_as_text));
   return ask_and_print(config, "/api/v1/cables", as_text(is_csv ? work_as_csv : work_as_text));
 }
 

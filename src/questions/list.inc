@@ -1,6 +1,7 @@
 // In the order of --help.
 QUESTION(check)
 QUESTION(explain)
+QUESTION(diff)
 QUESTION(events)
 QUESTION(links)
 QUESTION(operator_action)

@@ -212,7 +212,8 @@ void Store::take(const Device& device, const DeviceReading& reading, bool topolo
   if (!index) return;
   const std::shared_ptr<const DeviceRecord>& earlier = world_.devices[*index];
   if (earlier && earlier->asked_at && *earlier->asked_at >= reading.time) return;  // Scrapes that shared a sweep.
-  if (earlier && world_.watch.dump) return;  // Reading it again would show that nothing rises.
+  // Reading the same dump again would show that nothing rises.
+  if (earlier && world_.watch.dump && !world_.watch.reads_again) return;
   auto record =
       earlier ? std::make_shared<DeviceRecord>(*earlier) : std::make_shared<DeviceRecord>(DeviceRecord{device.guid});
   record->ports.reserve(reading.ports.size());

@@ -29,12 +29,21 @@ def write_dump(path: Path, leaves: int) -> int:
     return len(dump.totals)
 
 
+def timed(*arguments: object) -> tuple[float, float, str]:
+    """Seconds, the peak in MiB, and the output."""
+    result = subprocess.run(["/usr/bin/time", "--format=%e %M", str(BINARY), *map(str, arguments), "--format=json"], check=False, capture_output=True, text=True)
+    seconds, kilobytes = map(float, result.stderr.split()[-2:])
+    return seconds, kilobytes / 1024, result.stdout
+
+
 def hundred_thousand_ports() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "ibdiagnet2.db_csv"
         ports = write_dump(path, leaves=1480)  # With more, there would be too few LIDs.
-        command = ["/usr/bin/time", "--format=%e %M", str(BINARY), "check", "--format=json", f"--fabric.dump={path}"]
-        results = [subprocess.run(command, check=False, capture_output=True, text=True) for _ in range(5)]
-        assert all([finding["check"] for finding in json.loads(result.stdout)["findings"]] == ["link_errors", "sm_no_standby"] for result in results)
-        seconds, kilobytes = zip(*(map(float, result.stderr.split()[-2:]) for result in results))
-        return {"ports": ports, "file_mb": path.stat().st_size / 2**20, "check_s": statistics.median(seconds), "peak_mb": max(kilobytes) / 1024}
+        later = Path(folder) / "later.db_csv"
+        later.write_text(path.read_text().replace("2026-01-15", "2026-01-16").replace("3735814679863", "4735814679863").replace("mlx5_0", "HCA-1"))
+        checks, diffs = zip(*((timed("check", f"--fabric.dump={path}"), timed("diff", path, later)) for _ in range(5)))
+        assert all([finding["check"] for finding in json.loads(text)["findings"]] == ["link_errors", "sm_no_standby"] for _, _, text in checks)
+        assert all(len(json.loads(text)["changes"]) >= 1480 * 32 for _, _, text in diffs)
+        check_s, check_mb, diff_s, diff_mb = (statistics.median(run[column] for run in runs) for runs in (checks, diffs) for column in (0, 1))
+        return {"ports": ports, "file_mb": path.stat().st_size / 2**20, "check_s": check_s, "peak_mb": check_mb, "diff_time_ratio": diff_s / check_s, "diff_memory_ratio": diff_mb / check_mb}

@@ -37,7 +37,7 @@ FAULTS = {
     "one lacks a rail": ({"moved": {(7, 0): None}}, ("rail_missing", "warning", "gpu007", None), "no adapter at leaf0", [("plug", "leaf0/7 to gpu007 mlx5_0")]),
     "three lack the same": ({"moved": {(host, 4): None for host in (2, 3, 9)}}, ("rail_missing", "warning", "gpu002", None), "3 hosts (gpu[002-003,009])", [("plug", "leaf4/")] * 3),
     "a group lacks its leaf": ({"groups": 3, "hosts": 4, "moved": {(host, 4): None for host in (5, 6, 7, 8)}}, ("rail_missing", "warning", "gpu005", None), "no mlx5_4", [("plug", "gpu00")] * 4),
-    "one uplink": ({"without_uplinks": {(3, 22)}}, ("uplinks_missing", "info", "leaf3", None), "has 7 uplinks, and 7 switches like it have 8", [("plug", "leaf3/22 to spine0")]),
+    "one uplink": ({"without_uplinks": {(3, 22)}}, ("uplinks_missing", "info", "leaf3", None), "has 7 uplinks, and 7 similar switches have 8", [("plug", "leaf3/22 to spine0")]),
     "a quarter of them": ({"without_uplinks": {(3, 22), (3, 28)}}, ("uplinks_missing", "warning", "leaf3", None), "has 6 uplinks", [("plug", "leaf3/22"), ("plug", "leaf3/28 to spine3")]),
 }
 
@@ -68,6 +68,10 @@ def test_hosts_that_are_unlike_the_others_raise_nothing(saved_pod):
     assert check(saved_pod(moved={(3, rail): None for rail in range(4)}))[1] == []
     assert check(saved_pod(name_of=lambda host, rail: f"gpu{host} mlx5_{7 - rail if host == 3 else rail}"))[1] == []
     assert check(saved_pod(hosts=3, moved={(1, 2): 3, (1, 3): 2}))[1] == []
+
+
+def test_a_plan_of_crossed_rails_is_written_with_a_warning(saved_pod):
+    assert ["misplaced" in run("cables", "--format=csv", saved_pod(moved=moved)).stderr for moved in ({}, CROSSED)] == [False, True]
 
 
 def test_a_host_that_lost_a_card_and_counts_anew_lacks_one_rail(saved_pod):

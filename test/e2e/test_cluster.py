@@ -268,6 +268,7 @@ def test_on_roce_the_head_has_the_switches_the_rails_and_every_command(roce, tmp
     for number in 0, 1:
         hosts[5].hear(number, f"leaf{1 - number}", "swp6")
     until(head, [("rail_mismatch", "warning", "gpu6", 1)])
+    assert "swap    leaf1/swp6 with leaf0/swp6: the cable from gpu6 mlx5_0/1 belongs there" in run("cables", "--work-list", url_of(head)).stdout
     assert run("silence", "gpu6", "--comment=recabling", state).returncode == 0
     for host in hosts[:3]:
         host.cut(0)

@@ -106,7 +106,7 @@ def test_a_plan_is_held_against_the_switches(host, tmp_path):
         eventually(lambda: findings_of(daemon) == [("link_miswired", "warning", "mlx5_1", 1)])
         assert "expected leaf1 port swp2, found leaf1 port swp1" in daemon.json("/api/v1/findings")["findings"][0]["summary"]
         [step] = daemon.json("/api/v1/cables?work_list=1")["work"]
-        assert step["action"] == "move" and "expected leaf1 port swp2" in step["summary"]
+        assert (step["action"], step["at"]["port_label"], step["to"]["port_label"]) == ("move", "swp1", "swp2") and step["summary"].startswith("leaf1/swp1 to leaf1/swp2:")
         host.hear(1, "leaf1", "swp2")
         eventually(lambda: findings_of(daemon) == [])
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "infiniband_exporter/analysis/layout/leaf_groups.h"
+#include "infiniband_exporter/analysis/layout/route_audit.h"
 #include "infiniband_exporter/analysis/layout/tiers.h"
 #include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/tracker.h"
@@ -121,9 +122,14 @@ void operators_files(const std::string& input) {
 // A dump in small pieces, so that lines are cut everywhere. What can be read is judged.
 void dump_file(const std::string& input) {
   std::size_t at = 0;
-  auto dump = formats::parse_dump([&] { return input.substr(std::min(std::exchange(at, at + 97), input.size()), 97); });
+  // What follows a form feed stands for each of the files beside it.
+  const std::string csv = input.substr(0, input.find('\f'));
+  auto dump = formats::parse_dump(
+      [&] { return csv.substr(std::min(std::exchange(at, at + 97), csv.size()), 97); },
+      [&](std::string_view /*extension*/) { return Result<std::string>(input.substr(csv.size())); });
   if (!dump) return;
   require(dump->counters.empty() || dump->counters.size() == dump->topology.devices.size());
+  analysis::report_routes(dump->topology, analysis::audit_routes(dump->topology, dump->tables, dump->static_switches));
   analysis::Tracker tracker({.parts = {.fabric = true}}, {}, system_clock());
   const analysis::Snapshot snapshot = tracker.update([&](state::Store& store) {
     store.take(std::move(dump->topology), {});

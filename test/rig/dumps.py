@@ -35,9 +35,9 @@ class Dump:
         self._types: dict[int, int] = {}
         self._lids = itertools.count(1)
 
-    def add_node(self, guid: int, name: str, kind: int = ADAPTER, ports: int = 1, model: int = CONNECTX_7) -> int:
+    def add_node(self, guid: int, name: str, kind: int = ADAPTER, ports: int = 1, model: int = CONNECTX_7, system: int = 0) -> int:
         self._types[guid] = kind
-        self.sections["NODES"].append({"NodeDesc": f'"{name}"', "NumPorts": ports, "NodeType": kind, "NodeGUID": hex(guid), "DeviceID": model})
+        self.sections["NODES"].append({"NodeDesc": f'"{name}"', "NumPorts": ports, "NodeType": kind, "NodeGUID": hex(guid), "DeviceID": model, "SystemImageGUID": hex(system or guid)})
         if kind == SWITCH:
             self.add_port((guid, 0), "4xSDR", "4xSDR")
         return guid
@@ -53,6 +53,23 @@ class Dump:
         for end in first, second:
             self.add_port(end, rate, enabled)
             self.totals[end], self.rises[end] = {}, {}
+
+    def remove(self, guid: int, port: int | None = None) -> None:
+        """Takes the cable out of a port, or the whole node away."""
+        cables = [((int(str(row["NodeGuid1"]), 16), row["PortNum1"]), (int(str(row["NodeGuid2"]), 16), row["PortNum2"]), row) for row in self.sections["LINKS"]]
+        for *ends, row in cables:
+            if any(end[0] == guid and port in (None, end[1]) for end in ends):
+                self.sections["LINKS"].remove(row)
+                self.sections["PORTS"] = [row for row in self.sections["PORTS"] if (int(str(row["NodeGuid"]), 16), row["PortNum"]) not in ends]
+                self.totals, self.rises = ({end: row for end, row in counters.items() if end not in ends} for counters in (self.totals, self.rises))
+        if port is None:
+            self.sections["NODES"] = [row for row in self.sections["NODES"] if row["NodeGUID"] != hex(guid)]
+
+    def take_at(self, date: str) -> None:
+        self.sections["RUN_INFO"][0]["Date"] = f'"{date} UTC +0000"'
+
+    def set_firmware(self, guid: int, minor: int, board: str = "MT_0000000577") -> None:
+        self.sections["NODES_INFO"].append({"NodeGUID": hex(guid), "FWInfo_Extended_Major": 31, "FWInfo_Extended_Minor": minor, "FWInfo_Extended_SubMinor": 1000, "FWInfo_PSID": board})
 
     def text(self) -> str:
         for section, counters in ("PM_INFO", self.totals), ("PM_DELTA", self.rises):
@@ -93,6 +110,26 @@ def pod(leaves: int = 2, hosts: int = 4, name_of_leaf: Callable[[int], str] = "l
         for port in range(1, hosts + 1):
             dump.connect((leaf, port), (dump.add_node(leaf + 16 * port, f"node{index * hosts + port} mlx5_0"), 1), rate, rate)
     return dump
+
+
+def side_file(lines: list[str], date: str = "2026-01-15 12:00:00") -> str:
+    """One of the files beside the db_csv, of the run at that date."""
+    head = [f"# Running command : ibdiagnet --m_key {M_KEY}", f"# Running timestamp : {date} UTC +0000", ""]
+    return "\n".join([*head, *lines, "", f"# File closed at : {date} UTC +0000", ""])
+
+
+def cable_record(end: End, serial: str, received: str = "1.585 mW, 2.000 dBm", kind: str = "850 nm VCSEL") -> list[str]:
+    """Of a switch's port. Its first lane receives that."""
+    lanes = [f"RX{lane} Power: {power}" for lane, power in enumerate([received, "-999.999 mW, 0.000 dBm", "inf mW, 65533.000 dBm", "0.000 mW, 65496.000 dBm"], 1)]
+    fields = ["Vendor: Example", "PN: EX-800", f"SN: {serial}", "Length: NA", f"Type: {kind}", "Temperature: 51C", *lanes, "RXPowerHighThresh: 5", "RXPowerLowThresh: 65529"]
+    return ["-" * 55, f"Port={end[1]} Lid=0x0002 GUID={end[0]:#018x} Port Name=leaf Port=9/U1/P1/2/1", "-" * 55, *fields, ""]
+
+
+def ratio_table(rows: dict[End, str]) -> list[str]:
+    """The cells are the three ratios, with colons between."""
+    header = "Ty : # : #IB : GUID : LID : Sta : PhysSta : LWA : LSA : Conn LID (#) : FEC mode : RTR : Raw BER : Effective BER : Symbol BER : Symbol Err : Effective Err : Node Desc"
+    row = 'SW : 1/2/1 : {1} : {0:#018x} : 2 (0x2 ) : ACT : LINK UP : 4x : 100 : 16 (B24D0F0/0/0/1) : MLNX_RS_271_257_PLR : NO-RTR : {2} : : : "MF0;leaf:MQM9700/U1"'
+    return [header, *(row.format(*end, cells) for end, cells in rows.items())]
 
 
 def dump_of(fabric: Fabric, pause: Callable[[], object]) -> Dump:

@@ -184,6 +184,8 @@ struct Verdict {
 
 // Every answer from a dump has this as its member `dump`.
 struct Dump {
+  static Dump of(const DumpInfo& info) { return {info.file, info.taken_at, info.is_dated ? "dump" : "file"}; }
+
   std::string file{};
   WallTime taken_at{};
   std::string time_source{};  // "dump", or "file" for the file's own date.

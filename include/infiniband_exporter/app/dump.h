@@ -1,6 +1,7 @@
 #pragma once
 
 #include "infiniband_exporter/app/inputs.h"
+#include "infiniband_exporter/state/store.h"
 
 // Runs the exporter on --fabric.dump. Everything past the backend and the sources is as with a real fabric.
 namespace ibx::app {
@@ -12,6 +13,7 @@ class DumpClock final : public Clock {
 
   Time now() const override { return start_ + Duration(ticks_++); }  // Readings must still be in order.
   Duration unix_offset() const override { return offset_; }
+  void advance(Duration by) { ticks_ += by.count(); }
 
  private:
   const Time start_ = Time(24h * 365);
@@ -22,5 +24,10 @@ class DumpClock final : public Clock {
 // Reads the dump into the configuration, and switches on the collectors for which it has something.
 Result<> load_dump_into(Config& config);
 sources::Backend make_dump_backend(const Config& config);
+
+// What a sweep of these groups would have read.
+DeviceReading reading_in(const FabricDump& dump, DeviceIndex device, GroupSet groups);
+// What the background sources would have read.
+void take_readings(const FabricDump& dump, const Interests& interests, Time now, state::Store& store);
 
 }  // namespace ibx::app

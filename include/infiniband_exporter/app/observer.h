@@ -20,6 +20,9 @@ struct ScrapeRequest {
   std::vector<std::string> except{};  // exclude[]
 };
 
+// What an observer without a host would watch.
+state::Watch watch_for(const Config& config);
+
 // Watches one fabric and this host. It wires the sources to the store, and the store to the state directory and the
 // collectors. Thread-safe.
 class Observer {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/formats/ibdiagnet.h"
 #include "infiniband_exporter/model/dump.h"
 
 namespace ibx::formats {
@@ -10,6 +11,6 @@ namespace ibx::formats {
 Result<FabricDump> load_dump(const std::string& path);
 
 // `next_piece` gives the bytes of the file bit by bit, and then "".
-Result<FabricDump> parse_dump(const std::function<Result<std::string>()>& next_piece);
+Result<FabricDump> parse_dump(const std::function<Result<std::string>()>& next_piece, const SideFiles& side_files = {});
 
 }  // namespace ibx::formats

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "infiniband_exporter/base/result.h"
@@ -8,6 +9,9 @@
 namespace ibx::formats {
 
 struct IbdiagnetTables;
+
+// Gives the text of the file beside the db_csv that has this extension. None if there is no such file.
+using SideFiles = std::function<std::optional<Result<std::string>>(std::string_view extension)>;
 
 // Reads an ibdiagnet2.db_csv line by line. Each section is START_NAME, a header, rows, and END_NAME.
 class IbdiagnetParser {
@@ -19,7 +23,7 @@ class IbdiagnetParser {
   ~IbdiagnetParser();
 
   Result<> take(std::string_view line);
-  Result<FabricDump> finish();
+  Result<FabricDump> finish(const SideFiles& side_files);
 
  private:
   struct Section;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "infiniband_exporter/base/result.h"
+#include "infiniband_exporter/formats/ibdiagnet.h"
 #include "infiniband_exporter/model/dump.h"
 
 // The parts of IbdiagnetParser: what its sections say, collected by node and port, in whatever order they come.
@@ -65,7 +66,11 @@ struct IbdiagnetTables {
   std::optional<WallTime> date;
   Duration pause = 1s;  // Between the two readings of the counters.
   std::vector<SubnetManager> managers;
-  std::set<std::string_view> omissions;                 // What ibdiagnet's arguments leave out, in our own words.
+  std::set<std::string_view> omissions;             // What ibdiagnet's arguments leave out, in our own words.
+  std::optional<std::set<Guid>> adaptive_switches;  // None without the section AR_INFO.
+  ForwardingTables forwarding;
+  std::vector<std::string> notes;
+  std::string damage;                                   // Of the files beside the db_csv.
   std::map<std::string, std::uint64_t> announced_rows;  // By section, from INDEX_TABLE.
 };
 
@@ -78,6 +83,11 @@ struct DumpSection {
 };
 
 DumpSection reader_of_section(std::string_view name, const DumpRow::Columns& columns, IbdiagnetTables& tables);
+
+std::optional<WallTime> parse_run_date(std::string_view text);  // "2026-01-15 12:00:00 UTC +0000"
+
+// Adds what the files of the same run have: modules, bit error ratios and forwarding tables.
+void read_side_files(const SideFiles& files, IbdiagnetTables& tables);
 
 Result<FabricDump> assemble_dump(IbdiagnetTables& tables);
 

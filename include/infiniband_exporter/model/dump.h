@@ -1,6 +1,9 @@
 #pragma once
 
+#include <set>
+
 #include "infiniband_exporter/model/physical.h"
+#include "infiniband_exporter/model/routes.h"
 
 namespace ibx {
 
@@ -20,9 +23,10 @@ struct DumpInfo {
   WallTime taken_at{};
   bool is_dated = false;  // Otherwise the time is the file's.
   bool has_counters = false;
-  bool has_rises = false;   // It has a second reading of the counters.
-  std::string damage{};     // Which of its rows could not be used. Empty if all could.
-  std::string omissions{};  // What ibdiagnet was set to leave out. Empty if nothing that matters.
+  bool has_rises = false;            // It has a second reading of the counters.
+  std::string damage{};              // Which of its rows could not be used. Empty if all could.
+  std::string omissions{};           // What ibdiagnet was set to leave out. Empty if nothing that matters.
+  std::vector<std::string> notes{};  // Which files beside it were not read, and why.
 };
 
 // A fabric at one moment, as a file has it.
@@ -34,6 +38,8 @@ struct FabricDump {
   std::vector<RegisterReading>
       registers{};  // For each set of registers of which it has anything, one for every device.
   std::shared_ptr<const Inventory> inventory = std::make_shared<const Inventory>();
+  ForwardingTables tables{};
+  std::set<Guid> static_switches{};  // Those that are known not to route adaptively.
 };
 
 }  // namespace ibx

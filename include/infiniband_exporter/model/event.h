@@ -32,6 +32,13 @@ inline constexpr std::string_view kSilenceEnded = "silence_ended";
 inline constexpr std::string_view kPlaceForgotten = "place_forgotten";
 inline constexpr std::array kOfOperators{kSilenceAdded, kSilenceEnded, kPlaceForgotten};
 
+// Only `diff` tells these. On a watched fabric each boot of a host would bring some.
+inline constexpr std::string_view kDeviceAdded = "device_added";
+inline constexpr std::string_view kDeviceRenamed = "device_renamed";
+inline constexpr std::string_view kFirmwareChanged = "firmware_changed";
+inline constexpr std::string_view kCounterRose = "counter_rose";
+inline constexpr std::string_view kCounterReset = "counter_reset";
+
 inline bool is_of_link(std::string_view type) {
   return type == kLinkDown || type == kLinkUp || type == kLinkBounced || type == kLinkRateChanged;
 }

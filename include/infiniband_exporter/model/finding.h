@@ -73,6 +73,8 @@ struct Finding {
   bool is_joined = false;              // It comes from the answers of other daemons, and no check here has found it.
   std::vector<std::string> seen_by{};  // Hosts whose own findings it stands for.
   std::vector<std::string> pods{};     // That use its adapter, as "NAMESPACE/NAME".
+  // For a joined finding of a misplaced cable: the right switch, and its port if that is known.
+  std::pair<std::string, std::string> belongs_at{};
 
   // There is one finding for each check and place.
   using Key = std::pair<std::string, Place::Key>;

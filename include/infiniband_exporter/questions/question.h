@@ -47,7 +47,8 @@ struct CommandSpec {
   bool exits_with_status = false;  // So a failure is 3, "unknown", and not 1.
   bool takes_several_urls = false;
   bool asks_own_daemon =
-      true;  // Without --url, it asks the daemon that keeps the site's state directory, if that runs.
+      true;                  // Without --url, it asks the daemon that keeps the site's state directory, if that runs.
+  bool takes_dumps = false;  // As its operands OLD and NEW, in place of a fabric.
   std::string_view common_flags{};  // Those of the daemon's flags that its --help lists, beyond the usual ones.
   // Switches on the collectors that the command is about, unless their flags were given.
   void (*prepare)(Config&, Collectors& given, bool is_native) = nullptr;

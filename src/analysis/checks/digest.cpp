@@ -135,6 +135,7 @@ std::vector<EndedFinding> digest(const CheckContext& context, Report& report) {
   for (const Finding& finding : silenced) report.silenced.push_back({finding, context.world.silence_of(finding)->rule});
   if (const auto unmatched = unmatched_silences(context.world); !unmatched.empty())
     report.notes.push_back("some silences match nothing: " + join_some(unmatched));
+  if (const auto& dump = context.world.watch.dump) std::ranges::copy(dump->notes, std::back_inserter(report.notes));
   return left_out;
 }
 

@@ -77,11 +77,13 @@ std::vector<Finding> find_misplaced_rails(const state::Cluster& cluster, WallTim
                     .evidence = describe_similar_hosts(heard.topology, misplaced),
                     .since = now,
                     .is_on_ethernet = true,
-                    .is_joined = true};
+                    .is_joined = true,
+                    .belongs_at = {heard.topology.devices[misplaced.leaf].name, ""}};
     if (misplaced.partner) {
       const Place& crossed = *heard.places.at(*misplaced.partner);
       // Two crossed cables of one host are one finding. Two hosts get one each.
       if (crossed.name == finding.place.name && *misplaced.partner < misplaced.adapter) continue;
+      finding.belongs_at.second = crossed.peer_port_label;
       finding.evidence += "; it is crossed with " + crossed.describe();
     }
     findings.push_back(std::move(finding));

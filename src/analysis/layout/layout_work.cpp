@@ -45,7 +45,7 @@ void plug_uplinks(const state::World& world, const Uplinks::Shortfall& shortfall
     items.push_back({.action = Action::plug,
                      .place = at,
                      .fixed_end = above,
-                     .summary = fmt::format("{} to {}, as at a switch like it", at.brief(), above.brief())});
+                     .summary = fmt::format("{} to {}, as at a similar switch", at.brief(), above.brief())});
   }
   if (!shortfall.free_ports.empty()) return;
   items.push_back({.action = Action::plug,

@@ -12,8 +12,9 @@ namespace {
 // Follows the routes to one LID at a time from all leaves. Each switch is passed once for each LID.
 class RouteWalker {
  public:
-  RouteWalker(const Topology& topology, const ForwardingTables& tables, RouteAudit& audit)
-      : topology_(topology), audit_(audit), switches_(topology.devices.size()) {
+  RouteWalker(const Topology& topology, const ForwardingTables& tables, const std::set<Guid>& static_switches,
+              RouteAudit& audit)
+      : topology_(topology), static_switches_(static_switches), audit_(audit), switches_(topology.devices.size()) {
     for (DeviceIndex index = 0; index < topology.devices.size(); ++index) {
       const Device& device = topology.devices[index];
       if (is_target(device)) switches_[device.ports.front().peer].hosts.push_back(index);
@@ -135,7 +136,7 @@ class RouteWalker {
   void add_wait(Exit& entry, DeviceIndex at, Wait wait) {
     if (entry.waits_for[wait.next_port]) return;
     entry.waits_for.set(wait.next_port);
-    if (chip::is_quantum(topology_.devices[at].model)) {
+    if (chip::is_quantum(topology_.devices[at].model) && !static_switches_.contains(topology_.devices[at].guid)) {
       audit_.may_be_adaptive = true;
     } else {
       entry.waits.push_back(wait);
@@ -165,6 +166,7 @@ class RouteWalker {
   }
 
   const Topology& topology_;
+  const std::set<Guid>& static_switches_;
   RouteAudit& audit_;
   std::vector<Switch> switches_;  // By DeviceIndex.
   std::vector<DeviceIndex> leaves_;
@@ -173,9 +175,10 @@ class RouteWalker {
 
 }  // namespace
 
-RouteAudit audit_routes(const Topology& topology, const ForwardingTables& tables) {
+RouteAudit audit_routes(const Topology& topology, const ForwardingTables& tables,
+                        const std::set<Guid>& static_switches) {
   RouteAudit audit;
-  RouteWalker walker(topology, tables, audit);
+  RouteWalker walker(topology, tables, static_switches, audit);
   walker.walk_all();
   // Broken routes are the cause to report. They make rings and loads that are gone once they are repaired.
   if (!audit.dead_ends.empty()) return audit;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/analysis/layout/cabling.h"
+#include "infiniband_exporter/analysis/layout/own_plan.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/cable_planes.h"
 
@@ -141,7 +142,7 @@ bool has_stuck_errors(const state::World& world, const Place& place) {
 Action action_for(const state::World& world, const Finding& finding) {
   // With a fabric, the steps for these come from its topology.
   if (finding.place.is_in_a_host() && (!world.topology || is_made_up(finding.place.guid))) {
-    if (is_of(finding, checks::link_miswired)) return Action::move;
+    if (is_of(finding, checks::link_miswired) || is_of(finding, checks::rail_mismatch)) return Action::move;
     if (is_of(finding, checks::port_down)) return Action::reseat;
   }
   if (is_of(finding, checks::counter_saturated))
@@ -159,6 +160,23 @@ std::string describe_spare(const state::World& world, const Place& place) {
                        module->meters ? fmt::format("{} m, ", *module->meters) : "", to_string(module->type));
   }
   return "";
+}
+
+// The step for an Ethernet cable at the wrong switch port. Its end in the host stays.
+void aim_move(const state::World& world, const Finding& finding, WorkItem& item) {
+  item.target = {.name = finding.belongs_at.first, .port_label = finding.belongs_at.second};
+  for (const PlannedNeighbor& planned : planned_neighbors(world)) {
+    if (planned.link.key() != finding.place.key()) continue;
+    item.target = {.name = planned.name, .port_label = planned.port};
+    item.label = planned.label;
+  }
+  const std::string cable = fmt::format("the cable from {}", item.place.brief());
+  const std::string target = item.target.name + (item.target.port_label.empty() ? "" : "/") + item.target.port_label;
+  if (!finding.belongs_at.second.empty()) item.action = Action::swap;
+  item.summary = target.empty() ? fmt::format("{}: {}", cable, finding.evidence)
+                                : fmt::format("{} {} {}: {} belongs there", item.fixed_end.brief(),
+                                              item.action == Action::swap ? "with" : "to", target, cable);
+  std::swap(item.place, item.fixed_end);
 }
 
 void add_repairs(const state::World& world, const Report& report, std::vector<WorkItem>& items) {
@@ -188,6 +206,7 @@ void add_repairs(const state::World& world, const Report& report, std::vector<Wo
            fmt::format("{}{}: {}", at.brief(),
                        place.is_in_a_host() && place.peer.empty() ? "" : " to " + far_end.brief(), finding.evidence),
            action == Action::replace ? describe_spare(world, place) : ""});
+      if (action == Action::move && place.is_in_a_host()) aim_move(world, finding, items.back());
     }
   }
 }

@@ -211,7 +211,12 @@ class EventFinder {
       add(event_type::kLinkUp, link.place(),
           fmt::format("is a new link; the port led to {}", place_of(*peer, earlier->peer_port).brief()));
     } else if (before_.departures->find_link(near.guid(), near.number) == nullptr) {
-      add(event_type::kLinkUp, link.place(), "is a new link");
+      const Port* moved = before_.topology->find_port(far.guid(), far.number);
+      add(event_type::kLinkUp, link.place(),
+          moved == nullptr || !moved->has_peer()
+              ? "is a new link"
+              : "is a new link; its cable was at " +
+                    place_of(before_.topology->devices[moved->peer], moved->peer_port).brief());
     }
   }
 

@@ -3,6 +3,7 @@
 #include "infiniband_exporter/analysis/cluster/neighbors.h"
 #include "infiniband_exporter/analysis/verdict/runbook.h"
 #include "infiniband_exporter/base/text.h"
+#include "infiniband_exporter/model/directors.h"
 #include "infiniband_exporter/model/planes.h"
 #include "infiniband_exporter/model/users.h"
 #include "infiniband_exporter/state/names.h"
@@ -145,15 +146,19 @@ answers::Explanation merge_explanations(std::vector<answers::Explanation> parts,
 
 answers::Report::Checked count_checked(const state::World& world) {
   answers::Report::Checked checked;
-  const auto count_owned = [&](NodeType type) {
+  if (world.fabric_is_current()) {
     const Chassis chassis(*world.topology);
-    return std::ranges::count_if(world.topology->devices, [&](const Device& device) {
-      const auto chips = chassis.chips_of(device);
-      const bool is_further_chip = !chips.empty() && &world.topology->devices[chips.front()] != &device;
-      return device.type == type && !is_further_chip && world.watch.shard.owns(device.guid);
-    });
-  };
-  if (world.fabric_is_current()) checked = {count_owned(NodeType::sw), count_owned(NodeType::hca)};
+    const auto directors = find_directors(*world.topology);
+    std::size_t switches = 0;
+    std::size_t adapters = 0;
+    for (DeviceIndex index = 0; index < directors.size(); ++index) {
+      const Device& device = world.topology->devices[index];
+      if (!world.watch.shard.owns(device.guid)) continue;
+      if (device.is_host()) ++adapters;
+      if (device.is_switch() && directors[index].value_or(chassis.first_chip(index)) == index) ++switches;
+    }
+    checked = {switches, adapters};
+  }
   if (world.cluster) checked.hosts = std::ranges::count_if(world.cluster->members, &state::Member::is_answering);
   for (const state::AdapterRecord& adapter : world.host->adapters) {
     if (adapter.is_missing)

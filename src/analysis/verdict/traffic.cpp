@@ -10,7 +10,7 @@ namespace {
 
 using Rail = answers::Traffic::Rail;
 
-// For one port or node, both ways together. Management and keep-alives stay far below it.
+// For one port, both ways together. Management and keep-alives stay far below it.
 constexpr double kNextToNothing = 100e3;
 
 void add_to(std::optional<double>& sum, std::optional<double> part) {
@@ -109,7 +109,9 @@ std::optional<answers::Finding> find_idle_job(const state::World& world, const s
   std::optional<double> both = traffic.transmit_bytes_per_second;
   add_to(both, traffic.receive_bytes_per_second);
   const std::size_t count = formats::expand_hostlist(nodes).value_or(std::vector<std::string>()).size();
-  if (count < 2 || !both || *both >= kNextToNothing * static_cast<double>(count)) return std::nullopt;
+  double ports = 0;
+  for (const Rail& rail : traffic.rails) ports += rail.ports;
+  if (count < 2 || !both || *both >= kNextToNothing * ports) return std::nullopt;
   answers::Finding finding = finding_of_no_place(
       kIdleJob, Severity::info, world.wall_time,
       fmt::format("job {} moves next to nothing over RDMA on its {} nodes; it may hang, or have fallen back to TCP", id,

@@ -1,5 +1,6 @@
 #include "infiniband_exporter/app/dump.h"
 
+#include "infiniband_exporter/analysis/layout/route_audit.h"
 #include "infiniband_exporter/app/source.h"
 #include "infiniband_exporter/formats/dump.h"
 
@@ -14,14 +15,7 @@ class DumpPoller final : public sources::Poller {
   Result<> poll(const Topology& /*topology*/, const sources::PollOrder& order, sources::SweepSink& sink) override {
     if (order.subnet_managers && dump_->managers) sink.publish(*dump_->managers);
     for (const sources::PollJob& job : order.jobs) {
-      DeviceReading reading = dump_->counters.at(job.device);
-      reading.groups = job.groups;
-      CounterSet wanted = counters_of(Group::fec);  // It is judged wherever it is known.
-      for (const Group group : kGroups) wanted |= job.groups.has(group) ? counters_of(group) : 0;
-      for (PortReading& port : reading.ports)
-        std::tie(port.present, port.saturated) = std::pair(port.present & wanted, port.saturated & wanted);
-      reading.status(Group::base).error = reading.contact != Contact::answered;
-      sink.publish(job.device, std::move(reading));
+      sink.publish(job.device, reading_in(*dump_, job.device, job.groups));
     }
     return {};
   }
@@ -41,13 +35,7 @@ class DumpSource final : public Source {
                                            const std::function<state::PortIds()>& /*ports*/) override {
     if (has_given_.test_and_set()) return {};
     return [this](state::Store& store) {
-      std::vector<RegisterReading> readings = wiring_.config.dump->registers;
-      std::erase_if(readings, [&](const RegisterReading& reading) {
-        return !wiring_.config.interests.reads(subject_of(reading.set));
-      });
-      for (RegisterReading& reading : readings) reading.hardware.time = reading.status.time = wiring_.seams.clock.now();
-      store.take(std::move(readings));
-      store.take(wiring_.config.dump->inventory);
+      take_readings(*wiring_.config.dump, wiring_.config.interests, wiring_.seams.clock.now(), store);
     };
   }
 
@@ -61,6 +49,31 @@ std::unique_ptr<Source> make_dump_source(const Wiring& wiring) {
 }
 
 }  // namespace
+
+DeviceReading reading_in(const FabricDump& dump, DeviceIndex device, GroupSet groups) {
+  DeviceReading reading = dump.counters.at(device);
+  reading.groups = groups;
+  CounterSet wanted = counters_of(Group::fec);  // It is judged wherever it is known.
+  for (const Group group : kGroups) wanted |= groups.has(group) ? counters_of(group) : 0;
+  for (PortReading& port : reading.ports)
+    std::tie(port.present, port.saturated) = std::pair(port.present & wanted, port.saturated & wanted);
+  reading.status(Group::base).error = reading.contact != Contact::answered;
+  return reading;
+}
+
+void take_readings(const FabricDump& dump, const Interests& interests, Time now, state::Store& store) {
+  std::vector<RegisterReading> readings = dump.registers;
+  std::erase_if(readings, [&](const RegisterReading& reading) { return !interests.reads(subject_of(reading.set)); });
+  for (RegisterReading& reading : readings) reading.hardware.time = reading.status.time = now;
+  store.take(std::move(readings));
+  store.take(dump.inventory);
+  if (dump.tables.empty() || !interests.reads(Subject::routes)) return;
+  RouteReport routes =
+      analysis::report_routes(dump.topology, analysis::audit_routes(dump.topology, dump.tables, dump.static_switches));
+  for (RouteReport::Fault& loop : routes.credit_loops) loop.evidence += ", unless they use several service levels";
+  std::tie(routes.tables, routes.time) = std::pair(dump.tables.size(), now);
+  store.put(std::move(routes));
+}
 
 Result<> load_dump_into(Config& config) {
   auto dump = formats::load_dump(config.dump_path);
@@ -77,7 +90,7 @@ Result<> load_dump_into(Config& config) {
     if (interest == Interest::asked) enabled.insert(name);
   };
   const auto has_keys = [](const auto& entry) { return entry.second.p_keys.has_value(); };
-  settle(Subject::routes, /*is_there=*/false);
+  settle(Subject::routes, !config.dump->tables.empty());
   settle(Subject::partitions, std::ranges::any_of(*config.dump->inventory, has_keys));
   for (const RegisterSet set : kRegisterSets) {
     settle(subject_of(set), std::ranges::count(config.dump->registers, set, &RegisterReading::set) > 0);

@@ -27,7 +27,8 @@ struct Rails {
 struct Uplinks {
   struct Shortfall {
     DeviceIndex device = 0;
-    unsigned count = 0;
+    unsigned links = 0;
+    unsigned count = 0;  // How many uplinks of the usual rate those are worth.
     unsigned usual = 0;
     unsigned similar = 0;
     bool may_be_by_design = false;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "infiniband_exporter/model/routes.h"
 #include "infiniband_exporter/model/trace.h"
 
@@ -38,7 +40,8 @@ struct RouteAudit {
   bool may_be_adaptive = false;  // Loops through such switches were not looked for.
 };
 
-RouteAudit audit_routes(const Topology& topology, const ForwardingTables& tables);
+RouteAudit audit_routes(const Topology& topology, const ForwardingTables& tables,
+                        const std::set<Guid>& static_switches = {});
 RouteReport report_routes(const Topology& topology, const RouteAudit& audit);
 
 }  // namespace ibx::analysis

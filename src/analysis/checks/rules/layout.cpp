@@ -167,10 +167,12 @@ void checks::uplinks_missing(const CheckContext& context, CheckResult& result) {
     if (planned.contains(shortfall.device) || shortfall.count + reported >= shortfall.usual) continue;
     const bool is_grave =
         4 * (shortfall.usual - shortfall.count - reported) >= shortfall.usual && !shortfall.may_be_by_design;
-    result.fault(place_of(device),
-                 fmt::format("has {}, and {} switches like it have {}", counted(shortfall.count, "uplink", "uplinks"),
-                             shortfall.similar, shortfall.usual),
-                 is_grave ? Severity::warning : Severity::info);
+    result.fault(
+        place_of(device),
+        fmt::format("has {}{}, and {} similar switches have {}", counted(shortfall.links, "uplink", "uplinks"),
+                    shortfall.count > shortfall.links ? fmt::format(" with the bandwidth of {}", shortfall.count) : "",
+                    shortfall.similar, shortfall.usual),
+        is_grave ? Severity::warning : Severity::info);
   }
   if (result.standing.empty()) return;
   for (const std::vector<DeviceIndex>& kind : uplinks.kinds) {

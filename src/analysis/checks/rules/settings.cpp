@@ -1,32 +1,30 @@
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/base/text.h"
 
-// Firmware and partitions that differ from those of like devices.
+// Firmware and partitions that differ from those of similar devices.
 namespace ibx::analysis::checks {
 namespace {
 
 // By board, and then by firmware.
 using Boards = std::map<std::string_view, std::map<std::string_view, std::vector<Place>>>;
 
-// One finding for each version but the commonest, or of those the newest.
+// One finding for each version but the newest.
 void compare_firmware(const Boards& boards, CheckResult& result) {
   for (const auto& [board, versions] : boards) {
-    const auto usual = std::ranges::max_element(versions, [](const auto& a, const auto& b) {
-      return a.second.size() != b.second.size() ? a.second.size() < b.second.size()
-                                                : is_naturally_before(std::string(a.first), std::string(b.first));
-    });
+    const auto newest = std::ranges::max_element(versions, is_naturally_before,
+                                                 [](const auto& entry) { return std::string(entry.first); });
     for (const auto& [version, places] : versions) {
-      const bool is_usual = version == usual->first;
+      const bool is_newest = version == newest->first;
       std::vector<std::string> others;
       for (const Place& place : places) {
-        result.end(place.key(), is_usual ? EndReason::repaired : EndReason::superseded);
-        if (!is_usual && &place != places.data()) others.push_back(place.describe());
+        result.end(place.key(), is_newest ? EndReason::repaired : EndReason::superseded);
+        if (!is_newest && &place != places.data()) others.push_back(place.describe());
       }
       result.judged();
-      if (is_usual) continue;
+      if (is_newest) continue;
       result.fault(places.front(), fmt::format("runs firmware {}, and {} of its board {} {}{}{}", version,
-                                               counted(usual->second.size(), "device", "devices"), board,
-                                               usual->second.size() == 1 ? "runs " : "run ", usual->first,
+                                               counted(newest->second.size(), "device", "devices"), board,
+                                               newest->second.size() == 1 ? "runs " : "run ", newest->first,
                                                others.empty() ? "" : "; the same goes for " + join_some(others)));
     }
   }
