@@ -17,6 +17,7 @@ import { pathView } from "./path.js";
 import { railsView } from "./rails.js";
 import { runbookView } from "./runbook.js";
 import { searchView, setUpSearch } from "./search.js";
+import { silencesView } from "./silences.js";
 import { REFRESH_MS, showStatus } from "./status.js";
 import { timelineView } from "./timeline.js";
 import { worstLinksView } from "./worst-links.js";
@@ -26,6 +27,7 @@ const VIEWS = new Map(
   Object.entries({
     "": overview,
     findings: findingsView,
+    silences: silencesView,
     timeline: timelineView,
     path: pathView,
     jobs: jobsView,
@@ -44,6 +46,7 @@ const VIEWS = new Map(
 const TABS = {
   "": "Fabric",
   findings: "Findings",
+  silences: "Silences",
   explain: "Explain a crash",
   links: "Worst links",
   timeline: "Timeline",
@@ -89,7 +92,8 @@ async function refresh() {
     const [topology, host, about] = await Promise.all(
       ["topology", "host", "exporter"].map((name) => load(`api/v1/${name}`)),
     );
-    model = buildModel(topology, report, host, about);
+    const bounces = await load("api/v1/events", { since: "24h", type: "link_bounced" }).catch(() => ({ events: [] }));
+    model = buildModel(topology, report, host, about, bounces.events);
     connection.failure = undefined;
     refreshResources();
   } catch (error) {

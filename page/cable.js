@@ -5,9 +5,9 @@ import { use } from "./api.js";
 import { noSuchDevice } from "./device.js";
 import { badge, card, facts, h, link, listed, loadBar, loaded, muted, notice, switchedOff, table } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
-import { bitRate, compact, waitShare } from "./format.js";
+import { bitRate, compact, localTime, waitShare } from "./format.js";
 import { historyCard } from "./link-history.js";
-import { deviceLink, jobLink, nameOf, viewUrl } from "./links.js";
+import { deviceLink, jobLink, keyOf, nameOf, viewUrl } from "./links.js";
 import { findDevice, isOn, reads, stateOf, toneOf } from "./model.js";
 import { opticsView } from "./optics.js";
 import { gapsNote } from "./time.js";
@@ -76,11 +76,13 @@ export function cableView(model, route) {
   const end = device.ends.get(port);
   const match = `${device.guid}/${port}`;
   const isHere = (/** @type {Finding} */ finding) =>
+    end?.link.findings.some((known) => known.check === finding.check && keyOf(known) === keyOf(finding)) ||
     (finding.guid === device.guid && finding.port === port) ||
     (finding.peer_guid === device.guid && finding.peer_port === port);
   const findings = [
     ...new Set([
       ...(end?.link.findings ?? []),
+      ...(end?.link.silenced ?? []),
       ...model.report.findings.filter(isHere),
       ...model.report.silenced.filter(isHere),
     ]),
@@ -114,6 +116,12 @@ export function cableView(model, route) {
           ? deviceLink(end.peer.device, end.peer.port)
           : h("span", {}, findings.find(({ peer }) => peer)?.peer ?? "no known peer"),
       ),
+      end?.link.bouncedAt &&
+        h(
+          "p",
+          { class: "problem info" },
+          `It went down and came back, most recently at ${localTime(end.link.bouncedAt)}.`,
+        ),
       verdict && doubtRows(verdict),
       findingRows([
         ...findings,

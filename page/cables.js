@@ -95,8 +95,8 @@ export function cablesView(model, route) {
     ),
     card(
       "Inventory",
-      download("cables.csv", { match, sort }),
-      loaded(use("api/v1/cables", { match, sort, offset, limit: String(CABLES_SHOWN) }), (list) =>
+      download("cables.csv", { match, sort, all: "1" }),
+      loaded(use("api/v1/cables", { match, sort, offset, all: "1", limit: String(CABLES_SHOWN) }), (list) =>
         inventoryView(route, list),
       ),
     ),

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { compact, localTime } from "./format.js";
 import { DAY_MS } from "./time.js";
 
-const LEAST_MARGIN_DB = 1; // Above and below a line, so that noise does not look like a trend.
+const LEAST_MARGIN_DB = 0.25; // Above and below a line, so that noise does not look like a trend.
 
 /** @type {Promise<unknown> | undefined} */
 let library;
@@ -23,10 +23,11 @@ function datasetOf({ label, points, style, colour }, isSmall) {
 }
 
 /** @type {(plot: Plot) => object} */
-function configurationOf({ series, from, to, isSmall = false }) {
+function configurationOf({ series, from, to, unit, isSmall = false }) {
   const hasBars = series.some(({ style }) => style === "bars");
   const axis = { display: !isSmall, grid: { color: colourOf("line") } };
   const ticks = { color: colourOf("muted"), maxTicksLimit: 5, maxRotation: 0 };
+  const title = (/** @type {string} */ text) => ({ display: true, text, color: colourOf("muted") });
   const timeTick = (/** @type {number} */ time) =>
     to - from > 3 * DAY_MS ? localTime(time).slice(5, 10) : localTime(time).slice(11, 16);
   return {
@@ -40,6 +41,7 @@ function configurationOf({ series, from, to, isSmall = false }) {
         x: {
           ...axis,
           type: "linear",
+          title: title(to - from > 3 * DAY_MS ? "Day" : "Time"),
           min: from,
           max: to,
           offset: false,
@@ -48,6 +50,7 @@ function configurationOf({ series, from, to, isSmall = false }) {
         },
         y: {
           ...axis,
+          title: title(unit),
           beginAtZero: hasBars,
           grace: hasBars ? "10%" : LEAST_MARGIN_DB,
           ticks: hasBars ? { ...ticks, precision: 0, callback: compact } : ticks,

@@ -1,6 +1,6 @@
 // One switch or adapter: its ports as a front panel, and as a table.
 
-import { answerCard, exactName } from "./answer.js";
+import { answerCard, exactName, forgottenHere } from "./answer.js";
 import { choices, urlWith } from "./controls.js";
 import { MARKS, badge, card, code, facts, h, link, loadBar, muted, notice, switchedOff, table } from "./dom.js";
 import { findingRows } from "./findings.js";
@@ -49,6 +49,7 @@ export function deviceBadge(device) {
 /** What to show in place of a device that is not known. @type {(model: Model, guid: string) => Child} */
 export function noSuchDevice(model, guid) {
   if (!guid) return notice("Which device?", "The address names none. Search for one, or choose one on the map.");
+  if (forgottenHere()) return notice("Forgotten", `The exporter no longer expects ${guid} on the fabric.`);
   return model.devices.size
     ? notice(
         "Unknown device",
@@ -64,9 +65,11 @@ const peerOf = (end) => end?.peer && deviceLink(end.peer.device, end.peer.port);
 /** @type {(device: Device, number: number) => Child[]} */
 function portRow(device, number) {
   const end = device.ends.get(number);
-  if (!end) return [number, h("span", { class: "muted" }, "empty")];
+  const label = device.port_labels?.[number];
+  if (!end) return [number, label, h("span", { class: "muted" }, "empty")];
   return [
     link(cableUrl(device.guid, number), number),
+    label,
     badge(toneOf(end.link), stateWords(end.link)),
     peerOf(end),
     end.link.rate,
@@ -100,7 +103,7 @@ function frontPanel(device, numbers, route) {
         "data-reveal": isSelected,
         style: share != null && `--share: ${percent(share)}`,
       },
-      number,
+      device.port_labels?.[number] ?? number,
       h("small", {}, text),
     );
   };
@@ -109,6 +112,7 @@ function frontPanel(device, numbers, route) {
   const details = () =>
     facts({
       Port: selected,
+      Label: device.port_labels?.[selected],
       State: end ? stateWords(end.link) : "empty",
       Peer: peerOf(end),
       Rate: end?.link.rate,
@@ -211,7 +215,18 @@ export function deviceView(model, route) {
         !reads(model, "adapter_counters") &&
         muted("As the switch counts them; its own counters need ", code("--collector.hca")),
       table(
-        ["Port", "State", "Peer", "Rate", "#Sending", "#Receiving", "#Load", "#Time spent waiting", "#Recent errors"],
+        [
+          "Port",
+          "Label",
+          "State",
+          "Peer",
+          "Rate",
+          "#Sending",
+          "#Receiving",
+          "#Load",
+          "#Time spent waiting",
+          "#Recent errors",
+        ],
         numbers.map((number) => portRow(device, number)),
       ),
     ),

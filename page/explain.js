@@ -72,7 +72,11 @@ function explanationView(explanation) {
   return [
     h(
       "div",
-      { class: `verdict ${tone}`, role: "status" },
+      {
+        class: `verdict ${tone}`,
+        role: "status",
+        oncreate: (/** @type {VNode} */ { dom }) => dom.querySelector("h2")?.scrollIntoView({ block: "center" }),
+      },
       card(
         explanation.summary,
         link(viewUrl("timeline", { since, until }), "The timeline of those hours"),

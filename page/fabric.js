@@ -7,30 +7,33 @@ import { bitRate, count, localTime, waitShare } from "./format.js";
 import { hostView } from "./host.js";
 import { cableLink, deviceLink, jobLinksOf, keyOf, linkName, placeLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
-import { findDevice, whyNoFabric } from "./model.js";
+import { findDevice, isOn, whyNoFabric } from "./model.js";
 import { DOWNS, nothingSeen } from "./timeline.js";
 
 const FINDINGS_SHOWN = 12;
 const DOWN_LINKS_SHOWN = 5;
 
-/** A link that goes down now and then looks healthy between its link-downs, and has no finding yet. @type {(answer: Events) => Child} */
-function downsView(answer) {
+/** A link that goes down now and then looks healthy between its link-downs, and has no finding yet. One event can stand for several, which only the links' records count.
+ * @type {(answer: Events, records?: LinkRecords) => Child} */
+function downsView(answer, records) {
   /** @type {Map<string, FabricEvent[]>} */
   const byLink = new Map();
   for (const event of [...answer.events].reverse()) {
     if (!byLink.has(keyOf(event))) byLink.set(keyOf(event), []);
     byLink.get(keyOf(event))?.push(event);
   }
-  const shown = [...byLink.values()].sort((a, b) => b.length - a.length).slice(0, DOWN_LINKS_SHOWN);
+  const counts = new Map(records?.links.map((link) => [keyOf(link), (link.downs ?? 0) + (link.reboot_downs ?? 0)]));
+  const timesOf = (/** @type {FabricEvent[]} */ downs) => Math.max(downs.length, counts.get(keyOf(downs[0])) ?? 0);
+  const shown = [...byLink.values()].sort((a, b) => timesOf(b) - timesOf(a)).slice(0, DOWN_LINKS_SHOWN);
   const row = (/** @type {FabricEvent[]} */ downs) => [
     placeLink(downs[0], linkName(downs[0])),
-    downs.length,
+    timesOf(downs),
     h("time", {}, localTime(downs[0].time)),
     jobLinksOf(downs),
   ];
   return [
     table(
-      ["Link", "#Link-downs", "Latest", "Jobs"],
+      ["Link", records ? "#Link-downs" : "#Seen down", "Latest", "Jobs"],
       shown.map(row),
       shown.map(([latest]) => keyOf(latest)),
     ) || nothingSeen(answer, "No link went down"),
@@ -40,14 +43,19 @@ function downsView(answer) {
 }
 
 /** @type {(model: Model) => Child} */
-function downsCard({ report }) {
+function downsCard(model) {
+  const { report } = model;
   const parameters = { since: "24h", type: DOWNS };
+  const recordsFor = (/** @type {Events} */ { events }) =>
+    events.length > 0 && isOn(model, "state.directory")
+      ? use("api/v1/links", { since: "24h", sort: "downs", worst: "100" }).data
+      : undefined;
   return (
     !report.dump &&
     card(
       "Links that went down in the last 24 hours",
       link(viewUrl("timeline", parameters), "In the timeline"),
-      loaded(use("api/v1/events", parameters), downsView),
+      loaded(use("api/v1/events", parameters), (answer) => downsView(answer, recordsFor(answer))),
     )
   );
 }

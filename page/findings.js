@@ -3,7 +3,7 @@
 import { inParts } from "./controls.js";
 import { badge, card, code, h, link, listed, muted, table, uniqueKeys } from "./dom.js";
 import { count, localTime } from "./format.js";
-import { jobLinks, keyOf, placeLink } from "./links.js";
+import { jobLinks, keyOf, placeLink, silenceUrl } from "./links.js";
 import { inline } from "./markdown.js";
 import { awaitsSecondReading, statusWords, subjectWords } from "./status.js";
 
@@ -39,6 +39,7 @@ function findingRow(finding, key) {
         exposure && ` · ${exposure}`,
         jobs.length > 0 && [jobs.length > 1 ? " · jobs " : " · job ", jobLinks(jobs)],
         pods.length > 0 && ` · ${pods.length > 1 ? "pods" : "pod"} ${pods.join(", ")}`,
+        !silence && [" · ", link(silenceUrl(finding), "Silence")],
       ),
     ),
   );
@@ -67,9 +68,7 @@ function skippedRows(skipped, dump) {
   return [...new Map(skipped.map((skip) => [skip.reason, skip])).values()].map((skip) => {
     const { reason, flag } = skip;
     const step =
-      awaitsSecondReading(skip) && !dump
-        ? "Wait; the second comes within half a minute."
-        : flag && ["Start the exporter with ", code(flag)];
+      awaitsSecondReading(skip) && !dump ? "Wait for the next one." : flag && ["Start the exporter with ", code(flag)];
     return [
       listed(
         skipped.filter((entry) => entry.reason === reason).map(({ check }) => link(`#/runbook/${check}`, code(check))),

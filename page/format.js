@@ -3,7 +3,7 @@
 /** @type {(number: number, one: string, many?: string) => string} */
 export const count = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 /** @type {(share: number) => string} */
-export const percent = (share) => `${Math.round(share * 100)}%`;
+export const percent = (share) => `${Math.round(Math.min(1, share) * 100)}%`;
 /** A share of time, which is mostly tiny. @type {(share?: number | null) => string | null} */
 export const waitShare = (share) => (share == null ? null : `${Number((share * 100).toPrecision(2))}%`);
 /** @type {(watts: number) => number} */

@@ -5,9 +5,10 @@ import { badge, card, code, facts, h, link, muted, switchedOff, table } from "./
 import { findingRows } from "./findings.js";
 import { bitRate } from "./format.js";
 import { cableUrl, nameOf, viewUrl } from "./links.js";
-import { faultOf, isOn } from "./model.js";
+import { faultOf, isOn, worst } from "./model.js";
 import { opticsView } from "./optics.js";
 
+const MOST_IN_FULL = 3; // A host with more adapters gets a table, and details only where there is a reason.
 const STATES = ["unknown", "down", "initializing", "armed", "active"];
 const PHYSICAL_STATES = ["", "Sleep", "Polling", "Disabled", "Training", "", "Recovering", "Phy Test"];
 
@@ -101,7 +102,7 @@ function adapterView(model, adapter) {
     rateOf(port),
     port.netdev,
     port.guid && code(port.guid),
-    port.lid,
+    port.lid && Number(port.lid),
     port.mtu,
     model.devices.has(port.guid) && link(cableUrl(port.guid, port.port), "Open"),
   ]);
@@ -118,6 +119,30 @@ function adapterView(model, adapter) {
   ];
 }
 
+/** @type {(model: Model, names: string[], findings: Finding[]) => Child} */
+function summaryTable(model, names, findings) {
+  const rows = names.map((name) => {
+    const adapter = model.adapters.find(({ device }) => device === name);
+    const ports = adapter?.ports ?? [];
+    const own = findings.filter((finding) => finding.device === name && !finding.silence);
+    const each = (/** @type {(port: LocalPort) => string | null} */ textOf) =>
+      [...new Set(ports.map(textOf))].filter(Boolean).join(", ");
+    return [
+      link(viewUrl("host", { device: name }), name),
+      badge(
+        worst(own) ?? (ports.some((port) => stateOf(port) === "active") ? "ok" : "unknown"),
+        each(stateOf) || "missing",
+      ),
+      each(({ role }) => role),
+      each((port) => (stateOf(port) === "down" ? "" : bitRate(port.bytes_per_second))),
+      each(({ netdev }) => netdev),
+      adapter?.firmware,
+      own.map(({ check }) => check).join(", "),
+    ];
+  });
+  return table(["Adapter", "State", "Role", "Rate", "Interface", "Firmware", "Findings"], rows, names);
+}
+
 /** An adapter that has gone is known by its finding alone. @type {(model: Model, route: Route) => Child} */
 export function hostView(model, { parameters }) {
   const findings = [...model.report.findings, ...model.report.silenced].filter(({ host }) => !host);
@@ -125,7 +150,10 @@ export function hostView(model, { parameters }) {
   // Findings are worst first, so the faulty adapters come out on top.
   const names = new Set([...faults, ...model.adapters, ...findings].map(({ device }) => device).filter(Boolean));
   const wanted = parameters.get("device");
-  const cards = [...names].map((name) => {
+  const isLarge = names.size > MOST_IN_FULL;
+  const isShown = (/** @type {string} */ name) =>
+    !isLarge || name === wanted || faults.some(({ device }) => device === name);
+  const cards = [...names].filter(isShown).map((name) => {
     const adapter = model.adapters.find(({ device }) => device === name);
     const own = findings.filter(({ device }) => device === name);
     const views = h(
@@ -150,5 +178,10 @@ export function hostView(model, { parameters }) {
     !isOn(model, "collector.cable") && switchedOff("each port's optics", "--collector.cable"),
     !isOn(model, "collector.lldp") && switchedOff("the switch behind each port", "--collector.lldp"),
   ];
-  return [(lack || ofTheHost) && card("This host", null, lack && muted(lack), ofTheHost), cards, hints];
+  const summary = isLarge && summaryTable(model, [...names], findings);
+  return [
+    (lack || ofTheHost || summary) && card("This host", null, lack && muted(lack), ofTheHost, summary),
+    cards,
+    hints,
+  ];
 }

@@ -8,6 +8,7 @@ import { bitRate, count } from "./format.js";
 import { jobLink, viewUrl } from "./links.js";
 import { mapCard } from "./map.js";
 import { isOn } from "./model.js";
+import { DOWNS, eventRows } from "./timeline.js";
 
 const JOBS_SHOWN = 300;
 
@@ -86,6 +87,11 @@ function jobView(model, job) {
       doubtRows(job),
       findingRows([...[...job.findings].sort((a, b) => remoteness(a) - remoteness(b)), ...job.silenced]) ||
         (job.status === "ok" && muted("No finding touches it.")),
+    ),
+    loaded(
+      use("api/v1/events", { job: job.id, type: DOWNS }),
+      (/** @type {Events} */ { events }) =>
+        events.length > 0 && card("Its links that went down", null, eventRows(events, 10)),
     ),
     job.rails.length > 0 && trafficCard(job),
     loaded(hosts, () =>

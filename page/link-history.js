@@ -3,8 +3,8 @@
 import { use } from "./api.js";
 import { chart } from "./chart.js";
 import { choices } from "./controls.js";
-import { card, h, loaded, muted, switchedOff } from "./dom.js";
-import { count, localTime, toDbm } from "./format.js";
+import { card, h, loaded, muted, switchedOff, table } from "./dom.js";
+import { count, localTime, ratio, toDbm } from "./format.js";
 import { isOn } from "./model.js";
 import { weakestLane } from "./optics.js";
 import { DAY_MS, HOUR_MS, gapsNote, watchedFrom } from "./time.js";
@@ -12,6 +12,7 @@ import { DAY_MS, HOUR_MS, gapsNote, watchedFrom } from "./time.js";
 export const PERIODS = { "7d": "7 days", "24h": "24 hours", "30d": "30 days", "90d": "90 days" };
 
 const LONGEST_FORECAST_DAYS = 30;
+const NEAR_LIMIT_DB = 2;
 
 /** The time that a chart covers, and in it the middle of each period. @type {(record: LinkRecord, watch: Watch, now: number) => Timed} */
 function timed({ history = [] }, watch, now) {
@@ -32,6 +33,7 @@ export function countPlot(record, watch, now, key) {
   return {
     from,
     to,
+    unit: label,
     description: `${label}: ${record[key]}`,
     series: [{ label, points, style: "bars", colour: key === "downs" ? "critical" : "warning" }],
   };
@@ -66,14 +68,34 @@ export function lightPlot(record, watch, now) {
         colour: "warning",
       });
     }
-    series.push({
-      label: "The module's limit",
-      points: [from, to].map((x) => ({ x, y: limit })),
-      style: "dashes",
-      colour: "critical",
-    });
+    // A limit that is far away would flatten the line.
+    const lowest = Math.min(...series.flatMap((each) => each.points.map(({ y }) => y)));
+    if (lowest - limit < NEAR_LIMIT_DB)
+      series.push({
+        label: "The module's limit",
+        points: [from, to].map((x) => ({ x, y: limit })),
+        style: "dashes",
+        colour: "critical",
+      });
   }
-  return { from, to, description, series };
+  return { from, to, unit: "dBm", description, series };
+}
+
+/** What a vendor asks for, beside the modules' own data. @type {(record: LinkRecord) => Child} */
+function datedValues({ history = [] }) {
+  const rows = history.map((period) => [
+    h("time", {}, localTime(period.time)),
+    period.hours,
+    period.receive_dbm_last?.toFixed(2),
+    ratio(period.symbol_ber),
+    period.celsius?.toFixed(0),
+    period.errors,
+    period.downs,
+  ]);
+  const headings = ["From", "#Hours", "#Light, dBm", "#Symbol BER", "#°C", "#Errors", "#Link-downs"];
+  return (
+    rows.length > 0 && h("details", {}, h("summary", {}, "The values by date, for a ticket"), table(headings, rows))
+  );
 }
 
 /** @type {(answer: LinkRecords, now: number) => Child} */
@@ -100,6 +122,7 @@ export function historyView(answer, now) {
       `Since ${localTime(watchedFrom(answer) ?? now)}.`,
       record.reboot_downs ? ` ${count(record.reboot_downs, "link-down")} in reboots left out.` : "",
     ),
+    datedValues(record),
     gapsNote(answer),
   ];
 }

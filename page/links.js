@@ -15,6 +15,8 @@ export const cableUrl = (guid, port) => `#/cable/${guid}/${port}`;
 export const hostUrl = (host) => viewUrl("hosts", { host });
 /** @type {(device: Named) => string} */
 export const nameOf = (device) => device.display_name || device.name || device.guid;
+/** For a narrow box. Of devices with one name, only the end of the GUID differs. @type {(device: Device) => string} */
+export const shortNameOf = (device) => (device.tag ? `…${device.tag}` : nameOf(device));
 /** With what the front panel shows, where that is not the number. @type {(port: number | null, label?: string) => string} */
 export const portText = (port, label) => `port ${port}${label ? ` (label ${label})` : ""}`;
 /** @type {(device: Named, port: number) => string} */
@@ -44,7 +46,7 @@ export const keyOf = (place) => [place.guid, place.port, place.device, place.net
 /** Both ends of a link, as in "leaf0001 port 2 to node00005 mlx5_0". @type {(place: Place) => string} */
 export function linkName(place) {
   const near = place.device
-    ? [place.host ?? "This host's", place.device, place.netdev].filter(Boolean).join(" ")
+    ? [place.host ?? (place.name || "This host's"), place.device, place.netdev].filter(Boolean).join(" ")
     : `${nameOf(place)} ${portText(place.port, place.port_label)}`;
   return place.peer ? `${near} to ${place.peer_display_name ?? place.peer}` : near;
 }
@@ -58,16 +60,24 @@ export const suggestions = (names = [], urlFor) =>
  * The text of a finding or an event, as a link to its adapter, cable or device.
  * @param {{guid: string, port: number | null, device?: string, host?: string} | null} place
  * @param {string} text
+ * @param {string} [since] The period that a cable's charts are to show.
  * @returns {VNode}
  */
-export function placeLink(place, text) {
+export function placeLink(place, text, since) {
   const { guid, port, device, host } = place ?? {};
   // A host that only a log names has no GUID, and no page.
   const href = host
     ? guid && hostUrl(host)
     : device
       ? viewUrl("host", { device })
-      : guid && (port ? cableUrl(guid, port) : deviceUrl(guid));
+      : guid && (port ? cableUrl(guid, port) + (since ? `?${new URLSearchParams({ since })}` : "") : deviceUrl(guid));
   const [, where, what = ""] = /^(.*?(?:: |$))(.*)/s.exec(text) ?? [];
   return h(href ? "a" : "span", { class: "summary", href: href || null }, where, h("span", {}, what));
+}
+
+/** The form that silences just this finding. @type {(finding: Finding) => string} */
+export function silenceUrl({ guid, port, device, host, check }) {
+  const match =
+    host || device ? [host, device].filter(Boolean).join(" ") : [guid, guid && port].filter(Boolean).join("/");
+  return viewUrl("silences", { match, checks: check });
 }

@@ -1,7 +1,7 @@
 // Arranges the switches in tiers, and those of a large tier in named groups.
 
 import { byName } from "./format.js";
-import { nameOf } from "./links.js";
+import { shortNameOf } from "./links.js";
 
 const MOST_NAMED_IN_A_TIER = 10;
 
@@ -24,9 +24,7 @@ function connectedSets(members, via) {
 
 /** The first and the last name, without what they share. @type {(members: Device[]) => string} */
 export function groupName(members) {
-  const [first, last] = [members[0], members[members.length - 1]].map((device) =>
-    nameOf(device).replace(/^MF0;([^:]+):.*/, "$1"),
-  );
+  const [first, last] = [members[0], members[members.length - 1]].map(shortNameOf);
   const shared = first
     .slice(
       0,

@@ -4,7 +4,7 @@
 import { inParts } from "./controls.js";
 import { MARKS, badge, card, h, link, muted } from "./dom.js";
 import { count } from "./format.js";
-import { cableUrl, deviceUrl, nameOf, portOf } from "./links.js";
+import { cableUrl, deviceUrl, nameOf, portOf, shortNameOf } from "./links.js";
 import { groupName, layoutOf } from "./map-layout.js";
 import { faultOf, hostEnds } from "./model.js";
 import { redraw } from "./navigation.js";
@@ -122,7 +122,11 @@ export function mapCard(model, title, marked, reveals = true) {
       },
       dense
         ? tone && MARKS[tone]
-        : [tone && `${MARKS[tone]} `, h("bdi", {}, nameOf(device)), note && h("small", {}, note)],
+        : [
+            tone && `${MARKS[tone]} `,
+            h("bdi", {}, shortNameOf(device)),
+            [device.tag && device.name, note].map((text) => text && h("small", {}, text)),
+          ],
     );
   };
   const group = (/** @type {Device[]} */ members) =>

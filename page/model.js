@@ -9,11 +9,13 @@ export const worst = (findings) => BY_SEVERITY.find((tone) => findings.some(({ s
 /** Warning or critical. @type {(findings: Finding[]) => Tone | undefined} */
 export const faultOf = (findings) => worst(findings.filter(({ severity }) => severity !== "info"));
 /** @type {(link: Link) => Tone} */
-export const toneOf = (link) => worst(link.findings) ?? (link.state === "active" ? "ok" : "unknown");
+export const toneOf = (link) =>
+  worst(link.findings) ?? (link.state !== "active" ? "unknown" : link.bouncedAt ? "info" : "ok");
 /** @type {(link: Link) => string} */
 export const stateOf = (link) => (link.state === "active" ? "up" : link.state);
 /** @type {(link: Link) => string} */
-export const stateWords = (link) => (link.silenced.length ? `${stateOf(link)}, silenced` : stateOf(link));
+export const stateWords = (link) =>
+  [stateOf(link), link.bouncedAt && "bounced", link.silenced.length && "silenced"].filter(Boolean).join(", ");
 /** @type {(model: Model, flag: string) => boolean} */
 export const isOn = (model, flag) => model.about.flags[flag] === "true";
 
@@ -57,14 +59,36 @@ function attach(link, devices) {
   });
 }
 
+/** Gives switches that share a name the shortest end of their GUIDs that tells them apart. @type {(switches: Device[]) => void} */
+function tagNamesakes(switches) {
+  /** @type {Map<string, Device[]>} */
+  const byName = new Map();
+  for (const device of switches) byName.set(device.name, [...(byName.get(device.name) ?? []), device]);
+  for (const namesakes of [...byName.values()].filter(({ length }) => length > 1)) {
+    const length =
+      [6, 8, 10].find(
+        (digits) => new Set(namesakes.map(({ guid }) => guid.slice(-digits))).size === namesakes.length,
+      ) ?? 16;
+    for (const device of namesakes) device.tag = device.guid.slice(-length);
+  }
+}
+
+/** The link of a finding, and that with which it is crossed. @type {(finding: Finding, devices: Map<string, Device>, own?: Link) => Link[]} */
+function linksOf(finding, devices, own) {
+  const partners = finding.cable_fault === "crossed" ? (finding.also_at ?? []) : [];
+  const crossed = partners.flatMap((guid) => [...(devices.get(guid)?.ends.values() ?? [])].map(({ link }) => link));
+  return [...new Set([...(own ? [own] : []), ...crossed])];
+}
+
 /**
  * @param {Topology} topology
  * @param {Report} report
  * @param {Host} host
  * @param {About} about
+ * @param {FabricEvent[]} bounces Of the last day, oldest first.
  * @returns {Model}
  */
-export function buildModel(topology, report, host, about) {
+export function buildModel(topology, report, host, about, bounces) {
   const devices = new Map(
     topology.devices.map((device) => [device.guid, Object.assign(device, { ends: new Map(), findings: [] })]),
   );
@@ -83,16 +107,20 @@ export function buildModel(topology, report, host, about) {
       links.push(/** @type {Link} */ ({ state: "down", ends }));
       attach(links[links.length - 1], devices);
     }
-    const link = device?.ends.get(finding.port ?? 0)?.link;
-    if (finding.silence) {
-      link?.silenced.push(finding);
-      continue;
-    }
-    link?.findings.push(finding);
-    for (const touched of new Set(link ? link.ends.map((end) => end.device) : [device]))
+    const marked = linksOf(finding, devices, device?.ends.get(finding.port ?? 0)?.link);
+    for (const link of marked) (finding.silence ? link.silenced : link.findings).push(finding);
+    if (finding.silence) continue;
+    for (const touched of new Set(
+      marked.length ? marked.flatMap(({ ends }) => ends.map((end) => end.device)) : [device],
+    ))
       touched?.findings.push(finding);
   }
+  for (const { guid, port, time } of bounces) {
+    const link = /** @type {Device | undefined} */ (devices.get(guid))?.ends.get(port ?? 0)?.link;
+    if (link) link.bouncedAt = time;
+  }
   const switches = topology.devices.filter((device) => device.type === "SW");
+  tagNamesakes(switches);
   for (const device of switches)
     device.neighbours = new Set(
       [...device.ends.values()].flatMap(({ peer }) => (peer?.device.type === "SW" ? [peer.device] : [])),

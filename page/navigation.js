@@ -45,6 +45,27 @@ function remember(root) {
 }
 
 /**
+ * A rendering can move, reuse or replace the link that has the focus. The focus stays with where that link leads.
+ * @param {HTMLElement} root
+ * @param {Child} content
+ */
+function renderKeepingFocus(root, content) {
+  const focused = /** @type {HTMLElement} */ (document.activeElement);
+  const wasInside = root.contains(focused);
+  const href = focused.getAttribute("href");
+  const links = () => [...root.querySelectorAll("a")];
+  const position = wasInside && href ? links().findIndex((link) => link === focused) : -1;
+  m.render(root, content);
+  if (position < 0 || (document.activeElement === focused && focused.getAttribute("href") === href)) return;
+  const distance = (/** @type {HTMLElement} */ link) =>
+    Math.abs(links().findIndex((other) => other === link) - position);
+  const [nearest] = links()
+    .filter((link) => link.getAttribute("href") === href)
+    .sort((a, b) => distance(a) - distance(b));
+  (nearest ?? links()[Math.min(position, links().length - 1)])?.focus({ preventScroll: true });
+}
+
+/**
  * Renders by difference. After a link was followed, the element with `data-reveal` is brought into view.
  * @param {Child} content
  */
@@ -54,6 +75,7 @@ export function show(content) {
   const isReturn = hash !== shownHash && history.state === "visited" && views.has(path);
   const view = views.get(path) ?? { root: document.createElement("div") };
   const left = views.get(shownPath);
+  const isRefresh = hash === shownHash;
   if (hash !== shownHash) {
     history.replaceState("visited", "");
     awaitsReveal = !isReturn;
@@ -67,7 +89,7 @@ export function show(content) {
     document.querySelector("main")?.replaceChildren(view.root);
     scrollTo(0, 0);
   }
-  m.render(view.root, content);
+  (isRefresh ? renderKeepingFocus : m.render)(view.root, content);
   if (isReturn && path !== shownPath) view.restore?.();
   const marked = awaitsReveal && view.root.querySelector("[data-reveal]");
   if (!marked) return;

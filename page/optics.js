@@ -70,7 +70,12 @@ function moduleView(end) {
     "div",
     { class: "module" },
     h("h3", {}, "At ", title),
-    facts({ Vendor: end.vendor, Part: end.part_number, "Serial number": end.serial_number && code(end.serial_number) }),
+    facts({
+      Vendor: end.vendor,
+      Part: end.part_number,
+      "Serial number": end.serial_number && code(end.serial_number),
+      "Firmware of its device": end.firmware,
+    }),
     facts({
       FEC: end.phy?.fec,
       "Bit errors before FEC": ratio(end.phy?.raw_ber),

@@ -5,7 +5,7 @@ import { form, urlWith } from "./controls.js";
 import { badge, card, facts, h, link, loadBar, loaded, muted, notice } from "./dom.js";
 import { doubtRows, findingRows, statusBadge } from "./findings.js";
 import { compact, waitShare } from "./format.js";
-import { cableUrl, deviceLink, portText, suggestions } from "./links.js";
+import { cableUrl, deviceLink, keyOf, portText, suggestions } from "./links.js";
 import { whyNoFabric, worst } from "./model.js";
 
 /** @type {(hop: Hop) => Child} */
@@ -50,6 +50,15 @@ function pathCard(path) {
   );
 }
 
+/** Those that count for the status, and that no hop shows. @type {(paths: Paths) => Finding[]} */
+function findingsBeside({ paths, findings }) {
+  const idOf = (/** @type {Finding} */ finding) => `${finding.check},${keyOf(finding)}`;
+  const shown = new Set(
+    paths.flatMap(({ hops, alternatives }) => [...hops, ...alternatives].flatMap((hop) => hop.findings.map(idOf))),
+  );
+  return findings.filter((finding) => finding.severity !== "info" && !shown.has(idOf(finding)));
+}
+
 /** @type {(model: Model, route: Route) => Child} */
 export function pathView(model, route) {
   if (!model.devices.size) return notice("Path", `None can be traced, as ${whyNoFabric(model)}.`);
@@ -75,7 +84,7 @@ export function pathView(model, route) {
       ),
     }),
     doubtRows(paths),
-    findingRows(paths.findings.filter(({ exposure, severity }) => exposure === "subnet" && severity !== "info")),
+    findingRows(findingsBeside(paths)),
   ];
   return [
     card(

@@ -4,11 +4,11 @@ import { form, inParts } from "./controls.js";
 import { MARKS, card, h, muted, notice, table } from "./dom.js";
 import { findingRows } from "./findings.js";
 import { byName, count } from "./format.js";
-import { cableUrl, deviceUrl, nameOf, portOf } from "./links.js";
+import { cableUrl, deviceUrl, nameOf, shortNameOf } from "./links.js";
 import { faultOf, stateWords, whyNoFabric } from "./model.js";
 
 const HOSTS_SHOWN = 100;
-const MOST_COLUMNS = 24;
+const MOST_COLUMNS = 12;
 
 /** @type {(finding: Finding) => boolean} */
 const isOfRails = ({ cable_fault: fault }) => fault === "crossed" || fault === "absent";
@@ -24,18 +24,18 @@ function faultIn(findings) {
   return faults.length ? { tone: faultOf(faults), note: words } : {};
 }
 
-/** @type {(adapter: Device, related: Finding[]) => Cell} */
-function cellOf(adapter, related) {
+/** @type {(adapter: Device) => Cell} */
+function cellOf(adapter) {
   const [end] = adapter.ends.values();
   if (!end?.peer) return { href: deviceUrl(adapter.guid), text: "no link", note: "", tone: "unknown" };
   const { device: leaf, port } = end.peer;
   const isUp = end.link.state === "active";
   return {
     href: cableUrl(leaf.guid, port),
-    text: nameOf(leaf),
-    note: isUp ? portOf(leaf, port) : stateWords(end.link),
+    text: shortNameOf(leaf),
+    note: isUp ? `port ${leaf.port_labels?.[port] ?? port}` : stateWords(end.link),
     tone: isUp ? undefined : "unknown",
-    ...faultIn([...end.link.findings, ...related.filter((finding) => finding.cable_fault === "crossed")]),
+    ...faultIn(end.link.findings),
   };
 }
 
@@ -56,7 +56,7 @@ function railHosts({ topology, report, devices }) {
   for (const adapter of topology.devices) {
     if (!adapter.host) continue;
     const related = ofRails.filter((finding) => finding.also_at?.includes(adapter.guid));
-    const host = add(adapter.host, adapter.name, cellOf(adapter, related));
+    const host = add(adapter.host, adapter.name, cellOf(adapter));
     host.lack ??= related.find((finding) => finding.cable_fault === "absent");
   }
   // Only the plan knows an adapter that was never plugged in.
@@ -82,7 +82,7 @@ function railHosts({ topology, report, devices }) {
 const cellView = ({ href, text, note, tone }) =>
   h(
     "a",
-    { href, class: `rail ${tone ?? ""}` },
+    { href, title: text, class: `rail ${tone ?? ""}` },
     h("bdi", {}, text),
     h("small", {}, tone && tone !== "unknown" && `${MARKS[tone]} `, note),
   );

@@ -6,7 +6,7 @@ import { TYPES, deviceBadge } from "./device.js";
 import { badge, card, code, element, link, loaded, muted, table } from "./dom.js";
 import { byName } from "./format.js";
 import { jobsTable } from "./jobs.js";
-import { cableLink, deviceLink, nameOf, suggestions, viewUrl } from "./links.js";
+import { cableLink, deviceLink, linkName, nameOf, placeLink, suggestions, viewUrl } from "./links.js";
 import { isOn, stateWords, toneOf, whyNoFabric } from "./model.js";
 import { redraw, route } from "./navigation.js";
 
@@ -96,6 +96,12 @@ export function searchView(model, { parameters }) {
     .filter(({ device }) => device)
     .map(({ device }) => [link(viewUrl("host", { device }), device), "This host's adapter"]);
   const rows = [...adapters, ...hitsFor(model, query, places).map(hitRow)];
+  const serials = (found.data?.serial_numbers ?? []).map((cable) => [
+    cable.is_in_place
+      ? placeLink(cable, cable.serial_number)
+      : link(viewUrl("links", { match: cable.serial_number, since: "90d" }), cable.serial_number),
+    `${cable.is_in_place ? "At" : "Was at"} ${linkName(cable)}`,
+  ]);
   if (opensFirstHit && [found, running].every(({ data, error }) => data || error)) {
     opensFirstHit = false;
     setTimeout(() => /** @type {HTMLElement | null} */ (document.querySelector("main td a"))?.click());
@@ -107,7 +113,8 @@ export function searchView(model, { parameters }) {
     inParts("hits", rows, HITS_SHOWN, (part) =>
       table(["Name", "Type", "GUID", "LID", "Cabled to", "State", "Map"], part),
     ),
-    loaded(found, (answer) => rows.length + jobs.length === 0 && nothingFound(model, query, answer)),
+    table(["Cable", "Where"], serials),
+    loaded(found, (answer) => rows.length + jobs.length + serials.length === 0 && nothingFound(model, query, answer)),
   );
 }
 

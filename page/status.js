@@ -11,8 +11,10 @@ const PATIENCE_MS = 12_500; // A refresh that takes longer is overdue.
 const OLDEST_READING_S = 300;
 
 /** The exporter decides the status. The counts only put it into words. @type {(verdict: Verdict) => string} */
-export function statusWords({ status, findings }) {
-  if (status === "ok" || status === "unknown") return status === "ok" ? "Healthy" : "Cannot tell";
+export function statusWords({ status, findings, silenced }) {
+  if (status === "unknown") return "Cannot tell";
+  const hidden = silenced.filter(({ severity }) => severity !== "info").length;
+  if (status === "ok") return hidden ? `Healthy, but for ${hidden} silenced` : "Healthy";
   const [critical, warnings] = ["critical", "warning"].map(
     (severity) => findings.filter((finding) => finding.severity === severity).length,
   );

@@ -42,6 +42,7 @@ interface Plot {
   series: Series[];
   from: number;
   to: number;
+  unit: string;
   isSmall?: boolean;
 }
 
@@ -119,6 +120,8 @@ interface Finding extends Place {
 interface Silence {
   id: string;
   match: string;
+  checks: string[];
+  line: number | null;
   until: string;
   comment: string;
   by: string;
@@ -181,6 +184,7 @@ interface Device extends Named {
   host?: string;
   hardware?: Hardware;
   chips?: string[];
+  tag?: string;
   ends: Map<number, End>;
   findings: Finding[];
   neighbours: Set<Device>;
@@ -205,6 +209,7 @@ interface Link {
   findings: Finding[];
   silenced: Finding[];
   errors?: number;
+  bouncedAt?: string;
 }
 interface Topology {
   note: string;
@@ -241,7 +246,7 @@ interface LocalPort {
   bytes_per_second: number | null;
   netdev: string;
   guid: string;
-  lid: number | null;
+  lid: string | null;
   mtu: number | null;
   bond: Bond | null;
   roce: Roce | null;
@@ -299,6 +304,7 @@ interface CableEnd extends Named {
   vendor: string;
   part_number: string;
   serial_number: string;
+  firmware: string;
   celsius?: Monitor;
   volts?: Monitor;
   receive_watts?: Monitor;
@@ -342,11 +348,16 @@ interface WorkList {
 interface Watch {
   since: string | null;
   watched_since: string | null;
-  gaps: { from: string; to: string }[];
+  gaps: Gap[];
+}
+interface Gap {
+  from: string;
+  to: string;
 }
 interface FabricEvent extends Place {
   time: string;
   type: string;
+  check: string;
   summary: string;
   jobs: string[];
   pods?: string[];
@@ -361,6 +372,8 @@ interface LinkValues {
   reboot_downs: number | null;
   errors: number | null;
   receive_dbm_last: number | null;
+  symbol_ber: number | null;
+  celsius: number | null;
   load: number | null;
   jobs: string[];
 }
@@ -416,6 +429,7 @@ interface NamedPort extends Verdict {
 }
 interface Places {
   places: ({ guid: string; port: number | null; device: string } & Partial<NamedPort>)[];
+  serial_numbers?: (Place & { serial_number: string; is_in_place: boolean })[];
   suggestions: string[];
   note: string;
 }

@@ -31,11 +31,11 @@ const withChart = (value, plot) =>
     h("span", {}, value),
   );
 
-/** @type {(record: LinkRecord, answer: LinkRecords, now: number) => Child[]} */
-function recordRow(record, answer, now) {
+/** @type {(record: LinkRecord, answer: LinkRecords, now: number, since: string) => Child[]} */
+function recordRow(record, answer, now, since) {
   const { receive_dbm_last: dbm, days_to_limit: days, state } = record;
   return [
-    [placeLink(record, linkName(record)), state && state !== "up" && [" ", badge("unknown", state)]],
+    [placeLink(record, linkName(record), since), state && state !== "up" && [" ", badge("unknown", state)]],
     withChart(record.downs ?? "not read", countPlot(record, answer, now, "downs")),
     withChart(compact(record.errors) ?? "not read", countPlot(record, answer, now, "errors")),
     withChart(dbm == null ? null : `${dbm.toFixed(1)} dBm`, lightPlot(record, answer, now)),
@@ -62,7 +62,7 @@ function listView(route, answer, now) {
   return [
     table(
       headings,
-      links.map((record) => recordRow(record, answer, now)),
+      links.map((record) => recordRow(record, answer, now, route.parameters.get("since") ?? "")),
       links.map(keyOf),
     ),
     pager(route, total, LINKS_SHOWN),

@@ -52,6 +52,8 @@ def demo_fabric() -> str:
     text = fat_tree(SWITCHES, RADIX, {NARROW_LINK: "1xEDR"})
     for rail, host in itertools.product(range(2), range(8)):
         text = text.replace(f"node{32 + 8 * rail + host:05d} mlx5_0", f"gpu{host + 1} mlx5_{rail ^ (host == 7)}")
+    for host in 52, 53, 54:  # They have not booted far enough to give their adapters a name.
+        text = text.replace(f"node{host:05d} mlx5_0", "MT4119 ConnectX5   Mellanox Technologies")
     return text
 
 
@@ -75,6 +77,8 @@ class Scene:
         chance = random.Random(1)
         places = [(switch, port) for switch in range(SWITCHES) for port in range(1, RADIX + 1)]
         self.flows = {place: (chance.uniform(0.05, 0.7), chance.uniform(0, 7)) for place in places}
+        for switch, port in chance.sample(places, 60):  # Counters of long ago, which mean nothing today.
+            fabric.set_counters(switch_id(switch), port, PortXmitDiscards=chance.randrange(200), PortRcvSwitchRelayErrors=chance.randrange(900))
         self.words = dict.fromkeys(places, 0.0)
         self.elapsed, self.bounces = 0.0, 0
         self.fade()
@@ -142,7 +146,7 @@ def run(fabric: Fabric, user_flags: list[str]) -> int:
     scene = Scene(fabric)
     flags = prepare(scene)
     announce(fabric.dir)
-    # In the caller's directory, for the paths in their flags. libumad2sim tidies its own files away on exit.
+    # In the caller's directory, for the paths in their flags.
     exporter = fabric.spawn([BINARY, *flags, *user_flags], cwd=os.getcwd(), env=scene.registers.env)
     started = time.monotonic()
     try:
@@ -155,6 +159,8 @@ def run(fabric: Fabric, user_flags: list[str]) -> int:
         return exporter.wait(10)
     except subprocess.TimeoutExpired:
         return 1
+    finally:
+        shutil.rmtree(f"sys-{exporter.pid}", ignore_errors=True)  # libumad2sim's, which it removes only on an orderly exit.
 
 
 def main() -> int:

@@ -43,8 +43,10 @@ std::string format_local(WallTime time) {
 std::optional<Duration> parse_age(std::string_view text) {
   constexpr std::uint64_t kMostDays = 3650;
   if (text.ends_with(" ago")) text.remove_suffix(4);
-  const auto days = text.ends_with('d') ? parse_decimal(text.substr(0, text.size() - 1)) : std::nullopt;
-  if (days && *days <= kMostDays) return static_cast<int>(*days) * 24h;
+  for (const auto& [unit, days] : {std::pair('d', 1U), std::pair('w', 7U)}) {
+    const auto count = text.ends_with(unit) ? parse_decimal(text.substr(0, text.size() - 1)) : std::nullopt;
+    if (count && *count <= kMostDays / days) return static_cast<int>(*count * days) * 24h;
+  }
   const auto age = parse_duration(text);
   return age ? std::optional(*age) : std::nullopt;
 }

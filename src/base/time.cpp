@@ -69,6 +69,7 @@ std::string format_duration(Duration duration) {
 }
 
 std::string spell_duration(Duration duration) {
+  if (duration >= 72h) return fmt::format("{} days", std::chrono::round<std::chrono::days>(duration).count());
   if (duration >= 1min) return format_duration(duration);
   return fmt::format("{} s", std::chrono::round<std::chrono::seconds>(std::max<Duration>(duration, 1s)).count());
 }

@@ -18,8 +18,9 @@ struct CablesAnswer {
   std::size_t total = 0;
   std::string note{};
   std::vector<std::string> misplaced{};  // Cables that a plan made of this list would take for right.
+  bool has_all = false;                  // It is an inventory, with every cable that is down, and no plan.
   IBX_JSON(cables, total, note)
-  IBX_JSON_IF_SET(misplaced)
+  IBX_JSON_IF_SET(misplaced, has_all)
 };
 
 struct WorkListAnswer {
@@ -134,7 +135,8 @@ CableAnswer cable_of_member(const state::MemberPort& port) {
           place.name};
 }
 
-Result<CablesAnswer> list_cables(const state::World& world, const std::string& match, const Paging& paging) {
+Result<CablesAnswer> list_cables(const state::World& world, const std::string& match, const Paging& paging,
+                                 bool wants_all) {
   const auto order = paging.order_in<CableOrder>(kCableOrders);
   if (!order) return fail(order.error());
   std::vector<Link> links;
@@ -147,7 +149,8 @@ Result<CablesAnswer> list_cables(const state::World& world, const std::string& m
     return name != other_name ? is_naturally_before(name, other_name) : one.key() < other.key();
   });
   std::ranges::move(own_cables_off_the_fabric(world), std::back_inserter(links));
-  std::erase_if(links, [&](const Link& cable) { return cable.is_down() && either_module(cable) == nullptr; });
+  std::erase_if(links,
+                [&](const Link& cable) { return !wants_all && cable.is_down() && either_module(cable) == nullptr; });
   std::vector<const state::MemberPort*> of_members = cables_of_members(world, (*order)->key == light_key);
   if (!match.empty()) {
     const auto places = formats::Places::parse(match, formats::NameIndex(state::known_devices(world)));
@@ -159,7 +162,8 @@ Result<CablesAnswer> list_cables(const state::World& world, const std::string& m
   const auto xdr = world.topology ? std::optional(state::XdrCables(world)) : std::nullopt;
   if (xdr) xdr->keep_one_row_for_a_cable(links, std::mem_fn(&Link::place));
   CablesAnswer answer{.total = links.size() + of_members.size(),
-                      .note = links.empty() && !of_members.empty() ? "" : note_on_unread(world, links)};
+                      .note = links.empty() && !of_members.empty() ? "" : note_on_unread(world, links),
+                      .has_all = wants_all};
   answer.cables.reserve(paging.part_of(links).size());
   for (const Link& link : paging.part_of(links)) {
     CableAnswer& cable = answer.cables.emplace_back(CableAnswer::of(world, link));
@@ -211,7 +215,7 @@ Result<std::string> answer_cables(const QueryContext& context) {
   if (const auto known = require_cables(*snapshot.world); !known) return fail(known.error());
   const std::string match = context.parameter("match");
   if (!context.parameter("work_list").empty()) return list_work(snapshot, match).map(answers::to_text<WorkListAnswer>);
-  return list_cables(*snapshot.world, match, *paging).map([&](CablesAnswer answer) {
+  return list_cables(*snapshot.world, match, *paging, !context.parameter("all").empty()).map([&](CablesAnswer answer) {
     for (const Finding& finding : analysis::Judge(snapshot).judge({}).findings) {
       if (analysis::is_of(finding, analysis::checks::rail_mismatch) ||
           analysis::is_of(finding, analysis::checks::link_miswired))
@@ -253,13 +257,13 @@ std::string cables_csv(const CablesAnswer& list) {
   };
   const auto symbol = [](const CableAnswer::End& end) { return end.phy ? figure(end.phy->symbol_ber, "{:.4g}") : ""; };
   for (const CableAnswer& cable : list.cables) {
-    if (cable.state == "down") continue;  // The file serves as a plan of today's fabric.
+    if (cable.state == "down" && !list.has_all) continue;  // The file serves as a plan of today's fabric.
     const auto& [near, far] = cable.ends;
     text += formats::csv_line({near.at.name,
                                port_cell(near.at),
                                far.at.name,
                                port_cell(far.at),
-                               cable.rate,
+                               cable.state == "down" ? "down" : cable.rate,
                                cable.type,
                                figure(cable.length_meters, "{}"),
                                near.vendor,

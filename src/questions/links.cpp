@@ -79,7 +79,7 @@ LinkFigures figures_of(const state::LinkValues& values) {
           rounded_to(1000, values.first_dbm),
           rounded_to(1000, values.last_dbm),
           rounded_to(1000, values.celsius),
-          rounded_to(1000, values.load),
+          rounded_to(1000, std::min(values.load, std::optional(1.0))),
           rounded_to(1000, values.wait),
           values.jobs};
 }

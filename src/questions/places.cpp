@@ -1,5 +1,8 @@
 #include "infiniband_exporter/analysis/verdict/answers.h"
+#include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/questions/question.h"
+#include "infiniband_exporter/state/link_records.h"
+#include "infiniband_exporter/state/names.h"
 
 namespace ibx::app {
 namespace {
@@ -20,10 +23,18 @@ struct PlacesAnswer {
     IBX_JSON(guid, port, device)
     IBX_JSON_IF_SET(jobs, jobs_known, verdict)
   };
+  struct Serial {
+    std::string serial_number{};
+    answers::Place place{};
+    bool is_in_place = false;  // Otherwise only the records know that it was there.
+    IBX_JSON(serial_number, place, is_in_place)
+  };
   std::vector<Found> places{};
   std::vector<std::string> suggestions{};
   std::string note{};
+  std::vector<Serial> serial_numbers{};  // That hold the text, if it names no place.
   IBX_JSON(places, suggestions, note)
+  IBX_JSON_IF_SET(serial_numbers)
 };
 
 PlacesAnswer::Found judge_port(const analysis::Snapshot& snapshot, analysis::Judge& judge, Guid guid, unsigned number) {
@@ -36,6 +47,33 @@ PlacesAnswer::Found judge_port(const analysis::Snapshot& snapshot, analysis::Jud
   }
   const analysis::Verdict verdict = judge.judge(*judge.scope_of(fmt::format("{}/{}", format_guid(guid), number)));
   return {format_guid(guid), number, "", jobs, snapshot.jobs.are_known(), analysis::answer_of(verdict)};
+}
+
+std::vector<PlacesAnswer::Serial> find_serial_numbers(const QueryContext& context, const state::World& world,
+                                                      const std::string& part) {
+  constexpr std::size_t kShortestPart = 4;
+  constexpr std::size_t kMostFound = 50;
+  if (part.size() < kShortestPart) return {};
+  std::map<std::string, PlacesAnswer::Serial> found;
+  const auto add = [&](const std::string& serial_number, const auto& place_of, bool is_in_place) {
+    if (found.size() < kMostFound && to_lower(serial_number).find(part) != std::string::npos)
+      found.try_emplace(serial_number,
+                        PlacesAnswer::Serial{serial_number, answers::Place::of(place_of()), is_in_place});
+  };
+  world.links().for_each([&](const state::Link& link) {
+    for (const state::LinkEnd& end : link.ends) {
+      if (const state::ModuleRecord* module = end.module())
+        add(module->last_serial_number, [&] { return link.place(); }, /*is_in_place=*/true);
+    }
+  });
+  std::ignore = context.past().read([&](state::Database& database) {
+    for (const state::LinkRecord& record : state::LinkRecords(database).all())
+      add(record.serial_number, [&] { return record.place; }, /*is_in_place=*/false);
+  });
+  std::vector<PlacesAnswer::Serial> list;
+  list.reserve(found.size());
+  for (const auto& [serial_number, entry] : found) list.push_back(entry);
+  return list;
 }
 
 Result<PlacesAnswer> answer_places(const QueryContext& context) {
@@ -55,8 +93,10 @@ Result<PlacesAnswer> answer_places(const QueryContext& context) {
     if (!port) answer.places.push_back({format_guid(guid)});
     if (port && !places->touches({.guid = guid})) answer.places.push_back(judge_port(snapshot, judge, guid, *port));
   }
-  if (!places->unknown().empty())
-    answer.suggestions = judge.names().nearest(formats::folded(places->unknown().front()));
+  if (places->unknown().empty()) return answer;
+  const std::string unknown = formats::folded(places->unknown().front());
+  answer.suggestions = judge.names().nearest(unknown);
+  answer.serial_numbers = find_serial_numbers(context, *snapshot.world, unknown);
   return answer;
 }
 

@@ -107,8 +107,10 @@ class TopologyWriter {
     const Chassis& chassis = xdr_.chassis();
     const auto tiers = chassis.all().empty() ? analysis::find_tiers(topology_) : analysis::find_tiers(chassis.folded());
     for (DeviceIndex index = 0; index < topology_.devices.size(); ++index) {
-      if (chassis.first_chip(index) != index) continue;
       const Device& device = topology_.devices[index];
+      if (chassis.first_chip(index) != index || device.is_aggregation_node()) continue;
+      unsigned ports = device.ports.empty() ? 0 : device.ports.back().number;
+      if (is_inner_port(device.panel, ports)) --ports;
       const bool is_silent = world_.devices[index] && world_.devices[index]->contact == Contact::silent;
       Json json;
       for (const DeviceIndex chip : chassis.chips_of(device))
@@ -124,8 +126,7 @@ class TopologyWriter {
         json["hardware"] = hardware_json(*hardware->second);
       add_device(device,
                  fmt::format(R"("state":"{}","lid":{},"ports":{},"tier":{})", is_silent ? "silent" : "present",
-                             device.lid, device.ports.empty() ? 0 : device.ports.back().number,
-                             tiers[index] ? std::to_string(*tiers[index]) : "null"),
+                             device.lid, ports, tiers[index] ? std::to_string(*tiers[index]) : "null"),
                  json);
     }
     std::set<Guid> gone;

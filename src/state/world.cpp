@@ -179,7 +179,8 @@ std::optional<double> World::load_of(DeviceIndex device, const Port& port) const
   const bool is_far_newer =
       far != nullptr && (!bytes || (agenda.hcas_are_unexported && !topology->devices[device].is_switch()));
   if (is_far_newer && far->received_bytes_per_second()) bytes = far->received_bytes_per_second();
-  return bytes && port.rate.known() ? std::optional(*bytes / *port.rate.bytes_per_second()) : std::nullopt;
+  return bytes && port.rate.known() ? std::optional(std::min(1.0, *bytes / *port.rate.bytes_per_second()))
+                                    : std::nullopt;
 }
 
 std::optional<double> World::tick_seconds_of(DeviceIndex device, const Port& port) const {

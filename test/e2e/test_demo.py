@@ -233,6 +233,7 @@ def test_scripts_run(browser, tmp_path):
         press(browser, "/")
         assert browser.switch_to.active_element.get_attribute("id") == "search"
         children = Path(f"/proc/{demo.process.pid}/task/{demo.process.pid}/children").read_text().split()
+        Path(tmp_path / f"sys-{children[-1]}/unknown-to-the-simulator").touch()
     assert demo.process.returncode == 0 and len(children) == 3
     assert not any(os.path.exists(f"/proc/{child}") for child in children)
     assert not demo.home.exists() and os.listdir(tmp_path) == ["log"]

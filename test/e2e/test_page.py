@@ -3,7 +3,6 @@
 import re
 import signal
 import socket
-import subprocess
 
 import pytest
 from rig import ROOT
@@ -34,7 +33,7 @@ def pull(fabric, switch, port):
 @pytest.mark.parametrize("browser", [390], indirect=True)
 def test_a_refresh_shows_a_pulled_cable_and_undoes_nothing_and_a_hung_exporter_is_stale(browser):
     """One test, since each part waits for the page's own clock."""
-    state = "return [document.querySelector('.scroll').scrollLeft, scrollY, String(getSelection()), document.activeElement.textContent]"
+    state = "return [document.querySelector('.scroll').scrollLeft, Math.round(document.querySelector('.panel').getBoundingClientRect().top), String(getSelection()), document.activeElement.textContent]"
     with Fabric(fat_tree(6, 16)) as fabric, Daemon(fabric=fabric) as daemon:
         read_twice(daemon)
         visit(browser, daemon.port, f"device/{switch_guid(1)}", ".port")
@@ -44,7 +43,7 @@ def test_a_refresh_shows_a_pulled_cable_and_undoes_nothing_and_a_hung_exporter_i
             "getSelection().selectAllChildren(document.querySelector('dd code'))"
         )
         before = browser.execute_script(state)
-        assert before[:3] == [80, 500, switch_guid(1)]
+        assert (before[0], browser.execute_script("return scrollY"), before[2]) == (80, 500, switch_guid(1))
         pull(fabric, 2, 9)
         eventually(lambda: texts(browser, HEADLINE) == ["▲ 1 warning"], 50)  # With no scrape and no reload.
         assert browser.execute_script(state) == before
@@ -271,11 +270,7 @@ def test_the_map_of_selene(browser, selene):
 
 
 def test_in_firefox(fabric):
-    fetch = subprocess.run(["bash", "-c", f"source {ROOT}/scripts/common.sh && from_conda firefox firefox geckodriver"], capture_output=True, text=True)
-    if "this needs micromamba" in fetch.stderr:
-        pytest.skip("there is no micromamba, mamba or conda to fetch Firefox's driver with")
-    assert fetch.returncode == 0, fetch.stderr
-    with Daemon(fabric=fabric) as daemon, start_firefox(fetch.stdout.strip()) as firefox:
+    with start_firefox() as firefox, Daemon(fabric=fabric) as daemon:
         read_twice(daemon)
         assert len(visit(firefox, daemon.port, selector=".map line")) == 16 and texts(firefox, HEADLINE) == ["✓ Healthy"]
         firefox.find_element(By.ID, "search").send_keys("leaf0003/7", Keys.ENTER)

@@ -77,10 +77,11 @@ def test_an_operator_silences_a_cable_ends_that_and_forgets_its_past(browser, fa
         main_text(browser, "a silence needs a comment")
         assert_only_refusals(browser, 400)
         browser.find_element(By.NAME, "comment").send_keys("RMA <b>7</b>", Keys.ENTER)
-        assert ": RMA <b>7</b>" in main_text(browser, "Silenced by alice until ") and texts(browser, HEADLINE) == ["✓ Healthy"]
+        assert ": RMA <b>7</b>" in main_text(browser, "Silenced by alice until ") and eventually(lambda: texts(browser, HEADLINE) == ["✓ Healthy, but for 1 silenced"])
         click_button(browser, "End")
         eventually(lambda: texts(browser, HEADLINE) == ["▲ 1 warning"])
         click_button(browser, "Forget")
+        click_button(browser, "Yes")
         main_text(browser, "alice said to forget leaf0001/2")
         eventually(lambda: not texts(browser, ".finding"))
 

@@ -11,6 +11,7 @@ import subprocess
 import bcrypt
 import pytest
 import yaml
+from rig.browser import start_firefox, texts
 from rig.exporter import Daemon, eventually, free_port, get, run
 from rig.prometheus import Prometheus
 
@@ -232,3 +233,17 @@ def test_ipv6_and_several_addresses(home):
             assert get(port, "/healthz", host=host)[0].status == 200
     with Daemon(*configure(home, tls_server_config=TLS), addresses[0], f"--web.listen-address=:{both}"):
         assert https(home, only_v6, host="::1") == https(home, both) == 200
+
+
+def test_the_page_opens_with_a_client_certificate(home):
+    (home / "profile").mkdir()
+    commands = [
+        "openssl pkcs12 -export -in colleague.crt -inkey colleague.key -out colleague.p12 -passout pass:",
+        "certutil -d sql:profile -N --empty-password",
+        "certutil -d sql:profile -A -n ca -t C,, -i ca.crt",
+        "pk12util -d sql:profile -i colleague.p12 -W ''",
+    ]
+    subprocess.run(" && ".join(commands), shell=True, cwd=home, check=True, capture_output=True)
+    with start_firefox(home / "profile") as firefox, Daemon(*configure(home, tls_server_config=MUTUAL)) as daemon:
+        firefox.get(f"https://localhost:{daemon.port}/#/timeline")
+        assert eventually(lambda: texts(firefox, "td code")) == ["exporter_started"]

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import os
 import shutil
+import subprocess
+from pathlib import Path
 from typing import Any
 
+import pytest
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.firefox.service import Service as FirefoxService
 
+from . import ROOT
 from .exporter import eventually
 
 
@@ -24,9 +28,17 @@ def start_browser(width: int = 1360, height: int = 1000) -> Any:
     return webdriver.Chrome(service=Service(shutil.which("chromedriver") or "chromedriver"), options=options)
 
 
-def start_firefox(prefix: str) -> Any:
-    """From conda-forge's packages in `prefix`."""
+def start_firefox(profile: Path | None = None) -> Any:
+    """From conda-forge's packages. It presents the profile's client certificate without asking."""
+    fetch = subprocess.run(["bash", "-c", f"source {ROOT}/scripts/common.sh && from_conda firefox firefox geckodriver"], check=False, capture_output=True, text=True)
+    if "this needs micromamba" in fetch.stderr:
+        pytest.skip("there is no micromamba, mamba or conda to fetch Firefox's driver with")
+    assert fetch.returncode == 0, fetch.stderr
+    prefix = fetch.stdout.strip()
     options: Any = webdriver.FirefoxOptions()
+    options.set_preference("security.default_personal_cert", "Select Automatically")
+    for argument in ("-profile", str(profile)) if profile else ():
+        options.add_argument(argument)
     options.binary_location = f"{prefix}/bin/FirefoxApp/firefox"
     options.add_argument("--headless")
     return webdriver.Firefox(service=FirefoxService(f"{prefix}/bin/geckodriver", log_path=os.devnull), options=options)

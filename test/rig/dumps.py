@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -109,6 +110,29 @@ def pod(leaves: int = 2, hosts: int = 4, name_of_leaf: Callable[[int], str] = "l
         dump.connect((leaf, ports - 2), (spines[index // 32], index % 32 + 1), rate, rate)
         for port in range(1, hosts + 1):
             dump.connect((leaf, port), (dump.add_node(leaf + 16 * port, f"node{index * hosts + port} mlx5_0"), 1), rate, rate)
+    return dump
+
+
+def untidy() -> Dump:
+    """Eight NDR leaves that all have the factory's name, below a director. Each of 24 hosts has eight rails, and gpu05 has two crossed."""
+    dump, chance = Dump(), random.Random(1)
+    guids = (0x02AB000000000000 + 0x100 * number for number in chance.sample(range(1, 1 << 20), 300))
+    chips = [dump.add_node(next(guids), f"MF0;core:MCS8500/{slot}/U1", SWITCH, 41, QUANTUM, 0x02AB000000000001) for slot in ("L01", "L02", "L03", "L04", "S01", "S02")]
+    leaves = [dump.add_node(next(guids), "Quantum-2 Mellanox Technologies", SWITCH, 65, QUANTUM_2) for _ in range(8)]
+    dump.add_manager(chips[4])
+    for (index, chip), (number, spine), link in itertools.product(enumerate(chips[:4]), enumerate(chips[4:]), range(8)):
+        dump.connect((chip, 21 + 8 * number + link), (spine, 1 + 8 * index + link), "4xHDR", "4xHDR")
+    for rail, leaf in enumerate(leaves):
+        dump.set_firmware(leaf, 2014 if rail == 2 else 2012)
+        dump.connect((leaf, 65), (dump.add_node(leaf + 8, "Mellanox Technologies Aggregation Node", model=AGGREGATION_NODE), 1))
+        for link in range(8):
+            dump.connect((leaf, 57 + link), (chips[link // 2], 1 + 2 * rail + link % 2), "4xHDR", "4xHDR")
+        for host in range(1, 25):
+            dump.connect((leaf, host), (dump.add_node(next(guids), f"gpu{host:02d} mlx5_{rail ^ (host == 5 and rail < 2)}"), 1))
+    dump.connect((leaves[0], 40), (dump.add_node(next(guids), "MT4129 ConnectX7 Mellanox Technologies"), 1))
+    for totals in dump.totals.values():
+        totals.update(LinkDownedCounter=chance.randrange(40), PortXmitDiscards=chance.randrange(200), PortRcvSwitchRelayErrors=chance.randrange(900))
+    dump.totals[leaves[3], 7]["PortRcvErrors"] = dump.rises[leaves[3], 7]["PortRcvErrors"] = 400
     return dump
 
 

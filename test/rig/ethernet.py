@@ -50,7 +50,8 @@ class RoceHost:
         self.flags = [*PHYSICAL, self.node.flag, f"--lldp.lldpcli-path={lldpcli}"]
         self.env = {**os.environ, "LD_PRELOAD": str(BUILD / "test/libethernet.so"), "ETHERNET_PORTS": str(home)}
         for number in range(adapters):
-            self.node.roce(number, {"rate": "100 Gb/sec (4X EDR)", "gids/1": f"0000:0000:0000:0000:0000:ffff:0a{number:02x}:00{slot:02x}"})
+            gids = {"gids/0": f"fe80:0000:0000:0000:0202:c9ff:fe00:{slot:02x}{number:02x}", "gids/1": f"0000:0000:0000:0000:0000:ffff:0a{number:02x}:00{slot:02x}"}
+            self.node.roce(number, {"rate": "100 Gb/sec (4X EDR)", **gids})
             self.restore(number)
             self.plug(number, qsfp28(f"MT{slot:03d}FT{number:05d}"))
             self.count(number)

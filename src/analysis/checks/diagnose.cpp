@@ -207,6 +207,12 @@ class Diagnosis {
   Skip why_skipped(const Check& check, const Barrier& barrier, const CheckResult& result) const {
     if (result.skip) return *result.skip;
     if (barrier) return *barrier;
+    if (check.idle_reason == kNoRoce) {
+      for (const LocalEnd& end : context_.local_ports) {
+        if (end.carries_rdma_on_ethernet())
+          return {.reason = end.port.roce ? "the driver has not reported enough" : "--collector.roce is off"};
+      }
+    }
     return {.reason =
                 std::string(check.need == Need::host && context_.local_ports.empty() ? "this host has no RDMA device"
                                                                                      : check.idle_reason)};

@@ -16,7 +16,6 @@ constexpr std::string_view kNoRegisters = "no device has reported that";
 constexpr std::string_view kNoRails = "too few similar hosts have adapters at several leaves";
 constexpr std::string_view kNoTables = "some forwarding tables were not read";
 constexpr std::string_view kNoState = "no port reports its state";
-constexpr std::string_view kNoRoce = "no active RoCE port is in use";
 
 // clang-format off
 constexpr auto kTable = std::to_array<Check>({

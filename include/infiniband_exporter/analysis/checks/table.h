@@ -25,6 +25,7 @@ struct Skip {
 };
 
 std::string_view to_string(Skip::Code code);
+inline constexpr std::string_view kNoRoce = "no active RoCE port carries RDMA traffic";
 inline const Skip kNeedsTwoReadings{Skip::Code::one_reading, "it takes two readings"};
 
 // Where one check puts what it finds. A finding that stood before goes on standing, unless the check says here that its
