@@ -21,17 +21,23 @@ constexpr std::string_view kHarmlessKeys =
 
 // Those of messages that the runbook does not have.
 constexpr std::string_view kFurtherWords =
-    "absent address aggregation alignment always answering band began block broken budget buffer cable_changed "
-    "cap_sys_admin carry caused cleared cnpignored collectors connections credit credits current day dcb ddr "
-    "device_replaced device_returned device_vanished discarded discovering dmesg drew ever exceeded "
-    "excessive_buffer_overrun_errors exporter_started failures fdr fifo finding_raised fired forced gb gbit gbps "
-    "giving gpudirect guests hang heard heartbeat hidden ignored inactive incomplete initializing kept label laser "
-    "latest led link_bounced link_downed link_error_recovery link_rate_changed link_up little "
-    "local_link_integrity_errors locked logged m_key ma margin mellanox million minor miswired mtus nodes "
-    "notifications optical overdue overflowed overheated overruns packet perhaps place_forgotten pll polling "
-    "port_rcv_errors port_xmit_discards port_xmit_wait prio qdr ran reached recovering reporting running rx sdr seems "
-    "sending silence_added silence_ended silenced skip slurm sm sm_changed stalled symbol_error synchronisation "
-    "technologies theirs turns unplug unplugged verbs vs waited watchdog week xdr ";
+    "absent act address aggregation alignment alike alive allows always among answered answering api application "
+    "backup band began behind beyond block bridge broken budget buffer bus cable_changed cabled cap_sys_admin carry "
+    "caused checked chip claims cleared cnpignored codewords collectors conf confirmed connections credit credits "
+    "current daemons dark day dbm dcb ddr device_replaced device_returned device_vanished discarded discovering dma "
+    "dmesg drew drop enough erdma ever exceeded excessive_buffer_overrun_errors exclude exporter_started failure "
+    "failures fdr fifo finding_raised fired flags forced found frames further gb gbit gbps giving global goes got "
+    "gpudirect gpus guests had hang heard heartbeat hidden hold hours hypervisor id ignored ignores inactive "
+    "incomplete infiniband infiniband_probe_success infiniband_verbs initializing ipv just kept know label largest "
+    "laser last later latest led let levels libibverbs like link_bounced link_downed link_error_recovery "
+    "link_rate_changed link_up little local_link_integrity_errors locked logged m_key ma map margin matches mellanox "
+    "million minor miswired modules mtus much needed neighbours nodes notifications now optical out_of_sequence "
+    "overdue overflowed overheated overruns overwritten packet password perhaps physical place_forgotten planes pll "
+    "plugged polling port_rcv_errors port_xmit_discards port_xmit_wait prio proc qdr ran reached ready recovering "
+    "refuse remote report reporting requests restart result right rows rs running rx scope sdr seems sending shard "
+    "shares silence silence_added silence_ended silenced silences since skip slurm sm sm_changed stable stalled stuck "
+    "sudo symbol_error synchronisation take technologies tells theirs tls together training turns unplug unplugged "
+    "user verbs vs waited want watchdog watched week well width worst xdr yet ";
 
 using Words = std::set<std::string, std::less<>>;
 

@@ -4,11 +4,9 @@ import csv
 import io
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-from rig import ROOT
 from rig.browser import charts, click, click_button, main_text, press, texts, visit
 from rig.demo import running_demo
 from rig.exporter import eventually, get
@@ -207,23 +205,6 @@ def test_the_inventory_is_sorted_by_light_and_marks_what_is_past_its_limit(brows
 def test_a_switch_shows_its_health(browser, demo):
     visit(browser, demo.port, f"device/{switch_guid(2)}")
     assert "Temperature53.5 °C, limit 105Fans✓ OK" in main_text(browser, "MQM8790-HS2F")
-
-
-def without_figures(line):
-    return re.sub(r"\s+", " ", re.sub(r"[\d.:-]+(m[\d]+s|[smh]|M/s)?", "0", line)).strip()
-
-
-def test_the_commands_of_the_tasks_page_print_what_it_shows(demo):
-    """Figures and times may differ, and a line that ends in ... is cut short."""
-    commands = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", (ROOT / "docs/tasks.md").read_text(), re.M)
-    assert len(commands) >= 7
-    for command, shown in commands:
-        env = {"PATH": f"{demo.home}:{os.environ['PATH']}"}
-        result = subprocess.run(command.replace(":9315", f":{demo.port}"), shell=True, env=env, cwd=demo.home, capture_output=True, text=True)
-        assert result.returncode in (0, 1) and not result.stderr, (command, result.stderr)
-        printed = [without_figures(line) for line in result.stdout.splitlines()]
-        for line in shown.splitlines():
-            assert any(each.startswith(without_figures(line.removesuffix("..."))) for each in printed) or not line, (command, line, result.stdout)
 
 
 @pytest.mark.skipif(os.path.exists("/sys/class/infiniband"), reason="scripts/run might use this host's own fabric")

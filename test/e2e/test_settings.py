@@ -82,7 +82,7 @@ def test_a_file_that_is_named_must_be_there(tmp_path):
 
 def test_every_file_that_we_ship_or_show_is_accepted(settings):
     shipped = (ROOT / "packaging/config.yml").read_text()
-    shown = re.findall(r"```yaml\n(# /etc/infiniband_exporter/config.yml.*?)```", (ROOT / "docs/configuration.md").read_text(), re.S)
+    shown = re.findall(r"```yaml\n(# /etc/infiniband_exporter/config.yml.*?)```", (ROOT / "docs/setup.md").read_text(), re.S)
     assert len(shown) == 2
     for text in shipped, re.sub(r"^#(\S)", r"\1", shipped, flags=re.M), *shown:
         result = run("metrics", settings(text))

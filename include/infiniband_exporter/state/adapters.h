@@ -9,7 +9,7 @@ namespace ibx::state {
 HostRecord with_reading(HostRecord host, const host::HostReading& reading, const Watch& watch,
                         Transitions& transitions);
 
-// Works out the role of each port that was read; docs/node-check.md has the rules. Returns whether any changed.
+// Works out the role of each port that was read. Returns whether any changed.
 bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after);
 
 }  // namespace ibx::state

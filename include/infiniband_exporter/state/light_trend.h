@@ -10,7 +10,7 @@
 namespace ibx::state {
 
 // How the light that one port receives has moved over the last weeks. It keeps the mean of each 24 hours, in which the
-// daily swing of temperature cancels out. docs/findings.md describes the method, under cable_fading.
+// daily swing of temperature cancels out.
 struct LightTrend {
   static constexpr std::int16_t kUnread = INT16_MIN;
   static constexpr std::size_t kFewestDays = 4;

@@ -1,4 +1,4 @@
-// Which links of a topology are slower than they should be. docs/findings.md has the rules in words.
+// Which links of a topology are slower than they should be.
 #include "infiniband_exporter/analysis/checks/peers.h"
 #include "infiniband_exporter/analysis/layout/audit.h"
 

@@ -2,7 +2,7 @@
 
 #include "infiniband_exporter/state/world.h"
 
-// Where a device differs from similar ones. docs/findings.md has the rules in words.
+// Where a device differs from similar ones.
 namespace ibx::analysis {
 
 struct Rails {

@@ -9,7 +9,7 @@ namespace {
 
 using host::Meaning;
 
-// docs/node-check.md has their sources. Over a shorter time than the last, a few events would pass for a high rate.
+// docs/findings.md has their sources. Over a shorter time than the last, a few events would pass for a high rate.
 constexpr double kLossesPerSecond = 100;
 constexpr double kTimeoutsPerSecond = 1;
 constexpr Duration kShortestSpan = 10s;
