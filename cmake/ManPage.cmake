@@ -1,9 +1,10 @@
 # Run as a script: fills the options of TEMPLATE in from BINARY's --help, and writes OUTPUT.
 execute_process(COMMAND ${EMULATOR} "${BINARY}" --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX REPLACE "^.*\nOptions:(.*)\nSubcommands:.*$" "\\1" OPTIONS "${help}")
-foreach(command explain events links silence forget path probe cables report check)
+foreach(command explain diff events links silence forget path probe cables topology report check)
   execute_process(COMMAND ${EMULATOR} "${BINARY}" ${command} --help OUTPUT_VARIABLE help COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX REPLACE "^.*\nThis command:(.*)\nAsking a daemon:.*$" "\\1" own "${help}")
+  string(REGEX MATCH "\nThis command:((\n  [^\n]*)+)" own "${help}")
+  set(own "${CMAKE_MATCH_1}\n")
   string(APPEND OPTIONS "\nThe ${command} command:${own}")
 endforeach()
 string(REGEX MATCH "\nAsking a daemon:(\n  [^\n]*)+" remote "${help}")

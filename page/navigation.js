@@ -31,7 +31,9 @@ export function route() {
  * @returns {() => void}
  */
 function remember(root) {
-  const top = scrollY;
+  // The banner above the view can grow or shrink meanwhile.
+  const { top } = root.getBoundingClientRect();
+  const isScrolled = scrollY > 0;
   const panels = [...root.querySelectorAll(".scroll")].map((panel) => ({ panel, left: panel.scrollLeft }));
   const focused = /** @type {HTMLElement} */ (document.activeElement);
   const { anchorNode, anchorOffset = 0, focusNode, focusOffset = 0, isCollapsed } = getSelection() ?? {};
@@ -40,7 +42,7 @@ function remember(root) {
     if (!isCollapsed && anchorNode && focusNode && root.contains(anchorNode))
       getSelection()?.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
     if (root.contains(focused)) focused.focus({ preventScroll: true });
-    scrollTo(0, top);
+    scrollTo(0, isScrolled ? scrollY + root.getBoundingClientRect().top - top : 0);
   };
 }
 

@@ -146,8 +146,9 @@ void add_findings_flags(Flags& flags, Config& config) {
                "They must run at least at this rate, such as 400G", host::parse_rate);
   flags.repeatable("findings.ignore", "CHECK", "Leave this check out; repeatable, or several with commas",
                    [&](const std::string& given) -> Result<> {
-                     std::vector<std::string> names{analysis::kIdleJob};
+                     std::vector<std::string> names;
                      for (const analysis::Check& check : analysis::all_checks()) names.emplace_back(check.name);
+                     names.emplace_back(analysis::kIdleJob);
                      for (const std::string_view name : split(given, ',')) {
                        if (std::ranges::count(names, trim(name)) == 0)
                          return fail("there is no check \"{}\"; the checks are {}", name, join(names, ", "));

@@ -1,5 +1,7 @@
 #include "infiniband_exporter/state/adapter_health.h"
 
+#include <algorithm>
+
 namespace ibx::state {
 
 std::string name_of_pcie_count(std::string_view address, std::size_t severity) {

@@ -170,5 +170,5 @@ def test_a_jobs_traffic_by_rail(tmp_path, browser):
             for query in queries_of(ROOT / "monitoring/grafana/jobs.json"):
                 eventually(lambda: ask(query))
         idle, unknown = (run("check", "--format=json", "--job=8", squeue, f"--interval={interval}", fabric=fabric) for interval in ("200ms", "0"))
-        assert idle.returncode == 0 and ["TCP" in finding["summary"] for finding in json.loads(idle.stdout)["findings"] if finding["check"] == "job_idle"] == [True]
-        assert "job_idle" not in unknown.stdout and "transmit_bytes_per_second" not in unknown.stdout
+        assert idle.returncode == 0 and ["TCP" in finding["summary"] and "NCCL_DEBUG" in finding["advice"] for finding in json.loads(idle.stdout)["findings"] if finding["check"] == "job_idle"] == [True]
+        assert "job_idle" not in unknown.stdout and "transmit_bytes_per_second" not in json.loads(unknown.stdout)

@@ -49,7 +49,7 @@ def test_resources(saved):
 
 
 def test_a_host_without_infiniband_says_so_once(saved):
-    [complaint] = [line for line in saved("daemon.log").splitlines() if " event=" not in line]
+    [complaint] = [line for line in saved("daemon.log").splitlines() if " event=" not in line and " events=" not in line]
     assert "no InfiniBand port" in complaint
     assert Samples(saved("clean.prom")).value("infiniband_up") == 0
 

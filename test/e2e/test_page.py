@@ -212,7 +212,7 @@ def test_markup_stays_text(browser, fabric, tmp_path):
 def test_each_check_has_its_advice_in_the_runbook(fabric):
     runbook = (ROOT / "docs/findings.md").read_text()
     checks = run("--findings.ignore=x").stderr.split("the checks are ")[1].split(" (")[0].split(", ")
-    advice = {name: re.search(r"^\*\*Do:\*\* (.*?)\n(\n|$)", runbook.split(f"\n### {name}\n")[1].split("\n#")[0], re.S | re.M)[1] for name in checks}
+    advice = {name: re.search(r"^\*\*Do:\*\* (.*?)\n(\n|$)", runbook.split(f"### {name}\n")[1].split("\n#")[0], re.S | re.M)[1] for name in checks}
     assert len(advice) > 25 and not any("](" in text for text in advice.values())
     with Daemon(fabric=fabric) as daemon:
         assert daemon.json("/api/v1/findings")["findings"][0]["advice"] == advice["sm_no_standby"]

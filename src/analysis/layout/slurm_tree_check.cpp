@@ -43,7 +43,10 @@ class TreeComparison {
   }
 
   answers::Verdict finish() {
-    std::ranges::stable_sort(verdict_.findings, std::greater(), &answers::Finding::severity);
+    std::ranges::sort(verdict_.findings, [](const answers::Finding& one, const answers::Finding& other) {
+      return one.severity != other.severity ? one.severity > other.severity
+                                            : is_naturally_before(one.summary, other.summary);
+    });
     verdict_.conclusive = verdict_.doubts.empty();
     verdict_.status = status_of(verdict_.findings.empty() ? Severity::info : verdict_.findings.front().severity,
                                 !verdict_.conclusive);

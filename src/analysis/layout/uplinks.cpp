@@ -67,8 +67,8 @@ void compare_uplinks(const Topology& topology, const std::vector<Cabled>& kind, 
     const bool is_a_kind_of_its_own = alike >= kFewestLikeSwitches && 5 * alike >= kind.size();
     const bool may_be_by_design = !each.is_in_director && (has_less_to_carry || is_a_kind_of_its_own);
     add_free_ports(topology, kind, each,
-                   uplinks.shortfalls.emplace_back(Uplinks::Shortfall{each.index, links, count, usual, similar,
-                                                                      may_be_by_design}));
+                   uplinks.shortfalls.emplace_back(
+                       Uplinks::Shortfall{each.index, links, count, usual, similar, may_be_by_design}));
   }
 }
 

@@ -16,7 +16,7 @@ std::string_view between(std::string_view text, std::string_view start, std::str
 
 std::string paragraph_for(const Finding& finding) {
   const std::string_view section =
-      between(embedded_file("findings.md").value_or(""), fmt::format("\n### {}\n", finding.check), "\n\n#");
+      between(embedded_file("findings.md").value_or(""), fmt::format("### {}\n", finding.check), "\n\n#");
   std::string_view found;
   if (finding.is_joined && is_made_up(finding.place.guid) && !finding.place.is_in_a_host())
     found = between(section, "**Do at a switch:** ", "\n\n");

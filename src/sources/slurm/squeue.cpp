@@ -1,5 +1,6 @@
 #include "infiniband_exporter/sources/slurm/squeue.h"
 
+#include <algorithm>
 #include <random>
 
 #include "infiniband_exporter/base/calendar.h"
