@@ -185,7 +185,7 @@ void read_side_files(const SideFiles& files, IbdiagnetTables& tables) {
     const std::string_view text = *file ? std::string_view(**file) : "";
     if (!*file) {
       tables.damage = file->error().message;
-    } else if (const std::string why = describe_other_run(text, tables.date); !why.empty()) {
+    } else if (const std::string why = describe_other_run(text, tables.date); !why.empty() && !text.empty()) {
       tables.notes.push_back(fmt::format("the dump's {} file is not read: {}", extension, why));
     } else if (!comment_in(text.substr(text.size() - std::min<std::size_t>(text.size(), 4096)), "file closed at")) {
       tables.damage = fmt::format("the dump's {} file is cut short", extension);

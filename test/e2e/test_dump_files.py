@@ -43,7 +43,7 @@ def test_files_of_another_run_are_not_read_and_it_says_how_old_they_are(tmp_path
     assert "older than the db_csv" in run("cables", f"--fabric.dump={tmp_path}").stdout
 
 
-@pytest.mark.parametrize("name, text", [("cables", side_file(CABLES)[:-90]), ("cables", side_file(["Port=x GUID=y"])), ("net_dump_ext", side_file([RATIOS[0], RATIOS[1][:60]]))], ids=range(3))
+@pytest.mark.parametrize("name, text", [("cables", ""), ("cables", side_file(CABLES)[:-90]), ("cables", side_file(["Port=x GUID=y"])), ("net_dump_ext", side_file([RATIOS[0], RATIOS[1][:60]]))], ids=range(4))
 def test_a_cut_or_damaged_file_is_a_doubt(tmp_path, name, text):
     status, report = judge(tmp_path, pod(), **{name: text})
     assert (status, codes(report)) == (3, ["dump_damaged"])

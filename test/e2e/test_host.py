@@ -27,7 +27,7 @@ def test_node_exporters_samples(shared_data, tmp_path):
     assert len(expected.keys()) == 51
     assert {name: samples.series[name] for name in expected.series} == expected.series
     assert expected.types.items() <= samples.types.items()
-    assert not [name for name in samples.series if name.startswith("infiniband_host_")]
+    assert [name for name in samples.series if name.startswith("infiniband_host_")] == ["infiniband_host_users_visible"]  # Of another collector.
 
 
 @pytest.mark.parametrize("name, ports", [("procfs", 4), ("h100", 9), ("mlx4-ipoib", 1)])

@@ -43,10 +43,9 @@ class TreeComparison {
   }
 
   answers::Verdict finish() {
-    std::ranges::sort(verdict_.findings, [](const answers::Finding& one, const answers::Finding& other) {
-      return one.severity != other.severity ? one.severity > other.severity
-                                            : is_naturally_before(one.summary, other.summary);
-    });
+    std::multimap<Severity, answers::Finding, std::greater<>> worst_first;
+    for (const answers::Finding& finding : verdict_.findings) worst_first.emplace(finding.severity, finding);
+    std::ranges::transform(worst_first, verdict_.findings.begin(), [](const auto& entry) { return entry.second; });
     verdict_.conclusive = verdict_.doubts.empty();
     verdict_.status = status_of(verdict_.findings.empty() ? Severity::info : verdict_.findings.front().severity,
                                 !verdict_.conclusive);
