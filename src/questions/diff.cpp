@@ -1,6 +1,11 @@
+#include <unistd.h>
+
+#include <future>
+
 #include "infiniband_exporter/analysis/timeline/differences.h"
 #include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/app/dump.h"
+#include "infiniband_exporter/base/file.h"
 #include "infiniband_exporter/formats/dump.h"
 #include "infiniband_exporter/questions/answers.h"
 #include "infiniband_exporter/questions/phrases.h"
@@ -16,8 +21,9 @@ struct DiffAnswer {
 };
 
 void to_json(answers::Json& json, const DiffAnswer& answer) {
-  json = {{"old", answer.old_dump}, {"new", answer.new_dump}, {"changes", answer.changes}};
+  json = {{"old", answer.old_dump}, {"new", answer.new_dump}};
   json.update(answers::Json(answer.report));
+  json["changes"] = answer.changes;
 }
 
 // Returns the time between the two. Only the dates that they carry count, since a copy has a new file time.
@@ -72,9 +78,11 @@ void take_dump(const FabricDump& dump, const state::Watch& watch, Time now, Dura
 }
 
 Result<DiffAnswer> compare_dumps(Config config) {
-  auto older = formats::load_dump(config.parameters.at("old"));
+  auto loading = std::async(std::launch::async, formats::load_dump, config.parameters.at("old"));
+  const auto loaded = load_dump_into(config);
+  auto older = loading.get();
   if (!older) return fail("dump: {}", older.error().message);
-  if (const auto loaded = load_dump_into(config); !loaded) return fail(loaded.error());
+  if (!loaded) return fail(loaded.error());
   const FabricDump& newer = *config.dump;
   const auto gap = time_between(*older, newer);
   if (!gap) return fail(gap.error());
@@ -125,20 +133,24 @@ std::string changes_as_text(const std::vector<answers::Event>& changes, bool lis
   return text;
 }
 
+std::string diff_as_text(const answers::Json& json, bool is_verbose) {
+  const std::vector<answers::Event> changes = json.at("changes");
+  answers::Report report = json;
+  report.dump = json.at("new").get<answers::Dump>();
+  return fmt::format("{} from {} to {}.\n{}\n{}",
+                     changes.empty() ? "No change" : counted(changes.size(), "change", "changes"),
+                     describe_dump(json.at("old")), describe_dump(json.at("new")), changes_as_text(changes, is_verbose),
+                     report_as_text(report, {}, is_verbose));
+}
+
 Result<int> run_diff(const Config& config) {
-  const auto render = [&](const answers::Json& json) {
-    const std::vector<answers::Event> changes = json.at("changes");
-    answers::Report report = json;
-    report.dump = json.at("new").get<answers::Dump>();
-    const bool is_verbose = !config.parameters.at("verbose").empty();
-    return Rendered{fmt::format("{} from {} to {}.\n{}\n{}",
-                                changes.empty() ? "No change" : counted(changes.size(), "change", "changes"),
-                                describe_dump(json.at("old")), describe_dump(*report.dump),
-                                changes_as_text(changes, is_verbose), report_as_text(report, {}, is_verbose)),
-                    static_cast<int>(report.verdict.status)};
-  };
-  return print(config, compare_dumps(config).map([](const DiffAnswer& answer) { return answers::dump(answer); }),
-               render);
+  const auto answer = compare_dumps(config);
+  if (!answer) return fail(answer.error());
+  const answers::Json json = *answer;
+  const bool is_verbose = !config.parameters.at("verbose").empty();
+  const std::string text =
+      config.format == Format::json ? answers::dump(json) + '\n' : diff_as_text(made_printable(json), is_verbose);
+  return write_all(STDOUT_FILENO, text).map([&] { return static_cast<int>(answer->report.verdict.status); });
 }
 
 }  // namespace
