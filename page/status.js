@@ -58,7 +58,7 @@ function summary({ report, topology, switches, links, devices }) {
   const masters = topology.subnet_managers.filter(({ state }) => state === "master");
   return {
     "Master subnet manager": masters.length
-      ? listed(masters.map((master) => deviceLink(master)))
+      ? listed(masters.map((master) => deviceLink(devices.get(master.guid) ?? master)))
       : topology.managers_read && "none",
     Fabric: devices.size
       ? `${count(switches.length, "switch", "switches")}, ${count(links.length, "link")}`
