@@ -342,10 +342,11 @@ def test_a_leaf_that_has_lost_most_uplinks_says_what_is_left():
 
 
 def test_switches_of_one_name_have_different_alerts():
-    with Fabric(re.sub(r"leaf000[12]", "Quantum Mellanox Technologies", fat_tree())) as fabric, Daemon(QUIET, fabric=fabric) as daemon:
+    with Fabric(re.sub(r"leaf000[12]", "Quantum Mellanox Technologies", fat_tree())) as fabric:
         for leaf in 1, 2:
             fabric.set_counters(switch_id(leaf), 2, SymbolErrorCounter=65535)
-        assert len({labels["name"] for labels in daemon.scrape().labels("infiniband_finding_info", check="counter_saturated")}) == 2
+        with Daemon(QUIET, fabric=fabric) as daemon:
+            assert len({labels["name"] for labels in daemon.scrape().labels("infiniband_finding_info", check="counter_saturated")}) == 2
 
 
 @pytest.mark.parametrize("limit", ["-v 524288", "-n 256"])

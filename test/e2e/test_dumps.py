@@ -4,6 +4,7 @@ import subprocess
 import os
 import json
 import re
+from contextlib import ExitStack
 
 import pytest
 from rig import BINARY
@@ -43,9 +44,10 @@ def test_the_sample_has_its_three_warnings_and_no_other(shared_data):
 
 
 def test_a_fabric_and_its_dump_have_the_same_findings(saved_as):
-    with Fabric(fat_tree(rates={(2, 3): "1xEDR"})) as fabric, Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon:
+    with Fabric(fat_tree(rates={(2, 3): "1xEDR"})) as fabric, ExitStack() as stack:
         fabric.set_counters(switch_id(3), 1, PortRcvErrors=65535)
         fabric.set_counters(switch_id(0), 2, LinkDownedCounter=23, PortXmitDiscards=63)
+        daemon = stack.enter_context(Daemon(QUIET, "--collector.hca", fabric=fabric))
         findings_of(daemon)
 
         def errors():

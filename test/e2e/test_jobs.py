@@ -59,8 +59,8 @@ def test_findings_events_and_metrics_name_jobs_and_names_stay_text(fabric, slurm
     name = 'a|b"\x1b[31m\n999|root|node00012|forged'
     job = slurm.allocate("node[00004,00008,00017]", name)
     flags = [QUIET, "--collector.slurm", "--collector.slurm.interval=200ms", "--ibnetdiscover.cache-ttl=300ms", f"--state.directory={tmp_path}/state"]
+    spoil(fabric, (1, 5), (3, 1))
     with Daemon(*flags, fabric=fabric, env={**fabric.env, **slurm.env}) as daemon:
-        spoil(fabric, (1, 5), (3, 1))
         samples = daemon.scrape_until(lambda samples: samples.select("infiniband_job_finding_info"))
         assert_parses(samples.text)
         assert samples.by("infiniband_job_finding_info", "job_id", "guid", "port", "exposure") == {(job, switch_guid(1), "5", "path"): 1}

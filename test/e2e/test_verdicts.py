@@ -97,8 +97,8 @@ def test_the_daemon_reads_by_itself_unless_told_not_to(fabric):
 
 
 def test_a_reset_adapter_excuses_a_reboot_and_no_more(fabric):
+    fabric.set_counters(hca_id(9), 1, "PortCountersExtended", PortXmitData=10**9)
     with Daemon(QUIET, "--collector.hca", fabric=fabric) as daemon:
-        fabric.set_counters(hca_id(9), 1, "PortCountersExtended", PortXmitData=10**9)
         daemon.scrape()
         fabric.set_counters(hca_id(9), 1, "PortCountersExtended", PortXmitData=0)
         assert findings_of(daemon) == []
