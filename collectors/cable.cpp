@@ -79,6 +79,8 @@ class CableCollector final : public Collector {
 Spec spec() {
   return {.name = "cable",
           .help = "Cables and optics of the links that switch and hca cover, and of this host's",
+          .about = About::cables,
+          .needs_own_mads = true,
           .options = {{"lanes", false, "Light and bias of each lane"}},
           .catalogue = &catalogue,
           .make = [](const Settings& settings) { return std::make_unique<CableCollector>(settings); }};

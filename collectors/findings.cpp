@@ -1,4 +1,4 @@
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/analysis/cluster/member_verdicts.h"
 #include "infiniband_exporter/analysis/verdict/impact.h"
@@ -164,6 +164,7 @@ class FindingsCollector final : public Collector {
 Spec spec() {
   return {.name = "findings",
           .help = "The diagnosis of what the other collectors read",
+          .about = About::diagnosis,
           .enabled = Default::unless_split,
           .catalogue = &catalogue,
           .make = [](const Settings& settings) { return std::make_unique<FindingsCollector>(settings); }};

@@ -78,6 +78,7 @@ Spec spec() {
   return {
       .name = "hardware",
       .help = "Power, fans and temperature of the switches, from their registers",
+      .needs_own_mads = true,
       .catalogue = &catalogue,
       .make = [](const Settings& settings) { return std::make_unique<HardwareCollector>(settings.label("hardware")); }};
 }

@@ -163,6 +163,7 @@ class HostCollector final : public Collector {
 Spec spec() {
   return {.name = "host",
           .help = "This host's RDMA devices",
+          .about = About::this_host,
           .enabled = Default::unless_split,
           .options = {{"node-exporter-names", false, "Use node_infiniband_ in place of infiniband_host_"}},
           .catalogue = &catalogue,

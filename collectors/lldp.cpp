@@ -33,6 +33,7 @@ class LldpCollector final : public Collector {
 Spec spec() {
   return {.name = "lldp",
           .help = "The switch port at each RoCE port, from lldpd",
+          .about = About::this_host,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<LldpCollector>(); }};
 }

@@ -30,6 +30,7 @@ class PartitionsCollector final : public Collector {
 Spec spec() {
   return {.name = "partitions",
           .help = "The adapters' P_Key tables, read in the background",
+          .needs_own_mads = true,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<PartitionsCollector>(); }};
 }

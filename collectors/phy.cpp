@@ -44,12 +44,12 @@ class PhyCollector final : public Collector {
       family.stream_values(scrape, kRecords, value_of, batch);
     };
     add(kReceived, [](const PhyRecord& phy) {
-      return (phy.ethernet ? phy.ethernet->has_received : phy.has_counts) ? std::optional(phy.counts.received)
-                                                                          : std::nullopt;
+      const bool is_counted = phy.ethernet ? phy.ethernet->has_received : phy.has_counts;
+      return is_counted ? std::optional(phy.counts.received) : std::nullopt;
     });
     add(kCorrected, [](const PhyRecord& phy) {
-      return (phy.ethernet ? phy.ethernet->has_corrected : phy.has_counts) ? std::optional(phy.counts.corrected)
-                                                                           : std::nullopt;
+      const bool is_counted = phy.ethernet ? phy.ethernet->has_corrected : phy.has_counts;
+      return is_counted ? std::optional(phy.counts.corrected) : std::nullopt;
     });
     add(kEffective, [](const PhyRecord& phy) { return phy.counts.effective_errors; });
     add(kSymbol, [](const PhyRecord& phy) { return phy.counts.symbol_errors; });
@@ -72,6 +72,8 @@ class PhyCollector final : public Collector {
 Spec spec() {
   return {.name = "phy",
           .help = "Bit errors of the links that switch and hca cover, and of this host's",
+          .about = About::cables,
+          .needs_own_mads = true,
           .options = {{"lanes", false, "Errors of each lane"}, {"histogram", false, "Codewords in each FEC bin"}},
           .catalogue = &catalogue,
           .make = [](const Settings& settings) { return std::make_unique<PhyCollector>(settings); }};

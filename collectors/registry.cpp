@@ -53,6 +53,19 @@ const std::vector<Spec>& all_specs() {
   return specs;
 }
 
+const Spec* find_spec(std::string_view name) {
+  const auto found = std::ranges::find(all_specs(), name.substr(0, name.find('.')), &Spec::name);
+  return found != all_specs().end() ? &*found : nullptr;
+}
+
+std::vector<std::string> names_of_collectors(About about) {
+  std::vector<std::string> names;
+  for (const Spec& spec : all_specs()) {
+    if (spec.about == about) names.emplace_back(spec.name);
+  }
+  return names;
+}
+
 const metrics::Catalogue& common_catalogue() { return catalogue; }
 
 std::set<std::string, std::less<>> resolve_enabled(const std::map<std::string, bool>& given, bool disable_defaults) {

@@ -129,6 +129,7 @@ class RoceCollector final : public Collector {
 Spec spec() {
   return {.name = "roce",
           .help = "PFC, ECN, pause and PHY counters of RoCE ports",
+          .about = About::this_host,
           .enabled = Default::unless_split,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<RoceCollector>(); }};

@@ -27,6 +27,7 @@ class RoutingCollector final : public Collector {
 Spec spec() {
   return {.name = "routing",
           .help = "All forwarding tables, read slowly in the background, for dead ends and credit loops",
+          .needs_own_mads = true,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<RoutingCollector>(); }};
 }

@@ -94,6 +94,7 @@ class SlurmCollector final : public Collector {
 Spec spec() {
   return {.name = "slurm",
           .help = "The running jobs with their traffic, so that findings and events name those that they touch",
+          .about = About::jobs,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<SlurmCollector>(); }};
 }

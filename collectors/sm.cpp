@@ -40,6 +40,7 @@ class SubnetManagerCollector final : public Collector {
 Spec spec() {
   return {.name = "sm",
           .help = "Subnet managers, whenever switch or hca runs",
+          .needs_own_mads = true,
           .enabled = Default::with_fabric,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<SubnetManagerCollector>(); }};

@@ -39,6 +39,7 @@ class UsersCollector final : public Collector {
 Spec spec() {
   return {.name = "users",
           .help = "The jobs and pods that use this host's adapters",
+          .about = About::this_host,
           .enabled = Default::with_host,
           .catalogue = &catalogue,
           .make = [](const Settings& /*settings*/) { return std::make_unique<UsersCollector>(); }};

@@ -269,7 +269,7 @@ groups:
           description: >-
             Begin with that host's own findings, from `infiniband_exporter check` there. Then run
             `infiniband_exporter probe PEER-ADDRESS`, which names the stage that fails and its likely cause.
-      # Only what neither end is to blame for, so that a host that was just mended leaves no alerts for its paths.
+      # Only what neither end is to blame for, so that a host that was just repaired leaves no alerts for its paths.
       - record: infiniband:probe_path_success
         expr: >-
           infiniband:probe_success

@@ -67,7 +67,8 @@ Result<std::shared_ptr<Observer>> Exporter::observer_at(const std::string& devic
     config.backend.device = chosen.device;
     config.backend.port = chosen.number;
     // The host's series, and the expected topology, belong to the main target.
-    for (const char* name : {"host", "roce", "lldp", "users"}) config.collectors.enabled.erase(name);
+    for (const std::string& name : collectors::names_of_collectors(collectors::About::this_host))
+      config.collectors.enabled.erase(name);
     observer = std::make_shared<Observer>(std::move(config), others_files_, nullptr);
     observer->keep_reading();
   }

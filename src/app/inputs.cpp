@@ -55,7 +55,8 @@ sources::Backend make_backend(const Config& config) {
   // The first port that works is kept: when it goes down, the next one may well lead to another fabric.
   const auto options = std::make_shared<BackendOptions>(config.backend);
   const auto keep = [options](const LocalPort& port) {
-    std::tie(options->device, options->port) = std::pair(port.device, port.number);
+    options->device = port.device;
+    options->port = port.number;
   };
   mad::Limits limits = sources::limits_for(config.backend);
   if (config.mode == Mode::daemon) limits.longest_hold = 1s;

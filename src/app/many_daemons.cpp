@@ -118,7 +118,9 @@ struct Round : std::enable_shared_from_this<Round> {
 std::vector<AnyReply> ask_daemons(const Remote& remote, const std::vector<std::string>& urls, const AskDaemon& ask,
                                   std::size_t most_at_once, const Cancelled& cancelled) {
   const auto round = std::make_shared<Round>();
-  std::tie(round->remote, round->urls, round->ask) = std::tie(remote, urls, ask);
+  round->remote = remote;
+  round->urls = urls;
+  round->ask = ask;
   if (remote.timeout == Duration::zero()) round->remote.timeout = kFleetTimeout;
   round->answers.resize(urls.size(), fail("it was not asked, since no thread was free"));
   const std::size_t allowed = askers_allowed();

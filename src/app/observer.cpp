@@ -1,6 +1,6 @@
 #include "infiniband_exporter/app/observer.h"
 
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/analysis/cluster/placement.h"
 #include "infiniband_exporter/app/about.h"
 #include "infiniband_exporter/app/remote.h"

@@ -142,8 +142,8 @@ std::optional<Error> read_until_exit(const Command& command, pid_t pid, Pipe& ou
   for (;;) {
     const bool exited = has_exited(pid);  // A grandchild may hold the pipes open, so their end is no sign.
     std::array<pollfd, 2> pipes{{{out.read_end.get(), POLLIN, 0}, {err.read_end.get(), POLLIN, 0}}};
-    const int wait = exited ? 0 : out.read_end || err.read_end ? kPollMilliseconds : 1;
-    if (::poll(pipes.data(), pipes.size(), wait) == 0 && exited) return std::nullopt;
+    const int wait = out.read_end || err.read_end ? kPollMilliseconds : 1;
+    if (::poll(pipes.data(), pipes.size(), exited ? 0 : wait) == 0 && exited) return std::nullopt;
     if (pipes[0].revents != 0) {
       out.drain_into(output.out, command.output_limit + 1);
       const Duration age = Steady::now() - started;
@@ -162,9 +162,10 @@ std::optional<Error> read_until_exit(const Command& command, pid_t pid, Pipe& ou
 
 Error describe_failure(const Command& command, int status, std::string_view err) {
   const auto lines = split_lines(trim(err));
-  return {fmt::format("{} {} {}{}{}", command.argv.front(), WIFEXITED(status) ? "exited with" : "died of signal",
-                      WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), lines.empty() ? "" : ": ",
-                      lines.empty() ? "" : lines.back())};
+  std::string message = WIFEXITED(status) ? fmt::format("{} exited with {}", command.argv.front(), WEXITSTATUS(status))
+                                          : fmt::format("{} died of signal {}", command.argv.front(), WTERMSIG(status));
+  if (!lines.empty()) message.append(": ").append(lines.back());
+  return {message};
 }
 
 }  // namespace

@@ -10,16 +10,18 @@
 namespace ibx::app {
 namespace {
 
-// `flag` is with its dashes. Empty for a flag that every command takes.
+// `flag` is with its dashes.
+bool has_own_flag(const CommandSpec& command, const std::string& flag) {
+  if (flag == "--url") return (command.audience & kAsking) != 0;
+  if (flag == "--format") return !command.formats.empty();
+  return std::ranges::any_of(command.flags, [&](const OwnFlag& own) { return flag == fmt::format("--{}", own.name); });
+}
+
+// Empty for a flag that every command takes.
 std::vector<std::string> commands_taking(const std::string& flag) {
   std::vector<std::string> names;
   for (const CommandSpec& command : all_commands()) {
-    const bool takes = flag == "--url"      ? (command.audience & kAsking) != 0
-                       : flag == "--format" ? !command.formats.empty()
-                                            : std::ranges::count(command.flags, flag, [](const OwnFlag& own) {
-                                                return fmt::format("--{}", own.name);
-                                              }) > 0;
-    if (takes) names.emplace_back(command.name);
+    if (has_own_flag(command, flag)) names.emplace_back(command.name);
   }
   return names;
 }
@@ -98,12 +100,14 @@ Result<> refuse_repeats(const CommandSpec* command, const CLI::App& app) {
   return {};
 }
 
-// A dump has no past, no host and no routes, and is read through no port.
+// A dump has no past and no host, and is read through no port. Its routes are judged without a flag, if it has any.
 Result<> refuse_beside_dump(const Config& config, const CLI::App& app) {
   if (config.dump_path.empty()) return {};
-  const std::string flag = first_given(
-      app, {"--state.directory", "--fabric.device", "--fabric.port", "--sudo", "--collector.routing",
-            "--collector.host", "--collector.roce", "--collector.lldp", "--collector.users", "--collector.ibswinfo"});
+  std::string flag = first_given(app, {"--state.directory", "--fabric.device", "--fabric.port", "--sudo",
+                                       "--collector.routing", "--collector.ibswinfo"});
+  for (const std::string& name : collectors::names_of_collectors(collectors::About::this_host)) {
+    if (flag.empty()) flag = first_given(app, {"--collector." + name});
+  }
   if (flag.empty()) return {};
   return fail("--fabric.dump and {} exclude each other: a dump is judged by itself", flag);
 }
@@ -148,9 +152,9 @@ Result<> settle_backend(Config& config, const Given& given) {
   tools.perfquery = given.perfquery.value_or(tools.perfquery);
   if (!given.collectors.contains("sm")) config.collectors.enabled.erase("sm");
   for (const std::string& name : config.collectors.enabled) {
-    if (name == "sm" || name == "phy" || name == "cable" || name == "hardware" || name == "partitions" ||
-        name == "routing" || name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") ||
-        name.ends_with(".fec")) {
+    const bool is_native_group =
+        name.ends_with(".xmit-discard-details") || name.ends_with(".vl-xmit-wait") || name.ends_with(".fec");
+    if (is_native_group || collectors::find_spec(name)->needs_own_mads) {
       return fail("--collector.{} needs the native backend, and the tools backend is selected", name);
     }
   }
@@ -200,7 +204,9 @@ Result<> settle_dump(Config& config, Given& given) {
   if (given.collectors.contains("switch") && !given.collectors["switch"])
     return fail("--fabric.dump needs --collector.switch");
   given.collectors.emplace("hca", true);
-  for (const char* name : {"host", "roce", "lldp", "users", "ibswinfo"}) given.collectors[name] = false;
+  given.collectors["ibswinfo"] = false;
+  for (const std::string& name : collectors::names_of_collectors(collectors::About::this_host))
+    given.collectors[name] = false;
   given.backend = BackendChoice::native;
   config.state_directory.clear();
   config.state_directory_is_of_file = false;

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "infiniband_exporter/base/file.h"
+#include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/command_line.h"
 
 namespace ibx::app {
@@ -28,10 +29,9 @@ std::string beside_file(const std::string& value, const std::string& type, const
 }
 
 bool reads_the_fabric(std::string_view key) {
-  constexpr std::array kCollectors{"collector.hca",     "collector.sm",       "collector.partitions",
-                                   "collector.routing", "collector.hardware", "collector.ibswinfo",
-                                   "collector.slurm",   "collector.switch",   "cluster."};
-  return std::ranges::any_of(kCollectors, [&](std::string_view collector) { return key.starts_with(collector); });
+  if (key.starts_with("cluster.")) return true;
+  const collectors::Spec* spec = consume(key, "collector.") ? collectors::find_spec(key) : nullptr;
+  return spec != nullptr && (spec->about == collectors::About::fabric || spec->about == collectors::About::jobs);
 }
 
 }  // namespace

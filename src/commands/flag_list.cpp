@@ -125,7 +125,8 @@ void add_findings_flags(Flags& flags, Config& config) {
   threshold("link-downs", options.link_downs, "Link-downs in a window that make link_flapping");
   flags.number("findings.repeats", options.repeats, 1, kMost,
                "Link-downs in the window for repeats that make it too [3]");
-  flags.duration("findings.repeat-window", config.repeat_window, "That window, and how long a link must then be calm");
+  flags.duration("findings.repeat-window", config.repeat_window,
+                 "That window, and how long a link must then be stable");
   threshold("link-errors", options.link_errors, "Physical errors in a window that make link_errors");
   flags.number("findings.discards", options.discards, 1, kMost,
                "Discards in a window that make link_congested [10; on Ethernet 1000]");

@@ -36,7 +36,7 @@ constexpr std::string_view kFurtherWords =
     "plugged polling port_rcv_errors port_xmit_discards port_xmit_wait prio proc qdr ran reached ready recovering "
     "refuse remote report reporting requests restart result right rows rs running rx scope sdr seems sending shard "
     "shares silence silence_added silence_ended silenced silences since skip slurm sm sm_changed stable stalled stuck "
-    "sudo symbol_error synchronisation take technologies tells theirs tls together training turns unplug unplugged "
+    "sudo symbol_error synchronisation take technologies theirs tls together training turns unplug unplugged "
     "user verbs vs waited want watchdog watched week well width worst xdr yet ";
 
 using Words = std::set<std::string, std::less<>>;

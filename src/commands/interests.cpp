@@ -1,4 +1,5 @@
 // What a process reads without being asked. docs/findings.md has the table.
+#include "infiniband_exporter/collectors/registry.h"
 #include "infiniband_exporter/commands/command_line.h"
 
 namespace ibx::app {
@@ -20,16 +21,15 @@ bool is_read_by_default(Subject subject, const Config& config) {
   }
 }
 
-bool needs_own_mads(Subject subject) { return subject >= Subject::partitions && subject <= Subject::routes; }
-
 // Whoever names a fabric, or something that only a fabric has, means to have one checked.
 bool names_a_fabric(const Config& config, const Given& given) {
-  const auto is_on = [&](const char* name) { return given.collectors.contains(name) && given.collectors.at(name); };
+  const auto is_on = [&](const std::string& name) {
+    return given.collectors.contains(name) && given.collectors.at(name);
+  };
   const BackendOptions& backend = config.backend;
   const bool has_plan_of_fabric = !config.expected_topology_path.empty() && !config.collectors.has("lldp");
-  return std::ranges::any_of(std::array{"switch", "hca", "sm", "partitions", "routing", "hardware", "ibswinfo"},
-                             is_on) ||
-         has_plan_of_fabric || !backend.device.empty() || backend.port != 0 || backend.p_key || backend.service_level ||
+  return std::ranges::any_of(collectors::names_of_collectors(collectors::About::fabric), is_on) || has_plan_of_fabric ||
+         !backend.device.empty() || backend.port != 0 || backend.p_key || backend.service_level ||
          config.shard.count > 1 || !config.backend.m_key_path.empty() || !config.vs_key_path.empty() ||
          given.backend != BackendChoice::automatic || !given.is_native();
 }
@@ -42,12 +42,13 @@ void settle_interests(Config& config, const Given& given) {
                                 (collectors.has("findings") || config.mode == Mode::command);
   for (const SubjectInfo& info : kSubjects) {
     const std::string name(collector_of(info.subject));
+    const collectors::Spec* spec = collectors::find_spec(name);
     Interest& interest = config.interests[info.subject];
     if (collectors.has(name) || (info.subject == Subject::switch_hardware && collectors.has("ibswinfo"))) {
       interest = Interest::asked;
     } else if (given.collectors.contains(name)) {
       interest = Interest::refused;
-    } else if (config.tools && needs_own_mads(info.subject)) {
+    } else if (config.tools && spec != nullptr && spec->needs_own_mads) {
       interest = Interest::unsupported;
     } else if (diagnoses_fabric && is_read_by_default(info.subject, config)) {
       interest = Interest::by_default;

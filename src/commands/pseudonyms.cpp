@@ -77,8 +77,10 @@ std::string with_each_label(std::string_view text, Visit visit) {
     }
     const std::string replaced = visit(text.substr(key_at, equals - key_at), value);
     result += text.substr(0, equals + 2);
-    for (const char letter : replaced)
-      result += letter == '\n' ? "\\n" : letter == '"' ? "\\\"" : letter == '\\' ? "\\\\" : std::string(1, letter);
+    for (const char letter : replaced) {
+      if (letter == '\n' || letter == '"' || letter == '\\') result += '\\';
+      result += letter == '\n' ? 'n' : letter;
+    }
     result += '"';
     text.remove_prefix(std::min(end + 1, text.size()));
   }

@@ -59,9 +59,8 @@ Json flags_of(const Config& config) {
     const bool is_kept = !is_anonymous(config) || argument == config.command ||
                          config.impersonal_flags.contains(argument.substr(0, equals)) ||
                          (argument.starts_with("--") && equals == std::string::npos);
-    flags.push_back(is_kept                      ? argument
-                    : argument.starts_with("--") ? argument.substr(0, argument.find('=')) + "=..."
-                                                 : "...");
+    const std::string hidden = argument.starts_with("--") ? argument.substr(0, equals) + "=..." : "...";
+    flags.push_back(is_kept ? argument : hidden);
   }
   return flags;
 }

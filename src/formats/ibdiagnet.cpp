@@ -34,10 +34,11 @@ void split_row(std::string_view line, char separator, bool is_greedy, std::vecto
   for (std::size_t at = 0; at <= line.size();) {
     const bool is_quoted = at < line.size() && line[at] == '"';
     const std::string_view needle(closing.data(), closing.size());
-    std::size_t end = !is_quoted  ? line.find(separator, at)
-                      : is_greedy ? line.rfind(needle)
-                                  : line.find(needle, at + 1);
-    if (is_quoted && end != std::string_view::npos) end = end > at ? end + 1 : std::string_view::npos;
+    std::size_t end = line.find(separator, at);
+    if (is_quoted) {
+      const std::size_t quote = is_greedy ? line.rfind(needle) : line.find(needle, at + 1);
+      end = quote != std::string_view::npos && quote > at ? quote + 1 : std::string_view::npos;
+    }
     end = std::min(end, line.size());
     std::string_view cell = line.substr(at, end - at);
     if (is_quoted && cell.size() >= 2 && cell.ends_with('"')) cell = cell.substr(1, cell.size() - 2);

@@ -19,8 +19,10 @@ void add_devices_of(Guid node_guid, const DumpNode& node, Topology& topology, st
     if (!node.labels.empty() && device.is_switch())
       device.labels = std::make_shared<const std::map<unsigned, std::string>>(node.labels);
     if (management == nullptr) return;
-    std::tie(device.guid, device.lid, device.lmc, device.runs_subnet_manager) =
-        std::tie(management->guid, management->lid, management->lmc, management->runs_subnet_manager);
+    device.guid = management->guid;
+    device.lid = management->lid;
+    device.lmc = management->lmc;
+    device.runs_subnet_manager = management->runs_subnet_manager;
   };
   const auto rows_at = [&](std::uint8_t number) {
     const auto found = node.ports.find(number);
@@ -54,7 +56,8 @@ Topology topology_of(const IbdiagnetTables& tables) {
     Port& port = *topology.devices[index].find_port(id.second);
     const auto peer = indexes.find(peer_of(id));
     if (peer != indexes.end() && peer_of(peer->first) == id) {
-      std::tie(port.peer, port.peer_port) = std::pair(peer->second, peer->first.second);
+      port.peer = peer->second;
+      port.peer_port = peer->first.second;
     } else {
       port.peer_is_silent = has_link(port.state);
     }
@@ -97,7 +100,8 @@ RegisterReading registers_of(RegisterSet set, const Device& device, const DumpNo
     const PortRows* rows = has_link(port.state) ? &node.ports.at(port.number) : nullptr;
     if (rows != nullptr && set == RegisterSet::phy && rows->phy) {
       PortPhy& phy = reading.phy.emplace_back(*rows->phy);
-      std::tie(phy.number, phy.fec_mode) = std::tie(port.number, rows->fec_mode);
+      phy.number = port.number;
+      phy.fec_mode = rows->fec_mode;
     }
     if (rows != nullptr && set == RegisterSet::cable && rows->module) {
       PortModule& module = reading.modules.emplace_back(*rows->module);
@@ -158,7 +162,8 @@ Result<FabricDump> assemble_dump(IbdiagnetTables& tables) {
   if (!tables.omissions.empty())
     dump.info.omissions =
         "ibdiagnet was set to leave out " + join({tables.omissions.begin(), tables.omissions.end()}, ", ");
-  std::tie(dump.info.notes, dump.info.damage) = std::tie(tables.notes, tables.damage);
+  dump.info.notes = tables.notes;
+  dump.info.damage = tables.damage;
   dump.tables = std::move(tables.forwarding);
   for (const Device& device : devices) {
     if (device.is_switch() && tables.adaptive_switches && !tables.adaptive_switches->contains(device.node_guid))

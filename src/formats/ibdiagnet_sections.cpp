@@ -102,12 +102,8 @@ bool take_port_info(const DumpRow& row, Tables& tables) {
   rows->lmc = row.number("lmc").value_or(0) & 7U;
   rows->runs_subnet_manager = (row.number("capmsk").value_or(0) & kIsSubnetManager) != 0;
   rows->fec_mode = row.number("fecactv");
-  const std::uint64_t state = row.number("portstate").value_or(0);
   Port& port = rows->port.emplace();
-  port.state = state == 0   ? PortState::unknown
-               : state == 1 ? PortState::down
-               : state >= 4 ? PortState::active
-                            : PortState::initializing;
+  port.state = port_state_of(row.number("portstate").value_or(0));
   port.supported = modes_in(row, "linkwidthsup", "linkspeedsup");
   port.enabled = modes_in(row, "linkwidthen", "linkspeeden").shared_with(port.supported);
   if (has_link(port.state)) port.rate = modes_in(row, "linkwidthactv", "linkspeedactv").best();
@@ -307,8 +303,10 @@ Monitor temperature_in(const DumpRow& row) {
   };
   Monitor monitor{.unit = Monitor::Unit::celsius_256ths};
   if (const auto value = word("temperature")) monitor.words[monitor.count++] = *value;
-  if (const auto high = word("alarmtemperaturehighthresh"))
-    std::tie(monitor.low_word, monitor.high_word) = std::pair(word("alarmtemperaturelowthresh").value_or(0), *high);
+  if (const auto high = word("alarmtemperaturehighthresh")) {
+    monitor.low_word = word("alarmtemperaturelowthresh").value_or(0);
+    monitor.high_word = *high;
+  }
   return monitor;
 }
 

@@ -205,7 +205,8 @@ int JobLogReader::Message::completeness() const {
                             (entry.kind == LogKind::failed_call && entry.error_number == 0) ||
                             (entry.kind == LogKind::async_event && entry.event == LogEvent::harmless) ||
                             (entry.kind == LogKind::hang && entry.timeout_ms == 0);
-  return entry.kind == LogKind::follow_up ? 2 : lacks_reason ? 3 : 4;
+  if (entry.kind == LogKind::follow_up) return 2;
+  return lacks_reason ? 3 : 4;
 }
 
 void JobLogReader::classify(std::string_view text, const LogSieve::Candidates& candidates, Message& message) {
@@ -276,8 +277,10 @@ bool JobLogReader::join_to_pending(const Message& next, std::size_t width) {
   std::string text = pending_text_ + (is_full ? "" : " ") + std::string(rest);
   Message joined = classify(text);
   if (std::string other = pending_text_ + (is_full ? " " : "") + std::string(rest); joined.completeness() < 4) {
-    if (Message second = classify(other); second.completeness() > joined.completeness())
-      std::tie(text, joined) = std::pair(std::move(other), std::move(second));
+    if (Message second = classify(other); second.completeness() > joined.completeness()) {
+      text = std::move(other);
+      joined = std::move(second);
+    }
   }
   if (joined.completeness() < std::max(pending_->completeness(), next.completeness())) return false;
   const bool is_surely_wrapped = is_full && (width == pending_width_ || pending_lines_ > 1);

@@ -106,9 +106,8 @@ LogKind kind_of_exit(std::string_view rest) {
   if (!code) return teardown;
   const std::uint64_t signal = rest.substr(at, 9).find('-') != kNowhere ? *code : *code - 128;
   if (*code == 0) return advice;
-  return signal == SIGKILL                                                               ? killed
-         : signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ? crashed
-                                                                                         : teardown;
+  if (signal == SIGKILL) return killed;
+  return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ? crashed : teardown;
 }
 
 // The last level before the message counts, since a launcher or another rank may have written before it.
@@ -257,8 +256,10 @@ std::optional<unsigned> status_in(std::string_view lower) {
 
 void read_log_facts(const LogFormat& format, std::string_view line, std::string_view lower, std::size_t anchor_at,
                     LogEntry& entry) {
-  std::tie(entry.kind, entry.status, entry.event, entry.step) =
-      std::tuple(format.kind, format.status, format.event, format.step);
+  entry.kind = format.kind;
+  entry.status = format.status;
+  entry.event = format.event;
+  entry.step = format.step;
   if (format.kind == unplaced) entry.kind = kind_of_exception(line, lower);
   if (format.kind == completion && !entry.status) entry.status = status_in(lower);
   if (format.kind == teardown) entry.kind = kind_of_exit(lower.substr(anchor_at));

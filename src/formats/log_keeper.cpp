@@ -82,9 +82,10 @@ void LogKeeper::end_file(Zone zone, WallTime written_at) {
   const WallTime not_after =
       dated != log.entries.end() ? dated->stamp->resolve(zone, {}) + 180 * 24h : written_at + 24h;
   for (LogEntry& entry : std::span(log.entries).subspan(file_start_)) {
-    if (entry.stamp)
-      std::tie(entry.time, entry.has_zone) =
-          std::pair(entry.stamp->resolve(zone, not_after), entry.stamp->zone.has_value());
+    if (entry.stamp) {
+      entry.time = entry.stamp->resolve(zone, not_after);
+      entry.has_zone = entry.stamp->zone.has_value();
+    }
   }
   file_start_ = log.entries.size();
 }

@@ -30,11 +30,13 @@ std::optional<LogStamp> date_of(std::string_view text, std::string_view shape) {
     month = static_cast<int>(at / 3) + 1;
   }
   for (std::size_t at = 0; at < shape.size(); ++at) {
-    int* number = shape[at] == 'Y' ? &year : shape[at] == 'M' ? &month : shape[at] == 'D' ? &day : nullptr;
-    const std::string_view allowed = number != nullptr  ? "0123456789"
-                                     : shape[at] == 'L' ? "IWEF"
-                                     : shape[at] == '?' ? " T_-"
-                                                        : shape.substr(at, 1);
+    int* number = nullptr;
+    if (shape[at] == 'Y') number = &year;
+    if (shape[at] == 'M') number = &month;
+    if (shape[at] == 'D') number = &day;
+    std::string_view allowed = number != nullptr ? "0123456789" : shape.substr(at, 1);
+    if (shape[at] == 'L') allowed = "IWEF";
+    if (shape[at] == '?') allowed = " T_-";
     if (shape[at] != 'b' && allowed.find(text[at]) == std::string_view::npos) return std::nullopt;
     if (number != nullptr) *number = *number * 10 + (text[at] - '0');
   }
@@ -65,7 +67,9 @@ std::optional<LogStamp> stamp_around(std::string_view line, std::size_t at) {
   for (const std::string_view shape : kDates) {
     auto stamp = shape.size() <= at ? date_of(line.substr(at - shape.size(), shape.size()), shape) : std::nullopt;
     if (!stamp) continue;
-    std::tie(stamp->fields.tm_hour, stamp->fields.tm_min, stamp->fields.tm_sec) = std::tuple(hour, minute, second);
+    stamp->fields.tm_hour = hour;
+    stamp->fields.tm_min = minute;
+    stamp->fields.tm_sec = second;
     std::string_view rest = line.substr(at + 8);
     stamp->fraction = take_fraction(rest);
     // In PyTorch's C++ the digits after the point are not a part of that second.

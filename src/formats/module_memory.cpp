@@ -66,14 +66,21 @@ Monitor monitor_at(Unit unit, const MemoryPage& values, unsigned at, std::uint8_
                    unsigned limits_at) {
   Monitor monitor{.unit = unit, .count = lanes, .may_have_idle_lanes = lanes > 1};
   for (unsigned lane = 0; lane < lanes; ++lane) monitor.words.at(lane) = values.word(at + 2 * lane);
-  if (limits != nullptr)
-    std::tie(monitor.high_word, monitor.low_word) = std::pair(limits->word(limits_at), limits->word(limits_at + 2));
+  if (limits != nullptr) {
+    monitor.high_word = limits->word(limits_at);
+    monitor.low_word = limits->word(limits_at + 2);
+  }
   return monitor;
 }
 
 std::optional<double> first_length(std::initializer_list<double> meters) {
   const auto* found = std::ranges::find_if(meters, [](double length) { return length > 0; });
   return found != meters.end() ? std::optional(*found) : std::nullopt;
+}
+
+ModuleType type_of_module(bool is_passive, bool takes_fibre) {
+  if (is_passive) return ModuleType::copper;
+  return takes_fibre ? ModuleType::optical : ModuleType::active;
 }
 
 PortModule decode_sff8636(ModuleMemory& memory) {
@@ -83,9 +90,8 @@ PortModule decode_sff8636(ModuleMemory& memory) {
   const MemoryPage& page = memory.fetch({0, 128, 223});
   const unsigned technology = page[147] >> 4U;
   const bool is_copper = technology >= kFirstCopper;
-  PortModule module{.type = is_copper ? (technology <= kLastPassive ? ModuleType::copper : ModuleType::active)
-                            : page[130] == kNoConnector ? ModuleType::active
-                                                        : ModuleType::optical,
+  const bool is_passive = is_copper && technology <= kLastPassive;
+  PortModule module{.type = type_of_module(is_passive, !is_copper && page[130] != kNoConnector),
                     .vendor = page.text(148),
                     .part_number = page.text(168),
                     .serial_number = page.text(196)};
@@ -120,9 +126,7 @@ PortModule decode_cmis(ModuleMemory& memory) {
   const MemoryPage& page = memory.fetch({0, 128, 223});
   const bool is_passive = page[212] == 0x0a || page[212] == 0x0b;
   const bool takes_fibre = page[85] == 1 || page[85] == 2;
-  PortModule module{.type = is_passive    ? ModuleType::copper
-                            : takes_fibre ? ModuleType::optical
-                                          : ModuleType::active,
+  PortModule module{.type = type_of_module(is_passive, takes_fibre),
                     .vendor = page.text(129),
                     .part_number = page.text(148),
                     .serial_number = page.text(166)};
@@ -181,9 +185,7 @@ void calibrate(PortModule& module, const MemoryPage& page) {
 PortModule decode_sff8472(ModuleMemory& memory) {
   constexpr std::uint8_t kDiagnosticAddress = 0x51;
   const MemoryPage& page = memory.fetch({0, 3, 95});
-  PortModule module{.type = (page[8] & 0x04U) != 0   ? ModuleType::copper
-                            : (page[8] & 0x08U) != 0 ? ModuleType::active
-                                                     : ModuleType::optical,
+  PortModule module{.type = type_of_module((page[8] & 0x04U) != 0, (page[8] & 0x08U) == 0),
                     .vendor = page.text(20),
                     .part_number = page.text(40),
                     .serial_number = page.text(68)};
@@ -209,10 +211,10 @@ Result<PortModule> decode_module_memory(const ReadMemory& read) {
   const auto is_among = [&](std::initializer_list<unsigned> known) {
     return std::ranges::count(known, identifier) > 0;
   };
-  const auto decode = is_among({0x03})                                 ? decode_sff8472
-                      : is_among({0x0c, 0x0d, 0x11})                   ? decode_sff8636
-                      : is_among({0x18, 0x19, 0x1b, 0x1e, 0x1f, 0x20}) ? decode_cmis
-                                                                       : nullptr;
+  PortModule (*decode)(ModuleMemory&) = nullptr;
+  if (is_among({0x03})) decode = decode_sff8472;
+  if (is_among({0x0c, 0x0d, 0x11})) decode = decode_sff8636;
+  if (is_among({0x18, 0x19, 0x1b, 0x1e, 0x1f, 0x20})) decode = decode_cmis;
   PortModule module = decode != nullptr ? decode(memory) : PortModule();
   if (memory.error) return fail(*memory.error);
   if (is_among({0x00, 0xff})) return fail("the module's memory is blank");

@@ -85,11 +85,10 @@ std::uint8_t decode_data_lanes(std::uint32_t code) {
 }  // namespace
 
 PortState decode_port_state(const std::uint8_t* port_info) {
-  const std::uint32_t state = field(port_info, IB_PORT_STATE_F);
+  const PortState state = port_state_of(field(port_info, IB_PORT_STATE_F));
   const std::uint32_t physical = field(port_info, IB_PORT_PHYS_STATE_F);
-  if (state == 0) return PortState::unknown;
-  if (state == 1 || (physical != kPhysicalLinkUp && physical != kPhysicalRecovering)) return PortState::down;
-  return state >= 4 ? PortState::active : PortState::initializing;
+  const bool has_signal = physical == kPhysicalLinkUp || physical == kPhysicalRecovering;
+  return has_signal || state == PortState::unknown ? state : PortState::down;
 }
 
 Port decode_port(std::uint8_t number, const std::uint8_t* port_info, const std::uint8_t* management_info,

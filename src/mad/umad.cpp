@@ -118,9 +118,7 @@ LocalCandidate describe(const umad_port_t& port) {
   return {.device = port.ca_name,
           .number = static_cast<std::uint8_t>(port.portnum),
           .infiniband = layer == "InfiniBand" || layer == "IB",
-          .state = port.state >= 4   ? PortState::active
-                   : port.state >= 2 ? PortState::initializing
-                                     : PortState::down,
+          .state = port_state_of(std::max(port.state, 1U)),
           .guid = be64toh(port.port_guid),
           .smps_disabled = (be32toh(port.capmask) & kSmDisabled) != 0,
           .p_keys = std::move(p_keys),

@@ -24,10 +24,9 @@ Guid made_up_guid(MadeUp kind, std::string_view name) {
 }
 
 Place::Key Place::key() const {
-  return {!is_in_a_host() ? guid
-          : name.empty()  ? 0
-                          : made_up_guid(MadeUp::host, name),
-          port, device, is_member ? netdev : ""};
+  Key key{guid, port, device, is_member ? netdev : ""};
+  if (is_in_a_host()) key.guid = name.empty() ? 0 : made_up_guid(MadeUp::host, name);
+  return key;
 }
 
 std::string_view Place::host() const {

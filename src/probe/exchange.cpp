@@ -82,7 +82,9 @@ class Exchange {
   int await(int started, rdma_cm_event_type wanted) {
     if (started != 0) return errno;
     const auto event = next_event(deadline_);
-    return !event ? ETIMEDOUT : event->type == wanted ? 0 : event->status < 0 ? -event->status : EIO;
+    if (!event) return ETIMEDOUT;
+    if (event->type == wanted) return 0;
+    return event->status < 0 ? -event->status : EIO;
   }
 
   Step resolve() {

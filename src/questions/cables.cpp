@@ -1,4 +1,3 @@
-#include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/analysis/layout/work_list.h"
 #include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/formats/csv.h"
@@ -113,8 +112,7 @@ std::string note_on_unread(const state::World& world, const std::vector<Link>& l
 // Those that no fabric has.
 std::vector<const state::MemberPort*> cables_of_members(const state::World& world, bool by_light) {
   std::vector<const state::MemberPort*> ports;
-  for (const state::Member& member :
-       world.cluster ? std::span(world.cluster->members) : std::span<const state::Member>()) {
+  for (const state::Member& member : world.members()) {
     for (const state::MemberPort& port : member.report->ports) {
       if (!port.is_on_fabric()) ports.push_back(&port);
     }
@@ -216,12 +214,8 @@ Result<std::string> answer_cables(const QueryContext& context) {
   const std::string match = context.parameter("match");
   if (!context.parameter("work_list").empty()) return list_work(snapshot, match).map(answers::to_text<WorkListAnswer>);
   return list_cables(*snapshot.world, match, *paging, !context.parameter("all").empty()).map([&](CablesAnswer answer) {
-    for (const Finding& finding : analysis::Judge(snapshot).judge({}).findings) {
-      if (analysis::is_of(finding, analysis::checks::rail_mismatch) ||
-          analysis::is_of(finding, analysis::checks::link_miswired))
-        answer.misplaced.push_back(finding.summary());
-    }
-    return answers::to_text(answer);
+    answer.misplaced = analysis::describe_misplaced_cables(*snapshot.report);
+    return answers::to_text(std::move(answer));
   });
 }
 

@@ -23,23 +23,13 @@ std::vector<Event> recent_events(const QueryContext& context, const formats::Pla
   return context.past().events(query).value_or(state::EventList()).events;
 }
 
-// Two daemons may watch each other.
-void keep_own(analysis::Verdict& verdict) {
-  std::erase_if(verdict.findings, [](const Finding& finding) { return finding.is_joined; });
-  std::erase_if(verdict.silenced, [](const analysis::SilencedFinding& entry) { return entry.finding.is_joined; });
-  std::erase_if(verdict.doubts, [](const analysis::Doubt& doubt) { return !doubt.place.host().empty(); });
-  verdict.status = analysis::status_of(verdict.findings.empty() ? Severity::info : verdict.findings.front().severity,
-                                       !verdict.doubts.empty());
-}
-
 // A command that has asked Slurm itself gives the job's nodes, and its id as `nodes_of`.
 void add_traffic(const QueryContext& context, const state::World& world, const std::string& nodes,
                  analysis::Judge& judge, answers::Report& answer) {
   answers::Traffic traffic = analysis::traffic_of(world, judge.adapters_of(nodes));
   const std::string job(trim(context.parameter("job") + context.parameter("nodes_of")));
-  const bool is_asked = !job.empty() && !context.config.findings.ignored.contains(analysis::kIdleJob);
-  if (auto idle = is_asked ? analysis::find_idle_job(world, job, nodes, traffic) : std::nullopt)
-    answer.verdict.findings.push_back(std::move(*idle));
+  if (!job.empty())
+    analysis::check_for_idle_job(world, context.config.findings, {.id = job, .nodes = nodes}, traffic, answer.verdict);
   answer.transmit_bytes_per_second = traffic.transmit_bytes_per_second;
   answer.receive_bytes_per_second = traffic.receive_bytes_per_second;
   answer.rails = std::move(traffic.rails);
@@ -55,7 +45,7 @@ Result<answers::Report> answer_findings(const QueryContext& context) {
   const std::vector<Event> events = scope->places ? recent_events(context, *scope->places) : std::vector<Event>();
   analysis::Verdict verdict = judge.judge(*scope);
   const std::string detail = context.parameter("detail");
-  if (detail == "head") keep_own(verdict);
+  if (detail == "head") verdict = analysis::without_members(std::move(verdict));
   answers::Report answer = analysis::answer_of(snapshot, verdict, context.clock.now(), events);
   if (scope->places) answer.unknown_places = scope->places->unknown();
   if (detail.empty() && !nodes->empty()) add_traffic(context, *snapshot.world, *nodes, judge, answer);
@@ -67,7 +57,8 @@ Result<answers::Report> answer_findings(const QueryContext& context) {
       since ? context.past().events({.since = *since}).value_or(state::EventList()).events : std::vector<Event>(),
       answer);
   answers::Report::Detail& added = *answer.detail;  // NOLINT(bugprone-unchecked-optional-access)
-  std::tie(added.process_id, added.started_at) = std::pair(process_id(), context.observer.started_at());
+  added.process_id = process_id();
+  added.started_at = context.observer.started_at();
   if (detail != "head") return answer;
   context.observer.note_head();
   answer.skipped.clear();
@@ -82,7 +73,7 @@ bool knows_jobs(const Remote& remote) {
          about["flags"]["collector.slurm"] != "false";
 }
 
-// A daemon that does not watch Slurm is told the job's nodes.
+// A daemon that does not watch Slurm is given the job's nodes.
 Result<std::string> ask_daemon(const Config& config, const Remote& remote, const std::string& detail = "") {
   const std::string id(trim(config.parameters.at("job")));
   const std::string& nodes = config.parameters.at("nodes");
@@ -208,11 +199,11 @@ Result<int> run_check(const Config& config) {
     const bool is_verbose = !config.parameters.at("verbose").empty();
     const bool is_fleet = config.urls.size() > 1;
     const answers::Report report = is_fleet ? json.at("joined") : json;
-    const std::string text = config.format == Format::hostlist ? as_hostlist(report, config.remote.url)
-                             : config.format == Format::line   ? report_as_line(report)
-                             : is_fleet                        ? fleet_as_text(json, started, is_verbose)
-                                                               : report_as_text(report, started, is_verbose);
-    return Rendered{text, static_cast<int>(report.verdict.status)};
+    const auto status = static_cast<int>(report.verdict.status);
+    if (config.format == Format::hostlist) return Rendered{as_hostlist(report, config.remote.url), status};
+    if (config.format == Format::line) return Rendered{report_as_line(report), status};
+    if (is_fleet) return Rendered{fleet_as_text(json, started, is_verbose), status};
+    return Rendered{report_as_text(report, started, is_verbose), status};
   };
   if (config.urls.empty()) return ask_and_print(config, kFindingsRoute, render);
   if (config.urls.size() == 1) return print(config, ask_daemon(config, config.remote), render);

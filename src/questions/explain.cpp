@@ -35,7 +35,8 @@ Result<answers::Explanation> explain_log(const formats::JobLog& log, const Param
 }
 
 Result<answers::Explanation> with_unplaced_lines(Result<answers::Explanation> answer, const formats::JobLog& log) {
-  if (answer && answer->cause == to_string(analysis::Cause::unknown)) answer->unplaced_lines = log.unplaced_lines;
+  if (answer && analysis::status_of_explanation(*answer) == Status::unknown)
+    answer->unplaced_lines = log.unplaced_lines;
   return answer;
 }
 
@@ -90,7 +91,10 @@ Result<Parameters> parameters_for(const Config& config, const analysis::LogReadi
                                   std::optional<WallTime> file_time) {
   Parameters parameters{{"job", std::string(trim(config.parameters.at("job")))}};
   const auto set_time = [&](std::optional<WallTime> time, const char* source) {
-    if (time) std::tie(parameters["at"], parameters["time_source"]) = std::pair(format_rfc3339(*time), source);
+    if (time) {
+      parameters["at"] = format_rfc3339(*time);
+      parameters["time_source"] = source;
+    }
   };
   if (const std::string nodes(trim(config.parameters.at("nodes"))); !nodes.empty()) {
     if (const auto names = formats::expand_hostlist(nodes); !names) return fail("--nodes: {}", names.error().message);
@@ -165,10 +169,6 @@ std::string suspect_as_text(const answers::Explanation::Suspect& suspect) {
   return text;
 }
 
-Status status_of_explanation(const answers::Explanation& answer) {
-  return answer.cause == to_string(analysis::Cause::unknown) ? Status::unknown : Status::ok;
-}
-
 std::string explanation_as_text(const answers::Explanation& answer) {
   std::map<std::string, std::string_view> sources{{"log", "from the log"},
                                                   {"at", "from --at"},
@@ -176,7 +176,8 @@ std::string explanation_as_text(const answers::Explanation& answer) {
                                                   {"file", "when the file was last written"},
                                                   {"now", "now, since the log has no time; --at gives another"}};
   std::string text = fmt::format("{}\nCause: {}", painted("1", answer.summary), answer.cause);
-  if (status_of_explanation(answer) == Status::ok) text += fmt::format(", with {} confidence", answer.confidence);
+  if (analysis::status_of_explanation(answer) == Status::ok)
+    text += fmt::format(", with {} confidence", answer.confidence);
   if (const auto& error = answer.first_error) {
     const std::string file = error->file.value_or("-") == "-" ? "" : *error->file + ", ";
     const std::string origin = error->line_number ? fmt::format(" ({}line {})", file, *error->line_number) : "";
@@ -199,11 +200,11 @@ Result<int> run_explain(const Config& config) {
   if (!file_times) return fail(file_times.error());
   const formats::JobLog& log = reader.log();
   const analysis::LogReading reading = analysis::read_log(log, log.host_at_address);
-  auto answer =
-      parameters_for(config, reading,
-                     paths.empty() ? std::nullopt : file_times->at(reading.first != nullptr ? reading.first->file : 0))
-          .and_then([&](const Parameters& parameters) { return ask_for_explanation(config, log, parameters); });
-
+  const std::size_t file_of_first_error = reading.first != nullptr ? reading.first->file : 0;
+  const auto parameters =
+      parameters_for(config, reading, paths.empty() ? std::nullopt : file_times->at(file_of_first_error));
+  if (!parameters) return fail(parameters.error());
+  auto answer = ask_for_explanation(config, log, *parameters);
   answer = with_unplaced_lines(std::move(answer), log);
   if (answer && answer->first_error) {
     answers::Explanation::FirstError& first = *answer->first_error;
@@ -213,7 +214,7 @@ Result<int> run_explain(const Config& config) {
     if (entry != log.entries.end()) first.file = valid_utf8(paths.at(entry->file));
   }
   return exit_if_threads_hang(print(config, answer.map(answers::to_text<answers::Explanation>),
-                                    as_text(explanation_as_text, status_of_explanation)));
+                                    as_text(explanation_as_text, analysis::status_of_explanation)));
 }
 
 }  // namespace

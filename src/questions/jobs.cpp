@@ -39,8 +39,7 @@ Result<JobsAnswer> answer_jobs(const QueryContext& context) {
     // Each finding would repeat the list of all the jobs that it touches.
     for (answers::Finding& finding : verdict.findings) finding.jobs.reset();
     const answers::Traffic traffic = analysis::traffic_of(*snapshot.world, entry.hosts.adapters);
-    auto idle = analysis::find_idle_job(*snapshot.world, job.id, job.nodes, traffic);
-    if (idle && !context.config.findings.ignored.contains(idle->check)) verdict.findings.push_back(std::move(*idle));
+    analysis::check_for_idle_job(*snapshot.world, context.config.findings, job, traffic, verdict);
     answer.jobs.push_back({job.id, job.user, job.name, job.nodes, entry.missing_nodes, std::move(verdict),
                            traffic.transmit_bytes_per_second, traffic.receive_bytes_per_second, traffic.rails});
   }

@@ -56,18 +56,21 @@ Place place_meant(const formats::Places& places, const std::vector<formats::Know
         std::ranges::find(devices, guid, [](const formats::KnownDevice& known) { return known.identity.guid; });
     ends.push_back(port ? place_of(device->identity, *port) : place_of(device->identity));
   }
-  if (ends.size() == 2)
-    std::tie(ends[0].peer_guid, ends[0].peer_port, ends[0].peer) = std::tie(ends[1].guid, ends[1].port, ends[1].name);
+  if (ends.size() == 2) {
+    ends[0].peer_guid = ends[1].guid;
+    ends[0].peer_port = ends[1].port;
+    ends[0].peer = ends[1].name;
+  }
   return ends.empty() ? Place() : ends.front();
 }
 
-Event event_by(const Operator& who, std::string_view type, const SilenceRule& rule, const std::string& deed) {
+Event event_by(const Operator& who, std::string_view type, const SilenceRule& rule, const std::string& action_taken) {
   const std::vector<formats::KnownDevice> devices = who.source.present_devices();
   const auto places = formats::Places::parse_some(rule.match, formats::NameIndex(devices));
   return {.time = who.clock.wall(who.clock.now()),
           .type = std::string(type),
           .place = places ? place_meant(*places, devices) : Place(),
-          .summary = fmt::format("{} {}{}{}", who.name, deed, rule.comment.empty() ? "" : ": ", rule.comment),
+          .summary = fmt::format("{} {}{}{}", who.name, action_taken, rule.comment.empty() ? "" : ": ", rule.comment),
           .by = who.name};
 }
 
@@ -110,7 +113,7 @@ Result<SilencesAnswer> add_silence(const Operator& who, Parameters request) {
   if (!duration) return fail("for: \"{}\" is not a duration such as 30m, 4h or 7d", request["for"]);
   if (!rule->until) rule->until = now + std::chrono::floor<WallTime::duration>(*duration);
   if (rule->has_ended(now)) return fail("the silence would have ended already");
-  const std::string deed = fmt::format(
+  const std::string action_taken = fmt::format(
       "silenced {} for {}", describe_subject(*rule),
       format_duration(std::min(*rule->until - now, std::chrono::floor<WallTime::duration>(kLongestDuration))));
   const auto fabric = state::find_fabrics_meant(rule->match, who.source.worlds);
@@ -122,7 +125,7 @@ Result<SilencesAnswer> add_silence(const Operator& who, Parameters request) {
       if (silence.repeats(earlier)) silence.rule.id = earlier.rule.id;
     }
   });
-  return who.change({silence, "", event_by(who, event_type::kSilenceAdded, *rule, deed)}).map([&] {
+  return who.change({silence, "", event_by(who, event_type::kSilenceAdded, *rule, action_taken)}).map([&] {
     return list_silences({silence.rule}, now);
   });
 }

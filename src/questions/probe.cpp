@@ -1,3 +1,4 @@
+#include "infiniband_exporter/analysis/verdict/answers.h"
 #include "infiniband_exporter/app/probe_views.h"
 #include "infiniband_exporter/questions/answers.h"
 #include "infiniband_exporter/questions/phrases.h"
@@ -5,10 +6,7 @@
 namespace ibx::app {
 namespace {
 
-Status status_of_probe(const ProbeAnswer& probe) {
-  if (probe.success) return Status::ok;
-  return probe.conclusive ? Status::critical : Status::unknown;
-}
+Status status_of_probe(const ProbeAnswer& probe) { return analysis::status_of_probe(probe.success, probe.conclusive); }
 
 std::string probe_as_text(const ProbeAnswer& probe) {
   const auto milliseconds = [](std::optional<double> seconds) {

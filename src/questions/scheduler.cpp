@@ -83,19 +83,22 @@ Result<int> check_tree(const Config& config, const LeafGroups& fabric, const std
                          .dump = fabric.dump};
   if (nodes.empty())
     report.notes.emplace_back("Slurm's nodes are not known; run it where sinfo works, or give --nodes");
-  return print(config, answers::to_text(std::move(report)), [&](const answers::Json& json) {
+  return print_json(config, report, [&](const answers::Json& json) {
     const answers::Report printable = json;
     return Rendered{report_as_text(printable, WallTime::min(), false), static_cast<int>(printable.verdict.status)};
   });
 }
 
-Result<int> write_tree(const Config& config, const LeafGroups& fabric, const std::vector<std::string>& nodes) {
+Result<std::string> tree_as_text(const Config& config, const LeafGroups& fabric,
+                                 const std::vector<std::string>& nodes) {
+  if (config.format == Format::json) return answers::to_text(fabric) + '\n';
+  if (config.format == Format::kubernetes) return as_label_script(fabric, nodes, config.parameters.at("labels"));
   const formats::SlurmTree tree = analysis::as_slurm_tree(fabric, nodes);
-  const Result<std::string> text = config.format == Format::json ? answers::to_text(fabric) + '\n'
-                                   : config.format == Format::kubernetes
-                                       ? as_label_script(fabric, nodes, config.parameters.at("labels"))
-                                   : config.format == Format::slurm_yaml ? formats::as_topology_yaml(tree)
-                                                                         : formats::as_topology_conf(tree);
+  return config.format == Format::slurm_yaml ? formats::as_topology_yaml(tree) : formats::as_topology_conf(tree);
+}
+
+Result<int> write_tree(const Config& config, const LeafGroups& fabric, const std::vector<std::string>& nodes) {
+  const auto text = tree_as_text(config, fabric, nodes);
   if (!text) return fail(text.error());
   if (fabric.nameless_adapters > 0)
     fmt::print(stderr, "Left out: {} without a host's name.\n",

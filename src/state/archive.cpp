@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "infiniband_exporter/base/log.h"
+#include "infiniband_exporter/state/observations.h"
 #include "infiniband_exporter/state/state_files.h"
 
 namespace ibx::state {
@@ -17,11 +18,6 @@ constexpr Duration kRetryPause = 2s;
 constexpr Duration kActionsPause = 2s;
 constexpr std::size_t kMostUnwritten = 10000;
 constexpr std::size_t kMostNotes = 50000;
-constexpr std::size_t kMostObservations = 100;
-
-bool is_reading_fabric(const World& world) {
-  return world.watch.parts.fabric && world.fabric_is_current() && !world.sweep_error && world.swept_at;
-}
 
 }  // namespace
 
@@ -114,20 +110,14 @@ class Archive::Worker {
     return {};
   }
 
-  // Those of this process. The last reaches until now, unless its readings have stopped.
   std::vector<ObservationPeriod> own_observations() {
     const std::scoped_lock lock(mutex_);
-    std::vector<ObservationPeriod> observations = observations_;
-    if (is_watching_ && clock_.now() - read_at_ <= ObservationPeriod::kLongestPause)
-      observations.back().to = clock_.wall(clock_.now());
-    return observations;
+    return observations_.until_now();
   }
 
   void keep(Memory memory, const std::vector<Event>& events, std::vector<LinkNote> notes) {
     const std::scoped_lock lock(mutex_);
-    const World& world = *memory.world;
-    const bool is_of_fabric = is_reading_fabric(world);
-    note_reading(is_of_fabric ? world.swept_at : world.host->read_at, is_of_fabric);
+    observations_.note_reading(*memory.world);
     if (has_directory() && notes_.size() < kMostNotes) std::ranges::move(notes, std::back_inserter(notes_));
     if (recalled_findings_ && memory.loaded == loads_) drop_repeated_findings();
     // Until a discovery succeeds we hold no lock on the fabric's part, and a command may write it meanwhile.
@@ -151,14 +141,14 @@ class Archive::Worker {
   }
 
   // Waits for events that are on their way to the disk, and returns those that cannot get there.
-  std::vector<Event> stranded_events() {
+  std::vector<Event> unstorable_events() {
     std::unique_lock lock(mutex_);
-    const auto is_stranded = [&] { return !has_directory() || failure_ || must_load_; };
+    const auto is_unstorable = [&] { return !has_directory() || failure_ || must_load_; };
     const std::uint64_t wanted = requested_;
     changed_.wait_for(lock, options_.patience,
-                      [&] { return is_stranded() || unwritten_.empty() || attempted_ >= wanted || is_guest_; });
+                      [&] { return is_unstorable() || unwritten_.empty() || attempted_ >= wanted || is_guest_; });
     std::vector<Event> events;
-    if (is_stranded()) {
+    if (is_unstorable()) {
       for (const QueuedEvent& queued : unwritten_) events.push_back(queued.event);
     }
     return events;
@@ -194,24 +184,6 @@ class Archive::Worker {
 
  private:
   bool is_newer() const { return failure_ && failure_->kind == MemoryTrouble::Kind::newer; }
-  // A jump of the date ends an observation period too, so that none claims hours that never were.
-  void note_reading(std::optional<Time> read_at, bool is_of_fabric) {
-    if (!observations_.empty() && observations_.back().is_of_fabric != is_of_fabric) {
-      is_watching_ = false;
-      if (is_of_fabric) read_at_ = fabric_read_at_;  // The sweep may have begun before this host was read.
-    }
-    const bool was_watching = std::exchange(is_watching_, read_at.has_value() && (is_watching_ || *read_at > read_at_));
-    if (!read_at || *read_at <= read_at_) return;
-    const WallTime date = clock_.wall(*read_at);
-    if (!was_watching || date < observations_.back().to ||
-        date - observations_.back().to > ObservationPeriod::kLongestPause)
-      observations_.push_back({date, date, is_of_fabric});
-    if (observations_.size() > kMostObservations) observations_.erase(observations_.begin());
-    observations_.back().to = date;
-    read_at_ = *read_at;
-    if (is_of_fabric) fabric_read_at_ = read_at_;
-  }
-
   void take_actions(OperatorActions actions) {
     const auto id_of = [](const OperatorAction& action) { return std::pair(action.rule.id, action.rule.until); };
     has_new_actions_ |= !std::ranges::equal(actions, actions_, {}, id_of, id_of);
@@ -291,7 +263,7 @@ class Archive::Worker {
   bool write(std::unique_lock<std::mutex>& lock, bool is_last) {
     if (!memory_ || memory_->loaded != loads_) return true;
     const Memory memory = *memory_;
-    const Backlog backlog{unwritten_, notes_, observations_};
+    const Backlog backlog{unwritten_, notes_, observations_.periods()};
     const bool has_fabric = fabric_is_confirmed_ && memory.world->topology && !memory.world->topology_is_remembered;
     const std::string fabric_scope = has_fabric ? fabric_scope_ : "";
     lock.unlock();
@@ -344,11 +316,8 @@ class Archive::Worker {
   std::deque<QueuedEvent> unwritten_;
   std::uint64_t last_event_ = 0;
   std::vector<LinkNote> notes_;
-  std::vector<ObservationPeriod> observations_;
-  Time read_at_ = Time::min();
-  Time fabric_read_at_ = Time::min();
+  Observations observations_{clock_};
   WallTime written_at_ = WallTime::min();  // Events from before it are only in the directory.
-  bool is_watching_ = false;
   OperatorActions actions_;
   bool has_new_actions_ = false;
   Time actions_due_ = Steady::now() + kActionsPause;
@@ -388,7 +357,7 @@ bool Archive::confirm_fabric(const Topology& discovered) { return worker_->confi
 void Archive::flush() { worker_->flush(); }
 
 Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
-  const std::vector<Event> stranded = worker_->stranded_events();
+  const std::vector<Event> unstorable = worker_->unstorable_events();
   if (own_fabric_only) query.scope = worker_->fabric_scope();
   EventList list;
   const auto read = worker_->read([&](Database& database) {
@@ -397,7 +366,7 @@ Result<EventList> Archive::events(EventQuery query, bool own_fabric_only) {
   if (!read && !worker_->is_failing()) return fail(read.error());
   std::ranges::copy(worker_->own_observations(), std::back_inserter(list.observations));
   if (!read) worker_->mark_as_partial(list);
-  for (const Event& event : stranded) {
+  for (const Event& event : unstorable) {
     if (event.time >= query.since && event.time <= query.until && query.takes_type(event.type) &&
         query.takes(event.place, event.jobs))
       list.events.push_back(event);
@@ -414,7 +383,7 @@ Result<std::vector<Place>> Archive::devices_of_events() {
   if (const auto read = worker_->read([&](Database& database) { devices = database.devices_of_events(); });
       !read && !worker_->is_failing())
     return fail(read.error());
-  for (const Event& event : worker_->stranded_events()) {
+  for (const Event& event : worker_->unstorable_events()) {
     devices.push_back(event.place);
     devices.push_back({.guid = event.place.peer_guid, .name = event.place.peer});
   }

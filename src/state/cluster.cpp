@@ -75,8 +75,10 @@ Cluster with_remembered(Cluster cluster, const Cluster& remembered) {
   for (const Member& member : remembered.members) by_url.emplace(member.url, &member);
   for (Member& member : cluster.members) {
     const auto found = by_url.find(member.url);
-    if (!member.answered_at && found != by_url.end())
-      std::tie(member.name, member.report) = std::tie(found->second->name, found->second->report);
+    if (!member.answered_at && found != by_url.end()) {
+      member.name = found->second->name;
+      member.report = found->second->report;
+    }
   }
   cluster.index();
   return cluster;

@@ -167,9 +167,10 @@ class Comparer {
     for (auto& [id, link] : std::exchange(lost_.slowed, {})) {
       const auto index = next_.find(link.peer);
       const Device* adapter = index && next_.devices[*index].ports.size() == 1 ? &next_.devices[*index] : nullptr;
-      if (adapter != nullptr && adapter->ports.front().has_peer())
-        std::tie(link.guid, link.port) =
-            std::pair(next_.devices[adapter->ports.front().peer].guid, adapter->ports.front().peer_port);
+      if (adapter != nullptr && adapter->ports.front().has_peer()) {
+        link.guid = next_.devices[adapter->ports.front().peer].guid;
+        link.port = adapter->ports.front().peer_port;
+      }
       lost_.slowed.try_emplace({link.guid, link.port}, link);
     }
   }

@@ -21,7 +21,7 @@ PortIds ports_gone_down(const World& world, const FabricReading& reading) {
 
 PortIds ports_gone_down(const World& world, const Topology& discovered) {
   PortIds gone_down;
-  for (const Device& device : world.topology ? std::span(world.topology->devices) : std::span<const Device>()) {
+  for (const Device& device : world.fabric_devices()) {
     for (const Port& port : device.ports) {
       const Port* now = port.has_peer() ? discovered.find_port(device.guid, port.number) : nullptr;
       if (now != nullptr && now->state == PortState::down) gone_down.emplace(device.guid, port.number);

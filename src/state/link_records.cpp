@@ -111,7 +111,8 @@ std::vector<LinkRecord> LinkRecords::all() {
                        text(9)});
     Place& place = records.back().place;
     if (const auto slash = place.device.find('/'); slash != std::string::npos) {
-      std::tie(place.netdev, place.is_member) = std::pair(place.device.substr(slash + 1), true);
+      place.netdev = place.device.substr(slash + 1);
+      place.is_member = true;
       place.device.resize(slash);
     }
   }

@@ -33,13 +33,13 @@ void add_burst(PhyRecord& record, const BitCounts& rise, std::uint64_t bits) {
 // Training makes errors of its own, so a link that has had an event starts a new stretch.
 void take_phy(PhyRecord& record, PortPhy port, bool has_had_event) {
   const auto rise = record.baseline.received != 0 ? port.counts.since(record.baseline) : std::nullopt;
-  const bool tells = rise && !has_had_event &&
-                     (rise->received >= PhyRecord::kEnoughBits ||
-                      std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kEnoughErrors);
-  if (tells) add_burst(record, *rise, port.counts.received);
+  const bool is_conclusive = rise && !has_had_event &&
+                             (rise->received >= PhyRecord::kEnoughBits ||
+                              std::max(rise->effective_errors, rise->symbol_errors) >= PhyRecord::kEnoughErrors);
+  if (is_conclusive) add_burst(record, *rise, port.counts.received);
   if (!rise) record.bursts.clear();
-  if (tells || !rise) record.rise = rise;
-  if (tells || !rise || has_had_event) record.baseline = port.counts;
+  if (is_conclusive || !rise) record.rise = rise;
+  if (is_conclusive || !rise || has_had_event) record.baseline = port.counts;
   if (port.ethernet && record.rise && record.rise->received > 0) {
     const auto ratio_of = [&](std::uint64_t errors) {
       return static_cast<double>(errors) / static_cast<double>(record.rise->received);

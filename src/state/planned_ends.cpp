@@ -41,12 +41,11 @@ void match_by_place(const CablingPlan& plan, const Topology& topology, std::vect
     std::map<DeviceIndex, std::size_t> votes;
     std::size_t cast = 0;
     for (const CablingPlan::End* far : far_ends[planned]) {
-      const Device* neighbour =
-          matches[far->device].size() == 1 ? &topology.devices[matches[far->device].front()] : nullptr;
-      const Port* port = neighbour == nullptr ? nullptr
-                         : neighbour->is_switch()
-                             ? neighbour->find_port(switch_port_number(far->port, *neighbour).value_or(0))
-                             : &neighbour->ports.front();
+      if (matches[far->device].size() != 1) continue;
+      const Device& neighbour = topology.devices[matches[far->device].front()];
+      const Port* port = neighbour.is_switch()
+                             ? neighbour.find_port(switch_port_number(far->port, neighbour).value_or(0))
+                             : &neighbour.ports.front();
       if (port == nullptr || !port->has_peer()) continue;
       ++cast;
       if (!is_taken[port->peer]) ++votes[port->peer];

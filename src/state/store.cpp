@@ -38,7 +38,10 @@ void log_discovery(const Topology& topology, log::Level level, Duration duration
 // A quiet window starts no earlier than `now`. A record that is recalled late must not end what newer readings have
 // found. And a daemon watches for itself first, since after a reboot only the date tells how long it was away.
 std::shared_ptr<const DeviceRecord> with_window_from(DeviceRecord record, Time now) {
-  for (PortRecord& port : record.ports) std::tie(port.trend.since, port.trend.was_restarted) = std::pair(now, true);
+  for (PortRecord& port : record.ports) {
+    port.trend.since = now;
+    port.trend.was_restarted = true;
+  }
   return std::make_shared<const DeviceRecord>(std::move(record));
 }
 
@@ -290,7 +293,8 @@ void Store::take(Guid guid, SwitchHardware hardware) {
   record.take_identity(hardware);
   RegisterStatus& status = record.statuses[static_cast<std::size_t>(RegisterSet::hardware)];
   const bool has_worked = status.outcome == read || status.outcome == silent;
-  status = {hardware.has_health() ? read : has_worked ? silent : ignored, hardware.time};
+  const RegisterStatus::Outcome failure = has_worked ? silent : ignored;
+  status = {hardware.has_health() ? read : failure, hardware.time};
   world_.hardware[guid] = std::make_shared<const SwitchHardware>(std::move(hardware));
 }
 

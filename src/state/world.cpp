@@ -90,8 +90,9 @@ const ModuleRecord* World::find_module(const Place& end) const {
 Place World::with_neighbor(Place place) const {
   const LocalCableRecord* cable = place.is_local() && place.peer.empty() ? host->find_cable(place) : nullptr;
   if (cable == nullptr || !cable->neighbor) return place;
-  std::tie(place.peer, place.peer_port_label, place.peer_is_switch) =
-      std::tuple(cable->neighbor->name, cable->neighbor->port, true);
+  place.peer = cable->neighbor->name;
+  place.peer_port_label = cable->neighbor->port;
+  place.peer_is_switch = true;
   return place;
 }
 
@@ -126,6 +127,20 @@ bool World::asks(const Device& device) const { return !agenda.groups_for(device)
 
 bool World::follows(const Device& device) const {
   return agenda.groups_for(device).has(Group::base) && watch.shard.owns(device);
+}
+
+std::span<const Device> World::fabric_devices() const {
+  return topology ? std::span(topology->devices) : std::span<const Device>();
+}
+
+std::span<const Member> World::members() const {
+  return cluster ? std::span(cluster->members) : std::span<const Member>();
+}
+
+bool World::is_overdue(RegisterSet set, const RegisterStatus& status) const {
+  const auto& interval = watch.register_sets.interval(set);  // ibswinfo has none.
+  return interval && status.outcome == RegisterStatus::Outcome::read &&
+         time - status.time > 2 * *interval + watch.window;
 }
 
 bool World::reads_registers(RegisterSet set, const Device& device) const {

@@ -224,7 +224,7 @@ def test_the_work_list_in_each_form(tmp_path):
         assert run(*flags, fabric=fabric).stdout.splitlines()[:3] == [
             "plug    leaf0000/4 to node00003 mlx5_0/1, and check that it has power; label =C3",
             "swap    leaf0001/1 with leaf0002/1: they should lead to node00004 mlx5_0/1 and node00008 mlx5_0/1; label C16",
-            "reseat  leaf0003/2 to node00013 mlx5_0/1: runs at 1x EDR, and most links like it at 4x EDR; label C25",
+            "reseat  leaf0003/2 to node00013 mlx5_0/1: runs at 1x EDR, and most similar links at 4x EDR; label C25",
         ]
         table = list(csv.DictReader(io.StringIO(run(*flags, "--format=csv", fabric=fabric).stdout)))
         assert [(row["action"], row["at"], row["to"], row["label"]) for row in table[:2]] == [("plug", "leaf0000", "", "'=C3"), ("swap", "leaf0001", "leaf0002", "C16")]

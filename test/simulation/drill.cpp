@@ -196,16 +196,6 @@ class Drill {
   std::vector<std::pair<const DrillFault*, Planted>> standing_;
 };
 
-Outcome play_drill(unsigned seed, const History& history, const std::string& directory, Cases& cases) {
-  Outcome outcome;
-  try {
-    Drill(seed, directory, cases).play(history, outcome.story);
-  } catch (const Violation& violation) {
-    outcome.violation = violation;
-  }
-  return outcome;
-}
-
 std::vector<std::string> cases_of_drills() {
   std::vector<std::string> cases{"a restart kept the findings", "what was unread was a doubt",
                                  "a healthy site was read whole"};
@@ -215,6 +205,6 @@ std::vector<std::string> cases_of_drills() {
 
 }  // namespace
 
-const KindOfHistory kDrill{7, play_drill, cases_of_drills};
+const KindOfHistory kDrill{7, play_with<Drill>, cases_of_drills};
 
 }  // namespace ibx::simulation

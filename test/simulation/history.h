@@ -34,6 +34,17 @@ struct Outcome {
   std::vector<std::string> story{};
 };
 
+template <class Player>
+Outcome play_with(unsigned seed, const History& history, const std::string& directory, Cases& cases) {
+  Outcome outcome;
+  try {
+    Player(seed, directory, cases).play(history, outcome.story);
+  } catch (const Violation& violation) {
+    outcome.violation = violation;
+  }
+  return outcome;
+}
+
 // Any part of a history is a history too, so that one which fails can be shortened.
 struct KindOfHistory {
   std::size_t steps;

@@ -134,6 +134,7 @@ class Model {
   Lid last_lid_ = 0;
 };
 
-mad::TransportFactory transports_to(Model& model);
+using Tamper = std::function<void(const mad::Mad& request, std::optional<mad::Mad>& reply)>;
+mad::TransportFactory transports_to(Model& model, const Tamper& tamper = {});
 
 }  // namespace ibx::simulation

@@ -26,11 +26,12 @@ std::uint16_t answer_for_path(std::uint16_t attribute, std::uint8_t* data) {
 
 class ModelTransport final : public mad::Transport {
  public:
-  explicit ModelTransport(Model& model) : model_(model) {}
+  ModelTransport(Model& model, Tamper tamper) : model_(model), tamper_(std::move(tamper)) {}
 
   // The kernel's notice of a timeout comes at once, so that no real time passes.
   Result<> send(const mad::MadAddress& to, const mad::Mad& request, Duration /*timeout*/) override {
-    const auto reply = model_.answer(to, request);
+    auto reply = model_.answer(to, request);
+    if (tamper_) tamper_(request, reply);
     replies_.push_back(reply ? mad::Received{*reply, mad::kMadSize, 0}
                              : mad::Received{request, mad::kMadHeaderSize, ETIMEDOUT});
     return {};
@@ -45,14 +46,15 @@ class ModelTransport final : public mad::Transport {
 
  private:
   Model& model_;
+  const Tamper tamper_;
   std::deque<mad::Received> replies_;
 };
 
 }  // namespace
 
-mad::TransportFactory transports_to(Model& model) {
-  return [&model](const LocalPort& /*port*/) -> Result<std::unique_ptr<mad::Transport>> {
-    return std::make_unique<ModelTransport>(model);
+mad::TransportFactory transports_to(Model& model, const Tamper& tamper) {
+  return [&model, tamper](const LocalPort& /*port*/) -> Result<std::unique_ptr<mad::Transport>> {
+    return std::make_unique<ModelTransport>(model, tamper);
   };
 }
 

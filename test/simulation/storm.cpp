@@ -74,16 +74,6 @@ class Storm {
   Properties properties_;
 };
 
-Outcome play_storm(unsigned seed, const History& history, const std::string& directory, Cases& cases) {
-  Outcome outcome;
-  try {
-    Storm(seed, directory, cases).play(history, outcome.story);
-  } catch (const Violation& violation) {
-    outcome.violation = violation;
-  }
-  return outcome;
-}
-
 std::vector<std::string> cases_of_storms() {
   std::vector<std::string> cases{"a fault kept a scope from being ok", "a fault that the model shows had its finding",
                                  "events added up", "told device_replaced", "a live host's dead link was a warning"};
@@ -99,6 +89,6 @@ std::vector<std::string> cases_of_storms() {
 
 }  // namespace
 
-const KindOfHistory kStorm{40, play_storm, cases_of_storms};
+const KindOfHistory kStorm{40, play_with<Storm>, cases_of_storms};
 
 }  // namespace ibx::simulation

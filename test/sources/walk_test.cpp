@@ -2,7 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <deque>
 #include <random>
 
 #include "infiniband_exporter/mad/attributes.h"
@@ -15,43 +14,15 @@ namespace {
 // The simulation's fabric, for devices that lie, and for faults in the middle of a walk.
 class WalkTest : public testing::Test {
  protected:
-  class Wire final : public mad::Transport {
-   public:
-    explicit Wire(WalkTest& test) : test_(test) {}
-
-    Result<> send(const mad::MadAddress& to, const mad::Mad& request, Duration /*timeout*/) override {
-      auto reply = test_.model.answer(to, request);
-      if (test_.tamper) test_.tamper(request, reply);
-      replies_.push_back(reply ? mad::Received{*reply, mad::kMadSize, 0}
-                               : mad::Received{request, mad::kMadHeaderSize, ETIMEDOUT});
-      return {};
-    }
-
-    Result<bool> receive(mad::Received& received, Duration /*wait*/) override {
-      if (replies_.empty()) return false;
-      received = replies_.front();
-      replies_.pop_front();
-      return true;
-    }
-
-   private:
-    WalkTest& test_;
-    std::deque<mad::Received> replies_;
-  };
-
   Result<Topology> walk() {
-    mad::Service service(
-        [this](const LocalPort& /*port*/) -> Result<std::unique_ptr<mad::Transport>> {
-          return std::make_unique<Wire>(*this);
-        },
-        {});
+    mad::Service service(simulation::transports_to(model, tamper), {});
     return walk_fabric(service, {"model0", "model0", 1, 1}, {}, [] { return false; });
   }
 
   static std::span<const std::uint8_t> route_of(const mad::Mad& request) { return {&request[129], request[7]}; }
 
   simulation::Model model{1};
-  std::function<void(const mad::Mad&, std::optional<mad::Mad>&)> tamper;
+  simulation::Tamper tamper;
 };
 
 TEST_F(WalkTest, FindsWhatTheModelHas) { EXPECT_EQ(walk().value().devices, model.discover().value().devices); }

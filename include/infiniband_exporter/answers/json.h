@@ -14,11 +14,11 @@
 // These members are always there. An empty std::optional is null.
 #define IBX_JSON(...)                     \
   static constexpr bool kIsAnswer = true; \
-  static void members(auto& self, auto visit) { NLOHMANN_JSON_PASTE(IBX_JSON_MEMBER, __VA_ARGS__) }
+  static void each_member(auto& self, auto visit) { NLOHMANN_JSON_PASTE(IBX_JSON_MEMBER, __VA_ARGS__) }
 // These are left out while they are empty or false.
 #define IBX_JSON_IF_SET(...)                     \
   static constexpr bool kHasMembersIfSet = true; \
-  static void members_if_set(auto& self, auto visit) { NLOHMANN_JSON_PASTE(IBX_JSON_MEMBER, __VA_ARGS__) }
+  static void each_member_if_set(auto& self, auto visit) { NLOHMANN_JSON_PASTE(IBX_JSON_MEMBER, __VA_ARGS__) }
 
 namespace ibx::answers {
 
@@ -59,7 +59,7 @@ template <Answer T>
 std::string to_text(T answer) {
   std::string text = "{";
   std::vector<const char*> lists;
-  T::members(answer, [&](const char* name, auto& member) {
+  T::each_member(answer, [&](const char* name, auto& member) {
     if constexpr (requires { member.front().kIsAnswer; }) {
       text += fmt::format(R"({}"{}":[)", lists.empty() ? "" : ",", name);
       for (const auto& entry : std::exchange(member, {}))
@@ -79,9 +79,10 @@ std::string to_text(T answer) {
 template <ibx::answers::Answer T>
 struct nlohmann::adl_serializer<T> {
   static void to_json(ordered_json& json, const T& answer) {
-    T::members(answer, [&](const char* name, const auto& member) { ibx::answers::write_member(json, name, member); });
+    T::each_member(answer,
+                   [&](const char* name, const auto& member) { ibx::answers::write_member(json, name, member); });
     if constexpr (requires { T::kHasMembersIfSet; }) {
-      T::members_if_set(answer, [&](const char* name, const auto& member) {
+      T::each_member_if_set(answer, [&](const char* name, const auto& member) {
         if (ibx::answers::is_set(member)) ibx::answers::write_member<true>(json, name, member);
       });
     }
@@ -91,9 +92,9 @@ struct nlohmann::adl_serializer<T> {
     const auto read = [&]<class Member>(const char* name, Member& member) {
       member = (ibx::answers::Inlined<Member> ? json : json.at(name)).template get<Member>();
     };
-    T::members(answer, read);
+    T::each_member(answer, read);
     if constexpr (requires { T::kHasMembersIfSet; }) {
-      T::members_if_set(answer, [&](const char* name, auto& member) {
+      T::each_member_if_set(answer, [&](const char* name, auto& member) {
         if (json.contains(name)) read(name, member);
       });
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "infiniband_exporter/analysis/verdict/snapshot.h"
 #include "infiniband_exporter/app/inputs.h"
 #include "infiniband_exporter/state/store.h"
 
@@ -29,5 +30,15 @@ sources::Backend make_dump_backend(const Config& config);
 DeviceReading reading_in(const FabricDump& dump, DeviceIndex device, GroupSet groups);
 // What the background sources would have read.
 void take_readings(const FabricDump& dump, const Interests& interests, Time now, state::Store& store);
+
+struct DumpComparison {
+  DumpInfo older{};
+  DumpInfo newer{};
+  std::vector<Event> changes{};
+  analysis::Snapshot after{};
+};
+
+// The newer one is the configuration's.
+Result<DumpComparison> compare_dumps(const std::string& older_path, Config config);
 
 }  // namespace ibx::app

@@ -70,9 +70,20 @@ enum class Default : std::uint8_t {
   with_host,     // The same, but only if `host` is on.
 };
 
+// What a collector's series are about. The rules for flags that exclude each other follow from it.
+enum class About : std::uint8_t {
+  fabric,
+  this_host,
+  cables,  // Those of the fabric, or else this host's own.
+  jobs,
+  diagnosis,
+};
+
 struct Spec {
   std::string_view name;
   std::string_view help;
+  About about = About::fabric;
+  bool needs_own_mads = false;  // So the tools backend cannot serve it.
   Default enabled = Default::off;
   std::vector<Option> options{};
   const metrics::Catalogue* catalogue = nullptr;

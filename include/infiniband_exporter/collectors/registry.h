@@ -9,6 +9,10 @@ namespace ibx::collectors {
 
 const std::vector<Spec>& all_specs();
 
+// Of a collector, or of one of its options, such as "switch.fec". Null for any other name.
+const Spec* find_spec(std::string_view name);
+std::vector<std::string> names_of_collectors(About about);
+
 // Applies the defaults to the --[no-]collector.* flags that were given, keyed as in Settings::enabled.
 std::set<std::string, std::less<>> resolve_enabled(const std::map<std::string, bool>& given, bool disable_defaults);
 

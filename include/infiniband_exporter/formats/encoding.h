@@ -109,10 +109,10 @@ inline auto fields(Place& place) {
 }
 
 inline auto fields(Finding& finding) {
-  auto& [check, severity, place, evidence, since, serial_number, lost_host, witness, also_at, jobs, exposure, cut_off,
-         command, is_on_ethernet, is_joined, seen_by, pods, belongs_at] = finding;
-  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, witness, also_at,
-                  cut_off, command, is_on_ethernet, is_joined);
+  auto& [check, severity, place, evidence, since, serial_number, lost_host, reporting_end, also_at, jobs, exposure,
+         cut_off, command, is_on_ethernet, is_joined, seen_by, pods, belongs_at] = finding;
+  return std::tie(check, severity, place, evidence, since, kUnusedField, serial_number, lost_host, reporting_end,
+                  also_at, cut_off, command, is_on_ethernet, is_joined);
 }
 
 inline auto fields(Error& error) {

@@ -32,7 +32,7 @@ class Batch {
   // held in memory. It must own what it reads. With a fingerprint it may be spared, if the last scrape had the same.
   void stream(const Family& family, Generator generator, std::optional<Fingerprint> fingerprint = {});
 
-  // A generator that throws costs only the rest of its own samples. `handler` is told, for those added from now on.
+  // A generator that throws costs only the rest of its own samples. `handler` is called for those added from now on.
   using OnFailure = std::function<void(const std::exception&)>;
   void on_failure(OnFailure handler) { on_failure_ = std::move(handler); }
 

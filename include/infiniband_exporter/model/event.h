@@ -32,7 +32,7 @@ inline constexpr std::string_view kSilenceEnded = "silence_ended";
 inline constexpr std::string_view kPlaceForgotten = "place_forgotten";
 inline constexpr std::array kOfOperators{kSilenceAdded, kSilenceEnded, kPlaceForgotten};
 
-// Only `diff` tells these. On a watched fabric each boot of a host would bring some.
+// Only `diff` reports these. On a watched fabric each boot of a host would bring some.
 inline constexpr std::string_view kDeviceAdded = "device_added";
 inline constexpr std::string_view kDeviceRenamed = "device_renamed";
 inline constexpr std::string_view kFirmwareChanged = "firmware_changed";

@@ -62,7 +62,7 @@ struct Finding {
 
   std::string serial_number{};  // Of the cable there, if known.
   std::string lost_host{};      // Set if it stands for all the links of this host.
-  Guid witness = 0;             // The end of the link whose readings show it. 0 if it does not rest on one end.
+  Guid reporting_end = 0;       // The end of the link whose readings show it. 0 if it does not rest on one end.
   std::vector<Guid> also_at{};  // Adapters that it hurts as directly as its place.
   std::vector<TouchedJob> jobs{};
   std::optional<Exposure> exposure{};                   // In a verdict on less than everything.

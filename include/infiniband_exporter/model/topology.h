@@ -29,6 +29,13 @@ enum class NodeType : std::uint8_t { hca = 1, sw = 2, router = 3 };  // As in No
 std::string_view to_string(NodeType type);                           // "CA", "SW" or "RT".
 
 enum class PortState : std::uint8_t { unknown, down, initializing, active };  // Armed counts as initializing.
+
+// From its number in PortInfo, which sysfs and ibdiagnet use too.
+constexpr PortState port_state_of(std::uint64_t number) {
+  if (number == 0) return PortState::unknown;
+  if (number == 1) return PortState::down;
+  return number >= 4 ? PortState::active : PortState::initializing;
+}
 std::string_view to_string(PortState state);
 
 constexpr bool has_link(PortState state) { return state == PortState::initializing || state == PortState::active; }

@@ -35,7 +35,9 @@ struct Rendered {
   int status = 0;
 };
 using Render = std::function<Rendered(const answers::Json&)>;
-Result<int> print(const Config& config, const Result<std::string>& json, const Render& render);
+Result<int> print(const Config& config, const Result<std::string>& text, const Render& render);
+Result<int> print_json(const Config& config, answers::Json json,
+                       const Render& render);  // Of this process's own making.
 
 // Reads, asks the route with the command's parameters, and prints the answer.
 Result<int> ask_and_print(const Config& config, const std::string& route, const Render& render);

@@ -48,7 +48,7 @@ struct MemberReport {
 
   // These two are stored.
   std::vector<MemberPort> ports{};
-  std::vector<Finding> findings{};  // At a host's adapter, `witness` is the GUID that the host has given for it.
+  std::vector<Finding> findings{};  // At a host's adapter, `reporting_end` is the GUID that the host has given for it.
 
   std::vector<std::pair<Finding, formats::SilenceRule>> silenced{};
   std::vector<Doubt> doubts{};

@@ -140,6 +140,10 @@ std::string name_of_statistic(const std::string& netdev, const host::StatisticKe
 
 // One of this host's RDMA devices.
 struct AdapterRecord {
+  // Empty while the adapter is only remembered.
+  std::span<const host::Port> present_ports() const {
+    return device ? std::span(device->ports) : std::span<const host::Port>();
+  }
   const LocalPortRecord* find_port(unsigned number) const;
   bool is_vital() const { return std::ranges::any_of(ports, &LocalPortRecord::is_vital); }
 

@@ -29,7 +29,7 @@ struct Trend {
     std::uint8_t slot = 0;
     Time from{};
     Time to{};
-    std::uint64_t amount = 0;  // 0: the counter fell, as when it is reset.
+    std::uint64_t amount = 0;  // 0: the counter decreased, as when it is reset.
   };
 
   static constexpr Slots slot(std::size_t position) { return Slots{1} << position; }

@@ -156,7 +156,9 @@ struct World {
     const auto found = readings.find(typeid(Reading));
     return found != readings.end() ? static_cast<const Reading*>(found->second.get()) : nullptr;
   }
-  LinkTable links() const;  // See links.h.
+  std::span<const Device> fabric_devices() const;  // Empty without a topology.
+  std::span<const Member> members() const;         // Empty without a cluster.
+  LinkTable links() const;                         // See links.h.
 
   const ActiveSilence* silence_of(const Finding& finding) const;
   // An operator's `forget` has reached this finding in the latest update.
@@ -173,6 +175,8 @@ struct World {
   bool follows(const Device& device) const;
 
   bool reads_registers(RegisterSet set, const Device& device) const;
+  // They were read, and should have been read again long since.
+  bool is_overdue(RegisterSet set, const RegisterStatus& status) const;
 
   const PhysicalRecord* find_physical(Guid guid) const;
 

@@ -27,7 +27,8 @@ bool has_retransmission(const PhyRecord& phy) {
 double raw_limit_of_edr(std::optional<std::uint8_t> fec_mode) {
   constexpr std::uint8_t kNoFec = 0;
   constexpr std::uint8_t kStandardReedSolomon = 2;
-  return !fec_mode || fec_mode == kStandardReedSolomon ? 1e-9 : fec_mode == kNoFec ? 1e-13 : 1e-12;
+  if (!fec_mode || fec_mode == kStandardReedSolomon) return 1e-9;
+  return fec_mode == kNoFec ? 1e-13 : 1e-12;
 }
 
 Limits limits_of(const PhyRecord& phy, LinkKind link, const Options& options) {
@@ -85,10 +86,9 @@ std::optional<std::string> judge_bit_errors(const PhyRecord& phy, LinkKind link,
   const double raw = own_figure(counts.corrected, phy.raw_ber);
 
   const auto over = [&](std::string_view kind, double value, double limit) {
-    return fmt::format("{} bit error ratio of {:.0e} (limit {:.0e}){}", kind, value, limit,
-                       phy.rise         ? " in the latest readings"
-                       : phy.has_counts ? " over " + format_duration(phy.since_clear)
-                                        : "");
+    const std::string text = fmt::format("{} bit error ratio of {:.0e} (limit {:.0e})", kind, value, limit);
+    if (phy.rise) return text + " in the latest readings";
+    return phy.has_counts ? text + " over " + format_duration(phy.since_clear) : text;
   };
   const Limits limits = limits_of(phy, link, options);
   if (symbol > limits.symbol) return over("a symbol", symbol, limits.symbol);

@@ -9,14 +9,14 @@ namespace {
 
 using state::World;
 
-Gate gate_of_fabric(const World& world) {
+Readiness readiness_of_fabric(const World& world) {
   if (world.watch.parts.fabric && world.fabric_is_current()) return {};
-  return {world.has_no_fabric() ? Gate::State::off : Gate::State::blocked, world.why_no_fabric()};
+  return {world.has_no_fabric() ? Readiness::State::off : Readiness::State::blocked, world.why_no_fabric()};
 }
 
-Gate gate_of_host(const World& world) {
-  if (!world.watch.parts.host) return {Gate::State::off, "the host and roce collectors are off"};
-  return world.host->read_at ? Gate{} : Gate{Gate::State::blocked, "this host has not been read yet"};
+Readiness readiness_of_host(const World& world) {
+  if (!world.watch.parts.host) return {Readiness::State::off, "the host and roce collectors are off"};
+  return world.host->read_at ? Readiness{} : Readiness{Readiness::State::blocked, "this host has not been read yet"};
 }
 
 std::vector<Edge> visited_edges(const Topology& topology, const Pass& pass) {
@@ -64,13 +64,13 @@ CheckContext::CheckContext(const World& judged, const state::History& past, cons
     : world(judged),
       history(past),
       options(thresholds),
-      fabric(gate_of_fabric(world)),
-      host(gate_of_host(world)),
+      fabric(readiness_of_fabric(world)),
+      host(readiness_of_host(world)),
       audit(audit_of(world, std::move(earlier_audit))),
 
-      table(world, fabric.is_open()) {
+      table(world, fabric.is_ready()) {
   add_links(standing, earlier_pass);
-  if (fabric.is_open()) {
+  if (fabric.is_ready()) {
     xdr.emplace(world);
     find_lost_switches();
     find_dead();
@@ -156,9 +156,9 @@ void CheckContext::add_links(std::span<const Finding> standing, const Pass* earl
     rows.reserve(edges.size() + others.size());
     for (const Edge& edge : edges) rows.push_back(table.row_of(edge));
   };
-  if (fabric.is_open()) add_rows(changed_edges(world, history, standing), changed_links);
-  pass = std::make_shared<Pass>(world, fabric.is_open() ? &topology() : nullptr, changed_links, earlier_pass);
-  if (fabric.is_open()) add_rows(visited_edges(topology(), *pass), visited_links);
+  if (fabric.is_ready()) add_rows(changed_edges(world, history, standing), changed_links);
+  pass = std::make_shared<Pass>(world, fabric.is_ready() ? &topology() : nullptr, changed_links, earlier_pass);
+  if (fabric.is_ready()) add_rows(visited_edges(topology(), *pass), visited_links);
   visited_links.insert(visited_links.end(), others.begin(), others.end());
   changed_links.insert(changed_links.end(), others.begin(), others.end());
 }

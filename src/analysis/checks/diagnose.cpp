@@ -1,6 +1,6 @@
 #include "infiniband_exporter/analysis/checks/diagnose.h"
 
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/analysis/checks/endings.h"
 #include "infiniband_exporter/analysis/cluster/join.h"
 
@@ -8,16 +8,16 @@ namespace ibx::analysis {
 namespace {
 
 // Why a check cannot run on one side of the world. None if it can.
-using Barrier = std::optional<Skip>;
+using SkipReason = std::optional<Skip>;
 
 Skip lacks(std::string_view flag, std::string_view alternative = "") {
   return {Skip::Code::switched_off,
           fmt::format("there is no {}{}{}", flag, alternative.empty() ? "" : " or ", alternative), flag};
 }
 
-Barrier barrier_of(const Gate& gate, Skip::Code if_off) {
-  if (gate.is_open()) return std::nullopt;
-  return Skip{gate.state == Gate::State::off ? if_off : Skip::Code::unread, gate.reason};
+SkipReason skip_unless_ready(const Readiness& readiness, Skip::Code if_off) {
+  if (readiness.is_ready()) return std::nullopt;
+  return Skip{readiness.state == Readiness::State::off ? if_off : Skip::Code::unread, readiness.reason};
 }
 
 bool is_of_host_alone(Need need) { return need == Need::host || need == Need::neighbors || need == Need::expectation; }
@@ -43,7 +43,7 @@ std::optional<Subject> subject_needed(Need need) {
 }
 
 // The flags that a check needs, on the fabric or at this host's own ports.
-Barrier lacking_flag(Need need, const state::World& world, bool is_on_fabric) {
+SkipReason lacking_flag(Need need, const state::World& world, bool is_on_fabric) {
   if (need == Need::expected_topology && !world.cabling_plan) return lacks("--fabric.expected-topology");
   const auto subject = subject_needed(need);
   if (!subject) return std::nullopt;
@@ -55,19 +55,19 @@ Barrier lacking_flag(Need need, const state::World& world, bool is_on_fabric) {
   return lacks(info_of(*subject).flag, need == Need::hardware ? "--collector.ibswinfo" : "");
 }
 
-Barrier barrier_on_fabric(const Check& check, const CheckContext& context) {
+SkipReason skip_on_fabric(const Check& check, const CheckContext& context) {
   using enum Skip::Code;
   const state::World& world = context.world;
-  if (context.fabric.state == Gate::State::off)
-    return barrier_of(context.fabric, world.watch.parts.fabric ? no_fabric : switched_off);
+  if (context.fabric.state == Readiness::State::off)
+    return skip_unless_ready(context.fabric, world.watch.parts.fabric ? no_fabric : switched_off);
   const bool is_first_shards = check.need == Need::managers || check.need == Need::whole_topology ||
                                check.need == Need::partitions || check.need == Need::routes;
   if (is_first_shards && !world.watch.shard.reports_whole_fabric())
     return Skip{switched_off, "the first shard checks this"};
   if (check.need == Need::managers && !world.agenda.subnet_managers)
     return Skip{switched_off, "the sm collector is off, as it always is with the tools backend"};
-  if (Barrier flag = lacking_flag(check.need, world, /*is_on_fabric=*/true)) return flag;
-  if (!context.fabric.is_open()) return barrier_of(context.fabric, unread);
+  if (SkipReason flag = lacking_flag(check.need, world, /*is_on_fabric=*/true)) return flag;
+  if (!context.fabric.is_ready()) return skip_unless_ready(context.fabric, unread);
   if (check.need == Need::managers && !world.managers.complete)
     return Skip{unread, "the subnet managers were not reached"};
   if (check.need == Need::routes &&
@@ -77,13 +77,13 @@ Barrier barrier_on_fabric(const Check& check, const CheckContext& context) {
   return std::nullopt;
 }
 
-Barrier barrier_on_host(const Check& check, const CheckContext& context) {
+SkipReason skip_on_host(const Check& check, const CheckContext& context) {
   if (check.need == Need::expectation && !context.options.has_expectation())
     return lacks("--findings.expect-ports", "--findings.expect-rate");
-  if (Barrier flag = lacking_flag(check.need, context.world, /*is_on_fabric=*/false)) return flag;
+  if (SkipReason flag = lacking_flag(check.need, context.world, /*is_on_fabric=*/false)) return flag;
   if ((check.need == Need::neighbors || check.need == Need::expected_topology) && !context.world.watch.reads_neighbors)
     return lacks("--collector.lldp");
-  return barrier_of(context.host, Skip::Code::switched_off);
+  return skip_unless_ready(context.host, Skip::Code::switched_off);
 }
 
 class Diagnosis {
@@ -104,11 +104,11 @@ class Diagnosis {
 
   void run(const Check& check, const Report& earlier) {
     const bool is_ignored = context_.options.ignored.contains(check.name);
-    const Barrier fabric =
-        is_ignored ? Skip{Skip::Code::switched_off, "named by --findings.ignore"} : barrier_on_fabric(check, context_);
-    const Barrier host = is_ignored ? fabric : barrier_on_host(check, context_);
-    const bool has_only_host = context_.fabric.state == Gate::State::off && !context_.local_ports.empty();
-    const Barrier& main =
+    const SkipReason fabric =
+        is_ignored ? Skip{Skip::Code::switched_off, "named by --findings.ignore"} : skip_on_fabric(check, context_);
+    const SkipReason host = is_ignored ? fabric : skip_on_host(check, context_);
+    const bool has_only_host = context_.fabric.state == Readiness::State::off && !context_.local_ports.empty();
+    const SkipReason& main =
         is_of_host_alone(check.need) || (is_of_both_sides(check.need) && has_only_host) ? host : fabric;
 
     CheckResult result(standing_[check.name]);
@@ -136,7 +136,7 @@ class Diagnosis {
     }
   }
 
-  // Call after the digest, with what that has left out.
+  // Call after consolidate(), with what that has left out.
   void end_superseded(const std::vector<EndedFinding>& left_out) {
     for (const EndedFinding& entry : left_out) {
       const CheckResult::Standing& earlier = standing_[check_of(entry.finding).name];
@@ -170,7 +170,7 @@ class Diagnosis {
                                  .evidence = std::move(fault->evidence),
                                  .since = earlier != nullptr ? earlier->since : context_.world.wall_time,
                                  .serial_number = context_.world.serial_number_at(fault->place),
-                                 .witness = fault->witness,
+                                 .reporting_end = fault->reporting_end,
                                  .also_at = std::move(fault->also_at),
                                  .cut_off = std::move(fault->cut_off),
                                  .command = std::move(fault->command),
@@ -180,11 +180,11 @@ class Diagnosis {
     return places;
   }
 
-  void keep_or_end(const Finding& finding, const Barrier& barrier, const CheckResult& result) {
+  void keep_or_end(const Finding& finding, const SkipReason& reason_to_skip, const CheckResult& result) {
     std::optional<EndReason> reason;
-    if (barrier) {
-      const bool is_shown_unread = context_.world.watch.shows_stored_findings && !barrier->flag.empty();
-      if (barrier->code == Skip::Code::switched_off && !is_shown_unread) reason = EndReason::disabled;
+    if (reason_to_skip) {
+      const bool is_shown_unread = context_.world.watch.shows_stored_findings && !reason_to_skip->flag.empty();
+      if (reason_to_skip->code == Skip::Code::switched_off && !is_shown_unread) reason = EndReason::disabled;
     } else if (context_.world.has_just_forgotten(finding)) {
       reason = EndReason::retired;
     } else if (const auto given = result.ends.find(finding.place.key()); given != result.ends.end()) {
@@ -194,7 +194,7 @@ class Diagnosis {
     }
     // Only a daemon's flags speak for the site. It waits for a reading, which confirms whose memory this is.
     const bool may_disable =
-        context_.world.watch.is_daemon && (finding.place.is_local() ? context_.host : context_.fabric).is_open();
+        context_.world.watch.is_daemon && (finding.place.is_local() ? context_.host : context_.fabric).is_ready();
     if (reason == EndReason::disabled && !may_disable) {
       report.dormant.push_back(finding);
     } else if (reason) {
@@ -204,9 +204,9 @@ class Diagnosis {
     }
   }
 
-  Skip why_skipped(const Check& check, const Barrier& barrier, const CheckResult& result) const {
+  Skip why_skipped(const Check& check, const SkipReason& reason_to_skip, const CheckResult& result) const {
     if (result.skip) return *result.skip;
-    if (barrier) return *barrier;
+    if (reason_to_skip) return *reason_to_skip;
     if (check.idle_reason == kNoRoce) {
       for (const LocalEnd& end : context_.local_ports) {
         if (end.carries_rdma_on_ethernet())
@@ -235,7 +235,7 @@ Report diagnose(const state::World& world, const Options& options, const std::ve
   const CheckContext context(world, history, options, standing, earlier.audit, earlier.pass.get());
   Diagnosis diagnosis(context, standing);
   for (const Check& check : all_checks()) diagnosis.run(check, earlier);
-  diagnosis.end_superseded(digest(context, diagnosis.report));
+  diagnosis.end_superseded(consolidate(context, diagnosis.report));
   Report report = std::move(diagnosis.report);
   join_members(world, standing, report);
   report.audit = context.audit;

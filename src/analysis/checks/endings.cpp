@@ -67,7 +67,7 @@ bool was_replaced(const Finding& finding, const CheckContext& context) {
   // What the remaining end has seen may well be the cable's fault, and the cable is still the same.
   return std::ranges::any_of(transitions.replacements, [&](const Replacement& replacement) {
     const Guid gone = replacement.old_device.guid;
-    return place.guid == gone || (place.peer_guid == gone && finding.witness != place.guid);
+    return place.guid == gone || (place.peer_guid == gone && finding.reporting_end != place.guid);
   });
 }
 

@@ -6,12 +6,8 @@ namespace {
 // What is usual on a fabric drifts, and only a whole pass sees that.
 constexpr Duration kTimeBetweenWholePasses = 30s;
 
-bool has_late_registers(const state::World& world, const state::PhysicalRecord& record) {
-  return std::ranges::any_of(kRegisterSets, [&](RegisterSet set) {
-    const RegisterStatus& status = record.status(set);
-    const auto& interval = world.watch.register_sets.interval(set);
-    return interval && status.outcome == RegisterStatus::Outcome::read && world.time - status.time > 2 * *interval;
-  });
+bool has_overdue_registers(const state::World& world, const state::PhysicalRecord& record) {
+  return std::ranges::any_of(kRegisterSets, [&](RegisterSet set) { return world.is_overdue(set, record.status(set)); });
 }
 
 }  // namespace
@@ -30,7 +26,7 @@ Pass::Pass(const state::World& world, const Topology* topology, std::span<const 
     while (next != world.physical.end() && next->first < device.guid) ++next;
     if (next == world.physical.end() || next->first != device.guid) continue;
     const state::PhysicalRecord& record = *(registers[index] = next->second);
-    if (has_late_registers(world, record)) is_unsettled[index] = true;
+    if (has_overdue_registers(world, record)) is_unsettled[index] = true;
     if (std::ranges::count(record.statuses, RegisterStatus::Outcome::read, &RegisterStatus::outcome) > 0)
       models_with_registers.insert(device.model);
   }

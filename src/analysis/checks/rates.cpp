@@ -52,7 +52,7 @@ class RateComparison {
     }
     if (is_slower(rate, usual))
       audit.slow.push_back(
-          {edge, fmt::format("runs at {}, and most links like it at {}", to_string(rate), to_string(usual))});
+          {edge, fmt::format("runs at {}, and most similar links at {}", to_string(rate), to_string(usual))});
   }
 
  private:

@@ -1,6 +1,6 @@
 #include "infiniband_exporter/analysis/cluster/join.h"
 
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/analysis/checks/table.h"
 #include "infiniband_exporter/analysis/cluster/neighbors.h"
 #include "infiniband_exporter/analysis/verdict/users.h"
@@ -138,7 +138,8 @@ class Joiner {
     // A GUID that is only claimed lets the fabric's finding stand for the host's, and changes nothing in it.
     const bool is_confirmed = !is_made_up(finding.place.guid);
     std::vector<Position> near;
-    for (const Guid guid : {is_confirmed ? finding.place.guid : finding.witness, is_confirmed ? kWholeSubnet : 0}) {
+    for (const Guid guid :
+         {is_confirmed ? finding.place.guid : finding.reporting_end, is_confirmed ? kWholeSubnet : 0}) {
       for (auto [entry, last] = by_adapter_.equal_range(guid); entry != last; ++entry) near.push_back(entry->second);
     }
     for (const std::string& name : {member.name, member.name + " " + finding.place.device}) {

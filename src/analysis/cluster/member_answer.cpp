@@ -65,8 +65,9 @@ Finding finding_from(const answers::Finding& given) {
                   .lost_host = bounded(given.lost_host),
                   .is_on_ethernet = parts.on_ethernet,
                   .is_joined = true};
-  std::tie(finding.place.is_member, finding.place.peer_is_switch, finding.place.is_whole_host) =
-      std::tie(parts.is_member, parts.peer_is_switch, given.whole_host);
+  finding.place.is_member = parts.is_member;
+  finding.place.peer_is_switch = parts.peer_is_switch;
+  finding.place.is_whole_host = given.whole_host;
   for (const std::string& id : users_from(given.jobs.value_or(std::vector<std::string>()), false))
     finding.jobs.push_back({id, ""});
   finding.pods = users_from(given.pods, true);
@@ -114,8 +115,10 @@ answers::HostPort own_port_answer(const state::World& world, const state::Link& 
     if (std::ranges::count(port.gids, gid.address) == 0) port.gids.push_back(gid.address);
   }
   if (const state::ModuleRecord* module = link.near().module()) {
-    std::tie(port.serial_number, port.part_number, port.vendor, port.meters) =
-        std::tie(module->last_serial_number, module->part_number, module->vendor, module->meters);
+    port.serial_number = module->last_serial_number;
+    port.part_number = module->part_number;
+    port.vendor = module->vendor;
+    port.meters = module->meters;
     port.type = to_string(module->type);
     if (const std::vector<double> watts = module->receive_watts.values_in_use(); module->is_current && !watts.empty())
       port.weakest_watts = std::ranges::min(watts);
@@ -156,8 +159,10 @@ void add_detail(const state::World& world, const Verdict& verdict, std::span<con
   for (std::size_t at = 0; at < verdict.silenced.size(); ++at)
     add_parts(verdict.silenced[at].finding, answer.verdict.silenced[at]);
   answers::Report::Detail& detail = answer.detail.emplace(answers::Report::Detail());
-  if (world.topology)
-    std::tie(detail.shard, detail.shards) = std::tie(world.watch.shard.number, world.watch.shard.count);
+  if (world.topology) {
+    detail.shard = world.watch.shard.number;
+    detail.shards = world.watch.shard.count;
+  }
   for (const state::Link& link : state::LinkTable(world, /*with_fabric=*/false).own()) {
     const state::OwnPort& own = link.own();
     const bool is_whole_bond = own.port != nullptr && own.port->bond && own.member == nullptr;
@@ -201,7 +206,8 @@ MemberAnswer read_member_answer(const answers::Report& answer, bool may_be_large
   if (!answer.detail) return member;
 
   const answers::Report::Detail& detail = *answer.detail;
-  std::tie(report.process_id, report.started_at) = std::pair(bounded(detail.process_id, 32), detail.started_at);
+  report.process_id = bounded(detail.process_id, 32);
+  report.started_at = detail.started_at;
   if (detail.shard >= 1 && detail.shard <= detail.shards) report.shard = Shard{detail.shard, detail.shards};
   for (const answers::HostPort& port : first_of(detail.ports, kMostPorts)) {
     if (!port.place.device.empty()) report.ports.push_back(port_from(port));

@@ -27,9 +27,8 @@ std::string address_in_url(std::string_view typed) {
 class Placer {
  public:
   Placer(const state::World& world, Trust trust) : world_(world), trusts_all_(trust == Trust::everything) {
-    for (const Member& member : world.cluster ? std::span(world.cluster->members) : std::span<const Member>())
-      earlier_.emplace(member.url, &member);
-    for (const Device& device : world.topology ? std::span(world.topology->devices) : std::span<const Device>())
+    for (const Member& member : world.members()) earlier_.emplace(member.url, &member);
+    for (const Device& device : world.fabric_devices())
       names_on_fabric_.insert(first_label(device.is_switch() ? device.name : device.host_name()));
   }
 
@@ -111,8 +110,10 @@ class Placer {
       if (const Identity* near = lost.peer.guid == place.guid ? identity_on_fabric(lost.guid) : nullptr)
         cable = place_of(*near, lost.port);
     }
-    std::tie(place.peer_guid, place.peer_port, place.peer, place.peer_port_label) =
-        std::tie(cable.guid, cable.port, cable.name, cable.port_label);
+    place.peer_guid = cable.guid;
+    place.peer_port = cable.port;
+    place.peer = cable.name;
+    place.peer_port_label = cable.port_label;
     place.peer_has_namesake = cable.has_namesake;
   }
 
@@ -149,9 +150,12 @@ class Placer {
     const Place& known = port->place;
     place.guid = known.guid;
     if (known.port != given.port || (known.is_member && known.netdev != given.netdev)) return place;
-    std::tie(place.peer_guid, place.peer_port, place.peer, place.peer_port_label) =
-        std::tie(known.peer_guid, known.peer_port, known.peer, known.peer_port_label);
-    std::tie(place.peer_is_switch, place.peer_has_namesake) = std::tie(known.peer_is_switch, known.peer_has_namesake);
+    place.peer_guid = known.peer_guid;
+    place.peer_port = known.peer_port;
+    place.peer = known.peer;
+    place.peer_port_label = known.peer_port_label;
+    place.peer_is_switch = known.peer_is_switch;
+    place.peer_has_namesake = known.peer_has_namesake;
     return place;
   }
 
@@ -165,7 +169,7 @@ class Placer {
   bool place_finding(const Member& member, const MemberReport& report, Finding& finding) const {
     finding.since = std::min(finding.since, world_.wall_time);
     if (!finding.place.is_local()) return speaks_for(report, finding.place);
-    finding.witness = finding.is_on_ethernet ? 0 : finding.place.guid;
+    finding.reporting_end = finding.is_on_ethernet ? 0 : finding.place.guid;
     finding.place = place_in_host(member, report, finding.place);
     finding.lost_host.clear();
     finding.cut_off.clear();
@@ -205,7 +209,7 @@ class Placer {
       });
       event.place = place_in_host(member, report, event.place);
       event.summary.insert(0, member.name + " ");
-      if (is_of_link(event.type) && !is_made_up(event.place.guid)) return;  // The fabric has told it.
+      if (is_of_link(event.type) && !is_made_up(event.place.guid)) return;  // The fabric has reported it.
     }
     event.time = std::clamp(event.time, world_.wall_time - 24h, world_.wall_time);
     if (event.type == kLinkDown || event.type == kLinkBounced) add_note(report, event.place, {.downs = 1});
@@ -217,8 +221,10 @@ class Placer {
         round_.notes.emplace_back(state::make_link_note(world_, place, world_.time, std::move(values)));
     const auto port =
         std::ranges::find(report.ports, place.key(), [](const MemberPort& any) { return any.place.key(); });
-    if (port != report.ports.end())
-      std::tie(note.serial_number, note.part_number) = std::tie(port->serial_number, port->part_number);
+    if (port != report.ports.end()) {
+      note.serial_number = port->serial_number;
+      note.part_number = port->part_number;
+    }
   }
 
   void place_answer(const Member& member, MemberAnswer& answer) {

@@ -212,7 +212,8 @@ class FirstErrorFinder {
     const LogEntry* set_up = last_before(error, LogKind::set_up);
     const bool follows_set_up = set_up != nullptr && last_before(error, LogKind::progress) == nullptr &&
                                 (!set_up->time || !error.time || *error.time - *set_up->time <= 2min);
-    return (error.completed ? error.completed == 0U : follows_set_up) ? meanings::kFirstTransfer : meanings::kNoAnswer;
+    const bool is_first_transfer = error.completed ? error.completed == 0U : follows_set_up;
+    return is_first_transfer ? meanings::kFirstTransfer : meanings::kNoAnswer;
   }
 
   bool has_progress_up_to(const LogEntry& end) const {
@@ -226,8 +227,10 @@ class FirstErrorFinder {
     if (slurm != nullptr) {
       LogReading reading = reading_of(slurm, meanings::kSilentHang);
       const LogEntry* progress = last_before(*slurm, LogKind::progress);
-      if (progress != nullptr && progress->time)
-        std::tie(reading.time, reading.has_zone) = std::pair(progress->time, progress->has_zone);
+      if (progress != nullptr && progress->time) {
+        reading.time = progress->time;
+        reading.has_zone = progress->has_zone;
+      }
       return reading;
     }
     const LogEntry* teardown = earliest([](const LogEntry& /*entry*/) { return true; });

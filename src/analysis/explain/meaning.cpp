@@ -29,7 +29,7 @@ constexpr Meaning kNoRdma{fallback, no_rdma, medium, "The job used no RDMA on {h
                           "Run `ibv_devinfo` inside the job. A container needs /dev/infiniband and libibverbs, and NCCL_IB_DISABLE must not be 1."};
 constexpr Meaning kHang{hang, unknown, low, "The job hung: its ranks waited for each other until a timeout. The log does not show why.", kFindStuck, true};
 const Meaning kSilentHang{hang, unknown, low, "The job showed no progress before Slurm ended it, so it may have hung. The log does not show why.", kFindStuck, true};
-constexpr Meaning kCut{vague, unknown, low, "A transfer failed at {adapter}, but the line does not show a status that tells why.", kFindFirst, true};
+constexpr Meaning kCut{vague, unknown, low, "A transfer failed at {adapter}, but the line does not show a status with the reason.", kFindFirst, true};
 constexpr Meaning kOddCall{vague, unknown, low, "A call to the RDMA library failed at {adapter}, for a reason that points nowhere.", kFindFirst};
 
 const Meaning kNoAnswer{transfer, no_answer, medium, "Transfers from {adapter} got no answer from {peer}. That is the network, or a process or host that died.",
@@ -66,8 +66,10 @@ const Meaning kCancelled{scheduler, not_network, high, "It was not the network: 
 namespace {
 
 bool are_of_unlike_kinds(const std::string& gid, const std::string& other) {
+  enum class Kind : std::uint8_t { link_local, ipv4, ipv6 };
   const auto kind_of = [](const std::string& text) {
-    return text.starts_with("fe80") ? 0 : text.find("ffff:") != std::string::npos ? 1 : 2;
+    if (text.starts_with("fe80")) return Kind::link_local;
+    return text.find("ffff:") != std::string::npos ? Kind::ipv4 : Kind::ipv6;
   };
   return !gid.empty() && !other.empty() && kind_of(to_lower(gid)) != kind_of(to_lower(other));
 }
@@ -118,7 +120,8 @@ const Meaning& meaning_of_call(const LogEntry& call) {
       return call.error_number == 0 ? kLimit : kMemory;
     // These ask only the adapter's own firmware.
     case create:
-      return call.error_number == 0 ? kLimit : is_among({ETIMEDOUT, ECANCELED, EIO}) ? kAdapter : kOddCall;
+      if (call.error_number == 0) return kLimit;
+      return is_among({ETIMEDOUT, ECANCELED, EIO}) ? kAdapter : kOddCall;
     case open_device:
       return is_among({ETIMEDOUT, EIO}) ? kAdapter : kNoRdma;
     default:

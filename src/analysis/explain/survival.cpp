@@ -32,7 +32,7 @@ class Survival {
     const bool is_final = entry.kind == LogKind::completion && (has(LogKind::gave_up) || entry.library.empty());
     if (entry.is_quiet && !is_final) return true;
     if (role == Role::scheduler || entry.kind == LogKind::node_failure) return has_progress_after(entry, 2min);
-    if (has_progress_after(entry, 0s) || was_followed_by_calm(entry)) return true;
+    if (has_progress_after(entry, 0s) || was_followed_by_pause(entry)) return true;
     if (entry.kind == LogKind::exception) return is_followed_by(entry, LogKind::set_up);
     if (entry.kind == LogKind::failed_call)
       return entry.step != formats::LogStep::tcp_connect && is_followed_by(entry, LogKind::uses_tcp) &&
@@ -59,14 +59,14 @@ class Survival {
   }
 
   // The job's last errors began a quarter of an hour after this one, or later.
-  bool was_followed_by_calm(const LogEntry& entry) const {
+  bool was_followed_by_pause(const LogEntry& entry) const {
     if (!entry.time || entry.kind == LogKind::hang) return false;
     const auto next = std::ranges::lower_bound(error_times_, *entry.time - 2min);
-    const auto calm =
+    const auto pause =
         std::adjacent_find(next, error_times_.end(), [](WallTime one, WallTime later) { return later - one > 15min; });
     if (next != error_times_.end() && *next - *entry.time > 15min) return true;
     // What fails after a hang's timeout is no sign that the job had gone on.
-    return calm != error_times_.end() && !is_within_a_hang(*std::next(calm));
+    return pause != error_times_.end() && !is_within_a_hang(*std::next(pause));
   }
 
   bool is_within_a_hang(WallTime time) const {

@@ -38,7 +38,9 @@ class IsolationFinder {
       IsolatedAdapters isolated;
       const Circle* usual = usual_of(members);
       for (const Member& member : members) {
-        const Circle* like = strays_from_its_host(member, usual) ? usual : is_alone(member, members) ? main_ : nullptr;
+        const bool is_stray = strays_from_its_host(member, usual);
+        if (!is_stray && !is_alone(member, members)) continue;
+        const Circle* like = is_stray ? usual : main_;
         if (like == nullptr) continue;
         isolated.adapters.push_back(member.index);
         isolated.like = like->second.front();

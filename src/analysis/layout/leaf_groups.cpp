@@ -14,9 +14,7 @@ class LeafGrouper {
  public:
   explicit LeafGrouper(const state::World& world) {
     if (world.fabric_is_current()) add_fabric(*world.topology, *world.departures);
-    for (const state::Member& member :
-         world.cluster ? std::span(world.cluster->members) : std::span<const state::Member>())
-      add_ethernet(member);
+    for (const state::Member& member : world.members()) add_ethernet(member);
   }
 
   LeafGroups group() {
@@ -190,8 +188,7 @@ LeafGroups find_leaf_groups(const state::World& world) {
   if (world.fabric_is_current() && world.topology->blind_spots > 0)
     found.doubts.emplace_back("hosts may be missing, since a part of the fabric could not be read");
   if (world.watch.dump && !world.watch.dump->damage.empty()) found.doubts.push_back(world.watch.dump->damage);
-  for (const state::Member& member :
-       world.cluster ? std::span(world.cluster->members) : std::span<const state::Member>()) {
+  for (const state::Member& member : world.members()) {
     if (!world.fabric_is_current() && !member.is_answering() && member.report->ports.empty() && found.doubts.size() < 5)
       found.doubts.push_back(fmt::format("the daemon of {} has not answered", member.name));
   }

@@ -65,8 +65,9 @@ void add_absent_rails(const state::World& world, const PathEnd& own, const PathE
       if (vanished != nullptr && is_similar(vanished->identity)) absent = vanished->identity;
     }
     const bool is_suggested = index && other.present.size() > 1 && paths.traces.size() == 2 * other.present.size();
-    if (absent.guid != 0 ? index || is_source : is_suggested)
-      paths.absent_rails.push_back({is_source ? adapter : absent, is_source ? absent : adapter, absent});
+    const bool is_missed = absent.guid != 0 ? index || is_source : is_suggested;
+    if (is_missed && is_source) paths.absent_rails.push_back({adapter, absent, absent});
+    if (is_missed && !is_source) paths.absent_rails.push_back({absent, adapter, absent});
   }
 }
 

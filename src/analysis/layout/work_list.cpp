@@ -217,7 +217,8 @@ void keep_one_step_for_a_cable(const state::World& world, std::vector<WorkItem>&
   std::set<std::pair<Action, Place::Key>> listed;
   std::erase_if(items, [&](const WorkItem& item) {
     Place place = item.place;
-    std::tie(place.peer_guid, place.peer_port) = std::tie(item.fixed_end.guid, item.fixed_end.port);
+    place.peer_guid = item.fixed_end.guid;
+    place.peer_port = item.fixed_end.port;
     const auto id = cables.id_of(place);
     if (!id) return false;
     const auto cable = cables.at(place.guid, place.port.value_or(0));
@@ -234,8 +235,9 @@ std::vector<WorkItem> work_list(const state::World& world, const Report& report)
     const bool is_missing = item.action == Action::plug || item.action == Action::reseat;
     Finding finding{
         std::string(check_of(is_missing ? checks::link_missing : checks::link_miswired).name), {}, item.place};
-    std::tie(finding.place.peer_guid, finding.place.peer_port, finding.place.peer) =
-        std::tie(item.fixed_end.guid, item.fixed_end.port, item.fixed_end.name);
+    finding.place.peer_guid = item.fixed_end.guid;
+    finding.place.peer_port = item.fixed_end.port;
+    finding.place.peer = item.fixed_end.name;
     return world.silence_of(finding) != nullptr;
   });
   if (world.topology) keep_one_step_for_a_cable(world, items);

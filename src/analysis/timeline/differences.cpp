@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "infiniband_exporter/analysis/timeline/device_events.h"
 #include "infiniband_exporter/base/text.h"
 
 namespace ibx::analysis {
@@ -34,8 +35,7 @@ class Differences {
 
  private:
   void add(std::string_view type, Place place, const std::string& what) {
-    std::string summary = fmt::format("{} {}", place.brief(), what);
-    found_.push_back({after_.wall_time, std::string(type), "", std::move(place), std::move(summary)});
+    found_.push_back(make_event(after_, type, std::move(place), what));
   }
 
   void add_new_device(DeviceIndex index) {
@@ -68,16 +68,16 @@ class Differences {
       const state::PortRecord* to = after_.find_port(index, port.number);
       if (from == nullptr || to == nullptr) continue;
       std::vector<std::string> rises;
-      bool has_fallen = false;
+      bool was_reset = false;
       for (std::size_t position = 0; position < state::kFollowed.size(); ++position) {
         const auto was = from->trend.value(position);
         const auto is = to->trend.value(position);
         if (!was || !is) continue;
-        has_fallen = has_fallen || *is < *was;
+        was_reset = was_reset || *is < *was;
         if (*is > *was && (state::Trend::slot(position) & state::kErrorSlots) != 0)
           rises.push_back(fmt::format("{} by {}", kCounters[state::kFollowed[position]].field, *is - *was));
       }
-      if (has_fallen) reset_ports.push_back(std::to_string(port.number));
+      if (was_reset) reset_ports.push_back(std::to_string(port.number));
       if (!rises.empty()) add(kCounterRose, after_.place_at(index, port), "has counted errors: " + join(rises, ", "));
     }
     if (!reset_ports.empty()) {

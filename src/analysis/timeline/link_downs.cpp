@@ -49,9 +49,9 @@ class RebootFinder {
     const unsigned own_restarts = restarts_at(place.guid, *place.port);
     const unsigned peer_restarts = restarts_at(place.peer_guid, place.peer_port.value_or(0));
     // If the counters of both ends began anew, someone has reset them.
-    const unsigned restarts = own_restarts == 0                            ? peer_restarts
-                              : peer_restarts == 0 && place.peer_is_switch ? own_restarts
-                                                                           : 0;
+    unsigned restarts = 0;
+    if (own_restarts == 0) restarts = peer_restarts;
+    if (peer_restarts == 0 && place.peer_is_switch) restarts = own_restarts;
     const std::uint64_t by_counters = restarts * kMostDownsOfAReboot;
     if (!episode.may_be_reboots()) return by_counters;
     const bool has_switch_rebooted = took_its_links_down(place.guid, episode) ||

@@ -13,7 +13,8 @@ using state::LinkValues;
 // One for each link-down, and for each power of ten in its errors or in its bit error ratio above 1e-15.
 double badness_of(const LinkEntry& entry) {
   const LinkValues& values = entry.now.values;
-  const double fading = entry.is_dim ? 5 : entry.days_to_limit ? 5 * 14 / (14 + *entry.days_to_limit) : 0;
+  const std::optional<double> days_left = entry.is_dim ? 0 : entry.days_to_limit;
+  const double fading = days_left ? 5 * 14 / (14 + *days_left) : 0;
   return static_cast<double>(values.downs_without_reboots()) + std::log10(1 + static_cast<double>(values.errors)) +
          std::log10(std::max(values.symbol_ber.value_or(0), 1e-15) / 1e-15) + fading;
 }
@@ -182,8 +183,7 @@ void LinkList::add_own_links_of(const state::World& world) {
 }
 
 void LinkList::add_members_links_of(const state::World& world) {
-  for (const state::Member& member :
-       world.cluster ? std::span(world.cluster->members) : std::span<const state::Member>()) {
+  for (const state::Member& member : world.members()) {
     for (const state::MemberPort& port : member.report->ports) {
       if (port.is_on_fabric() || at_port_.contains(port.place.key())) continue;
       at_port_[port.place.key()] = &entries_.emplace_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "infiniband_exporter/analysis/checks/changed_links.h"
+#include "infiniband_exporter/analysis/timeline/device_events.h"
 #include "infiniband_exporter/analysis/timeline/link_downs.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/state/links.h"
@@ -27,7 +28,7 @@ std::string times_today(const LinkHistory& link) {
   return count > 1 ? fmt::format(" ({} time in 24 h)", ordinal(count)) : "";
 }
 
-// Those of a link that fell meanwhile count too: the record is to show what training hides from link_errors.
+// Those of a link that went down meanwhile count too: the record is to show what training hides from link_errors.
 std::uint64_t errors_between(const PortRecord* earlier, const PortRecord* later) {
   if (earlier == nullptr || later == nullptr || earlier->trend.present != later->trend.present) return 0;
   return later->errors() - std::min(later->errors(), earlier->errors());
@@ -62,17 +63,17 @@ class EventFinder {
     const bool has_fabric = after_.topology && !after_.topology_is_remembered;
     const state::LinkTable table(after_, has_fabric);
     if (has_fabric) {
-      add_device_events();
-      add_replacement_events();
+      devices_.add_device_events();
+      devices_.add_replacement_events();
       const bool is_same_topology = before_.topology == after_.topology;
       for (const Edge& edge : is_same_topology ? changed_edges(after_, history_) : edges_of(*after_.topology))
         add_link_events(table.row_of(edge));
       for (const Link& link : table.lost()) add_lost_link_events(link);
-      add_master_event();
-      add_cable_events();
+      devices_.add_master_event();
+      devices_.add_cable_events();
     }
     if (after_.host != before_.host) {
-      add_adapter_events();
+      devices_.add_adapter_events();
       for (const Link& link : table.own()) add_own_link_events(link);
     }
     discount_forgotten_downs();
@@ -82,9 +83,7 @@ class EventFinder {
 
  private:
   void add(std::string_view type, Place place, const std::string& what) {
-    place = after_.with_neighbor(std::move(place));
-    std::string summary = fmt::format("{} {}", place.brief(), what);
-    events_.push_back({after_.wall_time, std::string(type), "", std::move(place), std::move(summary)});
+    events_.push_back(make_event(after_, type, std::move(place), what));
   }
 
   void note(const Place& place, state::LinkValues values) {
@@ -141,34 +140,6 @@ class EventFinder {
     });
   }
 
-  void add_device_events() {
-    if (after_.departures == before_.departures) return;
-    for (const bool switches : {true, false}) {
-      const auto is_reported = [&](const Identity& device) {
-        return device.is_switch() == switches && after_.watch.shard.owns(device.guid);
-      };
-      for (const auto& [device, since] : after_.departures->devices) {
-        if (is_reported(device) && before_.departures->find_device(device.guid) == nullptr)
-          add(event_type::kDeviceVanished, place_of(device), "vanished from the fabric");
-      }
-      for (const auto& [device, since] : before_.departures->devices) {
-        if (is_reported(device) && after_.topology->find(device.guid))
-          add(event_type::kDeviceReturned, place_of(device), "is back after " + spell_duration(after_.time - since));
-      }
-    }
-  }
-
-  // The event is at the new device, and has the old one as its peer, so that either finds it.
-  void add_replacement_events() {
-    for (const auto& [old_device, new_device] : after_.transitions.replacements) {
-      if (!after_.watch.shard.owns(new_device.guid)) continue;
-      add(event_type::kDeviceReplaced,
-          {.guid = new_device.guid, .name = new_device.name, .peer_guid = old_device.guid, .peer = old_device.name},
-          fmt::format("({}) has replaced {} ({}) on the same cables", format_guid(new_device.guid),
-                      place_of(old_device).brief(), format_guid(old_device.guid)));
-    }
-  }
-
   const PortRecord* earlier_record(DeviceIndex index, std::uint8_t port) const {
     if (before_.topology == after_.topology) return before_.find_port(index, port);
     const auto found = before_.topology ? before_.topology->find(after_.topology->devices[index].guid) : std::nullopt;
@@ -189,10 +160,10 @@ class EventFinder {
     const auto& [near, far] = link.ends;
     const Topology& topology = *after_.topology;
     if (!after_.watch.shard.owns(topology.devices[near.index])) return;
-    const LinkEnd& witness = after_.follows(topology.devices[near.index]) ? near : far;
+    const LinkEnd& followed = after_.follows(topology.devices[near.index]) ? near : far;
     const bool cuts_us_off = after_.local && after_.local->state == PortState::down && !far.is_switch() &&
                              (topology.local_device == far.index || topology.local_device == near.index);
-    const LinkObservation seen = observe(witness.index, witness.number, cuts_us_off || link.is_down(), link.rate);
+    const LinkObservation seen = observe(followed.index, followed.number, cuts_us_off || link.is_down(), link.rate);
     const auto known = history_.links.find(link.key());
     const bool was_down = known != history_.links.end() && known->second.down_since;
     if (known != history_.links.end() || seen.is_down || seen.counted_downs() > 0) follow(link.place(), seen);
@@ -290,59 +261,6 @@ class EventFinder {
       link.awaits_count = false;
   }
 
-  void add_cable_events() {
-    for (const auto& [guid, record] : after_.physical) {
-      const state::PhysicalRecord* earlier = before_.find_physical(guid);
-      if (earlier == nullptr || earlier == record.get() || earlier->revision == record->revision) continue;
-      const auto index = after_.topology->find(guid);
-      if (!index) continue;
-      for (const state::ModuleRecord& module : record->modules) {
-        const std::string was = before_.serial_number_at({guid, module.number});
-        if (!was.empty() && was != module.last_serial_number) add_cable_event(*index, module, was);
-      }
-    }
-  }
-
-  // Both ends of a cable report its number, and the first to do so makes the event.
-  void add_cable_event(DeviceIndex index, const state::ModuleRecord& module, const std::string& was) {
-    const Device& device = after_.topology->devices[index];
-    const Port* port = device.find_port(module.number);
-    const Place place = port != nullptr ? after_.place_at(index, *port) : place_of(device, module.number);
-    const auto far_index = after_.topology->find(place.peer_guid);
-    const LostLink* lost = after_.departures->find_link(device.guid, module.number);  // It may not be up yet.
-    const Identity* peer = far_index ? &after_.topology->devices[*far_index] : lost != nullptr ? &lost->peer : nullptr;
-    const Place cable =
-        peer != nullptr ? place_of_cable(device, module.number, *peer, place.peer_port.value_or(0)) : place;
-    const bool is_filed_at_peer = cable.key() != place.key();
-    if ((is_filed_at_peer ? after_ : before_).serial_number_at(place.far_end()) == module.last_serial_number) return;
-    if (const auto link = history_.links.find(cable.key()); link != history_.links.end())
-      discount_link_downs(link->second);
-    add(event_type::kCableChanged, cable,
-        fmt::format("has the cable {} at {}, and had {}", module.last_serial_number,
-                    place_of(device, module.number).brief(), was));
-  }
-
-  void add_master_event() {
-    if (!after_.managers.complete) return;
-    std::vector<Identity> masters;
-    for (const Guid guid : after_.managers.masters()) {
-      const auto index = after_.topology->find(guid);
-      masters.push_back(index ? Identity(after_.topology->devices[*index]) : Identity{.guid = guid});
-    }
-    const auto earlier = std::exchange(history_.masters, masters);
-    if (!earlier || std::ranges::equal(*earlier, masters, {}, &Identity::guid, &Identity::guid)) return;
-    const auto names_of = [](const std::vector<Identity>& list) {
-      std::vector<std::string> names;
-      names.reserve(list.size());
-      for (const Identity& master : list) names.push_back(place_of(master).describe());
-      return names.empty() ? "none" : join(names, " and ");
-    };
-    events_.push_back(
-        {after_.wall_time, std::string(event_type::kSmChanged), "",
-         place_of(masters.empty() ? earlier->front() : masters.front()),
-         fmt::format("the master subnet manager is now {}, and was {}", names_of(masters), names_of(*earlier))});
-  }
-
   // On Ethernet it is mostly the interface that counts. A bond's members have nothing else.
   static LinkObservation observe_own_port(const Link& link, const state::LocalPortRecord& known) {
     const state::OwnPort& own = link.own();
@@ -362,7 +280,7 @@ class EventFinder {
     const state::AdapterRecord* earlier = before_.host->find_adapter(own.adapter->name);
     const state::LocalPortRecord* known = earlier != nullptr ? earlier->find_port(own.record->number) : nullptr;
     if (known == nullptr) return;
-    if (own.cable != nullptr) add_own_cable_event(own);
+    if (own.cable != nullptr) devices_.add_own_cable_event(own);
     const bool comes_and_goes =
         own.record->role == host::Role::virtual_port && !own.record->is_vital;  // With its pods.
     if (!known->active_at || own.port == nullptr || !own.port->state || comes_and_goes) return;
@@ -386,40 +304,12 @@ class EventFinder {
     }
   }
 
-  void add_own_cable_event(const state::OwnPort& own) {
-    const Place place = own.place();
-    const state::LocalCableRecord* earlier = before_.host->find_cable(place);
-    const state::ModuleRecord* was = earlier != nullptr ? earlier->physical.find_module(own.record->number) : nullptr;
-    const state::ModuleRecord* now = own.cable->physical.find_module(own.record->number);
-    if (was == nullptr || now == nullptr || was->last_serial_number.empty() ||
-        was->last_serial_number == now->last_serial_number)
-      return;
-    if (const auto link = history_.links.find(place.key()); link != history_.links.end())
-      discount_link_downs(link->second);
-    add(event_type::kCableChanged, place,
-        fmt::format("has the cable {}, and had {}", now->last_serial_number, was->last_serial_number));
-  }
-
-  void add_adapter_events() {
-    for (const std::string& name : after_.transitions.replaced_adapters)
-      add(event_type::kDeviceReplaced, {.device = name},
-          "is another card, with the GUID " + after_.host->find_adapter(name)->node_guid);
-    for (const state::AdapterRecord& adapter : after_.host->adapters) {
-      const state::AdapterRecord* earlier = before_.host->find_adapter(adapter.name);
-      if (earlier == nullptr) continue;
-      if (adapter.is_missing && earlier->device)
-        add(event_type::kDeviceVanished, {.device = adapter.name}, "vanished from this host");
-      if (adapter.device && earlier->is_missing)
-        add(event_type::kDeviceReturned, {.device = adapter.name},
-            "is back after " + spell_duration(adapter.seen_at - earlier->seen_at));
-    }
-  }
-
   const World& before_;
   const World& after_;
   state::History& history_;
   std::vector<state::LinkNote>& notes_;
   std::vector<Event> events_;
+  DeviceEvents devices_{before_, after_, history_, events_};
 };
 
 }  // namespace

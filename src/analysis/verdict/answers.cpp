@@ -144,6 +144,24 @@ answers::Explanation merge_explanations(std::vector<answers::Explanation> parts,
   return best;
 }
 
+Status status_of_explanation(const answers::Explanation& answer) {
+  return answer.cause == to_string(Cause::unknown) ? Status::unknown : Status::ok;
+}
+
+Status status_of_probe(bool has_succeeded, bool is_conclusive) {
+  if (has_succeeded) return Status::ok;
+  return is_conclusive ? Status::critical : Status::unknown;
+}
+
+std::vector<std::string> describe_misplaced_cables(const Report& report) {
+  std::vector<std::string> summaries;
+  for (const Finding& finding : report.findings) {
+    if (is_of(finding, checks::rail_mismatch) || is_of(finding, checks::link_miswired))
+      summaries.push_back(finding.summary());
+  }
+  return summaries;
+}
+
 answers::Report::Checked count_checked(const state::World& world) {
   answers::Report::Checked checked;
   if (world.fabric_is_current()) {

@@ -91,8 +91,8 @@ class CoverageCounter {
 
   void count_own_adapters() {
     const state::HostRecord& host = *context_.world.host;
-    if (!context_.host.is_open()) {
-      const bool is_off = context_.host.state == Gate::State::off;
+    if (!context_.host.is_ready()) {
+      const bool is_off = context_.host.state == Readiness::State::off;
       const Coverage blocked{State::unread, DoubtCode::host_unread, context_.host.reason, /*is_general=*/true};
       return book({.own_adapter = &no_name_}, is_off ? Coverage::of(State::switched_off) : Coverage(blocked));
     }
@@ -106,10 +106,10 @@ class CoverageCounter {
 
   // Where no device is known, the fabric counts as one. general_doubts() says why it cannot be read.
   void count_fabric_without_devices() {
-    if (context_.fabric.is_open()) return;
+    if (context_.fabric.is_ready()) return;
     const state::Watch& watch = context_.world.watch;
     const bool is_wanted = watch.parts.fabric && watch.interests.reads(row_.subject);
-    if (context_.fabric.state == Gate::State::blocked && is_wanted) {
+    if (context_.fabric.state == Readiness::State::blocked && is_wanted) {
       book({}, Coverage::unread_as_reported());
     } else if (!has_counted_ || !watch.parts.fabric) {
       book({}, Coverage::of(is_wanted ? State::unsupported : State::switched_off));
@@ -197,7 +197,7 @@ std::string_view to_string(Coverage::State state) {
 
 CoverageTable make_coverage_table(const CheckContext& context, const CoverageTable& earlier) {
   CoverageTable coverage_table{.general = general_doubts(context)};
-  if (context.fabric.is_open()) coverage_table.by_device.resize(context.topology().devices.size());
+  if (context.fabric.is_ready()) coverage_table.by_device.resize(context.topology().devices.size());
   for (const coverage::Row& row : coverage::kRows)
     coverage::CoverageCounter(context, row, coverage_table).count(earlier);
   return coverage_table;

@@ -12,13 +12,13 @@ namespace {
 void add_fabric_doubts(const CheckContext& context, std::vector<Doubt>& doubts) {
   using enum DoubtCode;
   const state::World& world = context.world;
-  if (context.fabric.state == Gate::State::off) return;
+  if (context.fabric.state == Readiness::State::off) return;
   const auto add = [&](DoubtCode code, std::string message) { doubts.push_back({code, {}, std::move(message)}); };
   if (world.discovery.error) add(fabric_unread, world.discovery.error->message);
   if (world.sweep_error) add(fabric_unread, world.sweep_error->message);
-  if (!context.fabric.is_open() && !world.discovery.error && !world.sweep_error)
+  if (!context.fabric.is_ready() && !world.discovery.error && !world.sweep_error)
     add(fabric_unread, context.fabric.reason);
-  if (!context.fabric.is_open() || world.sweep_error) return;
+  if (!context.fabric.is_ready() || world.sweep_error) return;
 
   if (const unsigned count = context.topology().blind_spots; count > 0)
     add(fabric_unread,
@@ -78,11 +78,11 @@ bool lacks_data_port(const CheckContext& context) {
     const bool may_be_a_guests_rail = end.device.is_in_guest && !end.port.is_ethernet() && end.port.guid;
     has_spare = has_spare || end.record.role == host::Role::spare || may_be_a_guests_rail;
   }
-  return has_spare && !context.fabric.is_open();
+  return has_spare && !context.fabric.is_ready();
 }
 
 void add_host_doubts(const CheckContext& context, std::vector<Doubt>& doubts) {
-  if (!context.host.is_open()) return;
+  if (!context.host.is_ready()) return;
   const auto add = [&](DoubtCode code, std::string message) {
     doubts.push_back({code, {.is_whole_host = true}, std::move(message)});
   };

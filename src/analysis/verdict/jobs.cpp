@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/base/text.h"
 #include "infiniband_exporter/formats/hostlist.h"
 #include "infiniband_exporter/state/names.h"

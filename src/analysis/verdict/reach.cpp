@@ -101,9 +101,14 @@ std::optional<Exposure> Reach::exposure_of(const Hosts& hosts, const Place& plac
   if (!place.port && std::ranges::binary_search(hosts.switches, *near)) return Exposure::direct;
   if (!hosts.are_several) return std::nullopt;
   const std::vector<std::uint32_t>& around = lost_neighbours_[*near];
-  const bool is_on_path = far              ? lies_between(hosts, {&*near, 1}, {&*far, 1}, 1)
-                          : around.empty() ? lies_between(hosts, {&*near, 1}, {&*near, 1}, 0)
-                                           : lies_between(hosts, around, around, 2);
+  bool is_on_path = false;
+  if (far) {
+    is_on_path = lies_between(hosts, {&*near, 1}, {&*far, 1}, 1);
+  } else if (around.empty()) {
+    is_on_path = lies_between(hosts, {&*near, 1}, {&*near, 1}, 0);
+  } else {
+    is_on_path = lies_between(hosts, around, around, 2);
+  }
   return is_on_path ? std::optional(Exposure::path) : std::nullopt;
 }
 

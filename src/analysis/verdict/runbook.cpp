@@ -36,11 +36,11 @@ Placeholders placeholders_of(const Finding& finding) {
   const auto guid_text = [](Guid guid) { return guid != 0 && !is_made_up(guid) ? format_guid(guid) : ""; };
   const auto port_text = [](std::optional<unsigned> port) { return port ? std::to_string(*port) : ""; };
   const Place& place = finding.place;
-  // Any other witness is a further chip of the same XDR switch.
+  // Any other reporting_end is a further chip of the same XDR switch.
   const bool is_at_far_end =
-      finding.witness != 0 && finding.witness != place.guid && finding.witness == place.peer_guid;
+      finding.reporting_end != 0 && finding.reporting_end != place.guid && finding.reporting_end == place.peer_guid;
   Place end = is_at_far_end ? place.far_end() : place;
-  if (finding.witness != 0) end.guid = finding.witness;
+  if (finding.reporting_end != 0) end.guid = finding.reporting_end;
   return {{"GUID", guid_text(place.guid)},   {"PORT", port_text(place.port)}, {"END_GUID", guid_text(end.guid)},
           {"END_PORT", port_text(end.port)}, {"DEVICE", place.device},        {"NETDEV", place.netdev},
           {"SERIAL", finding.serial_number}};

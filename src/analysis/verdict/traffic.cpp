@@ -104,20 +104,21 @@ answers::Traffic traffic_of(const state::World& world, const std::vector<Guid>& 
   return all;
 }
 
-std::optional<answers::Finding> find_idle_job(const state::World& world, const std::string& id, std::string_view nodes,
-                                              const answers::Traffic& traffic) {
+void check_for_idle_job(const state::World& world, const Options& options, const Job& job,
+                        const answers::Traffic& traffic, answers::Verdict& verdict) {
+  if (options.ignored.contains(kIdleJob)) return;
   std::optional<double> both = traffic.transmit_bytes_per_second;
   add_to(both, traffic.receive_bytes_per_second);
-  const std::size_t count = formats::expand_hostlist(nodes).value_or(std::vector<std::string>()).size();
+  const std::size_t count = formats::expand_hostlist(job.nodes).value_or(std::vector<std::string>()).size();
   double ports = 0;
   for (const Rail& rail : traffic.rails) ports += rail.ports;
-  if (count < 2 || !both || *both >= kNextToNothing * ports) return std::nullopt;
+  if (count < 2 || !both || *both >= kNextToNothing * ports) return;
   answers::Finding finding = finding_of_no_place(
       kIdleJob, Severity::info, world.wall_time,
-      fmt::format("job {} moves next to nothing over RDMA on its {} nodes; it may hang, or have fallen back to TCP", id,
-                  count));
+      fmt::format("job {} moves next to nothing over RDMA on its {} nodes; it may hang, or have fallen back to TCP",
+                  job.id, count));
   finding.jobs.reset();
-  return finding;
+  verdict.findings.push_back(std::move(finding));
 }
 
 }  // namespace ibx::analysis

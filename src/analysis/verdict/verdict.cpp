@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 #include "infiniband_exporter/analysis/cluster/member_verdicts.h"
 #include "infiniband_exporter/analysis/layout/paths.h"
 #include "infiniband_exporter/analysis/verdict/footprint.h"
@@ -69,6 +69,11 @@ void add_coverage(const state::World& world, const CoverageTable& coverage_table
        fmt::format("this is shard {}/{}, and other shards read {}", shard.number, shard.count, join_some(names))});
 }
 
+Status status_of_lists(const Verdict& verdict) {
+  const Severity worst = verdict.findings.empty() ? Severity::info : verdict.findings.front().severity;
+  return status_of(worst, !verdict.doubts.empty());
+}
+
 // Returns whether some traffic cannot get through.
 bool judge_paths(const state::World& world, const Traces& paths, Verdict& verdict) {
   bool is_broken = std::ranges::any_of(paths.round_trips, [](const auto& end) { return !end.second; });
@@ -101,6 +106,14 @@ Status worse_of(Status one, Status other) {
 Status status_of(Severity worst, bool has_doubts) {
   if (worst != Severity::info) return worst == Severity::critical ? Status::critical : Status::warning;
   return has_doubts ? Status::unknown : Status::ok;
+}
+
+Verdict without_members(Verdict verdict) {
+  std::erase_if(verdict.findings, [](const Finding& finding) { return finding.is_joined; });
+  std::erase_if(verdict.silenced, [](const SilencedFinding& entry) { return entry.finding.is_joined; });
+  std::erase_if(verdict.doubts, [](const Doubt& doubt) { return !doubt.place.host().empty(); });
+  verdict.status = status_of_lists(verdict);
+  return verdict;
 }
 
 std::vector<Subject> Verdict::not_checked() const {
@@ -166,14 +179,13 @@ Verdict Judge::judge(const Scope& scope) {
   std::set<const state::Member*> in_scope = footprint ? footprint->members() : std::set<const state::Member*>();
   add_coverage(world, snapshot_.report->coverage_table, footprint ? &*footprint : nullptr, in_scope, verdict);
   std::vector<const state::Member*> members(in_scope.begin(), in_scope.end());
-  for (const state::Member& member :
-       world.cluster && !footprint ? std::span(world.cluster->members) : std::span<const state::Member>())
-    members.push_back(&member);
+  if (!footprint) {
+    for (const state::Member& member : world.members()) members.push_back(&member);
+  }
   add_members_to(verdict, snapshot_, members, !footprint);
   const bool is_broken = scope.paths != nullptr && judge_paths(world, *scope.paths, verdict);
 
-  const Severity worst = verdict.findings.empty() ? Severity::info : verdict.findings.front().severity;
-  verdict.status = is_broken ? Status::critical : status_of(worst, !verdict.doubts.empty());
+  verdict.status = is_broken ? Status::critical : status_of_lists(verdict);
   return verdict;
 }
 

@@ -34,7 +34,8 @@ class ClusterSource final : public Source {
     if (cancelled()) return kShortestRest;
     failing_.report(describe_failures(replies));
     state::World world = *wiring_.world();
-    std::tie(world.time, world.wall_time) = std::pair(clock().now(), clock().wall(clock().now()));
+    world.time = clock().now();
+    world.wall_time = clock().wall(clock().now());
     analysis::ClusterRound round = analysis::place_members(std::move(replies), world, analysis::Trust::own_host);
     std::erase_if(notes_, [&](const auto& note) { return world.time - note.second > 1h; });
     for (const auto& [note, time] : notes_) round.cluster.notes.push_back(note);

@@ -55,8 +55,10 @@ DeviceReading reading_in(const FabricDump& dump, DeviceIndex device, GroupSet gr
   reading.groups = groups;
   CounterSet wanted = counters_of(Group::fec);  // It is judged wherever it is known.
   for (const Group group : kGroups) wanted |= groups.has(group) ? counters_of(group) : 0;
-  for (PortReading& port : reading.ports)
-    std::tie(port.present, port.saturated) = std::pair(port.present & wanted, port.saturated & wanted);
+  for (PortReading& port : reading.ports) {
+    port.present = port.present & wanted;
+    port.saturated = port.saturated & wanted;
+  }
   reading.status(Group::base).error = reading.contact != Contact::answered;
   return reading;
 }
@@ -71,7 +73,8 @@ void take_readings(const FabricDump& dump, const Interests& interests, Time now,
   RouteReport routes =
       analysis::report_routes(dump.topology, analysis::audit_routes(dump.topology, dump.tables, dump.static_switches));
   for (RouteReport::Fault& loop : routes.credit_loops) loop.evidence += ", unless they use several service levels";
-  std::tie(routes.tables, routes.time) = std::pair(dump.tables.size(), now);
+  routes.tables = dump.tables.size();
+  routes.time = now;
   store.put(std::move(routes));
 }
 

@@ -81,9 +81,10 @@ class OwnCableSource final : public Source {
     const Duration interval = *wiring_.config.register_sets.agenda.interval(set);
     const std::scoped_lock lock(mutex_);
     const auto [turn, is_first] = turns_.try_emplace({cable.key(), set});
-    const bool is_hurried = turn->second.has_had_event || cable.near().registers->status(set).has_failed() ||
-                            cable.near().registers->status(set).outcome == RegisterStatus::Outcome::not_asked;
-    const Duration pause = turn->second.has_had_event ? kShortestPause : is_hurried ? interval / 10 : interval;
+    const RegisterStatus& status = cable.near().registers->status(set);
+    const bool is_unread = status.has_failed() || status.outcome == RegisterStatus::Outcome::not_asked;
+    Duration pause = is_unread ? interval / 10 : interval;
+    if (turn->second.has_had_event) pause = kShortestPause;
     if (!is_first && now - turn->second.read_at < std::min(pause, interval)) return false;
     if (std::exchange(turn->second, {now}).has_had_event) after_event_.insert(turn->first);
     return true;
@@ -120,14 +121,17 @@ class OwnCableSource final : public Source {
   Result<RegisterReading> read_infiniband(const Link& cable, RegisterSet set, const Cancelled& cancelled) {
     const host::Port& port = *cable.own().port;
     BackendOptions options = wiring_.config.backend;
-    std::tie(options.device, options.port) = std::pair(cable.own().adapter->name, port.number);
+    options.device = cable.own().adapter->name;
+    options.port = port.number;
     const auto local_port = sources::port_to_use(options);
     if (!local_port) return fail(Error{local_port.error().message, Error::Cause::unavailable});
     if (!port.guid || !port.lid || !is_unicast(static_cast<Lid>(*port.lid))) return fail("the port has no LID yet");
     Topology alone;
     alone.local_port = *local_port;
     Device& device = alone.devices.emplace_back();
-    std::tie(device.guid, device.lid, device.route) = std::tuple(*port.guid, *port.lid, std::vector<std::uint8_t>());
+    device.guid = *port.guid;
+    device.lid = *port.lid;
+    device.route = std::vector<std::uint8_t>();
     device.ports.push_back({static_cast<std::uint8_t>(port.number), PortState::active, port.infiniband_rate()});
     if (!reader_) {
       reader_.emplace(wiring_.config.register_sets, Shard(),

@@ -28,8 +28,8 @@ class RegisterSource final : public Source {
     for (const Event& event : wiring_.config.mode == Mode::daemon ? events : std::span<const Event>()) {
       const Place& place = event.place;
       if (!event_type::is_of_link(event.type) || place.is_in_a_host()) continue;
-      reader_.hurry({place.guid, place.port.value_or(0)});
-      reader_.hurry({place.peer_guid, place.peer_port.value_or(0)});
+      reader_.read_again_soon({place.guid, place.port.value_or(0)});
+      reader_.read_again_soon({place.peer_guid, place.peer_port.value_or(0)});
     }
   }
 

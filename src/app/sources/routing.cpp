@@ -15,9 +15,9 @@ class RoutingSource final : public Source {
 
   Duration read(const Cancelled& cancelled) override {
     const Clock& clock = wiring_.seams.clock;
-    const bool is_due = clock.now() >= due_ || (is_hurried_ && clock.now() >= rested_at_);
+    const bool is_due = clock.now() >= due_ || (has_fabric_changed_ && clock.now() >= rested_at_);
     if (!is_due || !wiring_.world()->fabric_is_current()) return kShortestRest;
-    is_hurried_ = false;
+    has_fabric_changed_ = false;
     RouteReport report = read_round(cancelled);
     for (unsigned rounds = 1; !report.is_settled && rounds < kMostRounds && !cancelled(); ++rounds) {
       // A larger fabric takes longer to read, and its manager longer to route.
@@ -44,7 +44,7 @@ class RoutingSource final : public Source {
       const bool is_news_of_fabric =
           event.check.empty() && event.type != event_type::kExporterStarted && !event.place.is_in_a_host();
       const bool is_of_host = event.place.port ? !event.place.peer_is_switch : false;
-      if (is_news_of_fabric && !is_of_host) is_hurried_ = true;
+      if (is_news_of_fabric && !is_of_host) has_fabric_changed_ = true;
     }
   }
 
@@ -122,7 +122,7 @@ class RoutingSource final : public Source {
   std::map<Guid, std::size_t> earlier_digests_;
   Time due_ = Time::min();
   Time rested_at_ = Time::min();
-  std::atomic<bool> is_hurried_ = false;
+  std::atomic<bool> has_fabric_changed_ = false;
 };
 
 std::unique_ptr<Source> make_routing_source(const Wiring& wiring) {

@@ -60,20 +60,23 @@ answers::Json made_printable(answers::Json json) {
   return json;
 }
 
-Result<int> print(const Config& config, const Result<std::string>& json, const Render& render) {
-  if (!json) return fail(json.error());
+Result<int> print_json(const Config& config, answers::Json json, const Render& render) {
+  const std::string as_json = config.format == Format::json ? answers::dump(json) + '\n' : "";
+  if (config.format != Format::csv) json = made_printable(std::move(json));
+  Rendered rendered = render(json);  // Also for JSON, since it throws for another program's answer.
+  if (config.format == Format::json) rendered.text = as_json;
+  if (json.contains("dump")) {
+    const std::string origin = printable(fmt::format("This is from {}.", describe_dump(json.at("dump")))) + '\n';
+    if (config.format == Format::text) rendered.text += origin;
+    if (config.format == Format::csv) fmt::print(stderr, "{}", origin);
+  }
+  return write_all(STDOUT_FILENO, rendered.text).map([&] { return rendered.status; });
+}
+
+Result<int> print(const Config& config, const Result<std::string>& text, const Render& render) {
+  if (!text) return fail(text.error());
   try {
-    answers::Json value = answers::Json::parse(*json);
-    const std::string as_json = config.format == Format::json ? answers::dump(value) + '\n' : "";
-    if (config.format != Format::csv) value = made_printable(std::move(value));
-    Rendered rendered = render(value);  // Also for JSON, since it throws for another program's answer.
-    if (config.format == Format::json) rendered.text = as_json;
-    if (value.contains("dump")) {
-      const std::string origin = printable(fmt::format("This is from {}.", describe_dump(value.at("dump")))) + '\n';
-      if (config.format == Format::text) rendered.text += origin;
-      if (config.format == Format::csv) fmt::print(stderr, "{}", origin);
-    }
-    return write_all(STDOUT_FILENO, rendered.text).map([&] { return rendered.status; });
+    return print_json(config, answers::Json::parse(*text), render);
   } catch (const answers::Json::exception& exception) {
     return fail(foreign_answer(exception));
   }

@@ -92,12 +92,16 @@ Result<formats::JobLog> entries_from_json(std::string_view text) {
 Result<Crash> describe_crash(const formats::JobLog& log, Parameters given, const Config& config, WallTime now) {
   Crash crash{.reading = read_with_names(log, config), .time = now, .nodes = given["nodes"]};
   const auto set_time = [&](std::optional<WallTime> time, Crash::TimeSource source) {
-    if (time) std::tie(crash.time, crash.time_source) = std::pair(*time, source);
+    if (time) {
+      crash.time = *time;
+      crash.time_source = source;
+    }
   };
   if (const std::string id(trim(given["job"]));
       !id.empty() && crash.nodes.empty() && (config.collectors.has("slurm") || config.mode == Mode::command)) {
     const sources::PastJob job = sources::find_job(config.slurm, id).value_or(sources::PastJob());
-    std::tie(crash.nodes, crash.job_started_at) = std::pair(job.nodes, job.started_at);
+    crash.nodes = job.nodes;
+    crash.job_started_at = job.started_at;
     set_time(job.ended_at, Crash::TimeSource::job);
   }
   set_time(crash.reading.time, Crash::TimeSource::log);

@@ -35,10 +35,8 @@ void write_neighbor_map(const state::Cluster& cluster, const std::function<void(
       labels[std::to_string(number)] = place.peer_port_label;
       const Json ends{{{"guid", format_guid(guid)}, {"port", number}, {"port_label", place.peer_port_label}},
                       {{"guid", format_guid(place.guid)}, {"port", place.port}}};
-      const bool is_known = cluster.member_at(place.guid)->is_answering();
-      add_link({{"state", !is_known     ? "unknown"
-                          : port->is_up ? "active"
-                                        : "down"},
+      const char* state = port->is_up ? "active" : "down";
+      add_link({{"state", cluster.member_at(place.guid)->is_answering() ? state : "unknown"},
                 {"rate", port->rate.empty() ? Json() : Json(port->rate)},
                 {"bytes_per_second", nullptr},
                 {"ends", ends}});

@@ -138,9 +138,8 @@ class DeviceQuery {
 
   // Bad luck alone must not make a device look dead, so what a whole reading hangs on is asked for again.
   bool may_ask_again(unsigned tries, bool is_vital) const {
-    const unsigned chances = channel_.fabric_loses_requests() ? kChancesUnderLoss
-                             : is_vital && !job_.was_silent   ? 2
-                                                              : 1;
+    unsigned chances = is_vital && !job_.was_silent ? 2 : 1;
+    if (channel_.fabric_loses_requests()) chances = kChancesUnderLoss;
     return tries < chances && !is_late();
   }
 

@@ -63,7 +63,8 @@ mad::Task<PortsRead> read_ports(mad::Channel& channel, const Route& route, Devic
   }
   const auto keep = [&](Port port) {
     Port& kept = *device.find_port(port.number);
-    std::tie(port.peer, port.peer_port) = std::tie(kept.peer, kept.peer_port);
+    port.peer = kept.peer;
+    port.peer_port = kept.peer_port;
     kept = port;
     std::erase(result.unanswered, port.number);
   };

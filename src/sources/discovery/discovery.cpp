@@ -77,7 +77,10 @@ void Discovery::refresh(const Changes& changes) {
   const std::scoped_lock lock(mutex_);
   if (setup_.ttl == Duration::zero()) return;
   const bool can_update = setup_.update && published_ > 0;
-  if (setup_.scan) std::tie(scan_due_, scans_left_) = std::pair(clock_.now(), kMostScansForASweep);
+  if (setup_.scan) {
+    scan_due_ = clock_.now();
+    scans_left_ = kMostScansForASweep;
+  }
   is_owed_ |= changes.whole_in.has_value();
   if (changes.whole_in) due_ = std::min(due_, clock_.now() + *changes.whole_in);
   Time& due = can_update ? update_due_ : due_;

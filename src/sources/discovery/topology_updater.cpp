@@ -177,7 +177,9 @@ class Inspection {
     if (!index) index = added_.contains(node.guid) ? added_.at(node.guid) : add_device(node);
     Device& found = device(*index);
     require(found.type == node.type && index != known_.local_device);
-    std::tie(found.node_guid, found.system_guid, found.model) = std::tie(node.node_guid, node.system_guid, node.model);
+    found.node_guid = node.node_guid;
+    found.system_guid = node.system_guid;
+    found.model = node.model;
     return {*index, node.port};
   }
 

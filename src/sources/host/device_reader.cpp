@@ -60,7 +60,7 @@ void read_gids(const Directory& directory, bool iwarp, std::optional<unsigned>& 
     gid.type = iwarp ? GidType::iwarp : GidType::ib;
     if (port.is_roce) {
       const std::string type = directory.text("gid_attrs/types/" + slot);
-      gid.type = type.empty() ? GidType::unknown : type == "RoCE v2" ? GidType::roce_v2 : GidType::roce_v1;
+      if (!type.empty()) gid.type = type == "RoCE v2" ? GidType::roce_v2 : GidType::roce_v1;
     }
     if (port.is_ethernet()) gid.netdev = directory.text("gid_attrs/ndevs/" + slot);
     port.gids.push_back(std::move(gid));

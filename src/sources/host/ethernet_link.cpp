@@ -66,11 +66,11 @@ Result<std::vector<std::uint8_t>> read_module_memory(const std::string& netdev, 
 }
 
 std::string_view name_of_fec(std::uint32_t mode) {
-  return mode == ETHTOOL_LINK_MODE_FEC_NONE_BIT    ? "none"
-         : mode == ETHTOOL_LINK_MODE_FEC_RS_BIT    ? "rs"
-         : mode == ETHTOOL_LINK_MODE_FEC_BASER_BIT ? "baser"
-         : mode == ETHTOOL_LINK_MODE_FEC_LLRS_BIT  ? "llrs"
-                                                   : "";
+  if (mode == ETHTOOL_LINK_MODE_FEC_NONE_BIT) return "none";
+  if (mode == ETHTOOL_LINK_MODE_FEC_RS_BIT) return "rs";
+  if (mode == ETHTOOL_LINK_MODE_FEC_BASER_BIT) return "baser";
+  if (mode == ETHTOOL_LINK_MODE_FEC_LLRS_BIT) return "llrs";
+  return "";
 }
 
 }  // namespace

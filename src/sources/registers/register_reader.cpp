@@ -43,21 +43,21 @@ bool RegisterReader::covers(RegisterSet set, const Device& device) const {
   return options_.agenda.covers(set, device) && shard_.owns(device) && is_unicast(device.lid);
 }
 
-void RegisterReader::hurry(PortId port) {
+void RegisterReader::read_again_soon(PortId port) {
   const std::scoped_lock lock(mutex_);
-  hurried_.insert(port);
+  changed_ports_.insert(port);
 }
 
 std::vector<RegisterJob> RegisterReader::plan_jobs(const Topology& topology, const Departures& departures) {
-  std::set<PortId> hurried;
+  std::set<PortId> changed_ports;
   {
     const std::scoped_lock lock(mutex_);
-    hurried.swap(hurried_);
+    changed_ports.swap(changed_ports_);
   }
   // Going through all devices takes some milliseconds on a large fabric, and no turn needs to be kept to the second.
   const Time now = clock_.now();
   const Duration rest = std::min<Duration>(1s, topology.devices.size() * 1ms);
-  if (hurried.empty() && now < planned_at_ + rest) return {};
+  if (changed_ports.empty() && now < planned_at_ + rest) return {};
   planned_at_ = now;
   std::erase_if(turns_, [&](const auto& entry) { return !topology.find(entry.first); });
 
@@ -74,7 +74,7 @@ std::vector<RegisterJob> RegisterReader::plan_jobs(const Topology& topology, con
       const bool is_due = now >= turns.due[static_cast<std::size_t>(set)];
       RegisterJob job{index, set, {}, {}, options_.keys.key_of(device.guid)};
       if (!is_due && set != RegisterSet::hardware && turns.silences[static_cast<std::size_t>(set)] < 2)
-        job.only_ports = ports_of(device.guid, hurried);
+        job.only_ports = ports_of(device.guid, changed_ports);
       if (!is_due && job.only_ports.empty()) continue;
       for (const Port& port : device.ports) {
         const bool is_asked = is_due || std::ranges::count(job.only_ports, port.number) > 0;
@@ -155,7 +155,8 @@ void RegisterReader::learn_of_model(const Device& device, const RegisterReading&
   if (reading.status.has_failed()) model.first_asked.erase(device.guid);
 }
 
-// The devices that are not asked count as ignoring us, as their scouts do. They stay due, for when a scout answers.
+// The devices that are not asked count as ignoring us, as the first of their model do. They stay due, for when one of
+// those answers.
 std::vector<RegisterReading> RegisterReader::pass_over(const Topology& topology, const std::vector<RegisterJob>& jobs) {
   std::vector<RegisterReading> readings;
   for (const RegisterJob& job : jobs) {

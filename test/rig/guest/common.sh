@@ -26,6 +26,23 @@ without_boot_id() { unshare --mount sh -c 'mount -t proc -o subset=pid none /pro
 # fetch PATH FILE
 fetch() { /run/busybox wget -qO "/mnt/$2" "http://127.0.0.1:9315/$1"; }
 
+# Creates the veth pair v0 and v1, and the LACP bonds bond0 and bond1, which two further pairs join.
+add_pair_and_bonds() {
+  modprobe bonding max_bonds=0
+  ip -batch - <<END
+link set lo up
+link add v0 mtu 4200 type veth peer name v1 mtu 4200
+link add a0 type veth peer name b0
+link add a1 type veth peer name b1
+link add bond0 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
+link add bond1 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
+link set a0 master bond0
+link set a1 master bond0
+link set b0 master bond1
+link set b1 master bond1
+END
+}
+
 # cable INTERFACE ADDRESS INTERFACE ADDRESS: traffic between these two local addresses crosses the link.
 cable() {
   if ip rule del pref 0 2>/dev/null; then ip rule add pref 100 lookup local; fi

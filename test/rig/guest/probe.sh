@@ -6,18 +6,8 @@ source /mnt/common.sh
 trap 'journalctl --no-pager -u infiniband_exporter >/mnt/journal' EXIT
 
 modprobe -a rdma_rxe rdma_ucm ib_umad veth sch_netem crc32_generic nf_tables
-modprobe bonding max_bonds=0
+add_pair_and_bonds
 ip -batch - <<END
-link set lo up
-link add v0 mtu 4200 type veth peer name v1 mtu 4200
-link add a0 type veth peer name b0
-link add a1 type veth peer name b1
-link add bond0 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
-link add bond1 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
-link set a0 master bond0
-link set a1 master bond0
-link set b0 master bond1
-link set b1 master bond1
 link add plain type veth
 link set plain up
 addr add 203.0.113.1/24 dev plain

@@ -10,21 +10,11 @@ source /mnt/common.sh
 dcb() { wait_until command dcb "$@"; }
 
 modprobe -a rdma_rxe rdma_ucm veth sch_netem crc32_generic 8021q configfs
-modprobe bonding max_bonds=0
 insmod /mnt/dcb_nic.ko
 mount -t configfs none /sys/kernel/config
+add_pair_and_bonds
 ip -batch - <<END
-link set lo up
-link add v0 mtu 4200 type veth peer name v1 mtu 4200
-link add a0 type veth peer name b0
-link add a1 type veth peer name b1
-link add bond0 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast xmit_hash_policy layer3+4
-link add bond1 mtu 4200 type bond mode 802.3ad miimon 100 lacp_rate fast
 link add bond2 mtu 4200 type bond mode active-backup
-link set a0 master bond0
-link set a1 master bond0
-link set b0 master bond1
-link set b1 master bond1
 link set nic0 master bond2
 link set nic1 master bond2
 link add link bond2 name vlan7 type vlan id 7

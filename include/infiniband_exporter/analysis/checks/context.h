@@ -16,17 +16,17 @@
 namespace ibx::analysis {
 
 // Whether the fabric, or this host, has been read well enough to run its checks.
-struct Gate {
+struct Readiness {
   enum class State : std::uint8_t {
-    open,
+    ready,
     off,      // This process is not meant to judge it.
     blocked,  // It is, and cannot. What was found earlier stands.
   };
 
-  State state = State::open;
+  State state = State::ready;
   std::string reason{};
 
-  bool is_open() const { return state == State::open; }
+  bool is_ready() const { return state == State::ready; }
 };
 
 // One of this host's ports.
@@ -75,11 +75,11 @@ class CheckContext {
   const state::World& world;
   const state::History& history;
   const Options& options;
-  const Gate fabric;
-  const Gate host;
-  const std::shared_ptr<const Audit> audit;  // Null unless the fabric's gate is open.
+  const Readiness fabric;
+  const Readiness host;
+  const std::shared_ptr<const Audit> audit;  // Null unless the fabric is ready.
 
-  const state::LinkTable table;  // It has the fabric's rows only while that gate is open.
+  const state::LinkTable table;  // It has the fabric's rows only while that is ready.
 
   std::shared_ptr<Pass> pass;
   // The rows with an end that the pass visits, and all that are not in the topology.
@@ -91,7 +91,7 @@ class CheckContext {
   std::map<Guid, std::vector<const LostLink*>> lost_switches;  // Vanished from beside a device that is still there.
   std::vector<LocalEnd> local_ports;
 
-  std::optional<state::XdrCables> xdr;        // While the fabric's gate is open.
+  std::optional<state::XdrCables> xdr;        // While the fabric is ready.
   std::optional<Cabling> cabling;             // With a plan.
   std::size_t switches_without_counters = 0;  // All that were asked, if each is alive and none answers PerfMgt.
 

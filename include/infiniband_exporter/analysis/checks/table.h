@@ -37,7 +37,7 @@ class CheckResult {
     Place place;
     std::string evidence;
     std::optional<Severity> severity;  // None: the check's highest.
-    Guid witness = 0;
+    Guid reporting_end = 0;
     std::vector<Guid> also_at{};
     std::vector<std::pair<Guid, std::string>> cut_off{};
     std::string command{};
@@ -47,9 +47,9 @@ class CheckResult {
 
   // It had something to judge, so that no finding means something.
   void judged() { ran = true; }
-  Fault& fault(Place place, std::string evidence, std::optional<Severity> severity = {}, Guid witness = 0) {
+  Fault& fault(Place place, std::string evidence, std::optional<Severity> severity = {}, Guid reporting_end = 0) {
     judged();
-    return faults.emplace_back(Fault{std::move(place), std::move(evidence), severity, witness});
+    return faults.emplace_back(Fault{std::move(place), std::move(evidence), severity, reporting_end});
   }
   // It had all the readings that it needs at this place. Unless it also reports a fault there, the place is healthy.
   void examined(const Place::Key& place) {

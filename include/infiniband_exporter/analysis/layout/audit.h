@@ -79,7 +79,7 @@ Rails find_rails(const Topology& topology);
 Uplinks find_uplinks(const Topology& topology);
 std::vector<IsolatedAdapters> find_isolated_adapters(const Topology& topology, const Inventory& inventory);
 
-// "31 like hosts have their mlx5_3 at leaf0003".
+// "31 similar hosts have their mlx5_3 at leaf0003".
 std::string describe_similar_hosts(const Topology& topology, const Rails::Misplaced& misplaced);
 
 // "mlx5_3" for "node00030 mlx5_3".

@@ -22,6 +22,13 @@ answers::Report answer_of(const Snapshot& snapshot, const Verdict& verdict, Time
 // There must be at least one.
 answers::Explanation merge_explanations(std::vector<answers::Explanation> parts, std::size_t silent_daemons);
 
+// For exit codes. An explanation is `ok` if it has a cause, whatever that is.
+Status status_of_explanation(const answers::Explanation& answer);
+Status status_of_probe(bool has_succeeded, bool is_conclusive);
+
+// The cables that a plan made of today's fabric would take for right, and that are not.
+std::vector<std::string> describe_misplaced_cables(const Report& report);
+
 answers::Report::Checked count_checked(const state::World& world);
 
 inline double age_in_seconds(const state::World& world, Time now) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "infiniband_exporter/analysis/checks/table.h"
+#include "infiniband_exporter/analysis/verdict/jobs.h"
 #include "infiniband_exporter/answers/verdict.h"
 #include "infiniband_exporter/state/world.h"
 
@@ -9,9 +11,9 @@ namespace ibx::analysis {
 // daemon for what the fabric does not show.
 answers::Traffic traffic_of(const state::World& world, const std::vector<Guid>& adapters);
 
-// The finding for a job on several nodes that moves next to nothing.
+// Adds a finding if the job runs on several nodes, and moves next to nothing.
 inline constexpr const char* kIdleJob = "job_idle";
-std::optional<answers::Finding> find_idle_job(const state::World& world, const std::string& id, std::string_view nodes,
-                                              const answers::Traffic& traffic);
+void check_for_idle_job(const state::World& world, const Options& options, const Job& job,
+                        const answers::Traffic& traffic, answers::Verdict& verdict);
 
 }  // namespace ibx::analysis

@@ -21,6 +21,9 @@ struct Verdict {
   std::vector<Subject> not_checked() const;
 };
 
+// What a daemon has found by itself. Its head gets that, since two daemons may watch each other.
+Verdict without_members(Verdict verdict);
+
 // What a verdict is about: everything that the process watches, unless one of the other fields is set.
 struct Scope {
   std::optional<formats::Places> places{};  // Hosts, switches and cables. A job is the hosts that it runs on.

@@ -21,7 +21,7 @@ struct SweepRequest {
 // Reads a fabric's counters, one sweep at a time, on a thread of its own. Thread-safe.
 class Sweeper {
  public:
-  // `on_change` is told when a sweep has shown the topology to be out of date.
+  // `on_change` is called when a sweep has shown the topology to be out of date.
   Sweeper(std::unique_ptr<Poller> poller, const Clock& clock, std::function<void(const Changes&)> on_change,
           ChangeWatch watch = {});
   ~Sweeper();

@@ -39,7 +39,7 @@ class RegisterReader {
   std::optional<RegisterReading> read_alone(const Topology& topology, RegisterSet set, const Cancelled& cancelled);
 
   // Has the next call read this port again. Thread-safe, as are the next two.
-  void hurry(PortId port);
+  void read_again_soon(PortId port);
 
   // Why these ports' links went down, as far as that can be learnt in a moment. Nothing, unless `phy` is on.
   std::vector<RegisterReading> read_down_reasons(const Topology& topology, const std::set<PortId>& ports);
@@ -79,7 +79,7 @@ class RegisterReader {
   Time planned_at_ = Time::min();
   std::unordered_map<Guid, RegisterTraits> traits_;  // Only the service's thread uses them.
   std::mutex mutex_;
-  std::set<PortId> hurried_;
+  std::set<PortId> changed_ports_;
   std::map<std::uint16_t, Model> models_;
 };
 

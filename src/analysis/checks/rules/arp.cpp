@@ -73,10 +73,13 @@ ArpFault find_arp_fault(const SubnetMembers& members) {
     }
   }
   fault.has_wrong_answers = answers || is_mute;
-  fault.effect = answers   ? "answer ARP for each other's addresses"
-                 : is_mute ? "only one of them answers ARP"
-                 : asks    ? "send ARP requests with each other's addresses"
-                           : "";
+  if (answers) {
+    fault.effect = "answer ARP for each other's addresses";
+  } else if (is_mute) {
+    fault.effect = "only one of them answers ARP";
+  } else if (asks) {
+    fault.effect = "send ARP requests with each other's addresses";
+  }
   return fault;
 }
 

@@ -101,10 +101,10 @@ bool is_unchanged(const CheckContext& context, const Link& link, Trend::Slots sl
 
 // The end that showed a finding is on the fabric, and the flags no longer ask for its counters.
 bool has_lost_its_witness(const CheckContext& context, const Finding& finding) {
-  const auto witness = context.fabric.is_open() ? context.topology().find(finding.witness) : std::nullopt;
-  if (!witness || context.world.follows(context.topology().devices[*witness])) return false;
+  const auto reporting_end = context.fabric.is_ready() ? context.topology().find(finding.reporting_end) : std::nullopt;
+  if (!reporting_end || context.world.follows(context.topology().devices[*reporting_end])) return false;
   const auto link = context.table.find(finding.place.guid, finding.place.port.value_or(0));
-  return !link || !link->own() || link->own().record->guid != finding.witness;
+  return !link || !link->own() || link->own().record->guid != finding.reporting_end;
 }
 
 // Calls `judge` for each link that has counters. It returns whether it had two readings to compare.
@@ -209,11 +209,9 @@ void link_flapping(const CheckContext& context, CheckResult& result) {
                                format_duration(std::max(world.time - repeats.first, world.watch.window)), state));
     } else if (standing != nullptr && !result.ends.contains(link.key()) && !world.has_just_forgotten(*standing) &&
                !has_new_cable(*standing, world)) {
-      result.fault(link.place(), link.is_down()
-                                     ? "kept going down, and is down now"
-                                     : "kept going down, and has not yet been stable for " +
-                                           format_duration(repeats.undiscounted > 0 ? world.watch.repeat_window
-                                                                                    : world.watch.window));
+      const Duration needed = repeats.undiscounted > 0 ? world.watch.repeat_window : world.watch.window;
+      const std::string now = link.is_down() ? "is down now" : "has not yet been stable for " + format_duration(needed);
+      result.fault(link.place(), "kept going down, and " + now);
     }
     return downs.has_value();
   });
@@ -242,14 +240,16 @@ void link_congested(const CheckContext& context, CheckResult& result) {
                                   : share * 100 >= context.options.congested_percent;
     const bool drops = reaches(context, discards, waits ? 1 : discard_limit(context, link));
     if ((!waits && !drops) || !is_steady(context, link)) return discards || wait;
-    const std::string evidence =
-        (drops ? fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"),
-                             format_duration(discards->over))
-               : fmt::format("waited to send for {} over {}",
-                             most_ticks ? fmt::format("{:.0f} million ticks a second", wait->per_second() / 1e6)
-                                        : fmt::format("{:.3g}% of the time", share * 100),
-                             format_duration(wait->over))) +
-        (&end == &link.far() && !end.is_switch() ? counted_at(link, end) : "");
+    std::string evidence;
+    if (drops) {
+      evidence = fmt::format("discarded {} in {}", counted(discards->amount, "packet", "packets"),
+                             format_duration(discards->over));
+    } else {
+      const std::string amount = most_ticks ? fmt::format("{:.0f} million ticks a second", wait->per_second() / 1e6)
+                                            : fmt::format("{:.3g}% of the time", share * 100);
+      evidence = fmt::format("waited to send for {} over {}", amount, format_duration(wait->over));
+    }
+    if (&end == &link.far() && !end.is_switch()) evidence += counted_at(link, end);
     // A chain of waiting ports is made of what the sweep has read, all at one time.
     if (waits && end.is_in_topology() && record == end.counters[0]) {
       result.end(place_of_sender(link, end).key(), EndReason::superseded);  // Unless it is the root of its jam.

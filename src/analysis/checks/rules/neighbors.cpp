@@ -31,7 +31,7 @@ void for_each_planned_neighbor(const CheckContext& context, CheckResult& result,
     keys.insert(planned.link.key());
     judge(planned, planned.link);
   }
-  if (!context.fabric.is_open())
+  if (!context.fabric.is_ready())
     result.skip = {.reason = keys.empty() ? "the plan has no cable of this host" : "no switch of the plan is heard"};
   for (const auto& [key, finding] : result.standing) {
     const state::AdapterRecord* adapter = context.world.host->find_adapter(key.device);
@@ -85,7 +85,9 @@ void own_links_missing(const CheckContext& context, CheckResult& result) {
   for_each_planned_neighbor(context, result, [&](const PlannedNeighbor& planned, const state::Link& link) {
     if (link.own().port->state) result.examined(link.key());
     Place place = link.place();
-    std::tie(place.peer, place.peer_port_label, place.peer_is_switch) = std::tuple(planned.name, planned.port, true);
+    place.peer = planned.name;
+    place.peer_port_label = planned.port;
+    place.peer_is_switch = true;
     if (link.is_down() && !link.own().record->is_vital)
       result.fault(place, fmt::format("expected a cable to {}, and there is no link", describe_planned(planned)));
   });

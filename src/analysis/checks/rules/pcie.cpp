@@ -95,7 +95,7 @@ void judge_path(const Place& place, const std::vector<Hop>& path, const Demand& 
     result.fault(place,
                  fmt::format("{} can carry {:.0f}G of the {} of its port{}", bottleneck.name(),
                              bottleneck.bytes_per_second() * 8 / 1e9, host::format_rate(demand.fastest_port),
-                             is_misplaced ? ", and less than that of adapters like it" : ""),
+                             is_misplaced ? ", and less than that of similar adapters" : ""),
                  is_misplaced ? Severity::warning : Severity::info);
   } else if (const auto idle = std::ranges::find_if(path, is_degraded); idle != path.end()) {
     result.fault(place, fmt::format("{} runs at {}, which is enough for its ports", idle->name(), idle->shortfall()),

@@ -32,10 +32,10 @@ void judge_ends(const CheckContext& context, const state::Link& link, RegisterSe
                 Judge judge) {
   const Finding* standing = result.standing.empty() ? nullptr : result.standing_at(link.key());
   std::vector<std::string> faults;
-  Guid witness = 0;
+  Guid reporting_end = 0;
   bool is_read = link.is_up();
   for (const state::LinkEnd& end : std::span(link.ends).first(link.is_on_fabric() ? 2 : 1)) {
-    const bool has_shown_it = standing != nullptr && standing->witness == end.guid();
+    const bool has_shown_it = standing != nullptr && standing->reporting_end == end.guid();
     if (!context.table.reads_registers(end, set)) {
       const bool is_left_out = end.is_in_topology() ? is_unicast(context.topology().devices[end.index].lid)
                                                     : context.world.watch.parts.fabric && !end.own.is_ethernet();
@@ -46,20 +46,20 @@ void judge_ends(const CheckContext& context, const state::Link& link, RegisterSe
     if (!link.is_up()) continue;
     note_silence(link, end, set, result);
     const std::optional<std::string> evidence = end.registers != nullptr ? judge(link, end) : std::nullopt;
-    // Without a witness the finding is of both ends, or from an earlier format, and every end has to show health.
+    // Without a reporting end the finding is of both ends, or from an earlier format, and every end has to show health.
     const bool lacks_registers =
         end.registers != nullptr && end.registers->status(set).outcome == RegisterStatus::Outcome::lacking;
-    const bool is_needed = has_shown_it || (standing != nullptr && standing->witness == 0 && !lacks_registers);
+    const bool is_needed = has_shown_it || (standing != nullptr && standing->reporting_end == 0 && !lacks_registers);
     is_read = is_read && (evidence || !is_needed);
     if (evidence) result.judged();
     if (!evidence || evidence->empty()) continue;
-    witness = faults.empty() ? end.guid() : 0;
+    reporting_end = faults.empty() ? end.guid() : 0;
     faults.push_back(link.is_on_fabric()
                          ? fmt::format("{}, at {}", *evidence, place_of(*end.device, end.number).describe())
                          : *evidence);
   }
   if (standing != nullptr && is_read) result.end(link.key(), EndReason::repaired);
-  if (!faults.empty()) result.fault(link.place(), join(faults, "; "), {}, witness);
+  if (!faults.empty()) result.fault(link.place(), join(faults, "; "), {}, reporting_end);
 }
 
 template <class Judge>

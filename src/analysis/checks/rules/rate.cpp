@@ -135,7 +135,7 @@ void link_degraded(const CheckContext& context, CheckResult& result) {
       result.fault(place_of(link),
                    fmt::format("runs at {}, and the plan has {}", to_string(link.near.port->rate), planned->speed));
   }
-  if (context.fabric.is_open()) {
+  if (context.fabric.is_ready()) {
     judge_planes(context, result);
     judge_successors(context, result);
     judge_fabric_rates(context, result);

@@ -59,7 +59,7 @@ std::string describe_keys(const CheckContext& context, DeviceIndex adapter) {
 }  // namespace
 
 void firmware_differs(const CheckContext& context, CheckResult& result) {
-  if (context.fabric.is_open()) compare_firmware(boards_on_fabric(context), result);
+  if (context.fabric.is_ready()) compare_firmware(boards_on_fabric(context), result);
   Boards boards;
   for (const state::AdapterRecord& adapter : context.world.host->adapters) {
     if (adapter.device && adapter.is_vital())

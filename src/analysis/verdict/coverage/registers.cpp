@@ -14,8 +14,7 @@ Coverage of_status(const state::World& world, RegisterSet set, const RegisterSta
   if (status.outcome == not_asked) return unread_registers("not read yet");
   if (status.has_failed()) return unread_registers("not answering");
   if (status.outcome != read) return Coverage::of(Coverage::State::unsupported);
-  const auto interval = world.watch.register_sets.interval(set);  // ibswinfo has none.
-  if (interval && world.time - status.time > 2 * *interval + world.watch.window) return unread_registers("overdue");
+  if (world.is_overdue(set, status)) return unread_registers("overdue");
   if (std::ranges::count(status.garbled, port) > 0) return unread_registers("giving answers that make no sense");
   return Coverage::of(Coverage::State::read);
 }

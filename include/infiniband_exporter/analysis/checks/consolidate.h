@@ -7,7 +7,7 @@ namespace ibx::analysis {
 
 // Makes of what the checks found what a person should read: causes without their consequences, silenced findings
 // apart, a lost host as one finding, and what matters first. Returns the findings that others now stand for.
-std::vector<EndedFinding> digest(const CheckContext& context, Report& report);
+std::vector<EndedFinding> consolidate(const CheckContext& context, Report& report);
 
 void sort_findings(std::vector<Finding>& findings);
 

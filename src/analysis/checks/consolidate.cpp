@@ -1,4 +1,4 @@
-#include "infiniband_exporter/analysis/checks/digest.h"
+#include "infiniband_exporter/analysis/checks/consolidate.h"
 
 #include <algorithm>
 
@@ -52,7 +52,7 @@ class Causes {
   }
 
   bool is_in_subnet(const Place& local) const {
-    if (!context_.fabric.is_open()) return false;
+    if (!context_.fabric.is_ready()) return false;
     const LocalPort& ours = context_.topology().local_port;
     return (local.device == ours.device && local.port == ours.number) ||
            context_.topology().find(local.guid).has_value();
@@ -118,7 +118,7 @@ void sort_findings(std::vector<Finding>& findings) {
   });
 }
 
-std::vector<EndedFinding> digest(const CheckContext& context, Report& report) {
+std::vector<EndedFinding> consolidate(const CheckContext& context, Report& report) {
   std::vector<Finding> silenced;
   for (Finding& finding : std::exchange(report.findings, {}))
     (context.world.silence_of(finding) != nullptr ? silenced : report.findings).push_back(std::move(finding));
