@@ -2,21 +2,20 @@
 
 #include <random>
 
-#include "infiniband_exporter/answers/json.h"
 #include "infiniband_exporter/base/embedded.h"
 #include "infiniband_exporter/state/names.h"
 
 namespace ibx::app {
 
-std::string about_json(const Config& config) {
+AboutAnswer AboutAnswer::of(const Config& config) {
   const analysis::Options& findings = config.findings;
-  answers::Json flags = answers::Json::object();
-  const auto add = [&](const std::string& name, const auto& value) { flags[name] = fmt::format("{}", value); };
+  AboutAnswer about{
+      .host = state::own_host_name(), .version = std::string(kVersion), .state_directory = config.state_directory};
+  const auto add = [&](const std::string& name, const auto& value) { about.flags[name] = fmt::format("{}", value); };
   for (const char* name : {"hca", "phy", "cable", "hardware", "ibswinfo", "slurm", "lldp"})
     add(fmt::format("collector.{}", name), config.collectors.has(name));
-  answers::Json reads = answers::Json::array();
   for (const SubjectInfo& info : kSubjects) {
-    if (config.interests.reads(info.subject)) reads.push_back(info.name);
+    if (config.interests.reads(info.subject)) about.reads.emplace_back(info.name);
   }
   add("state.directory", !config.state_directory.empty());
   add("web.enable-admin-api", config.admin_api);
@@ -37,18 +36,11 @@ std::string about_json(const Config& config) {
   add("findings.retransmissions",
       findings.retransmissions ? std::to_string(*findings.retransmissions) : "100 a second");
   add("findings.paused-percent", findings.paused_percent.value_or(10));
-  answers::Json overrides = answers::Json::array();
-  if (findings.ber) overrides.push_back("findings.ber");
-  if (findings.raw_ber) overrides.push_back("findings.raw-ber");
-  if (findings.retransmissions) overrides.push_back("findings.retransmissions");
-  if (findings.wait_ticks_per_second) overrides.push_back("findings.transmit-wait");
-  return answers::dump({{"host", state::own_host_name()},
-                        {"version", kVersion},
-                        {"flags", flags},
-                        {"reads", reads},
-                        {"overrides", overrides},
-                        {"state_directory", config.state_directory}}) +
-         '\n';
+  if (findings.ber) about.overrides.emplace_back("findings.ber");
+  if (findings.raw_ber) about.overrides.emplace_back("findings.raw-ber");
+  if (findings.retransmissions) about.overrides.emplace_back("findings.retransmissions");
+  if (findings.wait_ticks_per_second) about.overrides.emplace_back("findings.transmit-wait");
+  return about;
 }
 
 const std::string& process_id() {

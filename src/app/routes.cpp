@@ -99,7 +99,7 @@ Response Routes::handle(const web::Request& request) {
   if (path == "/probe" || path == "/api/v1/probe") return probe(request);
   if (path.starts_with(kApiPrefix)) {
     const Config& config = exporter_.config();
-    Response response = path == "/api/v1/exporter" ? respond(about_json(config)) : json(request);
+    Response response = path == "/api/v1/exporter" ? respond(answers::to_text(AboutAnswer::of(config))) : json(request);
     return config.dump ? marked_as_dump(std::move(response), config.dump->info) : response;
   }
   return web::page_asset(path).value_or(Response::plain(404, "Not found."));

@@ -354,6 +354,11 @@ Result<Config> parse_command_line(const std::vector<std::string>& arguments) {
     return print(fmt::format("{}\n", version.what()));
   } catch (const CLI::ConfigError& error) {
     return fail("{}", error.what());
+  } catch (const CLI::ExtrasError& error) {
+    const std::vector<std::string> extras = app.remaining(/*recurse=*/true);
+    const bool is_operand =
+        chosen() != nullptr && !chosen()->operands.empty() && !extras.empty() && !extras.front().starts_with('-');
+    return fail("{}{} (see --help)", error.what(), is_operand ? "; a name with a space in it needs quotes" : "");
   } catch (const CLI::ParseError& error) {
     return fail("{} (see --help)", error.what());
   }

@@ -188,7 +188,8 @@ void read_side_files(const SideFiles& files, IbdiagnetTables& tables) {
     } else if (const std::string why = describe_other_run(text, tables.date); !why.empty() && !text.empty()) {
       tables.notes.push_back(fmt::format("the dump's {} file is not read: {}", extension, why));
     } else if (!comment_in(text.substr(text.size() - std::min<std::size_t>(text.size(), 4096)), "file closed at")) {
-      tables.damage = fmt::format("the dump's {} file is cut short", extension);
+      tables.damage =
+          fmt::format("the dump's {} file is cut short or altered: it does not end in \"File closed at\"", extension);
     } else if (const std::size_t line = (reader.*read)(text); line != 0) {
       tables.damage = fmt::format("line {} of the dump's {} file cannot be read", line, extension);
     }

@@ -67,10 +67,9 @@ Result<answers::Report> answer_findings(const QueryContext& context) {
 }
 
 bool knows_jobs(const Remote& remote) {
-  const answers::Json about =
-      answers::Json::parse(fetch(remote, "/api/v1/exporter").value_or(""), nullptr, /*allow_exceptions=*/false);
-  return !about.contains(answers::Json::json_pointer("/flags/collector.slurm")) ||
-         about["flags"]["collector.slurm"] != "false";
+  // One that does not answer is asked for the job all the same, and that request reports the failure.
+  auto about = fetch(remote, "/api/v1/exporter").and_then(parse_answer<AboutAnswer>);
+  return !about || about->flags["collector.slurm"] != "false";
 }
 
 // A daemon that does not watch Slurm is given the job's nodes.

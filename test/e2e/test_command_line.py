@@ -23,6 +23,8 @@ from rig.exporter import Daemon, run
         (["--findings.ignore=link_error"], 'no check "link_error"; the checks are sm_missing, '),
         (["--since=1h"], "--since belongs to the events or links command"),
         (["--url=http://localhost:1"], "--url belongs to the check, explain, events"),
+        (["silence", "gpu001", "mlx5_3", "--comment=ordered"], "mlx5_3; a name with a space in it needs quotes"),
+        (["silence", "gpu001", "--coment=ordered"], "--coment=ordered (see --help)"),
         (["--sudo", "--collector.switch.fec"], "needs the native backend"),
         (["--fabric.shard=3/2"], "3/2"),
         (["--web.listen-address=9315"], "9315"),

@@ -176,10 +176,11 @@ TEST_F(LinkStoryTest, AFadingOpticIsReportedInGoodTimeThroughRestartsAndEndsWhen
   constexpr double kDbADay = 2.5 / 7;
   const double limit_day = 10 * std::log10(900.0 / 50) / kDbADay;
   double day = 0;
-  for (int turn = 0; checks().empty() && day < limit_day; ++turn, day += 0.25) {
+  for (int turn = 0; checks().empty() && day < limit_day; ++turn) {
     uplink.microwatts = 900 * std::pow(10, -kDbADay * day / 10);
     look(6h);
     if (turn % 20 == 7) restart();
+    day += 0.25;
   }
   ASSERT_THAT(checks(), ElementsAre("cable_fading"));
   EXPECT_NEAR(limit_day - day, 14, 1);

@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kMomentsInAnInterval = 60;  // Each costs one update of the store.
 constexpr std::size_t kJobsInABatch = 256;
+constexpr std::size_t kPortsInABatch = 2048;  // The store holds their old and their new records at once.
 constexpr unsigned kDevicesAtOnce = 16;
 constexpr std::size_t kFirstAskedOfAModel = 3;
 constexpr std::size_t kMostDownReasons = 64;
@@ -18,6 +19,18 @@ std::vector<std::uint8_t> ports_of(Guid guid, const std::set<PortId>& ports) {
   for (auto port = ports.lower_bound({guid, 0}); port != ports.end() && port->first == guid; ++port)
     numbers.push_back(port->second);
   return numbers;
+}
+
+// One set of registers at a time, so that a device is in one conversation, and teaches what it knows only once.
+std::span<const RegisterJob> first_batch_of(const Topology& topology, std::span<const RegisterJob> jobs) {
+  std::size_t count = 0;
+  std::size_t ports = 0;
+  for (const RegisterJob& job : jobs) {
+    if (job.set != jobs.front().set || count >= kJobsInABatch || ports >= kPortsInABatch) break;
+    ++count;
+    ports += topology.devices[job.device].ports.size();
+  }
+  return jobs.first(count);
 }
 
 mad::Task<> sample_registers(mad::Channel& channel, const Device& device, DeviceIndex index, std::uint64_t key,
@@ -186,17 +199,15 @@ void RegisterReader::read_what_is_due(const Topology& topology, const Departures
 
 void RegisterReader::run_in_batches(const Topology& topology, std::span<const RegisterJob> jobs,
                                     const Cancelled& cancelled, const Publish& publish) {
-  for (auto first = jobs.begin(); first != jobs.end() && !cancelled();) {
-    // One set of registers at a time, so that a device is in one conversation, and teaches what it knows only once.
-    const auto limit = first + std::min<std::ptrdiff_t>(kJobsInABatch, jobs.end() - first);
-    const auto last = std::find_if(first, limit, [&](const RegisterJob& job) { return job.set != first->set; });
-    std::vector<RegisterReading> readings = run(topology, {first, last}, mad::Priority::background, cancelled);
+  while (!jobs.empty() && !cancelled()) {
+    const auto batch = first_batch_of(topology, jobs);
+    jobs = jobs.subspan(batch.size());
+    std::vector<RegisterReading> readings = run(topology, batch, mad::Priority::background, cancelled);
     for (const RegisterReading& reading : readings) {
       reschedule(reading);
       learn_of_model(topology.devices[*topology.find(reading.guid)], reading);
     }
     if (!readings.empty()) publish(std::move(readings));
-    first = last;
   }
 }
 
