@@ -63,7 +63,7 @@ state::ArchiveOptions archive_options_of(const Config& config, const state::Part
                              : std::nullopt,
           .writer = config.state_writer,
           .is_daemon = config.mode == Mode::daemon,
-          .patience = config.state_patience};
+          .timeout = config.state_timeout};
 }
 
 // Its members can be named at once, get their memory, and are doubts until they have answered.
@@ -79,7 +79,7 @@ std::shared_ptr<const state::Cluster> unasked_cluster(const Config& config) {
 
 bool never() { return false; }
 
-constexpr Duration kPatienceOfARoute = 1s;
+constexpr Duration kLongestWaitOfARoute = 1s;
 constexpr Duration kRestAfterAFailure = 10s;
 
 }  // namespace
@@ -296,7 +296,7 @@ analysis::Snapshot Observer::observe(Duration max_age, Time deadline) {
   const bool may_answer_early = config_.mode == Mode::daemon && !seams_.is_stepped && max_age != Duration::zero() &&
                                 latest().world->not_read_since(clock().now() - config_.window / 2).empty();
   if (!stale.empty() && !may_answer_early) return store_readings(read(stale, deadline));
-  if (!stale.empty()) read_in_background(stale, deadline).wait_for(kPatienceOfARoute);
+  if (!stale.empty()) read_in_background(stale, deadline).wait_for(kLongestWaitOfARoute);
   analysis::Snapshot snapshot = latest();
   const auto has_ended = [now = clock().wall(clock().now())](const analysis::SilencedFinding& entry) {
     return entry.rule.has_ended(now);

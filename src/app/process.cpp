@@ -70,7 +70,7 @@ void enlarge_descriptor_table() {
 }
 
 int run_in_expendable_child(const std::function<int()>& work, int status_if_killed) {
-  constexpr int kPatienceMilliseconds = 1000;
+  constexpr int kTimeoutMilliseconds = 1000;
   std::array<int, 2> ends{};
   const pid_t child = ::pipe2(ends.data(), O_CLOEXEC) == 0 ? ::fork() : -1;
   if (child < 0) return work();
@@ -86,7 +86,7 @@ int run_in_expendable_child(const std::function<int()>& work, int status_if_kill
   ::close(ends[1]);
   const bool has_answered = ::read(ends[0], &status, 1) == 1;
   pollfd end_of_child{ends[0], POLLIN, 0};
-  if (has_answered && ::poll(&end_of_child, 1, kPatienceMilliseconds) == 0) return status;
+  if (has_answered && ::poll(&end_of_child, 1, kTimeoutMilliseconds) == 0) return status;
   int ending = 0;
   return ::waitpid(child, &ending, 0) == child && WIFEXITED(ending) ? WEXITSTATUS(ending) : status;
 }

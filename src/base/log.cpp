@@ -28,10 +28,10 @@ class StandardError final : public spdlog::sinks::base_sink<std::mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;
     formatter_->format(message, line);
-    constexpr int kPatienceMilliseconds = 200;
+    constexpr int kTimeoutMilliseconds = 200;
     for (std::size_t done = 0; done < line.size();) {
       pollfd stream{STDERR_FILENO, POLLOUT, 0};
-      const bool has_room = ::poll(&stream, 1, dropped == 0 ? kPatienceMilliseconds : 0) > 0;
+      const bool has_room = ::poll(&stream, 1, dropped == 0 ? kTimeoutMilliseconds : 0) > 0;
       const ssize_t written =
           has_room ? ::write(STDERR_FILENO, line.data() + done, std::min<std::size_t>(line.size() - done, PIPE_BUF))
                    : 0;

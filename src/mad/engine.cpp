@@ -45,7 +45,7 @@ void Engine::add(const Work& work, Done done) { jobs_.push_back({work, std::move
 
 void Engine::step() {
   for (auto job = jobs_.begin(); job != jobs_.end();) {
-    if (tend(*job)) {
+    if (start_conversations(*job)) {
       ++job;
     } else {
       end(*job);
@@ -74,7 +74,7 @@ bool Engine::holds_background() {
 }
 
 // Starts further conversations. False once the job is over.
-bool Engine::tend(Job& job) {
+bool Engine::start_conversations(Job& job) {
   const Work& work = job.work;
   if (job.error || failures_in_a_row_ >= kMostFailuresInARow || (work.cancelled && work.cancelled())) return false;
   while (!job.conversations.empty() && !job.conversations.front().task && !job.conversations.front().scheduled)

@@ -14,7 +14,7 @@ constexpr std::array<std::size_t, 7> kSizes{64, 256, 512, 1024, 2048, 4096, kLar
 constexpr int kEchoesOfASize = 3;
 constexpr int kNobodyListens = 8;  // IB_CM_REJ_INVALID_SERVICE_ID
 // The kernel repeats a lost request only after more than 4 s, so a new connection is tried before that.
-constexpr Duration kFirstPatience = 1s;
+constexpr Duration kFirstTimeout = 1s;
 // The kernel misses an answer to ARP that comes very soon, and then looks again only at its limit.
 constexpr int kNeighbourMilliseconds = 300;
 constexpr int kRouteMilliseconds = 2000;
@@ -49,7 +49,8 @@ Step unless_a_device_is_closed(tl::unexpected<Failure> otherwise) {
 
 class Exchange {
  public:
-  Exchange(const Aim& aim, Time deadline, Outcome& outcome) : aim_(aim), deadline_(deadline), outcome_(outcome) {}
+  Exchange(const Destination& destination, Time deadline, Outcome& outcome)
+      : destination_(destination), deadline_(deadline), outcome_(outcome) {}
 
   Step run(const std::function<void()>& before_sending) {
     auto channel = open_channel();
@@ -91,17 +92,18 @@ class Exchange {
     auto created = create_id(channel_);
     if (!created) return tl::unexpected(cannot_probe(Stage::resolve, created.error()));
     rdma_cm_id* id = connection_.emplace(std::move(*created)).id();
-    if (std::uint8_t tos = aim_.tos.value_or(0);
-        aim_.tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos) != 0)
+    if (std::uint8_t tos = destination_.tos.value_or(0);
+        destination_.tos && rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &tos, sizeof tos) != 0)
       return tl::unexpected(cannot_probe(Stage::resolve, {"cannot set the ToS: " + errno_text(errno)}));
-    sockaddr_storage source = aim_.source.value_or(Address{}).to_socket();
-    sockaddr_storage target = aim_.target.to_socket();
-    if (aim_.source && rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&source)) != 0) {
-      return unless_a_device_is_closed(failed(
-          Stage::resolve, fmt::format("{} is not an address of an RDMA device of this host", aim_.source->host()),
-          "Compare `ip address` with `rdma link`."));
+    sockaddr_storage source = destination_.source.value_or(Address{}).to_socket();
+    sockaddr_storage target = destination_.target.to_socket();
+    if (destination_.source && rdma_bind_addr(id, reinterpret_cast<sockaddr*>(&source)) != 0) {
+      return unless_a_device_is_closed(
+          failed(Stage::resolve,
+                 fmt::format("{} is not an address of an RDMA device of this host", destination_.source->host()),
+                 "Compare `ip address` with `rdma link`."));
     }
-    sockaddr* const from = aim_.source ? reinterpret_cast<sockaddr*>(&source) : nullptr;
+    sockaddr* const from = destination_.source ? reinterpret_cast<sockaddr*>(&source) : nullptr;
     int error = ETIMEDOUT;
     while (error == ETIMEDOUT && Steady::now() < deadline_)
       error = await(rdma_resolve_addr(id, from, reinterpret_cast<sockaddr*>(&target), kNeighbourMilliseconds),
@@ -112,10 +114,11 @@ class Exchange {
                       "Check the address, that the target is up, and the VLAN and the link at both ends.");
       return unless_a_device_is_closed(failed(
           Stage::resolve,
-          fmt::format("there is no route to {} over an RDMA device ({})", aim_.target.host(), errno_text(error)),
+          fmt::format("there is no route to {} over an RDMA device ({})", destination_.target.host(),
+                      errno_text(error)),
           fmt::format("Aim at the target's address on the RDMA network. `ip route get {}` must name an interface that "
                       "`rdma link` shows.",
-                      aim_.target.host())));
+                      destination_.target.host())));
     }
     outcome_.source = Address::from(*rdma_get_local_addr(id)).host();
     outcome_.device = id->verbs->device->name;
@@ -132,19 +135,19 @@ class Exchange {
 
   Step connect() {
     const Time started = Steady::now();
-    for (Duration patience = kFirstPatience;; patience *= 2) {
+    for (Duration timeout = kFirstTimeout;; timeout *= 2) {
       if (const auto queues = connection_->create_queues(2); !queues)
         return tl::unexpected(cannot_probe(Stage::connect, queues.error()));
       rdma_conn_param parameters = connection_parameters();
       if (rdma_connect(connection_->id(), &parameters) != 0)
         return failed(Stage::connect, "this host cannot send the request: " + errno_text(errno),
                       "Run `infiniband_exporter check` here.");
-      const auto event = next_event(std::min(deadline_, Steady::now() + patience));
+      const auto event = next_event(std::min(deadline_, Steady::now() + timeout));
       if (event && event->type == RDMA_CM_EVENT_ESTABLISHED && event->text == kGreeting) break;
       const bool is_busy = event && event->text == kBusy;
       if ((event && !is_busy) || Steady::now() + 2 * kPauseWhenBusy >= deadline_) return explain(event);
       if (is_busy) std::this_thread::sleep_for(kPauseWhenBusy);
-      if (is_busy) patience /= 2;
+      if (is_busy) timeout /= 2;
       if (!resolve()) return explain(event);
     }
     outcome_.connect_time = Steady::now() - started;
@@ -168,10 +171,10 @@ class Exchange {
     if (event->text == kBusy) return failed(kStage, "the target is busy with other probes", "Try again.", true);
     if (event->text == kCannotAccept) return failed(kStage, "the target cannot open a connection", "Its log says why.");
     if (event->type == RDMA_CM_EVENT_REJECTED && (event->status == kNobodyListens || event->status == -ECONNREFUSED))
-      return failed(kStage, fmt::format("the target answers, but nobody listens at port {}", aim_.target.port),
+      return failed(kStage, fmt::format("the target answers, but nobody listens at port {}", destination_.target.port),
                     "Start the exporter there with --probe.listen-address and --probe.allow.");
     if (event->type == RDMA_CM_EVENT_ESTABLISHED)
-      return failed(kStage, fmt::format("another program listens at port {}", aim_.target.port),
+      return failed(kStage, fmt::format("another program listens at port {}", destination_.target.port),
                     "Aim at the port of the target's --probe.listen-address.");
     return failed(kStage,
                   fmt::format("the connection failed with {}, status {}", rdma_event_str(event->type), event->status),
@@ -221,7 +224,7 @@ class Exchange {
                   true);
   }
 
-  const Aim& aim_;
+  const Destination& destination_;
   const Time deadline_;
   Outcome& outcome_;
   Channel channel_;
@@ -260,9 +263,9 @@ Failure explain_loss(const Outcome& outcome, std::size_t bytes, bool has_come_ba
                       outcome.mtu ? std::to_string(*outcome.mtu + kRoomForHeaders) : "this host's")};
 }
 
-std::optional<unsigned> exchange(const Aim& aim, Time deadline, Outcome& outcome,
+std::optional<unsigned> exchange(const Destination& destination, Time deadline, Outcome& outcome,
                                  const std::function<void()>& before_sending) {
-  Exchange attempt(aim, deadline, outcome);
+  Exchange attempt(destination, deadline, outcome);
   if (Step step = attempt.run(before_sending); !step) outcome.failure = std::move(step.error());
   return attempt.gid_index();
 }

@@ -28,21 +28,21 @@ Result<std::vector<Address>> look_up_by(Time deadline, const HostPort& place, Ti
                                                                   : fail("the lookup of {} took too long", place.host);
 }
 
-Result<Aim> aim_without_target(const Wish& wish) {
-  Aim aim;
-  if (!wish.source.empty()) {
-    const auto source = Address::parse(std::string(trim(wish.source)));
+Result<Destination> destination_without_target(const ProbeRequest& asked) {
+  Destination destination;
+  if (!asked.source.empty()) {
+    const auto source = Address::parse(std::string(trim(asked.source)));
     if (!source) return fail("the source {}", source.error().message);
-    aim.source = *source;
+    destination.source = *source;
   }
-  if (!wish.tos.empty()) {
-    const auto tos = parse_integer(trim(wish.tos));
+  if (!asked.tos.empty()) {
+    const auto tos = parse_integer(trim(asked.tos));
     if (!tos || *tos > 255)
       return fail("the ToS \"{}\" is not a number from 0 to 255, which is four times the DSCP plus the ECN bits",
-                  wish.tos);
-    aim.tos = static_cast<std::uint8_t>(*tos);
+                  asked.tos);
+    destination.tos = static_cast<std::uint8_t>(*tos);
   }
-  return aim;
+  return destination;
 }
 
 std::map<std::string, std::uint64_t> driver_counters_of(const host::Port& port) {
@@ -73,13 +73,13 @@ host::GidType gid_type_of(const host::Port& port, std::optional<unsigned> index,
 
 }  // namespace
 
-Result<Outcome> Prober::probe(const Wish& wish, Time deadline) {
+Result<Outcome> Prober::probe(const ProbeRequest& asked, Time deadline) {
   deadline = std::min(deadline, Steady::now() + options_.timeout);
-  const auto place = HostPort::parse(wish.target);
+  const auto place = HostPort::parse(asked.target);
   if (!place) return fail("the target {}", place.error().message);
   if (place->host.empty()) return fail("name a target: a host, or its address on the RDMA network");
-  auto aim = aim_without_target(wish);
-  if (!aim) return fail(aim.error());
+  auto destination = destination_without_target(asked);
+  if (!destination) return fail(destination.error());
   std::unique_lock lock(mutex_);
   if (ticket_.use_count() > kMostAtOnce)
     return fail(Error::Cause::unavailable, "{} probes are running already", kMostAtOnce);
@@ -89,35 +89,36 @@ Result<Outcome> Prober::probe(const Wish& wish, Time deadline) {
   auto addresses = look_up_by(deadline - (deadline - Steady::now()) / 2, *place, ticket);
   if (!addresses)
     return Outcome{
-        .target = wish.target,
+        .target = asked.target,
         .failure = Failure{Stage::resolve, addresses.error().message, "Check the name, or give an address.", true}};
   const std::string first = addresses->front().host();
   std::erase_if(*addresses, [&](const Address& address) {
     return !options_.allowed.empty() && !is_within(options_.allowed, address);
   });
   if (addresses->empty()) return fail("the target {} is outside --probe.allow", first);
-  std::erase_if(*addresses,
-                [&](const Address& address) { return aim->source && aim->source->is_ipv4() != address.is_ipv4(); });
+  std::erase_if(*addresses, [&](const Address& address) {
+    return destination->source && destination->source->is_ipv4() != address.is_ipv4();
+  });
   if (addresses->empty()) return fail("the source and the target are not of one IP version");
-  if (aim->source) put_nearest_first(*addresses, *aim->source);
+  if (destination->source) put_nearest_first(*addresses, *destination->source);
 
   // A name may also have an address on a network without RDMA.
   Outcome outcome;
   for (const Address& address : *addresses) {
-    aim->target = address;
-    outcome = probe_one(*aim, deadline);
+    destination->target = address;
+    outcome = probe_one(*destination, deadline);
     if (!outcome.failure || !outcome.device.empty() || deadline - Steady::now() < kLongestReading) break;
   }
   return outcome;
 }
 
-Outcome Prober::probe_one(const Aim& aim, Time deadline) {
+Outcome Prober::probe_one(const Destination& destination, Time deadline) {
   // A part of the time is kept for the counters, so that a probe that times out has them too.
   const Duration for_reading = std::min(kLongestReading, (deadline - Steady::now()) / 10);
-  Outcome outcome{.target = aim.target.text()};
+  Outcome outcome{.target = destination.target.text()};
   std::optional<host::Port> before;
-  const auto gid_index =
-      exchange(aim, deadline - for_reading, outcome, [&] { before = read_port(outcome, Steady::now() + for_reading); });
+  const auto gid_index = exchange(destination, deadline - for_reading, outcome,
+                                  [&] { before = read_port(outcome, Steady::now() + for_reading); });
   const auto after =
       outcome.device.empty() ? std::nullopt : read_port(outcome, std::min(deadline, Steady::now() + kLongestReading));
   if (before || after) outcome.gid_type = gid_type_of(after ? *after : *before, gid_index, outcome.source);

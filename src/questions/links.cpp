@@ -115,14 +115,14 @@ void add_histories(std::span<const analysis::LinkEntry* const> entries, Time sin
   });
 }
 
-void add_story(const analysis::LinkEntry& entry, const analysis::LinkStory& story, const Clock& clock,
-               LinkAnswer& link) {
+void add_details(const analysis::LinkEntry& entry, const analysis::LinkDetails& details, const Clock& clock,
+                 LinkAnswer& link) {
   link.history.emplace();
-  for (const state::LinkRecords::Period& period : story.periods) link.history->push_back(period_of(period, clock));
+  for (const state::LinkRecords::Period& period : details.periods) link.history->push_back(period_of(period, clock));
   link.earlier.emplace();
-  for (const auto& [record, values] : story.earlier)
+  for (const auto& [record, values] : details.earlier)
     link.earlier->push_back({record->serial_number, answers::Place::of(record->place), figures_of(values)});
-  link.fault_follows = story.fault_follows;
+  link.fault_follows = details.fault_follows;
   if (!entry.has_cable()) return;
   const bool is_remembered =
       entry.link->is_on_fabric() ? !entry.world->fabric_is_current() : entry.link->own().port == nullptr;
@@ -182,7 +182,7 @@ Result<LinksAnswer> list_links(Parameters filter, const analysis::RecordSource& 
   if (chosen->size() == 1 && shown.size() == 1) {
     const analysis::LinkEntry& only = *shown.front();
     read = past.read([&](state::Database& database) {
-      add_story(only, list->story_of(only, database), clock, answer.links.front());
+      add_details(only, list->details_of(only, database), clock, answer.links.front());
     });
     if (read) read = add_events(only, past, *since, answer.links.front());
   } else if (!filter["history"].empty()) {

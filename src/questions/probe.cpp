@@ -31,11 +31,13 @@ std::string probe_as_text(const ProbeAnswer& probe) {
 }
 
 Result<std::string> ask_for_probe(const Config& config) {
-  const probe::Wish wish{config.parameters.at("host"), config.parameters.at("source"), config.parameters.at("tos")};
+  const probe::ProbeRequest asked{config.parameters.at("host"), config.parameters.at("source"),
+                                  config.parameters.at("tos")};
   if (!config.remote.url.empty())
-    return fetch(config.remote, "/api/v1/probe", {{"target", wish.target}, {"source", wish.source}, {"tos", wish.tos}});
+    return fetch(config.remote, "/api/v1/probe",
+                 {{"target", asked.target}, {"source", asked.source}, {"tos", asked.tos}});
   return probe::Prober(config.probe, config.host.sysfs)
-      .probe(wish, Time::max())
+      .probe(asked, Time::max())
       .map(ProbeAnswer::of)
       .map(answers::to_text<ProbeAnswer>);
 }

@@ -187,7 +187,7 @@ HostRecord with_reading(HostRecord host, const host::HostReading& reading, const
     const bool is_taken = next.contains(name);
     if (is_taken || !host.is_unread(name)) {
       adapter.device.reset();
-      if (!adapter.is_vital() || has_left_on_purpose(adapter, reading)) continue;
+      if (!adapter.is_needed() || has_left_on_purpose(adapter, reading)) continue;
       if (reading.time - adapter.seen_at >= watch.lifetimes.of_own_adapters()) {
         transitions.expired_adapters.push_back(name);
         continue;

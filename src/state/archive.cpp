@@ -46,7 +46,7 @@ class Archive::Worker {
       is_last = stopping_;
       const std::uint64_t requested = requested_;
       is_working_ = true;
-      busy_until_ = Steady::now() + options_.patience;
+      busy_until_ = Steady::now() + options_.timeout;
       const bool is_done = must_load_ ? is_last || load(lock) : write(lock, is_last);
       is_working_ = false;
       attempted_ = requested;
@@ -136,7 +136,7 @@ class Archive::Worker {
     std::unique_lock lock(mutex_);
     if (std::exchange(stopping_, true)) return;
     changed_.notify_all();
-    if (!changed_.wait_for(lock, options_.patience, [&] { return ended_; }))
+    if (!changed_.wait_for(lock, options_.timeout, [&] { return ended_; }))
       log::warn("leaving before the state directory was written", {{"directory", options_.directory}});
   }
 
@@ -145,7 +145,7 @@ class Archive::Worker {
     std::unique_lock lock(mutex_);
     const auto is_unstorable = [&] { return !has_directory() || failure_ || must_load_; };
     const std::uint64_t wanted = requested_;
-    changed_.wait_for(lock, options_.patience,
+    changed_.wait_for(lock, options_.timeout,
                       [&] { return is_unstorable() || unwritten_.empty() || attempted_ >= wanted || is_guest_; });
     std::vector<Event> events;
     if (is_unstorable()) {
@@ -210,7 +210,7 @@ class Archive::Worker {
     if (!has_directory()) return;
     changed_.notify_all();
     const std::uint64_t wanted = requested_;
-    changed_.wait_for(lock, options_.patience,
+    changed_.wait_for(lock, options_.timeout,
                       [&] { return ended_ || attempted_ >= wanted || (!is_working_ && is_resting()); });
   }
 

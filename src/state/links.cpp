@@ -108,7 +108,7 @@ void LinkTable::join_own_port(LinkEnd& end) const {
   for (const OwnPort& own : own_ports_) {
     if (own.record->guid != end.guid()) continue;
     end.own = own;
-    if (own.port != nullptr && own.record->is_vital) end.counters[1] = if_counted(&own.record->link);
+    if (own.port != nullptr && own.record->is_needed) end.counters[1] = if_counted(&own.record->link);
     if (end.registers == nullptr && own.cable != nullptr) end.registers = &own.cable->physical;
     return;
   }

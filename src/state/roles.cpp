@@ -51,7 +51,7 @@ std::optional<Role> role_by_itself(const Candidate& candidate, bool is_auxiliary
 bool is_rail_of_a_guest(const Candidate& candidate) {
   const auto& [device, port, record, in_service, role] = candidate;
   if (!device.is_in_guest || !in_service) return false;
-  return port.is_ethernet() ? record.is_vital || (record.has_carried_rdma && port.has_routable_gid())
+  return port.is_ethernet() ? record.is_needed || (record.has_carried_rdma && port.has_routable_gid())
                             : port.guid.has_value();
 }
 
@@ -163,10 +163,10 @@ bool assign_roles(std::vector<AdapterRecord>& adapters, Duration forget_after) {
     const bool awaits_hypervisor = !has_rail && candidate.device.is_in_guest && !candidate.record.is_retired &&
                                    (port.state == host::Port::kInitializing ||
                                     (port.state == host::Port::kDown && port.physical_state == host::Port::kLinkUp));
-    const bool is_vital =
+    const bool is_needed =
         candidate.role == Role::data || (!has_data_port && is_rail_of_a_guest(candidate)) || awaits_hypervisor;
     changed |= std::exchange(candidate.record.role, *candidate.role) != candidate.role;
-    changed |= std::exchange(candidate.record.is_vital, is_vital) != is_vital;
+    changed |= std::exchange(candidate.record.is_needed, is_needed) != is_needed;
   }
   return changed;
 }

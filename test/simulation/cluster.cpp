@@ -18,7 +18,7 @@ app::Config parse_flags(const Site& site, std::vector<std::string> arguments) {
   if (site.is_large)
     arguments.insert(arguments.end(), {"--collector.lldp", "--findings.expect-ports=3", "--fabric.forget-after=8760h"});
   app::Config config = app::parse_command_line(arguments).value();
-  config.state_patience = 1h;  // A busy machine must not look like a disk that hangs.
+  config.state_timeout = 1h;  // A busy machine must not look like a disk that hangs.
   return config;
 }
 

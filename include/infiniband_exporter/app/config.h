@@ -84,7 +84,7 @@ struct Config {
   bool state_directory_is_of_file = false;  // It is the site's, and not one that was named for this run.
   std::optional<std::string> state_writer = std::string(state::kDeclaredWriter);  // See ArchiveOptions.
   Duration state_retention = 2160h;
-  Duration state_patience = 2500ms;
+  Duration state_timeout = 2500ms;
 
   Format format = Format::text;
   Remote remote;

@@ -75,7 +75,7 @@ class Engine {
   };
 
   bool holds_background();
-  bool tend(Job& job);
+  bool start_conversations(Job& job);
   void end(Job& job);
   void resume(Conversation& conversation, std::coroutine_handle<> coroutine);
   void schedule(Conversation& conversation);

@@ -8,7 +8,7 @@
 
 namespace ibx::probe {
 
-struct Aim {
+struct Destination {
   Address target;
   std::optional<Address> source{};
   std::optional<std::uint8_t> tos{};
@@ -16,7 +16,7 @@ struct Aim {
 
 // Resolves, connects and echoes, and fills in the outcome as it goes. `before_sending` is called once its device is
 // known. Returns the index of the GID in use, if it connected.
-std::optional<unsigned> exchange(const Aim& aim, Time deadline, Outcome& outcome,
+std::optional<unsigned> exchange(const Destination& destination, Time deadline, Outcome& outcome,
                                  const std::function<void()>& before_sending);
 
 // Why an echo of `bytes` did not come back, given those that did.

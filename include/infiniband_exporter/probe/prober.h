@@ -19,7 +19,7 @@ struct Options {
 };
 
 // As a user or a client gave them. Source and ToS may be empty.
-struct Wish {
+struct ProbeRequest {
   std::string target;
   std::string source{};
   std::string tos{};
@@ -32,11 +32,11 @@ class Prober {
 
   Prober(Options options, std::string sysfs) : options_(std::move(options)), sysfs_(std::move(sysfs)) {}
 
-  // A probe that fails is an outcome. An error is a wish that is refused: `unavailable` if too many are running.
-  Result<Outcome> probe(const Wish& wish, Time deadline);
+  // A probe that fails is an outcome. An error is a request that is refused: `unavailable` if too many are running.
+  Result<Outcome> probe(const ProbeRequest& asked, Time deadline);
 
  private:
-  Outcome probe_one(const Aim& aim, Time deadline);
+  Outcome probe_one(const Destination& destination, Time deadline);
   std::optional<host::Port> read_port(const Outcome& outcome, Time deadline);
 
   const Options options_;

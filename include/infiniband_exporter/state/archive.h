@@ -24,11 +24,11 @@ struct ArchiveOptions {
   // no writer with another name has written.
   std::optional<std::string> writer = std::string(kDeclaredWriter);
   bool is_daemon = false;
-  Duration patience = 2500ms;  // With the disk: at the start, at the end, and for events that are on their way.
+  Duration timeout = 2500ms;  // With the disk: at the start, at the end, and for events that are on their way.
 };
 
 // Keeps a Memory and the events in the state directory. Only a thread of its own touches the disk, so no caller waits
-// longer than its patience. Of the processes that watch a scope, one writes it and the others only read. Nothing is
+// longer than its timeout. Of the processes that watch a scope, one writes it and the others only read. Nothing is
 // written before the stored memory has been read, which is tried until it works. Thread-safe.
 class Archive {
  public:

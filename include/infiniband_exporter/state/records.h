@@ -125,7 +125,7 @@ struct LocalPortRecord {
   std::optional<Time> active_at{};
   std::map<std::string, PortRecord> wires{};  // By interface.
   host::Role role = host::Role::spare;
-  bool is_vital = false;  // The host is broken without it: a data port, or a guest's virtual function in that place.
+  bool is_needed = false;  // The host is broken without it: a data port, or a guest's virtual function in that place.
   bool has_carried_rdma = false;
   double best_bytes_per_second = 0;
   Time best_at{};
@@ -145,7 +145,7 @@ struct AdapterRecord {
     return device ? std::span(device->ports) : std::span<const host::Port>();
   }
   const LocalPortRecord* find_port(unsigned number) const;
-  bool is_vital() const { return std::ranges::any_of(ports, &LocalPortRecord::is_vital); }
+  bool is_needed() const { return std::ranges::any_of(ports, &LocalPortRecord::is_needed); }
 
   std::string name{};
   std::vector<LocalPortRecord> ports{};  // By number.

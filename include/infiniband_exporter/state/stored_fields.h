@@ -81,9 +81,9 @@ inline auto fields(LocalCableRecord& cable) {
 }
 
 inline auto fields(LocalPortRecord& port) {
-  auto& [number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma, best_bytes_per_second,
+  auto& [number, link, driver, ethernet, active_at, wires, role, is_needed, has_carried_rdma, best_bytes_per_second,
          best_at, best_has_expired, cables, guid, is_retired, never_came_up] = port;
-  return std::tie(number, link, driver, ethernet, active_at, wires, role, is_vital, has_carried_rdma,
+  return std::tie(number, link, driver, ethernet, active_at, wires, role, is_needed, has_carried_rdma,
                   best_bytes_per_second, best_at, cables, guid, is_retired);
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr double kFullLoad = 0.8;  // A port this busy can hold others up without waiting itself.
 
 // A port that waits, or is full.
-struct Outlet {
+struct Egress {
   DeviceIndex device = 0;
   const Port* port = nullptr;
   const Waiting* waiting = nullptr;
@@ -20,92 +20,92 @@ struct Outlet {
   std::optional<std::size_t> root{};
 };
 
-class Jams {
+class CongestionTrees {
  public:
-  Jams(const state::World& world, const std::vector<Waiting>& waiting)
+  CongestionTrees(const state::World& world, const std::vector<Waiting>& waiting)
       : world_(world), devices_(world.topology->devices), tiers_(find_tiers(*world.topology)) {
     for (const Waiting& wait : waiting) add(wait.device, *devices_[wait.device].find_port(wait.port), &wait);
     for (const auto& [device, arriving] : arriving_at_) add_full_ports(device);
-    std::vector<std::size_t> order(outlets_.size());
+    std::vector<std::size_t> order(egresses_.size());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, std::greater(), [&](std::size_t index) { return weight_of(index); });
     std::vector<std::size_t> ends;
     std::ranges::copy_if(order, std::back_inserter(ends),
-                         [&](std::size_t index) { return !leads_on(outlets_[index]); });
+                         [&](std::size_t index) { return !leads_on(egresses_[index]); });
     spread_from(ends);
     for (const std::size_t index : order) {  // What is left waits in a ring.
-      if (!outlets_[index].root) spread_from({index});
+      if (!egresses_[index].root) spread_from({index});
     }
   }
 
-  std::vector<Jam> describe() const {
+  std::vector<CongestionRoot> describe() const {
     std::map<std::size_t, std::pair<std::size_t, std::size_t>> behind;  // How many wait, and how many of them discard.
-    for (const Outlet& outlet : outlets_) {
-      if (outlet.waiting == nullptr) continue;
-      auto& [waits, drops] = behind[*outlet.root];
-      waits += &outlet != &outlets_[*outlet.root] ? 1 : 0;
-      drops += &outlet != &outlets_[*outlet.root] && outlet.waiting->drops ? 1 : 0;
+    for (const Egress& egress : egresses_) {
+      if (egress.waiting == nullptr) continue;
+      auto& [waits, drops] = behind[*egress.root];
+      waits += &egress != &egresses_[*egress.root] ? 1 : 0;
+      drops += &egress != &egresses_[*egress.root] && egress.waiting->drops ? 1 : 0;
     }
-    std::vector<Jam> jams;
+    std::vector<CongestionRoot> roots;
     for (const auto& [index, counts] : behind) {
-      const Outlet& root = outlets_[index];
+      const Egress& root = egresses_[index];
       std::string evidence =
           root.waiting != nullptr ? root.waiting->evidence : fmt::format("is {:.0f}% full", root.load * 100);
       if (counts.first > 0)
         evidence += fmt::format(", and {} behind it", counted(counts.first, "port waits", "ports wait"));
       if (counts.second > 0) evidence += fmt::format(" ({} with discards)", counts.second);
-      jams.push_back({place_of_outlet(root), fmt::format("{}; inferred cause: {}", evidence, cause_at(root)),
-                      counts.second > 0 || (root.waiting != nullptr && root.waiting->drops)});
+      roots.push_back({place_of_egress(root), fmt::format("{}; inferred cause: {}", evidence, cause_at(root)),
+                       counts.second > 0 || (root.waiting != nullptr && root.waiting->drops)});
     }
-    return jams;
+    return roots;
   }
 
  private:
   void add(DeviceIndex device, const Port& port, const Waiting* waiting) {
-    leaving_[device].push_back(outlets_.size());
-    if (waiting != nullptr && devices_[port.peer].is_switch()) arriving_at_[port.peer].push_back(outlets_.size());
-    outlets_.push_back({device, &port, waiting, world_.load_of(device, port).value_or(0)});
+    leaving_[device].push_back(egresses_.size());
+    if (waiting != nullptr && devices_[port.peer].is_switch()) arriving_at_[port.peer].push_back(egresses_.size());
+    egresses_.push_back({device, &port, waiting, world_.load_of(device, port).value_or(0)});
   }
 
   void add_full_ports(DeviceIndex device) {
     for (const Port& port : devices_[device].ports) {
       const bool is_known =
-          std::ranges::any_of(leaving_[device], [&](std::size_t index) { return outlets_[index].port == &port; });
+          std::ranges::any_of(leaving_[device], [&](std::size_t index) { return egresses_[index].port == &port; });
       if (!is_known && port.has_peer() && world_.load_of(device, port) >= kFullLoad) add(device, port, nullptr);
     }
   }
 
   // Of the roots at one switch, a slow link is the likeliest to hold others up.
   std::tuple<bool, double, double, std::size_t> weight_of(std::size_t index) const {
-    const Outlet& outlet = outlets_[index];
-    return {is_slow(outlet.device, *outlet.port), outlet.waiting != nullptr ? outlet.waiting->ticks_per_second : 0,
-            outlet.load, ~index};
+    const Egress& egress = egresses_[index];
+    return {is_slow(egress.device, *egress.port), egress.waiting != nullptr ? egress.waiting->ticks_per_second : 0,
+            egress.load, ~index};
   }
 
   // Traffic does not turn back, nor go up again once it has come down.
-  bool feeds(const Outlet& earlier, const Outlet& later) const {
+  bool feeds(const Egress& earlier, const Egress& later) const {
     const bool came_down = tiers_[earlier.device] > tiers_[later.device];
     return later.port->peer != earlier.device && !(came_down && tiers_[later.port->peer] > tiers_[later.device]);
   }
 
-  bool leads_on(const Outlet& outlet) const {
-    const auto next = leaving_.find(outlet.port->peer);
-    return outlet.waiting != nullptr && devices_[outlet.port->peer].is_switch() && next != leaving_.end() &&
-           std::ranges::any_of(next->second, [&](std::size_t index) { return feeds(outlet, outlets_[index]); });
+  bool leads_on(const Egress& egress) const {
+    const auto next = leaving_.find(egress.port->peer);
+    return egress.waiting != nullptr && devices_[egress.port->peer].is_switch() && next != leaving_.end() &&
+           std::ranges::any_of(next->second, [&](std::size_t index) { return feeds(egress, egresses_[index]); });
   }
 
   void spread_from(std::vector<std::size_t> queue) {
     std::map<DeviceIndex, std::size_t> first_into;  // Ports that end at one switch wait for the same thing.
     for (const std::size_t index : queue) {
-      const Outlet& end = outlets_[index];
+      const Egress& end = egresses_[index];
       const bool is_shared = end.waiting != nullptr && devices_[end.port->peer].is_switch();
-      outlets_[index].root = is_shared ? first_into.try_emplace(end.port->peer, index).first->second : index;
+      egresses_[index].root = is_shared ? first_into.try_emplace(end.port->peer, index).first->second : index;
     }
     for (std::size_t next = 0; next < queue.size(); ++next) {  // NOLINT(modernize-loop-convert): the queue grows.
-      const Outlet& later = outlets_[queue[next]];
+      const Egress& later = egresses_[queue[next]];
       for (const std::size_t index : arriving_at_[later.device]) {
-        if (outlets_[index].root || !feeds(outlets_[index], later)) continue;
-        outlets_[index].root = later.root;
+        if (egresses_[index].root || !feeds(egresses_[index], later)) continue;
+        egresses_[index].root = later.root;
         queue.push_back(index);
       }
     }
@@ -122,7 +122,7 @@ class Jams {
     return port.rate.known() && balance > 0;
   }
 
-  std::string cause_at(const Outlet& root) const {
+  std::string cause_at(const Egress& root) const {
     const Device& peer = devices_[root.port->peer];
     if (is_slow(root.device, *root.port)) return fmt::format("a slow link ({})", to_string(root.port->rate));
     if (root.load >= kFullLoad) return devices_[root.device].is_switch() ? "many senders" : "it sends at full rate";
@@ -137,25 +137,25 @@ class Jams {
   }
 
   // At the switch port that waits; an adapter's link is filed at its switch.
-  Place place_of_outlet(const Outlet& outlet) const {
-    const Device& device = devices_[outlet.device];
-    const Device& peer = devices_[outlet.port->peer];
-    if (!device.is_switch()) return place_of_cable(device, outlet.port->number, peer, outlet.port->peer_port);
-    return place_of(device, outlet.port->number, &peer, outlet.port->peer_port);
+  Place place_of_egress(const Egress& egress) const {
+    const Device& device = devices_[egress.device];
+    const Device& peer = devices_[egress.port->peer];
+    if (!device.is_switch()) return place_of_cable(device, egress.port->number, peer, egress.port->peer_port);
+    return place_of(device, egress.port->number, &peer, egress.port->peer_port);
   }
 
   const state::World& world_;
   const std::vector<Device>& devices_;
   const std::vector<std::optional<unsigned>> tiers_;
-  std::vector<Outlet> outlets_;
+  std::vector<Egress> egresses_;
   std::map<DeviceIndex, std::vector<std::size_t>> leaving_;
   std::map<DeviceIndex, std::vector<std::size_t>> arriving_at_;
 };
 
 }  // namespace
 
-std::vector<Jam> find_jams(const state::World& world, const std::vector<Waiting>& waiting) {
-  return waiting.empty() ? std::vector<Jam>() : Jams(world, waiting).describe();
+std::vector<CongestionRoot> find_congestion_roots(const state::World& world, const std::vector<Waiting>& waiting) {
+  return waiting.empty() ? std::vector<CongestionRoot>() : CongestionTrees(world, waiting).describe();
 }
 
 }  // namespace ibx::analysis

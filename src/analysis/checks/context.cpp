@@ -148,7 +148,7 @@ void CheckContext::add_links(std::span<const Finding> standing, const Pass* earl
     const state::OwnPort& own = link.own();
     if (link.is_on_fabric()) {
       own_ports_on_fabric.push_back(own.place().key());
-    } else if (own.port != nullptr && own.record->is_vital) {
+    } else if (own.port != nullptr && own.record->is_needed) {
       others.push_back(link);
     }
   }

@@ -128,7 +128,7 @@ class Diagnosis {
       for (std::string& reason : result.left_out) report.left_out.emplace_back(check.name, std::move(reason));
     } else {
       Skip& skip = report.skipped[check.name] = why_skipped(check, main, result);
-      // No flag and no patience can add anything to a dump. A fabric that is too small to compare is so in a dump too.
+      // No flag and no waiting can add anything to a dump. A fabric that is too small to compare is so in a dump too.
       if (context_.world.watch.dump && !is_ignored && check.need != Need::expected_topology &&
           check.need != Need::whole_topology)
         skip = {.reason = is_of_host_alone(check.need) ? "a dump says nothing of this host"

@@ -39,7 +39,7 @@ std::optional<EndReason> end_on_host(const Place& place, const World& world) {
   if (adapter->is_missing) return std::nullopt;
   if (!adapter->device) return EndReason::disabled;  // The flags leave it out.
   if (adapter->device->ports.empty()) return std::nullopt;
-  if (!place.port) return adapter->is_vital() ? std::nullopt : std::optional(EndReason::retired);
+  if (!place.port) return adapter->is_needed() ? std::nullopt : std::optional(EndReason::retired);
 
   const host::Port* port = find_numbered(adapter->device->ports, *place.port);
   if (port == nullptr) return EndReason::retired;
@@ -48,7 +48,7 @@ std::optional<EndReason> end_on_host(const Place& place, const World& world) {
   if (place.is_member && (!port->bond || std::ranges::none_of(port->bond->members, is_the_member)))
     return EndReason::retired;
   const LocalEnd end{*adapter->device, *port, *adapter->find_port(port->number)};
-  if (end.record.is_vital || end.carries_rdma_on_ethernet()) return std::nullopt;
+  if (end.record.is_needed || end.carries_rdma_on_ethernet()) return std::nullopt;
   // A data port becomes a spare only by being down for --fabric.forget-after.
   return end.record.role == host::Role::spare ? EndReason::expired : EndReason::retired;
 }

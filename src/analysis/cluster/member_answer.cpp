@@ -166,7 +166,7 @@ void add_detail(const state::World& world, const Verdict& verdict, std::span<con
   for (const state::Link& link : state::LinkTable(world, /*with_fabric=*/false).own()) {
     const state::OwnPort& own = link.own();
     const bool is_whole_bond = own.port != nullptr && own.port->bond && own.member == nullptr;
-    if (own.record->is_vital && !is_whole_bond) detail.ports.push_back(own_port_answer(world, link));
+    if (own.record->is_needed && !is_whole_bond) detail.ports.push_back(own_port_answer(world, link));
   }
   for (const Event& event : events.first(std::min(events.size(), kMostEventsOfAnAnswer)))
     detail.events.push_back(answers::Event::of(event));

@@ -202,7 +202,7 @@ class Explainer {
     if (world_.topology) return ports;
     for (const state::Link& cable : state::own_cables(world_)) {
       const Place place = cable.place();
-      if (cable.own().record->is_vital && (ends_.has(ends_.own.used, place) || ends_.has(ends_.peer.used, place)))
+      if (cable.own().record->is_needed && (ends_.has(ends_.own.used, place) || ends_.has(ends_.peer.used, place)))
         ports.push_back(place.brief());
     }
     return ports;

@@ -21,7 +21,8 @@ const std::pair<DeviceIndex, std::uint8_t>* first_hop_down(const state::World& w
   return found != trace.hops.end() ? &*found : nullptr;
 }
 
-// A link that is slower than it should be, or the root of a jam; else one that is slower than both ends' own, or full.
+// A link that is slower than it should be, or the root of a congestion tree; else one that is slower than both ends'
+// own, or full.
 void mark_bottleneck(const state::World& world, std::vector<PathReview::Hop>& hops) {
   const auto rate_of = [](const PathReview::Hop& hop) { return hop.port->rate.bytes_per_second().value_or(0); };
   const auto weight_of = [&](const PathReview::Hop& hop) {

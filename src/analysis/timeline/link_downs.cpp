@@ -68,7 +68,7 @@ class RebootFinder {
       for (const state::LocalPortRecord& port : adapter.ports) {
         const Place::Key key{0, port.number, adapter.name};
         if (key == place.key() && was_counted_across_a_boot(port, episode.drops.back())) return episode.count;
-        if (key != place.key() && port.is_vital && port.active_at) others.push_back(key);
+        if (key != place.key() && port.is_needed && port.active_at) others.push_back(key);
       }
     }
     return episode.may_be_reboots() ? explain_by_host(others, episode, /*is_with_its_rack=*/false) : 0;

@@ -129,18 +129,18 @@ Result<std::vector<const LinkEntry*>> LinkList::choose(const std::string& match,
   return chosen;
 }
 
-LinkStory LinkList::story_of(const LinkEntry& entry, state::Database& database) const {
+LinkDetails LinkList::details_of(const LinkEntry& entry, state::Database& database) const {
   std::vector<std::int64_t> ids;
   std::map<std::int64_t, const LinkRecord*> related;
   for (const LinkRecord& record : records_) {
     if (entry.owns(record) || record.place.key() == entry.now.place.key())
       related[ids.emplace_back(record.id)] = &record;
   }
-  LinkStory story;
+  LinkDetails details;
   std::map<std::int64_t, LinkValues> totals;
   state::LinkRecords(database).for_each_period_of(ids, since_, [&](const state::LinkRecords::Period& period) {
     totals[period.link].add(period.values);
-    if (entry.owns(*related.at(period.link))) story.periods.push_back(period);
+    if (entry.owns(*related.at(period.link))) details.periods.push_back(period);
   });
 
   bool is_faulty_here = false;
@@ -151,12 +151,12 @@ LinkStory LinkList::story_of(const LinkEntry& entry, state::Database& database) 
       is_faulty_here = is_faulty_here || shows_fault(values);
       continue;
     }
-    story.earlier.emplace_back(&record, values);
+    details.earlier.emplace_back(&record, values);
     const bool are_both_known = !record.serial_number.empty() && !entry.now.serial_number.empty();
     if (shows_fault(values) && are_both_known) also_faulty.insert(entry.owns(record) ? "cable" : "port");
   }
-  if (is_faulty_here && also_faulty.size() == 1) story.fault_follows = *also_faulty.begin();
-  return story;
+  if (is_faulty_here && also_faulty.size() == 1) details.fault_follows = *also_faulty.begin();
+  return details;
 }
 
 void LinkList::add_fabric_links_of(const state::World& world) {

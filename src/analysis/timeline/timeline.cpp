@@ -282,7 +282,7 @@ class EventFinder {
     if (known == nullptr) return;
     if (own.cable != nullptr) devices_.add_own_cable_event(own);
     const bool comes_and_goes =
-        own.record->role == host::Role::virtual_port && !own.record->is_vital;  // With its pods.
+        own.record->role == host::Role::virtual_port && !own.record->is_needed;  // With its pods.
     if (!known->active_at || own.port == nullptr || !own.port->state || comes_and_goes) return;
     if (own.member != nullptr && (own.port->state == host::Port::kDown || !known->wires.contains(*own.member) ||
                                   !own.record->wires.contains(*own.member)))

@@ -15,7 +15,7 @@ namespace {
 std::vector<answers::Report::Neighbor> list_neighbors(const state::World& world) {
   std::vector<answers::Report::Neighbor> neighbors;
   for (const state::Link& link : state::own_cables(world)) {
-    if (!link.own().cable->neighbor_is_current || !link.own().record->is_vital) continue;
+    if (!link.own().cable->neighbor_is_current || !link.own().record->is_needed) continue;
     const Place place = link.place();
     const Finding mismatch{std::string(check_of(checks::rail_mismatch).name), {}, place};
     neighbors.push_back({place.is_member, world.silence_of(mismatch) != nullptr, answers::Place::of(place)});
@@ -180,11 +180,11 @@ answers::Report::Checked count_checked(const state::World& world) {
   if (world.cluster) checked.hosts = std::ranges::count_if(world.cluster->members, &state::Member::is_answering);
   for (const state::AdapterRecord& adapter : world.host->adapters) {
     if (adapter.is_missing)
-      checked.data_ports += std::ranges::count_if(adapter.ports, &state::LocalPortRecord::is_vital);
+      checked.data_ports += std::ranges::count_if(adapter.ports, &state::LocalPortRecord::is_needed);
     if (!adapter.device) continue;
     ++checked.local_adapters;
     for (const host::Port& port : adapter.device->ports) {
-      if (!adapter.find_port(port.number)->is_vital) continue;
+      if (!adapter.find_port(port.number)->is_needed) continue;
       ++checked.data_ports;
       if (port.state == host::Port::kActive) ++checked.active_data_ports;
     }

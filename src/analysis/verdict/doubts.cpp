@@ -74,7 +74,7 @@ bool lacks_data_port(const CheckContext& context) {
   for (const LocalEnd& end : context.local_ports) {
     const bool is_active = end.port.state == host::Port::kActive;
     const bool serves_pods = end.record.role == host::Role::virtual_port && is_active && !end.device.is_in_guest;
-    if (end.record.is_vital || serves_pods) return false;
+    if (end.record.is_needed || serves_pods) return false;
     const bool may_be_a_guests_rail = end.device.is_in_guest && !end.port.is_ethernet() && end.port.guid;
     has_spare = has_spare || end.record.role == host::Role::spare || may_be_a_guests_rail;
   }

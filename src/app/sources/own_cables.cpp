@@ -44,7 +44,7 @@ class OwnCableSource final : public Source {
         }
       }
     }
-    const Time deadline = Steady::now() + kPatience;
+    const Time deadline = Steady::now() + kReadTimeout;
     for (const auto& [cable, set] : started)
       readings.push_back(settle(*cable, set, await_reading(*cable, set, deadline, cancelled)));
     if (readings.empty() || cancelled()) return kShortestRest;
@@ -72,7 +72,7 @@ class OwnCableSource final : public Source {
     bool has_had_event = false;
   };
 
-  static constexpr Duration kPatience = 10s;
+  static constexpr Duration kReadTimeout = 10s;
   // A module's read holds a lock that all of the kernel's networking needs, so a flapping link must not cause many.
   static constexpr Duration kShortestPause = 10s;
 

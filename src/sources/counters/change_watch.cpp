@@ -64,7 +64,7 @@ Changes ChangeWatch::observe(const FabricReading& sweep) {
   ++sweeps_;
   now_ = sweep.time + sweep.duration;
   changes_ = {};
-  std::erase_if(dampers_,
+  std::erase_if(back_offs_,
                 [&](const auto& entry) { return entry.second.refresh_at + entry.second.hold + kQuietTime < now_; });
   observe_local_port(sweep);
   for (DeviceIndex index = 0; index < sweep.devices.size(); ++index) {
@@ -123,14 +123,14 @@ void ChangeWatch::observe_device(const Device& device, const std::shared_ptr<con
 }
 
 Duration ChangeWatch::delay_for(PortId place) {
-  const auto [entry, first] = dampers_.try_emplace(place, Damper{now_, kFirstHold});
-  Damper& damper = entry->second;
-  const bool still_pending = damper.refresh_at >= now_;
+  const auto [entry, first] = back_offs_.try_emplace(place, BackOff{now_, kFirstHold});
+  BackOff& back_off = entry->second;
+  const bool still_pending = back_off.refresh_at >= now_;
   if (!first && !still_pending) {
-    damper.refresh_at = std::max(now_, damper.refresh_at + damper.hold);
-    damper.hold = std::min(damper.hold * 2, kLongestHold);
+    back_off.refresh_at = std::max(now_, back_off.refresh_at + back_off.hold);
+    back_off.hold = std::min(back_off.hold * 2, kLongestHold);
   }
-  return damper.refresh_at - now_;
+  return back_off.refresh_at - now_;
 }
 
 void ChangeWatch::changed(Guid guid, std::uint8_t port, Duration shortest_delay) {

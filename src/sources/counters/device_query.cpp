@@ -143,7 +143,7 @@ class DeviceQuery {
     return tries < chances && !is_late();
   }
 
-  Task<Reply> insist(Request request) {
+  Task<Reply> ask_with_retries(Request request) {
     for (unsigned tries = 1;; ++tries) {
       const Reply reply = co_await channel_.ask(request);
       port_failed_ = port_failed_ || reply.outcome == Outcome::not_sent;
@@ -182,7 +182,7 @@ class DeviceQuery {
   }
 
   Task<> read_capabilities() {
-    const Reply reply = co_await insist(Request::perf(CLASS_PORT_INFO, device_.lid, 0));
+    const Reply reply = co_await ask_with_retries(Request::perf(CLASS_PORT_INFO, device_.lid, 0));
     heard_ = !reply.timed_out();
     if (reply.ok()) traits_.capabilities = Capabilities::from_class_port_info(reply.data);
     if (reply.outcome == Outcome::unsupported) traits_.capabilities = Capabilities::from_masks(0, 0);
@@ -336,7 +336,7 @@ class DeviceQuery {
   }
 
   Task<Contact> confirm_identity() {
-    const auto ask = [this](Request request) { return insist(request); };
+    const auto ask = [this](Request request) { return ask_with_retries(request); };
     const Contact contact = co_await mad::confirm_lid(topology_, device_, ask);
     if (contact != Contact::silent || !heard_) co_return contact;
     // Counters came, so something at this LID is alive. Only a discovery can tell what.

@@ -219,7 +219,7 @@ class Walk {
   }
 
   Result<> explore() {
-    Duration patience = kShortTry;
+    Duration timeout = kShortTry;
     for (unsigned vain_rounds = 0;;) {
       while (!next_.empty()) {
         if (auto ran = take_steps(std::exchange(next_, {}), kShortTry); !ran) return ran;
@@ -231,10 +231,10 @@ class Walk {
       const bool is_sample = vain_rounds > 0;
       has_answer_ = false;
       if (auto ran =
-              take_steps(is_sample ? take_sample() : std::exchange(late_, {}), is_sample ? kLongestDuration : patience);
+              take_steps(is_sample ? take_sample() : std::exchange(late_, {}), is_sample ? kLongestDuration : timeout);
           !ran)
         return ran;
-      if (has_answer_ && is_sample) patience = kLongestDuration;
+      if (has_answer_ && is_sample) timeout = kLongestDuration;
       vain_rounds = has_answer_ ? 0 : vain_rounds + 1;
     }
   }

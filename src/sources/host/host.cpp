@@ -14,7 +14,7 @@
 namespace ibx::host {
 namespace {
 
-constexpr Duration kPatience = 2s;  // With one read, which may have to queue for the firmware or a kernel lock.
+constexpr Duration kReadTimeout = 2s;  // With one read, which may have to queue for the firmware or a kernel lock.
 constexpr Duration kCheckInterval = 50ms;
 constexpr Duration kIdleLimit = 2min;  // This is also what ends the thread of a device that is gone.
 constexpr unsigned kMostThreads = 6;   // For one device, stuck ones included.
@@ -44,7 +44,7 @@ class Turn {
     // Readings that hang keep their turn, so a queue that stands still is passed.
     while (shared.running >= most) {
       const std::uint64_t ended = shared.ended;
-      if (shared.has_room.wait_for(lock, kPatience) == std::cv_status::timeout && shared.ended == ended) break;
+      if (shared.has_room.wait_for(lock, kReadTimeout) == std::cv_status::timeout && shared.ended == ended) break;
     }
     ++shared.running;
   }
@@ -120,7 +120,7 @@ class Host::Worker : public std::enable_shared_from_this<Worker> {
   }
 
  private:
-  std::size_t stuck_threads() const { return reader_.gate().pending_since(Steady::now() - kPatience); }
+  std::size_t stuck_threads() const { return reader_.gate().pending_since(Steady::now() - kReadTimeout); }
 
   // Sees to it that a thread is making progress on the wanted reading. False if there can be none.
   bool keep_going() {

@@ -75,8 +75,8 @@ bool Message::send(int bus, const std::function<void(Bytes)>& on_reply) {
   const std::unique_ptr<mnl_socket, decltype(&mnl_socket_close)> socket(mnl_socket_open2(bus, SOCK_CLOEXEC),
                                                                         mnl_socket_close);
   if (!socket || mnl_socket_bind(socket.get(), 0, MNL_SOCKET_AUTOPID) < 0) return false;
-  const timeval patience{.tv_sec = 2, .tv_usec = 0};
-  ::setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+  const timeval timeout{.tv_sec = 2, .tv_usec = 0};
+  ::setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   if (mnl_socket_sendto(socket.get(), header_, header_->nlmsg_len) < 0) return false;
   std::vector<char> reply(kReplyBufferSize);
   for (int status = MNL_CB_OK; status != MNL_CB_STOP;) {

@@ -13,13 +13,13 @@ struct Waiting {
   std::string evidence{};
 };
 
-struct Jam {
+struct CongestionRoot {
   Place place{};
   std::string evidence{};
   bool drops = false;
 };
 
 // Waiting spreads against the traffic, so each waiting port is put down to the nearest end of a chain of them.
-std::vector<Jam> find_jams(const state::World& world, const std::vector<Waiting>& waiting);
+std::vector<CongestionRoot> find_congestion_roots(const state::World& world, const std::vector<Waiting>& waiting);
 
 }  // namespace ibx::analysis

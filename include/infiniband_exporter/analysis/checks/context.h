@@ -40,7 +40,7 @@ struct LocalEnd {
   // The settings and counters of an idle virtual function, or of a port that nothing uses, are no fault.
   bool carries_rdma_on_ethernet() const {
     return port.is_ethernet() && port.state == host::Port::kActive &&
-           (record.is_vital ||
+           (record.is_needed ||
             (record.role == host::Role::virtual_port && record.has_carried_rdma && port.has_routable_gid()));
   }
 

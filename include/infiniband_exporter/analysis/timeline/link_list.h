@@ -36,7 +36,7 @@ struct LinkOrder {
 std::span<const LinkOrder> link_orders();  // The first is the usual one.
 
 // What happened to one cable, and at its port.
-struct LinkStory {
+struct LinkDetails {
   std::vector<state::LinkRecords::Period> periods{};
   // This cable at other ports, and other cables at this port.
   std::vector<std::pair<const state::LinkRecord*, state::LinkValues>> earlier{};
@@ -50,7 +50,7 @@ class LinkList {
 
   // A cable that was replaced is listed only if its serial number is asked for.
   Result<std::vector<const LinkEntry*>> choose(const std::string& match, const LinkOrder& order) const;
-  LinkStory story_of(const LinkEntry& entry, state::Database& database) const;
+  LinkDetails details_of(const LinkEntry& entry, state::Database& database) const;
 
  private:
   void add_fabric_links_of(const state::World& world);

@@ -29,7 +29,7 @@ class ChangeWatch {
     std::uint64_t last_sweep = 0;
   };
 
-  struct Damper {
+  struct BackOff {
     Time refresh_at{};
     Duration hold{};
   };
@@ -41,7 +41,7 @@ class ChangeWatch {
   void needs_discovery(Guid cause);
 
   std::unordered_map<Guid, DeviceState> devices_;
-  std::map<std::pair<Guid, std::uint8_t>, Damper> dampers_;
+  std::map<std::pair<Guid, std::uint8_t>, BackOff> back_offs_;
   std::uint64_t sweeps_ = 0;
   bool had_error_ = false;
   std::vector<Guid> silent_managers_;

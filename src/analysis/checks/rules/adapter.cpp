@@ -12,9 +12,9 @@ void for_each_port_with_state(const CheckContext& context, CheckResult& result, 
     if (!end.port.state) continue;
     result.judged();
     if (end.port.state == host::Port::kActive) result.examined(end.place().key());
-    if (end.record.is_vital)
+    if (end.record.is_needed)
       result.end(end.place().key(), EndReason::superseded);  // By its sibling, if not found again.
-    if (end.record.is_vital) judge(end);
+    if (end.record.is_needed) judge(end);
   }
 }
 
@@ -44,7 +44,7 @@ bool should_have_device(const host::BareFunction& function, const CheckContext& 
   };
   return function.is_infiniband || std::ranges::any_of(host::all_drivers(), is_only_for_rdma) ||
          (function.driver.empty() && std::ranges::any_of(context.local_ports, [&](const LocalEnd& end) {
-            return end.record.is_vital && end.port.is_ethernet() && !function.model.empty() &&
+            return end.record.is_needed && end.port.is_ethernet() && !function.model.empty() &&
                    end.device.pci_model == function.model;
           }));
 }
@@ -82,10 +82,10 @@ void adapter_unusable(const CheckContext& context, CheckResult& result) {
     if (!device.ports.empty() && (adapter.has_verbs == true || device.pci_model.empty()))
       result.examined({.device = adapter.name});
     if (device.ports.empty()) {
-      if (adapter.is_vital() ||
+      if (adapter.is_needed() ||
           (adapter.ports.empty() && device.is_virtual_function != true && !device.manages_nvswitches))
         result.fault({.device = adapter.name}, "has no ports");
-    } else if (adapter.has_verbs == false && adapter.is_vital() && !device.pci_model.empty()) {
+    } else if (adapter.has_verbs == false && adapter.is_needed() && !device.pci_model.empty()) {
       result.fault({.device = adapter.name}, "has no verbs device");
     }
   }
@@ -96,12 +96,12 @@ void ports_missing(const CheckContext& context, CheckResult& result) {
   const Place place{.is_whole_host = true};
   // In a container all that there is are virtual functions.
   const bool has_vital =
-      std::ranges::any_of(context.local_ports, [](const LocalEnd& end) { return end.record.is_vital; });
+      std::ranges::any_of(context.local_ports, [](const LocalEnd& end) { return end.record.is_needed; });
   bool lacks_readings = !context.world.host->hanging.empty() || !context.world.host->late.empty();
   unsigned good = 0;
   std::vector<std::string> slow;
   for (const LocalEnd& end : context.local_ports) {
-    if (has_vital ? !end.record.is_vital : end.device.is_virtual_function != true) continue;
+    if (has_vital ? !end.record.is_needed : end.device.is_virtual_function != true) continue;
     lacks_readings = lacks_readings || !end.port.state;
     if (end.port.state != host::Port::kActive) continue;
     const double rate = end.port.usable_bytes_per_second().value_or(0);

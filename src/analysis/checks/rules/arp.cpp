@@ -16,7 +16,7 @@ using SubnetMembers = std::vector<SubnetMember>;
 std::vector<SubnetMembers> group_by_subnet(const CheckContext& context) {
   std::vector<SubnetMembers> subnets;
   for (const LocalEnd& end : context.local_ports) {
-    if (end.port.state != host::Port::kActive || (!end.record.is_vital && !end.carries_rdma_on_ethernet())) continue;
+    if (end.port.state != host::Port::kActive || (!end.record.is_needed && !end.carries_rdma_on_ethernet())) continue;
     for (const host::InterfaceAddress& address : end.port.addresses) {
       const auto subnet = std::ranges::find_if(subnets, [&](const SubnetMembers& members) {
         const host::InterfaceAddress& first = *members.front().address;

@@ -80,7 +80,7 @@ void adapter_fault(const CheckContext& context, CheckResult& result) {
     result.left_out.emplace_back("the kernel has overwritten some lines of its log before they were read");
   std::set<std::string> unknown_drivers;
   for (const state::AdapterRecord& adapter : host.adapters) {
-    if (!adapter.is_vital() || (!adapter.device && !adapter.is_missing && !host.is_unread(adapter.name))) continue;
+    if (!adapter.is_needed() || (!adapter.device && !adapter.is_missing && !host.is_unread(adapter.name))) continue;
     if (!no_log.empty()) result.skip = {.reason = "no adapter has health reporters, and " + no_log};
     // The record has all that was ever read in this boot, so a fault ends only by what it says.
     result.end({.device = adapter.name}, EndReason::repaired);

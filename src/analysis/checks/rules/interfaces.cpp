@@ -11,7 +11,7 @@ void judge_split_bond(const CheckContext& context, const LocalEnd& end, CheckRes
   std::vector<std::string> devices;
   bool carries_rdma = false;
   for (const LocalEnd& other : context.local_ports) {
-    if (!other.port.bond || other.port.bond->name != end.port.bond->name || !other.record.is_vital) continue;
+    if (!other.port.bond || other.port.bond->name != end.port.bond->name || !other.record.is_needed) continue;
     if (std::ranges::count(devices, other.device.name) == 0) devices.push_back(other.device.name);
     carries_rdma = carries_rdma || other.record.has_carried_rdma;
   }
@@ -32,8 +32,8 @@ void bond_degraded(const CheckContext& context, CheckResult& result) {
     result.judged();
     const host::Bond& bond = *end.port.bond;
     if (bond.uses_lacp()) judge_split_bond(context, end, result);
-    const Severity severity = end.record.is_vital ? Severity::warning : Severity::info;
-    const bool is_first = judged.emplace(bond.name, end.record.is_vital).second;
+    const Severity severity = end.record.is_needed ? Severity::warning : Severity::info;
+    const bool is_first = judged.emplace(bond.name, end.record.is_needed).second;
     for (const host::BondMember& member : bond.members) {
       const Place place = end.place(member.netdev);
       if (member.link_up) result.examined(place.key());
@@ -54,7 +54,7 @@ void ipoib_down(const CheckContext& context, CheckResult& result) {
   for (const LocalEnd& end : context.local_ports) {
     if (!end.port.state) continue;
     if (end.port.state != host::Port::kActive) result.end(end.place().key(), EndReason::superseded);
-    if (end.port.state != host::Port::kActive || !end.record.is_vital) continue;
+    if (end.port.state != host::Port::kActive || !end.record.is_needed) continue;
     std::vector<std::string> names;
     bool is_read = true;
     for (const host::IpoibInterface& interface : end.port.ipoib) {

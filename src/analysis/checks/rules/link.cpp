@@ -100,9 +100,9 @@ bool is_unchanged(const CheckContext& context, const Link& link, Trend::Slots sl
 }
 
 // The end that showed a finding is on the fabric, and the flags no longer ask for its counters.
-bool has_lost_its_witness(const CheckContext& context, const Finding& finding) {
-  const auto reporting_end = context.fabric.is_ready() ? context.topology().find(finding.reporting_end) : std::nullopt;
-  if (!reporting_end || context.world.follows(context.topology().devices[*reporting_end])) return false;
+bool is_no_longer_read(const CheckContext& context, const Finding& finding) {
+  const auto index = context.fabric.is_ready() ? context.topology().find(finding.reporting_end) : std::nullopt;
+  if (!index || context.world.follows(context.topology().devices[*index])) return false;
   const auto link = context.table.find(finding.place.guid, finding.place.port.value_or(0));
   return !link || !link->own() || link->own().record->guid != finding.reporting_end;
 }
@@ -112,7 +112,7 @@ template <class Judge>
 void for_each_counted(const CheckContext& context, CheckResult& result, Judge judge) {
   for (const Place::Key& key : context.own_ports_on_fabric) result.end(key, EndReason::superseded);
   for (const auto& [key, finding] : result.standing) {
-    if (has_lost_its_witness(context, *finding)) result.end(key, EndReason::disabled);
+    if (is_no_longer_read(context, *finding)) result.end(key, EndReason::disabled);
   }
   for (const Link& link : context.changed_links) {
     if (!link.has_counters()) continue;
@@ -252,7 +252,8 @@ void link_congested(const CheckContext& context, CheckResult& result) {
     if (&end == &link.far() && !end.is_switch()) evidence += counted_at(link, end);
     // A chain of waiting ports is made of what the sweep has read, all at one time.
     if (waits && end.is_in_topology() && record == end.counters[0]) {
-      result.end(place_of_sender(link, end).key(), EndReason::superseded);  // Unless it is the root of its jam.
+      result.end(place_of_sender(link, end).key(),
+                 EndReason::superseded);  // Unless it is the root of its congestion tree.
       waiting.push_back({end.index, static_cast<std::uint8_t>(end.number), wait->per_second(), drops, evidence});
     } else if (!waits || !end.is_in_topology() || end.counters[0] == nullptr) {
       result.fault(place_of_sender(link, end), evidence, drops ? Severity::warning : Severity::info);
@@ -269,8 +270,8 @@ void link_congested(const CheckContext& context, CheckResult& result) {
     if (!result.standing.empty()) end_congestion(context, link, result);
     return has_compared;
   });
-  for (Jam& jam : find_jams(context.world, waiting))
-    result.fault(std::move(jam.place), std::move(jam.evidence), jam.drops ? Severity::warning : Severity::info);
+  for (CongestionRoot& root : find_congestion_roots(context.world, waiting))
+    result.fault(std::move(root.place), std::move(root.evidence), root.drops ? Severity::warning : Severity::info);
 }
 
 void counter_saturated(const CheckContext& context, CheckResult& result) {

@@ -104,7 +104,7 @@ void judge_pauses(const CheckContext& context, const LocalEnd& end, const host::
 void roce_retransmitting(const CheckContext& context, CheckResult& result) {
   for (const LocalEnd& end : context.local_ports) {
     // EFA's link layer has no name. InfiniBand is lossless, and has the checks of its links.
-    const bool is_efa = end.record.is_vital && end.port.state == host::Port::kActive && !end.port.is_ethernet() &&
+    const bool is_efa = end.record.is_needed && end.port.state == host::Port::kActive && !end.port.is_ethernet() &&
                         end.port.link_layer != "InfiniBand" && !end.port.link_layer.empty();
     if (is_efa || end.carries_rdma_on_ethernet()) judge_loss(context, end, result);
   }

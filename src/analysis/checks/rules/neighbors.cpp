@@ -88,7 +88,7 @@ void own_links_missing(const CheckContext& context, CheckResult& result) {
     place.peer = planned.name;
     place.peer_port_label = planned.port;
     place.peer_is_switch = true;
-    if (link.is_down() && !link.own().record->is_vital)
+    if (link.is_down() && !link.own().record->is_needed)
       result.fault(place, fmt::format("expected a cable to {}, and there is no link", describe_planned(planned)));
   });
 }

@@ -68,7 +68,7 @@ struct Demand {
 std::map<std::string, Demand> demand_by_card(const CheckContext& context) {
   std::map<std::string, Demand> demands;
   for (const LocalEnd& end : context.local_ports) {
-    if (!end.record.is_vital || end.port.state == host::Port::kDown) continue;
+    if (!end.record.is_needed || end.port.state == host::Port::kDown) continue;
     Demand& demand = demands[end.device.card()];
     demand.all_ports += end.port.usable_bytes_per_second().value_or(kUnlimited);
     demand.fastest_port = std::max(demand.fastest_port, end.port.bytes_per_second.value_or(0));
@@ -110,7 +110,7 @@ void pcie_degraded(const CheckContext& context, CheckResult& result) {
   std::map<std::string, double> best_by_kind;
   std::vector<std::pair<const host::Device*, std::vector<Hop>>> paths;
   for (const state::AdapterRecord& adapter : context.world.host->adapters) {
-    if (!adapter.device || !adapter.is_vital() || adapter.device->is_virtual_function == true) continue;
+    if (!adapter.device || !adapter.is_needed() || adapter.device->is_virtual_function == true) continue;
     const host::Device& device = *adapter.device;
     if (!device.pcie.lanes && !device.pcie.transfers_per_second) continue;
     const double carried = narrowest(paths.emplace_back(&device, path_of(device)).second).bytes_per_second();

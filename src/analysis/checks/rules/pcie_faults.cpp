@@ -38,7 +38,7 @@ void pcie_errors(const CheckContext& context, CheckResult& result) {
   std::set<std::string> judged;  // Adapters on one switch share bridges, whose errors are one finding.
   for (const state::AdapterRecord& adapter : context.world.host->adapters) {
     const state::Trend& trend = adapter.health.pcie.trend;
-    if (!adapter.device || !adapter.is_vital() || trend.present == 0) continue;
+    if (!adapter.device || !adapter.is_needed() || trend.present == 0) continue;
     result.skip = kNeedsTwoReadings;
     if (trend.compared == 0) continue;
     const Place place{.device = adapter.name};
@@ -59,7 +59,7 @@ void pcie_errors(const CheckContext& context, CheckResult& result) {
 void gpudirect_blocked(const CheckContext& context, CheckResult& result) {
   bool has_reported_iommu = false;
   for (const state::AdapterRecord& adapter : context.world.host->adapters) {
-    if (!adapter.device || !adapter.is_vital()) continue;
+    if (!adapter.device || !adapter.is_needed()) continue;
     const Place place{.device = adapter.name};
     const std::optional<host::GpuPath>& path = adapter.device->gpu_path;
     if (!path) {

@@ -105,7 +105,7 @@ void judge_local_rates(const CheckContext& context, CheckResult& result) {
   std::map<std::pair<std::string, std::string>, SimilarSet> similar;
   std::vector<std::pair<const LocalEnd*, const SimilarSet*>> ends;
   for (const LocalEnd& end : context.local_ports) {
-    if (!end.record.is_vital || end.port.state != host::Port::kActive) continue;
+    if (!end.record.is_needed || end.port.state != host::Port::kActive) continue;
     if (end.port.bond) {
       result.judged();
       result.end(end.place().key(), EndReason::retired);  // Its members are the links now.

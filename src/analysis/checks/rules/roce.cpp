@@ -76,7 +76,7 @@ bool stands_by(const CheckContext& context, const host::Port& port) {
 
 // Where applications look for the port's IPv4 address. A pod's differs by design.
 std::optional<unsigned> gid_index_of(const LocalEnd& end) {
-  if (!end.record.is_vital || !end.carries_rdma_on_ethernet()) return std::nullopt;
+  if (!end.record.is_needed || !end.carries_rdma_on_ethernet()) return std::nullopt;
   const auto gid = std::ranges::find_if(end.port.gids, [](const host::Gid& any) {
     return any.type == host::GidType::roce_v2 && any.address.starts_with("0000:0000:0000:0000:0000:ffff:");
   });

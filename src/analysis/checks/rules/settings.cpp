@@ -62,7 +62,7 @@ void firmware_differs(const CheckContext& context, CheckResult& result) {
   if (context.fabric.is_ready()) compare_firmware(boards_on_fabric(context), result);
   Boards boards;
   for (const state::AdapterRecord& adapter : context.world.host->adapters) {
-    if (adapter.device && adapter.is_vital())
+    if (adapter.device && adapter.is_needed())
       add_firmware(boards, adapter.device->board_id, adapter.device->firmware, {.device = adapter.name});
   }
   compare_firmware(boards, result);

@@ -29,10 +29,10 @@ Coverage of_own_adapter(const CheckContext& context, const Item& item) {
   if (is_stale(context.world, adapter->seen_at))
     return unread("this host's adapters were " + not_for_a_window(context.world));
   const bool has_lost_reporters = !adapter->device->reporters && !adapter->health.reporters.empty();
-  if (adapter->is_vital() && has_lost_reporters && !host.is_unread(name))
+  if (adapter->is_needed() && has_lost_reporters && !host.is_unread(name))
     return unread("the health reporters no longer answer");
   for (const host::Port& port : adapter->device->ports) {
-    if (!port.state && adapter->find_port(port.number)->is_vital) return unread("the state of a port cannot be read");
+    if (!port.state && adapter->find_port(port.number)->is_needed) return unread("the state of a port cannot be read");
   }
   return Coverage::of(Coverage::State::read);
 }
