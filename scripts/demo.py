@@ -17,9 +17,10 @@ from pathlib import Path
 
 from rig import BINARY
 from rig.registers import At, Registers
+from rig.routes import tables_with
 from rig.simulator import Fabric
 from rig.sysfs import adapter, write_tree
-from rig.topologies import fat_tree, hca_gid, hca_guid, switch_guid, switch_id
+from rig.topologies import fat_tree, hca_gid, hca_guid, hca_id, switch_guid, switch_id
 
 SWITCHES, RADIX = 12, 16
 LINK_WORDS_PER_SECOND = 100e9 / 8 / 4
@@ -30,6 +31,10 @@ PULLED_CABLE = (1, 14)
 FADING_OPTIC = (6, 12)
 BOUNCING_LINK = (7, 4)
 CABLE_IN_REPAIR = (4, 2)
+# Each is a host.
+NOISY_ADAPTER = 3
+OUTSIDE_THE_PARTITION = 49
+MISROUTED = 50
 SENDERS, RECEIVER = ("node00009", "node00017"), "node00030"
 WAIT_TICKS_PER_SECOND = 33e6
 BOUNCE_EVERY_S = 150
@@ -62,7 +67,19 @@ def write_script(path: Path, text: str) -> None:
     path.chmod(0o755)
 
 
-class Scene:
+def misconfigure_subnet_manager(fabric: Fabric) -> None:
+    """It leaves one host out of the partition, and has a leaf send another's traffic to the wrong port."""
+    hosts = range(SWITCHES * 2 // 3 * RADIX // 2)
+    members = ", ".join(f"{hca_guid(host)}=full" for host in hosts if host != OUTSIDE_THE_PARTITION)
+    (fabric.dir / "partitions").write_text(f"Default=0x7fff: ALL=limited, SELF=full;\ncompute=0x2: {members};\n")
+    fabric.stop_subnet_manager(patience_s=2)
+    fabric.start_subnet_manager()  # Once it is up, its routes lead around the pulled cables.
+    (fabric.dir / "tables").write_text(tables_with(fabric, {(MISROUTED // (RADIX // 2), MISROUTED): 1}, SWITCHES))
+    fabric.stop_subnet_manager(patience_s=2)
+    fabric.start_subnet_manager("-P", f"{fabric.dir}/partitions", "-R", "file,no_fallback", "-U", f"{fabric.dir}/tables")
+
+
+class Faults:
     """Plants the faults, and keeps them going."""
 
     def __init__(self, fabric: Fabric) -> None:
@@ -73,6 +90,7 @@ class Scene:
         (fabric.dir / "plan.csv").write_text("".join(row for row in rows if "gpu8 " not in row))  # That host came after the plan.
         for switch, port in PULLED_CABLE, CABLE_IN_REPAIR:
             fabric.console(f'Unlink "{switch_id(switch)}"[{port}]')
+        misconfigure_subnet_manager(fabric)
         self.waiting = {hop for sender in SENDERS for hop in self.switch_ports_from(sender)} - {NARROW_LINK}
         chance = random.Random(1)
         places = [(switch, port) for switch in range(SWITCHES) for port in range(1, RADIX + 1)]
@@ -85,8 +103,7 @@ class Scene:
 
     def switch_ports_from(self, sender: str) -> list[tuple[int, int]]:
         switches = {switch_guid(index): index for index in range(SWITCHES)}
-        while not (path := json.loads(self.fabric.run([BINARY, "path", sender, RECEIVER, "--interval=0", "--format=json"]).stdout)["paths"][0])["complete"]:
-            time.sleep(0.1)  # The subnet manager is still routing around the pulled cable.
+        path = json.loads(self.fabric.run([BINARY, "path", sender, RECEIVER, "--interval=0", "--format=json"]).stdout)["paths"][0]
         return [(switches[hop["guid"]], hop["port"]) for hop in path["hops"][1:]]
 
     def fade(self) -> None:
@@ -106,6 +123,7 @@ class Scene:
             self.fabric.set_counters(switch_id(switch), port, "PortCountersExtended", PortXmitData=sent, **received)
         # These counters are narrow; starting them again keeps them from sticking.
         self.fabric.set_counters(switch_id(NOISY_LINK[0]), NOISY_LINK[1], SymbolErrorCounter=int(self.elapsed * 9) % 60000)
+        self.fabric.set_counters(hca_id(NOISY_ADAPTER), 1, SymbolErrorCounter=int(self.elapsed * 3) % 60000)
         for switch, port in self.waiting:
             self.fabric.set_counters(switch_id(switch), port, PortXmitWait=int(self.elapsed * WAIT_TICKS_PER_SECOND) % 4_000_000_000)
         if self.elapsed > 4 + self.bounces * BOUNCE_EVERY_S:
@@ -115,25 +133,26 @@ class Scene:
             (self.fabric.dir / "slurm-4713.out").write_text(JOB_LOG.format(time=time.strftime("%Y-%m-%d %H:%M:%S")))
 
 
-def prepare(scene: Scene) -> list[str]:
+def prepare(faults: Faults) -> list[str]:
     """Writes the operator's files, and returns the daemon's flags."""
-    home = scene.fabric.dir
+    home = faults.fabric.dir
     gid = hca_gid(0)
-    sysfs = write_tree(home / "sys", adapter("mlx5_0", {"lid": hex(scene.lids[hca_guid(0)]), "gids/0": gid, "rate": "100 Gb/sec (4X EDR)"}))
+    sysfs = write_tree(home / "sys", adapter("mlx5_0", {"lid": hex(faults.lids[hca_guid(0)]), "gids/0": gid, "rate": "100 Gb/sec (4X EDR)"}))
     (home / "silences.yml").write_text(f"- match: leaf{CABLE_IN_REPAIR[0]:04d}/{CABLE_IN_REPAIR[1]}\n  comment: RMA 8812\n")
     write_script(home / "squeue", f"printf {shlex.quote(JOBS)}")
-    settings = " ".join(f"{name}={shlex.quote(scene.registers.env[name])}" for name in ("IBSIM_SOCKNAME", "SIM_HOST", "LD_PRELOAD", "REGISTER_TABLE", "REGISTER_KEY"))
+    settings = " ".join(f"{name}={shlex.quote(faults.registers.env[name])}" for name in ("IBSIM_SOCKNAME", "SIM_HOST", "LD_PRELOAD", "REGISTER_TABLE", "REGISTER_KEY"))
     write_script(home / "infiniband_exporter", f'cd {home} && {settings} exec {shlex.join([BINARY, sysfs, f"--slurm.squeue-path={home}/squeue"])} "$@"')
     write_script(home / "ibnetdiscover", f'cd {home} && {settings} exec {shutil.which("ibnetdiscover", path=os.environ["PATH"] + ":/usr/sbin")} "$@"')
     files = [f"--fabric.expected-topology={home}/plan.csv", f"--findings.silences={home}/silences.yml", f"--state.directory={home}/state", sysfs]
-    return [*files, "--collector.cable.interval=1m", "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
+    return [*files, "--findings.interval=5s", "--collector.slurm", f"--slurm.squeue-path={home}/squeue"]
 
 
 def announce(home: Path) -> None:
     print(
         "\nThis host has no InfiniBand port, so THE FABRIC IS SIMULATED (ibsim and OpenSM).\n"
         "Its traffic, optics and jobs are made up. It has a narrow link with congestion behind it, which hurts job 4711;\n"
-        "a noisy link, a pulled cable, a crossed rail, a fading optic and a link that bounces, which kills job 4713.\n\n"
+        "errors at a switch and at an adapter, a pulled cable, a crossed rail, a failing optic, a wrong partition,\n"
+        "a broken route, and a link that bounces, which kills job 4713.\n\n"
         "  Status page   http://localhost:9315/  (unless you chose another address)\n"
         f"  In a terminal {home}/infiniband_exporter check --url=http://localhost:9315\n"
         "  More to try   docs/tasks.md\n"
@@ -143,15 +162,15 @@ def announce(home: Path) -> None:
 
 
 def run(fabric: Fabric, user_flags: list[str]) -> int:
-    scene = Scene(fabric)
-    flags = prepare(scene)
+    faults = Faults(fabric)
+    flags = prepare(faults)
     announce(fabric.dir)
     # In the caller's directory, for the paths in their flags.
-    exporter = fabric.spawn([BINARY, *flags, *user_flags], cwd=os.getcwd(), env=scene.registers.env)
+    exporter = fabric.spawn([BINARY, *flags, *user_flags], cwd=os.getcwd(), env=faults.registers.env)
     started = time.monotonic()
     try:
         while exporter.poll() is None:
-            scene.advance(time.monotonic() - started - scene.elapsed)
+            faults.advance(time.monotonic() - started - faults.elapsed)
             time.sleep(0.1)
     except KeyboardInterrupt:
         exporter.terminate()

@@ -39,13 +39,9 @@ Result<> add_settings(const YAML::Node& map, const std::string& prefix, std::vec
 }  // namespace
 
 Result<std::vector<Setting>> parse_settings(std::string_view text) {
-  // yaml-cpp takes no lone CR for a line end, and YAML no tab for a space.
-  std::string plain;
-  for (const std::string_view line : split_lines(text)) plain.append(line).append("\n");
-  std::ranges::replace(plain, '\t', ' ');
   std::vector<Setting> settings;
   try {
-    for (const YAML::Node& document : load_yaml_documents(plain)) {
+    for (const YAML::Node& document : load_yaml_documents(with_plain_white_space(text))) {
       const auto added = document.IsNull() ? Result<>() : add_settings(document, "", settings);
       if (!added) return fail(added.error());
     }

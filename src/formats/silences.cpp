@@ -43,18 +43,17 @@ Result<SilenceRule> parse_entry(const YAML::Node& entry, const IsCheck& is_check
   return rule;
 }
 
-// yaml-cpp takes no lone CR for a line end, and YAML no tab for a space, nor a title.
+// A title becomes empty lines, so that the others keep their numbers.
 std::string as_plain_yaml(std::string_view text) {
-  std::string plain;
-  bool has_begun = false;
-  for (const std::string_view line : split_lines(text)) {
-    const bool is_content =
-        trim(line).starts_with('-') || trim(line).starts_with('[') || line.find(':') != std::string_view::npos;
-    has_begun = has_begun || (is_content && !trim(line).starts_with('#'));
-    for (const char letter : has_begun ? line : "") plain += letter == '\t' ? "  " : std::string(1, letter);
-    plain += '\n';
+  const std::string plain = with_plain_white_space(text);
+  std::size_t title_lines = 0;
+  for (std::string_view rest = plain; !rest.empty(); ++title_lines) {
+    const std::string_view from_here = rest;
+    const std::string_view line = trim(next_line(rest));
+    const bool is_content = line.starts_with('-') || line.starts_with('[') || line.find(':') != std::string_view::npos;
+    if (is_content && !line.starts_with('#')) return std::string(title_lines, '\n').append(from_here);
   }
-  return has_begun ? plain : std::string(text);
+  return std::string(text);
 }
 
 }  // namespace

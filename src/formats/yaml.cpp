@@ -6,6 +6,8 @@
 #include <sstream>
 #include <utility>
 
+#include "infiniband_exporter/base/text.h"
+
 namespace ibx::formats {
 
 namespace {
@@ -62,6 +64,24 @@ class Screening final : public YAML::EventHandler {
 };
 
 }  // namespace
+
+std::string with_plain_white_space(std::string_view text) {
+  std::string plain;
+  for (std::string_view line : split_lines(text)) {
+    while (!line.empty()) {
+      if (consume(line, "\t")) {
+        plain += "  ";
+      } else if (consume(line, "\u00a0")) {
+        plain += ' ';
+      } else {
+        plain += line.front();
+        line.remove_prefix(1);
+      }
+    }
+    plain += '\n';
+  }
+  return plain;
+}
 
 std::vector<YAML::Node> load_yaml_documents(const std::string& text) {
   Screening screening;

@@ -31,6 +31,7 @@ IN_SIGHT = {
     "leaf0001 port 14": "Plug the cable in",
     "gpu8": "Swap or move the cable",
     "leaf0006 port 12": "Replace the cable",
+    "node00003 mlx5_0": "Clean and reseat",
     "leaf0007 port 4": "Silence or forget",
     "leaf0004 port 2": "RMA 8812",
 }
@@ -84,7 +85,7 @@ def test_the_worst_links_are_sorted_paged_and_lead_to_their_charts(browser, demo
     assert light["Weakest lane"][-1][1] < light["The module's limit"][0][1] < -13
     visit(browser, demo.port, f"cable/{switch_guid(7)}/4")
     main_text(browser, "Link-downs: ")
-    assert sum(falls for _, falls in charts(browser, 2)[-1]["Link-downs"]) >= 1
+    assert sum(downs for _, downs in charts(browser, 2)[-1]["Link-downs"]) >= 1
 
 
 @BOTH_WIDTHS

@@ -39,6 +39,7 @@ def node(tmp_path):
         "collector.switch: false\nfindings.expect-ports: 8\npath.sysfs: sys\n",
         "collector:\n  switch: off\nfindings:\n  expect-ports: '8'\npath: {sysfs: ./sys}\n",
         "---\r\n--no-collector.switch: Yes\r\n\r\nFindings.Expect_Ports:\t8  # rails\r\npath.sysfs: sys",
+        "collector.switch:\u00a0false\nfindings:\n\u00a0\u00a0expect-ports: 8\u00a0\npath.sysfs: sys\n",
         "collector.switch: false\rfindings.expect-ports: 8\rpath.sysfs: sys\r".encode("utf-16"),
         '{"collector.switch": false, "findings.expect-ports": 8, "path.sysfs": "sys", "web.listen-address": [":1", ":2"], "since": "1h"}',
     ],

@@ -15,7 +15,7 @@ from pathlib import Path
 from . import ROOT
 from .exporter import eventually, free_port, get, is_listening
 
-PLANTED = {"link_errors", "link_degraded", "link_congested", "link_missing", "cable_alarm", "rail_mismatch"}
+PLANTED = {"link_errors", "link_degraded", "link_congested", "link_missing", "cable_alarm", "link_ber", "rail_mismatch", "partition_mismatch", "route_broken"}
 
 
 @dataclass
@@ -27,7 +27,8 @@ class Demo:
     def shows_all(self) -> bool:
         findings = json.loads(get(self.port, "/api/v1/findings")[1])["findings"]
         has_jobs = any(finding["jobs"] for finding in findings)
-        return has_jobs and PLANTED <= {finding["check"] for finding in findings} and b"link_bounced" in get(self.port, "/api/v1/events")[1]
+        has_both_noisy_links = sum(finding["check"] == "link_errors" for finding in findings) == 2
+        return has_jobs and has_both_noisy_links and PLANTED <= {finding["check"] for finding in findings} and b"link_bounced" in get(self.port, "/api/v1/events")[1]
 
 
 @contextmanager
