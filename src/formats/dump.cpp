@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <ctime>
 #include <filesystem>
 
@@ -59,7 +60,8 @@ std::optional<WallTime> date_of_topology(std::string_view text) {
       ::strptime(std::string(text.substr(at + kLead.size(), 64)).c_str(), "%a %b %d %T %Y", &parts) == nullptr)
     return std::nullopt;
   parts.tm_isdst = -1;
-  return WallTime(std::chrono::seconds(std::mktime(&parts)));
+  const WallTime date(std::chrono::seconds(std::mktime(&parts)));
+  return is_plausible(date) ? std::optional(date) : std::nullopt;
 }
 
 Result<FabricDump> parse_saved_topology(std::string_view text) {
@@ -125,7 +127,8 @@ Result<FabricDump> load_dump(const std::string& path) {
   auto dump = parse_dump(next_piece, side_file);
   if (!dump) return fail("{}: {}", *name, dump.error().message);
   dump->info.file = valid_utf8(std::filesystem::path(*name).filename().string());
-  if (!dump->info.is_dated) dump->info.taken_at = WallTime(std::chrono::seconds(status.st_mtime));
+  if (!dump->info.is_dated)
+    dump->info.taken_at = std::clamp(WallTime(std::chrono::seconds(status.st_mtime)), kEarliestDate, kLatestDate);
   return dump;
 }
 

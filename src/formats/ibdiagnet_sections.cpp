@@ -354,7 +354,7 @@ std::optional<WallTime> parse_run_date(std::string_view text) {
   const auto date = zone.size() == 5
                         ? parse_date(fmt::format("{}T{}{}:{}", day, time, zone.substr(0, 3), zone.substr(3)))
                         : parse_date(fmt::format("{} {}", day, time));
-  return date ? std::optional(*date) : std::nullopt;
+  return date && is_plausible(*date) ? std::optional(*date) : std::nullopt;
 }
 
 std::string_view DumpRow::text(std::string_view column) const {

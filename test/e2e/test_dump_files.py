@@ -1,6 +1,7 @@
 """The files beside a db_csv, real layouts in dumps, and `diff`."""
 
 import json
+import re
 from itertools import product
 
 import pytest
@@ -41,6 +42,20 @@ def test_files_of_another_run_are_not_read_and_it_says_how_old_they_are(tmp_path
     status, report = judge(tmp_path, pod(), cables=side_file(CABLES, "2025-12-30 12:00:00"), net_dump_ext="\n".join(RATIOS))
     assert (status, report["findings"], ["16 d" in note and "older" in note for note in report["notes"]]) == (0, [], [True, False])
     assert "older than the db_csv" in run("cables", f"--fabric.dump={tmp_path}").stdout
+
+
+@pytest.mark.parametrize("year", [1612, 5612])
+def test_a_date_that_cannot_be_is_no_date(fabric, tmp_path, year):
+    dump = pod()
+    _, report = judge(tmp_path, dump, cables=side_file(CABLES, f"{year}-01-15 12:00:00"))
+    assert report["notes"] == ["the dump's .cables file is not read: no date shows that it is of the same run"]
+    dump.take_at(f"{year}-01-15 12:00:00")
+    status, report = judge(tmp_path / "undated", dump)
+    assert (status, report["dump"]["time_source"]) == (0, "file")
+    saved, changes = re.subn(r"(generated on .*) \d{4}", rf"\1 {year}", fabric.run(["ibnetdiscover"]).stdout)
+    (tmp_path / "saved").write_text(saved)
+    assert changes == 1
+    assert check_json(f"--fabric.dump={tmp_path}/saved")[1]["dump"]["time_source"] == "file"
 
 
 @pytest.mark.parametrize("name, text", [("cables", ""), ("cables", side_file(CABLES)[:-90]), ("cables", side_file(["Port=x GUID=y"])), ("net_dump_ext", side_file([RATIOS[0], RATIOS[1][:60]]))], ids=range(4))

@@ -17,6 +17,11 @@ using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
 // Low enough that it can be multiplied a few times and added to a Time without overflow.
 inline constexpr Duration kLongestDuration = 24h * 365 * 10;
 
+// A Duration holds 292 years. So a date from a file or a host must lie between these, before anything is taken from it.
+inline constexpr WallTime kEarliestDate{};
+inline constexpr WallTime kLatestDate = std::chrono::sys_days(std::chrono::year(2200) / 1 / 1);
+inline bool is_plausible(WallTime date) { return date >= kEarliestDate && date < kLatestDate; }
+
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 double unix_seconds();

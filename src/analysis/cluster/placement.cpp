@@ -167,7 +167,7 @@ class Placer {
 
   // False if the member has no say there.
   bool place_finding(const Member& member, const MemberReport& report, Finding& finding) const {
-    finding.since = std::min(finding.since, world_.wall_time);
+    finding.since = std::max(kEarliestDate, std::min(finding.since, world_.wall_time));
     if (!finding.place.is_local()) return speaks_for(report, finding.place);
     finding.reporting_end = finding.is_on_ethernet ? 0 : finding.place.guid;
     finding.place = place_in_host(member, report, finding.place);
